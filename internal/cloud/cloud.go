@@ -1,0 +1,102 @@
+// Package cloud reaches a rack's AWS account and Kubernetes cluster. Its interfaces speak in the
+// domain's types, and every failure of a call is an *Error that says what to do next.
+package cloud
+
+import (
+	"context"
+
+	"github.com/rackd/rackd/internal/rack"
+)
+
+// AWS is one cluster's side of EKS, EC2, SQS and EventBridge. A token makes a write idempotent.
+type AWS interface {
+	// Cluster describes the cluster. It is never cached.
+	Cluster(ctx context.Context) (ClusterInfo, error)
+	SetAuthMode(ctx context.Context, mode rack.AuthMode, token string) (rack.Update, error)
+	// Update describes an update of the named group, or of the cluster if group is empty.
+	Update(ctx context.Context, group, id string) (rack.Update, error)
+
+	// Groups describes every node group, sorted by name.
+	Groups(ctx context.Context) ([]rack.NodeGroup, error)
+	Group(ctx context.Context, name string) (rack.NodeGroup, error)
+	UpdateGroup(ctx context.Context, name string, update rack.GroupUpdate, token string) (rack.Update, error)
+	// CreateGroup leaves out whatever EKS forbids beside the group's launch template or custom AMI.
+	CreateGroup(ctx context.Context, group rack.NodeGroup, token string) error
+	DeleteGroup(ctx context.Context, name string) error
+	// GroupQuota is how many node groups the cluster may have: EKS's default, if the account's
+	// own quota cannot be read.
+	GroupQuota(ctx context.Context) (int, error)
+
+	// Template fills in the contents of the template version that ref names.
+	Template(ctx context.Context, ref rack.Template) (rack.Template, error)
+	// CopyTemplate makes a template named want.Name with all the contents of source, but for the
+	// instance type and root disk size where want has them. If the name exists it returns that one.
+	CopyTemplate(ctx context.Context, source, want rack.Template, token string) (rack.Template, error)
+	// DeleteTemplate deletes the template of that name if CopyTemplate made it. Any other
+	// template is left alone, and a missing one is no error.
+	DeleteTemplate(ctx context.Context, name string) error
+	// InstanceTypes lists the region's types, sorted by name, from a cache that callers share.
+	InstanceTypes(ctx context.Context) ([]rack.InstanceType, error)
+
+	Queue(ctx context.Context) (rack.Queue, error)
+	// EnsureQueue creates whatever is missing of the interruption queue and its rules.
+	EnsureQueue(ctx context.Context) error
+	// DeleteQueue removes whatever EnsureQueue made, and nothing that someone else made.
+	DeleteQueue(ctx context.Context) error
+
+	// KubeToken is a bearer token for the cluster's API server, renewed before it expires.
+	KubeToken(ctx context.Context) (string, error)
+}
+
+// ClusterInfo is what EKS says of a cluster.
+type ClusterInfo struct {
+	ARN      string
+	Status   string
+	AuthMode rack.AuthMode
+	Endpoint string
+	CA       []byte // PEM
+}
+
+// Kube is a cluster's Kubernetes API. Lists are whole, and sorted by namespace and name.
+type Kube interface {
+	// Nodes lists the nodes that match a label selector; an empty one matches all.
+	Nodes(ctx context.Context, selector string) ([]rack.Node, error)
+	Cordon(ctx context.Context, node string, cordoned bool) error
+
+	// Pods lists the pods of a namespace, or of all if it is empty.
+	Pods(ctx context.Context, namespace string) ([]rack.Pod, error)
+	PodsOn(ctx context.Context, node string) ([]rack.Pod, error)
+	// Evict asks the Eviction API to remove the pod with that UID. A PodDisruptionBudget's
+	// refusal is Busy, and returns at once. A pod that is already gone is no error.
+	Evict(ctx context.Context, pod rack.Pod) error
+	DisruptionBudgets(ctx context.Context, namespace string) ([]rack.DisruptionBudget, error)
+
+	Workloads(ctx context.Context) ([]rack.Workload, error)
+	Deployment(ctx context.Context, namespace, name string) (rack.Workload, error)
+	// EditDeployment changes only what edit names, whoever manages those fields.
+	EditDeployment(ctx context.Context, namespace, name string, edit rack.DeploymentEdit) error
+
+	// Objects lists a kind. It fails with NotFound if the kind's CRD is not installed.
+	Objects(ctx context.Context, kind rack.Kind) ([]rack.Object, error)
+	Object(ctx context.Context, kind rack.Kind, name string) (rack.Object, error)
+	// ApplyObject writes the object by server-side apply, in such a way that its spec becomes
+	// exactly the given one plus defaults, whoever managed its fields before.
+	ApplyObject(ctx context.Context, object rack.Object) (rack.Object, error)
+	// DryRunObject asks the server whether it would accept ApplyObject, and writes nothing.
+	DryRunObject(ctx context.Context, object rack.Object) error
+	// DeleteObject starts the deletion. A missing object is no error.
+	DeleteObject(ctx context.Context, kind rack.Kind, name string) error
+	// NodeClaims counts the pool's NodeClaims, those being deleted included.
+	NodeClaims(ctx context.Context, pool string) (int, error)
+}
+
+// Conn is the way to one rack. Getting one calls nothing; its clients connect on first use.
+type Conn struct {
+	AWS  AWS
+	Kube Kube
+}
+
+// Provider hands out connections, and keeps their credentials and sockets between uses.
+type Provider interface {
+	Connect(access rack.Access) Conn
+}

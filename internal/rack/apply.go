@@ -1,0 +1,131 @@
+package rack
+
+import "time"
+
+// ApplyKind says what was asked for.
+type ApplyKind string
+
+// The kinds of apply.
+const (
+	KindSet       ApplyKind = "set"
+	KindVersion   ApplyKind = "version"
+	KindRevert    ApplyKind = "revert"
+	KindReconcile ApplyKind = "reconcile"
+)
+
+// Request is a change as its author asked for it. It is stored with its apply and resolved again
+// when the apply starts, since the applies ahead of it may have been rolled back.
+type Request struct {
+	Kind           ApplyKind         `json:"kind"`
+	Params         map[string]string `json:"params,omitempty"`   // KindSet: as typed; empty unsets
+	Version        Version           `json:"version,omitzero"`   // KindVersion
+	Revision       int64             `json:"revision,omitempty"` // KindRevert
+	Target         Settings          `json:"target,omitzero"`    // KindRevert: the rack at Revision
+	Confirm        bool              `json:"confirm,omitempty"`
+	OverwriteDrift bool              `json:"overwrite_drift,omitempty"`
+}
+
+// Status is where an apply stands.
+type Status string
+
+// The statuses of an apply.
+const (
+	StatusQueued         Status = "queued"
+	StatusRunning        Status = "running"
+	StatusRollingBack    Status = "rolling_back"
+	StatusSucceeded      Status = "succeeded"
+	StatusRolledBack     Status = "rolled_back"
+	StatusNeedsAttention Status = "needs_attention"
+	StatusCancelled      Status = "cancelled"
+	StatusRejected       Status = "rejected"
+)
+
+// Ended reports whether the status is final.
+func (s Status) Ended() bool {
+	return s != StatusQueued && s != StatusRunning && s != StatusRollingBack
+}
+
+// Apply is one accepted change and the work of carrying it out.
+type Apply struct {
+	ID      string
+	RackID  int64
+	Rack    string
+	Request Request
+	Status  Status
+	Changes []Change
+	Risks   []Risk // what the author confirmed
+
+	Planned   bool // Steps are the stored plan, which may be empty
+	Steps     []Step
+	Warnings  []Finding
+	Leftovers []Leftover
+	Failure   *Failure
+
+	CancelRequested bool
+	ForwardOnly     bool      // a step that cannot be undone has begun
+	Deadline        time.Time // zero while queued
+
+	Actor      string // the token's name
+	OnBehalfOf string // the user that a delegate token acted for
+	Reason     string
+	CreatedAt  time.Time
+	StartedAt  time.Time // zero while queued
+	FinishedAt time.Time // zero until it ends
+}
+
+// FailureCode names why an apply did not succeed.
+type FailureCode string
+
+// The causes of failure.
+const (
+	FailureBlocked        FailureCode = "blocked"
+	FailureCancelled      FailureCode = "cancelled"
+	FailureDeadline       FailureCode = "deadline_exceeded"
+	FailureAccessDenied   FailureCode = "access_denied"
+	FailureQuota          FailureCode = "quota_exceeded"
+	FailureRefused        FailureCode = "refused"
+	FailureUpdateFailed   FailureCode = "update_failed"
+	FailureNotReady       FailureCode = "not_ready"
+	FailureUndoFailed     FailureCode = "undo_failed"
+	FailureInvalid        FailureCode = "invalid"
+	FailureUnconfirmed    FailureCode = "confirmation_required"
+	FailureNeedsAttention FailureCode = "rack_needs_attention"
+	FailureInternal       FailureCode = "internal"
+)
+
+// Failure is why an apply did not succeed.
+type Failure struct {
+	Code    FailureCode `json:"code"`
+	Message string      `json:"message"`
+}
+
+func (f *Failure) Error() string { return f.Message }
+
+// Leftover is something that an apply left in the cloud, with the way to remove it.
+type Leftover struct {
+	Kind     string `json:"kind"`
+	Resource string `json:"resource"`
+	Message  string `json:"message"`
+	Nodes    int    `json:"nodes,omitempty"`
+	Pending  int    `json:"pending,omitempty"` // launches that AWS is still attempting
+	Command  string `json:"command,omitempty"`
+}
+
+// Level is an event's severity.
+type Level string
+
+// The levels of event.
+const (
+	LevelInfo    Level = "INFO"
+	LevelNotice  Level = "NOTICE"
+	LevelWarning Level = "WARNING"
+	LevelError   Level = "ERROR"
+)
+
+// Event is one line of an apply's story. The store sets Seq, which counts from 1 with no gaps, and Time.
+type Event struct {
+	Seq     int64
+	Time    time.Time
+	Level   Level
+	Message string
+}

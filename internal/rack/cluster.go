@@ -1,0 +1,93 @@
+package rack
+
+import "time"
+
+// Scope says which parts of a cluster to observe. The zero Scope calls nothing.
+type Scope struct {
+	Groups        bool // Groups and Nodes
+	Templates     bool // the contents of the groups' launch templates
+	AuthMode      bool
+	Karpenter     bool // Karpenter, Controller, Autoscaler and Nodes
+	Workloads     bool // Pods, DisruptionBudgets and Workloads
+	InstanceTypes bool
+	Queue         bool
+	GroupQuota    bool
+}
+
+// Cluster is what was observed of a rack's cluster, within some Scope.
+type Cluster struct {
+	Time     time.Time
+	AuthMode AuthMode
+	Groups   []NodeGroup
+	Nodes    []Node
+
+	KarpenterKinds []Kind    // the kinds whose CRDs are installed
+	Objects        []Object  // every object of those kinds, ours or not
+	Controller     *Workload // Deployment kube-system/karpenter
+	Autoscaler     *Workload // Deployment kube-system/cluster-autoscaler
+
+	Pods              []Pod
+	DisruptionBudgets []DisruptionBudget
+	Workloads         []Workload
+
+	InstanceTypes []InstanceType // shared between callers: read only
+	Queue         Queue
+	GroupQuota    int
+}
+
+// AuthMode is an EKS cluster's authentication mode. It moves only down this list.
+type AuthMode string
+
+// The authentication modes.
+const (
+	AuthConfigMap       AuthMode = "CONFIG_MAP"
+	AuthAPIAndConfigMap AuthMode = "API_AND_CONFIG_MAP"
+	AuthAPI             AuthMode = "API"
+)
+
+// AllowsAccessEntries reports whether Karpenter's nodes can be admitted through the EKS API.
+func (m AuthMode) AllowsAccessEntries() bool {
+	return m == AuthAPIAndConfigMap || m == AuthAPI
+}
+
+// Queue is the state of a cluster's interruption queue, which is named after the cluster.
+type Queue struct {
+	Exists   bool
+	Ours     bool // rackd made it
+	Complete bool // its policy and every EventBridge rule are in place
+}
+
+// InstanceType is what EC2 says of one type in a region.
+type InstanceType struct {
+	Name          string
+	Arch          string // amd64 or arm64
+	VCPUs         int
+	MemoryMiB     int
+	Zones         []Zone   // where it is offered
+	CapacityTypes []string // on-demand, spot
+
+	CPUManufacturer     string
+	ClockSpeedMHz       int
+	Hypervisor          string
+	BareMetal           bool
+	LocalNVMeGB         int
+	EBSBandwidthMbps    int
+	EncryptionInTransit bool
+	NetworkInterfaces   int
+	IPv4PerInterface    int
+	EFAs                int
+	GPU                 *Accelerator // not nil with Count 0: a fractional GPU
+	Neuron              *Accelerator
+}
+
+// Zone is an availability zone.
+type Zone struct{ Name, ID string }
+
+// Accelerator is a kind of device on an instance type, as EC2 spells it.
+type Accelerator struct {
+	Name         string
+	Manufacturer string
+	Count        int
+	Cores        int // of each Neuron device
+	MemoryMiB    int
+}

@@ -1,0 +1,175 @@
+package rack
+
+// Sizes are a node group's scaling configuration.
+type Sizes struct {
+	Min     int `json:"min"`
+	Desired int `json:"desired"`
+	Max     int `json:"max"`
+}
+
+// Taint is spelled as Kubernetes spells it, such as effect NoSchedule.
+type Taint struct {
+	Key    string `json:"key"`
+	Value  string `json:"value,omitempty"`
+	Effect string `json:"effect"`
+}
+
+func (t Taint) String() string {
+	if t.Value == "" {
+		return t.Key + ":" + t.Effect
+	}
+	return t.Key + "=" + t.Value + ":" + t.Effect
+}
+
+// GroupStatus is EKS's status of a node group.
+type GroupStatus string
+
+// The statuses of a node group.
+const (
+	GroupCreating     GroupStatus = "CREATING"
+	GroupActive       GroupStatus = "ACTIVE"
+	GroupUpdating     GroupStatus = "UPDATING"
+	GroupDeleting     GroupStatus = "DELETING"
+	GroupCreateFailed GroupStatus = "CREATE_FAILED"
+	GroupDeleteFailed GroupStatus = "DELETE_FAILED"
+	GroupDegraded     GroupStatus = "DEGRADED"
+)
+
+// CapacityType is how a node group's instances are bought.
+type CapacityType string
+
+// The capacity types of a node group.
+const (
+	OnDemand CapacityType = "ON_DEMAND"
+	Spot     CapacityType = "SPOT"
+)
+
+// NodeGroup is an EKS managed node group.
+type NodeGroup struct {
+	Name         string       `json:"name"`
+	Status       GroupStatus  `json:"status,omitempty"`
+	Sizes        Sizes        `json:"sizes"`
+	CapacityType CapacityType `json:"capacity_type"`
+	AMIType      string       `json:"ami_type,omitempty"`
+	// InstanceTypes and Disk are the group's own; a launch template may hold them instead.
+	InstanceTypes []string          `json:"instance_types,omitempty"`
+	Disk          int               `json:"disk,omitempty"`
+	Template      *Template         `json:"template,omitempty"`
+	Role          string            `json:"role"`
+	Subnets       []string          `json:"subnets"`
+	Labels        map[string]string `json:"labels,omitempty"`
+	Taints        []Taint           `json:"taints,omitempty"`
+	Tags          map[string]string `json:"tags,omitempty"`
+	RemoteAccess  *RemoteAccess     `json:"remote_access,omitempty"`
+	// MaxUnavailable and MaxUnavailablePercent pace EKS's own updates; one of them is zero.
+	MaxUnavailable        int    `json:"max_unavailable,omitempty"`
+	MaxUnavailablePercent int    `json:"max_unavailable_percent,omitempty"`
+	UpdateStrategy        string `json:"update_strategy,omitempty"`
+	NodeRepair            bool   `json:"node_repair,omitempty"`
+	KubernetesVersion     string `json:"kubernetes_version,omitempty"`
+
+	AutoScalingGroups []string `json:"-"`
+	Issues            []Issue  `json:"-"`
+}
+
+// InstanceType is the type that the group launches first.
+func (g NodeGroup) InstanceType() string {
+	switch {
+	case len(g.InstanceTypes) > 0:
+		return g.InstanceTypes[0]
+	case g.Template != nil:
+		return g.Template.InstanceType
+	}
+	return ""
+}
+
+// DiskSize is the size of the nodes' root disk in GiB.
+func (g NodeGroup) DiskSize() int {
+	const eksDefault = 20
+	switch {
+	case g.Template != nil && g.Template.Disk > 0:
+		return g.Template.Disk
+	case g.Disk > 0:
+		return g.Disk
+	}
+	return eksDefault
+}
+
+// Template is one version of an EC2 launch template. EKS tells only the first three fields.
+type Template struct {
+	ID           string `json:"id,omitempty"`
+	Name         string `json:"name,omitempty"`
+	Version      string `json:"version,omitempty"`
+	InstanceType string `json:"instance_type,omitempty"`
+	Disk         int    `json:"disk,omitempty"`
+	ImageID      string `json:"image_id,omitempty"`
+}
+
+// RemoteAccess is the SSH access of a group that has no launch template.
+type RemoteAccess struct {
+	SSHKey         string   `json:"ssh_key,omitempty"`
+	SecurityGroups []string `json:"security_groups,omitempty"`
+}
+
+// Issue is a problem that EKS reports on a group or an update.
+type Issue struct {
+	Code    string `json:"code"`
+	Message string `json:"message"`
+}
+
+// GroupUpdate is one UpdateNodegroupConfig call. What is nil or empty stays as it is.
+type GroupUpdate struct {
+	Min          *int              `json:"min,omitempty"`
+	Desired      *int              `json:"desired,omitempty"`
+	Max          *int              `json:"max,omitempty"`
+	SetLabels    map[string]string `json:"set_labels,omitempty"`
+	RemoveLabels []string          `json:"remove_labels,omitempty"`
+	SetTaints    []Taint           `json:"set_taints,omitempty"`
+	RemoveTaints []Taint           `json:"remove_taints,omitempty"`
+	Pace         *Pace             `json:"pace,omitempty"`
+}
+
+// Pace is a group's update configuration: a number of nodes or a percentage, never both.
+type Pace struct {
+	Nodes   int `json:"nodes,omitempty"`
+	Percent int `json:"percent,omitempty"`
+}
+
+// UpdateStatus is EKS's status of an asynchronous update.
+type UpdateStatus string
+
+// The statuses of an update.
+const (
+	UpdateInProgress UpdateStatus = "InProgress"
+	UpdateSuccessful UpdateStatus = "Successful"
+	UpdateFailed     UpdateStatus = "Failed"
+	UpdateCancelled  UpdateStatus = "Cancelled"
+)
+
+// Update is an asynchronous change to a group or a cluster.
+type Update struct {
+	ID     string
+	Status UpdateStatus
+	Errors []Issue
+}
+
+// GroupRole is what a node group is for, which its name tells.
+type GroupRole string
+
+// The roles of a node group. rackd lists RoleOther and leaves it alone.
+const (
+	RoleSystem GroupRole = "system"
+	RoleBuild  GroupRole = "build"
+	RoleOther  GroupRole = "other"
+)
+
+// GroupView is a node group with what rackd knows about it.
+type GroupView struct {
+	NodeGroup
+	Kind     GroupRole
+	Zone     string
+	Index    int
+	Nodes    int
+	Ready    int
+	Retiring bool
+}

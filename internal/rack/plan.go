@@ -1,0 +1,51 @@
+package rack
+
+// Plan is what a change will do to a cluster as it was just observed.
+type Plan struct {
+	Changes       []Change
+	Steps         []Step
+	Warnings      []Finding
+	Blockers      []Finding
+	Risks         []Risk // not empty: the change needs confirmation
+	NodesAdded    int
+	NodesReplaced int
+	Waves         int // drain waves at the rack's pace
+	Cost          *Cost
+	Disruption    *Calendar // set when the change alters a pool's budgets
+}
+
+// Finding is a warning, a blocker or a piece of advice.
+type Finding struct {
+	Code     string `json:"code"` // stable
+	Message  string `json:"message"`
+	Resource string `json:"resource,omitempty"`
+	Remedy   string `json:"remedy,omitempty"`
+	// Params is a ready change that mends it.
+	Params map[string]string `json:"params,omitempty"`
+}
+
+// Risk is a reason why a change needs confirmation.
+type Risk struct {
+	Code     string `json:"code"`
+	Message  string `json:"message"`
+	Resource string `json:"resource,omitempty"`
+	// From and To are the rack's minimum node counts, for an increase.
+	From int `json:"from,omitempty"`
+	To   int `json:"to,omitempty"`
+}
+
+// FieldDiff is one field of a Kubernetes object before and after, as JSON text. Empty means absent.
+type FieldDiff struct {
+	Path  string `json:"path"`
+	Old   string `json:"old,omitempty"`
+	New   string `json:"new,omitempty"`
+	Rolls bool   `json:"rolls,omitempty"` // Karpenter replaces every node of the pool for it
+}
+
+// Cost is a change in the on-demand price of the node groups, in US dollars.
+type Cost struct {
+	Hourly, Monthly *float64 // nil: a price is unknown
+	UnknownTypes    []string
+	PriceRegion     string
+	PriceDate       string
+}

@@ -1,0 +1,75 @@
+// Package rack holds the domain's types and errors. It imports nothing else of rackd, and knows
+// nothing of HTTP, SQL or the AWS SDK.
+//
+// Types with JSON tags are stored in the database in that form. A tag that a release has
+// written must stay readable, because an unfinished apply outlives an upgrade.
+package rack
+
+import "time"
+
+// DefaultMaxNodeIncrease is how far a change may raise a rack's minimum node count unconfirmed.
+const DefaultMaxNodeIncrease = 50
+
+// Rack is one EKS cluster that rackd manages.
+type Rack struct {
+	ID   int64 // never reused, unlike the name
+	Name string
+	Access
+	Settings
+	Revision        int64
+	MaxNodeIncrease int
+	// Retiring names the node groups that an apply began to remove and did not finish removing.
+	Retiring  []string
+	Status    RackStatus
+	LiveApply string      // id of the apply that is running or rolling back, if any
+	LastCheck *DriftCheck // nil until the rack has been checked
+	CreatedAt time.Time
+}
+
+// Access says where a rack's cluster is and how to reach it.
+type Access struct {
+	Region     string
+	Cluster    string
+	RoleARN    string // empty: the server's own credentials
+	ExternalID string // a secret: never logged or returned
+}
+
+// RackStatus sums up what a rack's applies are doing.
+type RackStatus string
+
+// The statuses of a rack.
+const (
+	RackRunning        RackStatus = "running"
+	RackUpdating       RackStatus = "updating"
+	RackNeedsAttention RackStatus = "needs_attention"
+)
+
+// Drift is how a rack's cluster differs from its stored values.
+type Drift struct {
+	Differences []Difference
+	Surplus     []Surplus
+	Nodes       int // every node of the cluster
+}
+
+// Difference is one field that the cluster has otherwise than the stored values say.
+type Difference struct {
+	Resource string // such as "nodegroup/NAME" or "NodePool/workload"
+	Field    string
+	Want     string
+	Live     string
+}
+
+// Surplus is a group that runs more nodes than its minimum, which is not drift.
+type Surplus struct {
+	Group   string
+	Minimum int
+	Desired int
+}
+
+// DriftCheck is the recorded result of the latest look for drift.
+type DriftCheck struct {
+	Time        time.Time `json:"time"`
+	Differences int       `json:"differences"`
+	Nodes       int       `json:"nodes"`
+	Error       string    `json:"error,omitempty"` // why the cluster could not be read
+}
