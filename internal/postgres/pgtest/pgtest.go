@@ -1,0 +1,91 @@
+// Package pgtest gives each test a database of its own on a real Postgres.
+//
+// The server is the one at RACKD_TEST_DATABASE_URL, else a container where a Docker engine answers, else
+// a private one from installed binaries. It is shared by the tests of one process and ends with that
+// process, so a package needs no TestMain.
+package pgtest
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"net/url"
+	"os"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/stretchr/testify/require"
+
+	"github.com/rackd/rackd/internal/postgres"
+)
+
+const timeout = 5 * time.Minute // long enough to pull an image
+
+// URL creates an empty database, which is dropped when the test ends.
+func URL(t testing.TB) string {
+	t.Helper()
+	admin, err := adminURL()
+	require.NoError(t, err, "finding a Postgres for the tests")
+	u, err := url.Parse(admin)
+	// The parser's error would print the password.
+	require.True(t, err == nil && u.Scheme != "", "RACKD_TEST_DATABASE_URL must be a postgres:// URL")
+
+	name := "rackd_test_" + strings.ToLower(rand.Text())
+	require.NoError(t, execute(admin, "CREATE DATABASE "+name+" TEMPLATE template0"))
+	t.Cleanup(func() { require.NoError(t, execute(admin, "DROP DATABASE "+name+" WITH (FORCE)")) })
+	u.Path = name
+	return u.String()
+}
+
+// Private starts a server for this test alone, for tests that stop or crash it.
+func Private(t testing.TB) *postgres.Server {
+	t.Helper()
+	server, err := startPrivate(t.Context())
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, server.Close()) })
+	return server
+}
+
+var adminURL = sync.OnceValues(func() (string, error) {
+	if given := os.Getenv("RACKD_TEST_DATABASE_URL"); given != "" {
+		return given, nil
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
+	defer cancel()
+	if dockerAnswers(ctx) {
+		return startContainer(ctx)
+	}
+	var err error
+	if shared, err = startPrivate(ctx); err != nil {
+		return "", err
+	}
+	return shared.URL("postgres"), nil
+})
+
+// shared keeps the private server's open files from being collected.
+var shared *postgres.Server
+
+func startPrivate(ctx context.Context) (*postgres.Server, error) {
+	dir, err := os.MkdirTemp("", "rackd-postgres-")
+	if err != nil {
+		return nil, err
+	}
+	return postgres.Start(ctx, postgres.Options{Dir: dir, Disposable: true})
+}
+
+func execute(databaseURL, statement string) error {
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
+	defer cancel()
+	conn, err := pgx.Connect(ctx, databaseURL)
+	if err != nil {
+		return err
+	}
+	defer conn.Close(ctx)
+	if _, err := conn.Exec(ctx, statement); err != nil {
+		return fmt.Errorf("%s: %w", statement, err)
+	}
+	return nil
+}
