@@ -1,0 +1,60 @@
+# Run `make help` for the targets.
+
+export PATH := $(CURDIR)/.tools/bin:$(PATH)
+# Through env, so that the make of macOS also finds programs on the PATH above.
+SHELL := /usr/bin/env bash
+
+VERSION   ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+PACKAGES  ?= ./...
+FUZZTIME  ?= 10s
+# Two packages at a time and four tests in each keep two cores busy without starving any test.
+TESTFLAGS ?= -race -p 2 -parallel 4 -timeout 30m
+
+.PHONY: build dev test lint vet generate check-generated check-compose check fuzz dist clean help
+
+build: ## Build bin/rackd and bin/rackctl
+	@echo "==> Building (the first build takes several minutes)"
+	@scripts/build.sh bin "$(VERSION)"
+
+dev: ## Run rackd with a private Postgres and a stand-in cloud; ARGS adds flags
+	@scripts/tools.sh postgres
+	@$(MAKE) --no-print-directory build
+	@exec bin/rackd dev --data-dir .rackd $(ARGS)
+
+test: ## Run the tests with the race detector; PACKAGES and TESTFLAGS narrow them
+	@scripts/tools.sh cc postgres kubernetes docker-compose chromium
+	@echo "==> Testing (the first run compiles for several minutes)"
+	AWS_EC2_METADATA_DISABLED=true go test $(TESTFLAGS) $(PACKAGES)
+
+lint: ## Run golangci-lint on all code, tests included
+	@scripts/tools.sh golangci-lint
+	golangci-lint run $(PACKAGES)
+
+vet: ## Run go vet
+	go vet $(PACKAGES)
+
+generate: ## Rewrite generated code and docs
+	@scripts/tools.sh oapi-codegen
+	go generate ./...
+
+check-generated: ## Fail if generated files or go.mod are stale
+	@scripts/check-generated.sh
+
+check-compose: ## Fail if docker-compose.yml is not valid
+	@scripts/tools.sh docker-compose
+	RACKD_BOOTSTRAP_TOKEN=only-for-this-check docker-compose config --quiet
+
+check: check-generated check-compose vet lint test ## Everything that CI runs
+
+fuzz: ## Run each fuzz target for FUZZTIME
+	@scripts/fuzz.sh "$(FUZZTIME)"
+
+dist: ## Build an archive in dist/ for each of PLATFORMS
+	@scripts/dist.sh "$(VERSION)" $(PLATFORMS)
+
+clean: ## Remove what was built; keep fetched tools and dev data
+	rm -rf bin dist
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
