@@ -1,0 +1,147 @@
+package cloud
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"net/http"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/rackd/rackd/internal/rack"
+)
+
+var karpenterResources = map[rack.Kind]string{
+	rack.KindNodeClass:   "ec2nodeclasses",
+	rack.KindNodePool:    "nodepools",
+	rack.KindNodeOverlay: "nodeoverlays",
+}
+
+func objectPath(kind rack.Kind, name string) kubePath {
+	return kubePath{apiVersion: kind.APIVersion(), resource: karpenterResources[kind], name: name}
+}
+
+// KubeObject is a Karpenter object as the API server sends it.
+type KubeObject struct {
+	Kind     rack.Kind         `json:"kind"`
+	Metadata metav1.ObjectMeta `json:"metadata"`
+	Spec     map[string]any    `json:"spec"`
+	Status   struct {
+		Conditions []metav1.Condition `json:"conditions"`
+	} `json:"status"`
+}
+
+// Object puts it in our words.
+func (o *KubeObject) Object() rack.Object {
+	object := rack.Object{
+		Kind: o.Kind, Name: o.Metadata.Name, Labels: o.Metadata.Labels, Spec: o.Spec,
+		Generation: o.Metadata.Generation, Deleting: o.Metadata.DeletionTimestamp != nil,
+	}
+	for _, c := range o.Status.Conditions {
+		object.Conditions = append(object.Conditions, rack.Condition{
+			Type: c.Type, Status: string(c.Status), Reason: c.Reason, Message: c.Message, Generation: c.ObservedGeneration,
+		})
+	}
+	return object
+}
+
+func (k *kube) Objects(ctx context.Context, kind rack.Kind) ([]rack.Object, error) {
+	objects, err := kubeList(ctx, k, objectPath(kind, ""), kubeSelector{}, (*KubeObject).Object)
+	slices.SortFunc(objects, func(a, b rack.Object) int { return cmp.Compare(a.Name, b.Name) })
+	return objects, err
+}
+
+func (k *kube) object(ctx context.Context, kind rack.Kind, name string) (*KubeObject, error) {
+	var live KubeObject
+	return &live, k.do(ctx, kubeCall{op: "read " + string(kind) + "/" + name, verb: http.MethodGet, path: objectPath(kind, name)}, &live)
+}
+
+func (k *kube) Object(ctx context.Context, kind rack.Kind, name string) (rack.Object, error) {
+	live, err := k.object(ctx, kind, name)
+	if err != nil {
+		return rack.Object{}, err
+	}
+	return live.Object(), nil
+}
+
+// ApplyObject first becomes the only owner of the live spec, because server-side apply removes
+// no field that another manager owns, even when forced.
+func (k *kube) ApplyObject(ctx context.Context, object rack.Object) (rack.Object, error) {
+	var applied KubeObject
+	err := untilUncontested(func() error {
+		live, err := k.object(ctx, object.Kind, object.Name)
+		if err == nil && !ownsSpecAlone(live) {
+			err = k.takeOver(ctx, live)
+		}
+		if ignoreMissing(err) != nil {
+			return err
+		}
+		call := applyCall(object)
+		applied = KubeObject{}
+		if err := k.do(ctx, call, &applied); err != nil {
+			return err
+		}
+		if !ownsSpecAlone(&applied) {
+			return &Error{Fault: Busy, Op: call.op, Message: "someone else keeps writing its spec"}
+		}
+		return nil
+	})
+	if err != nil {
+		return rack.Object{}, err
+	}
+	return applied.Object(), nil
+}
+
+func applyCall(object rack.Object) kubeCall {
+	return kubeCall{
+		op: "apply " + object.ID(), verb: http.MethodPatch, path: objectPath(object.Kind, object.Name),
+		query: map[string]string{"force": "true"}, patch: types.ApplyYAMLPatchType, body: object.Manifest(),
+	}
+}
+
+// takeOver changes who owns the spec's fields, and none of their values.
+func (k *kube) takeOver(ctx context.Context, live *KubeObject) error {
+	op := "take over " + live.Object().ID()
+	entries, err := takenOver(live)
+	if err != nil {
+		return &Error{Fault: Refused, Op: op, Message: err.Error()}
+	}
+	return k.do(ctx, kubeCall{
+		op: op, verb: http.MethodPatch, path: objectPath(live.Kind, live.Metadata.Name), patch: types.MergePatchType,
+		body: map[string]metav1.ObjectMeta{"metadata": {ResourceVersion: live.Metadata.ResourceVersion, ManagedFields: entries}},
+	}, nil)
+}
+
+func (k *kube) DryRunObject(ctx context.Context, object rack.Object) error {
+	live, err := k.object(ctx, object.Kind, object.Name)
+	if ignoreMissing(err) != nil {
+		return err
+	}
+	call := applyCall(object)
+	if err == nil && !ownsSpecAlone(live) {
+		// Without the takeover, which is a write, an apply would keep the other managers' fields
+		// and judge a mixture. Replacing the spec gives what ApplyObject would leave.
+		labels := map[string]string{}
+		maps.Copy(labels, live.Metadata.Labels)
+		maps.Copy(labels, object.Labels)
+		delete(call.query, "force")
+		call.patch, call.body = types.JSONPatchType, []map[string]any{
+			{"op": "add", "path": "/spec", "value": object.Spec},
+			{"op": "add", "path": "/metadata/labels", "value": labels},
+		}
+	}
+	call.op, call.query["dryRun"] = "check "+object.ID(), metav1.DryRunAll
+	return k.do(ctx, call, nil)
+}
+
+func (k *kube) DeleteObject(ctx context.Context, kind rack.Kind, name string) error {
+	return ignoreMissing(k.do(ctx, kubeCall{op: "delete " + string(kind) + "/" + name, verb: http.MethodDelete, path: objectPath(kind, name)}, nil))
+}
+
+func (k *kube) NodeClaims(ctx context.Context, pool string) (int, error) {
+	path := kubePath{apiVersion: rack.KindNodePool.APIVersion(), resource: "nodeclaims"}
+	claims, err := kubeList(ctx, k, path, kubeSelector{labels: rack.LabelNodePool + "=" + pool}, func(claim *struct{}) struct{} { return *claim })
+	return len(claims), ignoreMissing(err) // without the CRD there are none
+}

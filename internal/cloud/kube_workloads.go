@@ -1,0 +1,203 @@
+package cloud
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/strategicpatch"
+	"k8s.io/utils/ptr"
+
+	"github.com/rackd/rackd/internal/rack"
+)
+
+func (k *kube) Workloads(ctx context.Context) ([]rack.Workload, error) {
+	path := func(resource string) kubePath { return kubePath{apiVersion: "apps/v1", resource: resource} }
+	var deployments, statefulSets, daemonSets []rack.Workload
+	reads, ctx := errgroup.WithContext(ctx)
+	reads.Go(func() (err error) {
+		deployments, err = kubeList(ctx, k, path("deployments"), kubeSelector{}, DeploymentOf)
+		return err
+	})
+	reads.Go(func() (err error) {
+		statefulSets, err = kubeList(ctx, k, path("statefulsets"), kubeSelector{}, statefulSetOf)
+		return err
+	})
+	reads.Go(func() (err error) {
+		daemonSets, err = kubeList(ctx, k, path("daemonsets"), kubeSelector{}, daemonSetOf)
+		return err
+	})
+	if err := reads.Wait(); err != nil {
+		return nil, err
+	}
+	all := slices.Concat(deployments, statefulSets, daemonSets)
+	slices.SortFunc(all, func(a, b rack.Workload) int {
+		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Kind, b.Kind))
+	})
+	return all, nil
+}
+
+// DeploymentOf puts a Kubernetes Deployment in our words.
+func DeploymentOf(d *appsv1.Deployment) rack.Workload {
+	want, status := ptr.Deref(d.Spec.Replicas, 1), d.Status
+	w := workloadOf("Deployment", &d.ObjectMeta, &d.Spec.Template, want)
+	w.RolledOut = status.ObservedGeneration >= d.Generation &&
+		status.Replicas == want && status.UpdatedReplicas == want && status.AvailableReplicas == want
+	return w
+}
+
+func statefulSetOf(s *appsv1.StatefulSet) rack.Workload {
+	want, status := ptr.Deref(s.Spec.Replicas, 1), s.Status
+	w := workloadOf("StatefulSet", &s.ObjectMeta, &s.Spec.Template, want)
+	w.RolledOut = status.ObservedGeneration >= s.Generation &&
+		status.Replicas == want && status.UpdatedReplicas == want && status.AvailableReplicas == want
+	return w
+}
+
+func daemonSetOf(d *appsv1.DaemonSet) rack.Workload {
+	want, status := d.Status.DesiredNumberScheduled, d.Status
+	w := workloadOf("DaemonSet", &d.ObjectMeta, &d.Spec.Template, want)
+	w.RolledOut = status.ObservedGeneration >= d.Generation &&
+		status.UpdatedNumberScheduled == want && status.NumberAvailable == want
+	return w
+}
+
+func workloadOf(kind string, meta *metav1.ObjectMeta, template *corev1.PodTemplateSpec, replicas int32) rack.Workload {
+	w := rack.Workload{
+		Kind: kind, Namespace: meta.Namespace, Name: meta.Name, Annotations: meta.Annotations,
+		Replicas: int(replicas), PodLabels: template.Labels, ZoneSpread: spreadsOverZones(&template.Spec),
+	}
+	for _, t := range template.Spec.Tolerations {
+		w.Tolerations = append(w.Tolerations, rack.Toleration{Key: t.Key, Operator: string(t.Operator), Value: t.Value, Effect: string(t.Effect)})
+	}
+	for _, c := range template.Spec.Containers {
+		env := make(map[string]string, len(c.Env))
+		for _, variable := range c.Env {
+			if variable.ValueFrom == nil {
+				env[variable.Name] = variable.Value
+			}
+		}
+		w.Containers = append(w.Containers, rack.Container{Name: c.Name, Image: c.Image, Command: c.Command, Args: c.Args, Env: env})
+	}
+	return w
+}
+
+func spreadsOverZones(spec *corev1.PodSpec) bool {
+	var keys []string
+	for _, constraint := range spec.TopologySpreadConstraints {
+		keys = append(keys, constraint.TopologyKey)
+	}
+	if spec.Affinity != nil && spec.Affinity.PodAntiAffinity != nil {
+		for _, term := range spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution {
+			keys = append(keys, term.TopologyKey)
+		}
+		for _, term := range spec.Affinity.PodAntiAffinity.PreferredDuringSchedulingIgnoredDuringExecution {
+			keys = append(keys, term.PodAffinityTerm.TopologyKey)
+		}
+	}
+	return slices.Contains(keys, corev1.LabelTopologyZone) || slices.Contains(keys, corev1.LabelFailureDomainBetaZone)
+}
+
+func deploymentPath(namespace, name string) kubePath {
+	return kubePath{apiVersion: "apps/v1", resource: "deployments", namespace: namespace, name: name}
+}
+
+func (k *kube) deployment(ctx context.Context, namespace, name string) (*appsv1.Deployment, error) {
+	var live appsv1.Deployment
+	call := kubeCall{op: "read Deployment " + namespace + "/" + name, verb: http.MethodGet, path: deploymentPath(namespace, name)}
+	return &live, k.do(ctx, call, &live)
+}
+
+func (k *kube) Deployment(ctx context.Context, namespace, name string) (rack.Workload, error) {
+	live, err := k.deployment(ctx, namespace, name)
+	if err != nil {
+		return rack.Workload{}, err
+	}
+	return DeploymentOf(live), nil
+}
+
+// EditDeployment patches. Server-side apply would make rackd the owner of these fields, and the
+// server would erase them as soon as a later edit left them out.
+func (k *kube) EditDeployment(ctx context.Context, namespace, name string, edit rack.DeploymentEdit) error {
+	op := "edit Deployment " + namespace + "/" + name
+	return untilUncontested(func() error {
+		live, err := k.deployment(ctx, namespace, name)
+		if err != nil {
+			return err
+		}
+		patch, err := deploymentPatch(live, edit)
+		if err != nil {
+			return &Error{Fault: Refused, Op: op, Message: err.Error()}
+		}
+		if patch == nil {
+			return nil
+		}
+		return k.do(ctx, kubeCall{op: op, verb: http.MethodPatch, path: deploymentPath(namespace, name), patch: types.StrategicMergePatchType, body: patch}, nil)
+	})
+}
+
+// deploymentPatch is nil if the edit changes nothing.
+func deploymentPatch(live *appsv1.Deployment, edit rack.DeploymentEdit) (json.RawMessage, error) {
+	edited := live.DeepCopy()
+	if edit.Replicas != nil {
+		edited.Spec.Replicas = new(int32(*edit.Replicas))
+	}
+	for key, value := range edit.Annotations {
+		if value == nil {
+			delete(edited.Annotations, key)
+		} else {
+			metav1.SetMetaDataAnnotation(&edited.ObjectMeta, key, *value)
+		}
+	}
+	if len(edit.Env) > 0 || edit.Command != nil || edit.Args != nil {
+		containers := edited.Spec.Template.Spec.Containers
+		i := slices.IndexFunc(containers, func(c corev1.Container) bool { return c.Name == edit.Container })
+		if i < 0 {
+			return nil, fmt.Errorf("it has no container named %q", edit.Container)
+		}
+		editContainer(&containers[i], edit)
+	}
+	if equality.Semantic.DeepEqual(live, edited) {
+		return nil, nil
+	}
+
+	// The version then shows as a difference, which makes the patch conditional on it.
+	unversioned := *live
+	unversioned.ResourceVersion = ""
+	before, err := json.Marshal(&unversioned)
+	if err != nil {
+		return nil, err
+	}
+	after, err := json.Marshal(edited)
+	if err != nil {
+		return nil, err
+	}
+	return strategicpatch.CreateTwoWayMergePatch(before, after, appsv1.Deployment{})
+}
+
+// editContainer keeps the variables in their order, on which $(NAME) references depend.
+func editContainer(c *corev1.Container, edit rack.DeploymentEdit) {
+	c.Command = ptr.Deref(edit.Command, c.Command)
+	c.Args = ptr.Deref(edit.Args, c.Args)
+	for _, name := range slices.Sorted(maps.Keys(edit.Env)) {
+		named := func(v corev1.EnvVar) bool { return v.Name == name }
+		switch value, i := edit.Env[name], slices.IndexFunc(c.Env, named); {
+		case value == nil:
+			c.Env = slices.DeleteFunc(c.Env, named)
+		case i < 0:
+			c.Env = append(c.Env, corev1.EnvVar{Name: name, Value: *value})
+		default:
+			c.Env[i] = corev1.EnvVar{Name: name, Value: *value}
+		}
+	}
+}

@@ -1,0 +1,105 @@
+package cloud
+
+import (
+	"context"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/rackd/rackd/internal/rack"
+)
+
+// Observe reads the parts of a cluster that the scope names, side by side. Karpenter's CRDs, its
+// controller and the autoscaler may be missing: they are then absent from the result.
+func Observe(ctx context.Context, conn Conn, scope rack.Scope) (rack.Cluster, error) {
+	c := rack.Cluster{Time: time.Now()}
+	reads, ctx := errgroup.WithContext(ctx)
+	read := func(wanted bool, fill func() error) {
+		if wanted {
+			reads.Go(fill)
+		}
+	}
+
+	read(scope.Groups || scope.Templates, func() (err error) {
+		if c.Groups, err = conn.AWS.Groups(ctx); err != nil || !scope.Templates {
+			return err
+		}
+		return observeTemplates(ctx, conn.AWS, c.Groups)
+	})
+	read(scope.AuthMode, func() error {
+		info, err := conn.AWS.Cluster(ctx)
+		c.AuthMode = info.AuthMode
+		return err
+	})
+	read(scope.InstanceTypes, func() (err error) { c.InstanceTypes, err = conn.AWS.InstanceTypes(ctx); return err })
+	read(scope.Queue, func() (err error) { c.Queue, err = conn.AWS.Queue(ctx); return err })
+	read(scope.GroupQuota, func() (err error) { c.GroupQuota, err = conn.AWS.GroupQuota(ctx); return err })
+
+	read(scope.Groups || scope.Karpenter, func() (err error) { c.Nodes, err = conn.Kube.Nodes(ctx, ""); return err })
+	read(scope.Karpenter, func() (err error) { c.KarpenterKinds, c.Objects, err = observeObjects(ctx, conn.Kube); return err })
+	read(scope.Karpenter, func() (err error) {
+		c.Controller, err = observeDeployment(ctx, conn.Kube, rack.ControllerName)
+		return err
+	})
+	read(scope.Karpenter, func() (err error) {
+		c.Autoscaler, err = observeDeployment(ctx, conn.Kube, rack.AutoscalerName)
+		return err
+	})
+	read(scope.Workloads, func() (err error) { c.Pods, err = conn.Kube.Pods(ctx, ""); return err })
+	read(scope.Workloads, func() (err error) { c.DisruptionBudgets, err = conn.Kube.DisruptionBudgets(ctx, ""); return err })
+	read(scope.Workloads, func() (err error) { c.Workloads, err = conn.Kube.Workloads(ctx); return err })
+
+	if err := reads.Wait(); err != nil {
+		return rack.Cluster{}, err
+	}
+	return c, nil
+}
+
+// observeTemplates fills in the groups' templates. One that was deleted under its group keeps
+// only its name, so that a broken group does not hide the rest of the cluster.
+func observeTemplates(ctx context.Context, aws AWS, groups []rack.NodeGroup) error {
+	reads, ctx := errgroup.WithContext(ctx)
+	for i, group := range groups {
+		if group.Template == nil {
+			continue
+		}
+		reads.Go(func() error {
+			template, err := aws.Template(ctx, *group.Template)
+			if err == nil {
+				groups[i].Template = &template
+			}
+			return ignoreMissing(err)
+		})
+	}
+	return reads.Wait()
+}
+
+func observeObjects(ctx context.Context, kube Kube) (installed []rack.Kind, objects []rack.Object, err error) {
+	kinds := []rack.Kind{rack.KindNodeClass, rack.KindNodePool, rack.KindNodeOverlay}
+	lists, served := make([][]rack.Object, len(kinds)), make([]bool, len(kinds))
+	reads, ctx := errgroup.WithContext(ctx)
+	for i, kind := range kinds {
+		reads.Go(func() (err error) {
+			lists[i], err = kube.Objects(ctx, kind)
+			served[i] = err == nil
+			return ignoreMissing(err)
+		})
+	}
+	if err := reads.Wait(); err != nil {
+		return nil, nil, err
+	}
+	for i, kind := range kinds {
+		if served[i] {
+			installed, objects = append(installed, kind), append(objects, lists[i]...)
+		}
+	}
+	return installed, objects, nil
+}
+
+func observeDeployment(ctx context.Context, kube Kube, name string) (*rack.Workload, error) {
+	deployment, err := kube.Deployment(ctx, rack.SystemNamespace, name)
+	if err != nil {
+		return nil, ignoreMissing(err)
+	}
+	return &deployment, nil
+}
