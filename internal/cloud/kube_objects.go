@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/rackd/rackd/internal/cloud/kubewire"
 	"github.com/rackd/rackd/internal/rack"
 )
 
@@ -23,38 +24,14 @@ func objectPath(kind rack.Kind, name string) kubePath {
 	return kubePath{apiVersion: kind.APIVersion(), resource: karpenterResources[kind], name: name}
 }
 
-// KubeObject is a Karpenter object as the API server sends it.
-type KubeObject struct {
-	Kind     rack.Kind         `json:"kind"`
-	Metadata metav1.ObjectMeta `json:"metadata"`
-	Spec     map[string]any    `json:"spec"`
-	Status   struct {
-		Conditions []metav1.Condition `json:"conditions"`
-	} `json:"status"`
-}
-
-// Object puts it in our words.
-func (o *KubeObject) Object() rack.Object {
-	object := rack.Object{
-		Kind: o.Kind, Name: o.Metadata.Name, Labels: o.Metadata.Labels, Spec: o.Spec,
-		Generation: o.Metadata.Generation, Deleting: o.Metadata.DeletionTimestamp != nil,
-	}
-	for _, c := range o.Status.Conditions {
-		object.Conditions = append(object.Conditions, rack.Condition{
-			Type: c.Type, Status: string(c.Status), Reason: c.Reason, Message: c.Message, Generation: c.ObservedGeneration,
-		})
-	}
-	return object
-}
-
 func (k *kube) Objects(ctx context.Context, kind rack.Kind) ([]rack.Object, error) {
-	objects, err := kubeList(ctx, k, objectPath(kind, ""), kubeSelector{}, (*KubeObject).Object)
+	objects, err := kubeList(ctx, k, objectPath(kind, ""), kubeSelector{}, kubewire.ObjectOf)
 	slices.SortFunc(objects, func(a, b rack.Object) int { return cmp.Compare(a.Name, b.Name) })
 	return objects, err
 }
 
-func (k *kube) object(ctx context.Context, kind rack.Kind, name string) (*KubeObject, error) {
-	var live KubeObject
+func (k *kube) object(ctx context.Context, kind rack.Kind, name string) (*kubewire.Object, error) {
+	var live kubewire.Object
 	return &live, k.do(ctx, kubeCall{op: "read " + string(kind) + "/" + name, verb: http.MethodGet, path: objectPath(kind, name)}, &live)
 }
 
@@ -63,13 +40,13 @@ func (k *kube) Object(ctx context.Context, kind rack.Kind, name string) (rack.Ob
 	if err != nil {
 		return rack.Object{}, err
 	}
-	return live.Object(), nil
+	return kubewire.ObjectOf(live), nil
 }
 
 // ApplyObject first becomes the only owner of the live spec, because server-side apply removes
 // no field that another manager owns, even when forced.
 func (k *kube) ApplyObject(ctx context.Context, object rack.Object) (rack.Object, error) {
-	var applied KubeObject
+	var applied kubewire.Object
 	err := untilUncontested(func() error {
 		live, err := k.object(ctx, object.Kind, object.Name)
 		if err == nil && !ownsSpecAlone(live) {
@@ -79,7 +56,7 @@ func (k *kube) ApplyObject(ctx context.Context, object rack.Object) (rack.Object
 			return err
 		}
 		call := applyCall(object)
-		applied = KubeObject{}
+		applied = kubewire.Object{}
 		if err := k.do(ctx, call, &applied); err != nil {
 			return err
 		}
@@ -91,7 +68,7 @@ func (k *kube) ApplyObject(ctx context.Context, object rack.Object) (rack.Object
 	if err != nil {
 		return rack.Object{}, err
 	}
-	return applied.Object(), nil
+	return kubewire.ObjectOf(&applied), nil
 }
 
 func applyCall(object rack.Object) kubeCall {
@@ -102,8 +79,8 @@ func applyCall(object rack.Object) kubeCall {
 }
 
 // takeOver changes who owns the spec's fields, and none of their values.
-func (k *kube) takeOver(ctx context.Context, live *KubeObject) error {
-	op := "take over " + live.Object().ID()
+func (k *kube) takeOver(ctx context.Context, live *kubewire.Object) error {
+	op := "take over " + kubewire.ObjectOf(live).ID()
 	entries, err := takenOver(live)
 	if err != nil {
 		return &Error{Fault: Refused, Op: op, Message: err.Error()}

@@ -6,6 +6,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/rackd/rackd/internal/cloud/kubewire"
 	"github.com/rackd/rackd/internal/rack"
 )
 
@@ -38,7 +39,7 @@ func isOurApply(entry metav1.ManagedFieldsEntry) bool {
 }
 
 // ownsSpecAlone is also false when nobody owns the spec, as after a restore from a backup.
-func ownsSpecAlone(live *KubeObject) bool {
+func ownsSpecAlone(live *kubewire.Object) bool {
 	ours := false
 	for _, entry := range live.Metadata.ManagedFields {
 		owned, err := fieldsOwnedBy(entry)
@@ -55,7 +56,7 @@ func ownsSpecAlone(live *KubeObject) bool {
 
 // takenOver is the object's managed fields with the whole spec given to rackd. Everyone keeps
 // what they own outside it: status, finalizers, labels and annotations.
-func takenOver(live *KubeObject) ([]metav1.ManagedFieldsEntry, error) {
+func takenOver(live *kubewire.Object) ([]metav1.ManagedFieldsEntry, error) {
 	before := slices.Clone(live.Metadata.ManagedFields)
 	if !slices.ContainsFunc(before, isOurApply) {
 		before = append(before, metav1.ManagedFieldsEntry{

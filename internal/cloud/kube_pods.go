@@ -5,16 +5,13 @@ import (
 	"context"
 	"net/http"
 	"slices"
-	"strings"
 
-	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/rackd/rackd/internal/cloud/kubewire"
 	"github.com/rackd/rackd/internal/rack"
 )
 
@@ -27,76 +24,11 @@ func (k *kube) PodsOn(ctx context.Context, node string) ([]rack.Pod, error) {
 }
 
 func (k *kube) pods(ctx context.Context, namespace string, only kubeSelector) ([]rack.Pod, error) {
-	pods, err := kubeList(ctx, k, kubePath{apiVersion: "v1", resource: "pods", namespace: namespace}, only, PodOf)
+	pods, err := kubeList(ctx, k, kubePath{apiVersion: "v1", resource: "pods", namespace: namespace}, only, kubewire.PodOf)
 	slices.SortFunc(pods, func(a, b rack.Pod) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 	})
 	return pods, err
-}
-
-// PodOf puts a Kubernetes pod in our words.
-func PodOf(p *corev1.Pod) rack.Pod {
-	pod := rack.Pod{
-		Namespace:   p.Namespace,
-		Name:        p.Name,
-		UID:         string(p.UID),
-		Node:        p.Spec.NodeName,
-		Labels:      p.Labels,
-		Annotations: p.Annotations,
-		Owner:       podOwner(p),
-		Ready:       podCondition(p, corev1.PodReady).Status == corev1.ConditionTrue,
-		Finished:    p.Status.Phase == corev1.PodSucceeded || p.Status.Phase == corev1.PodFailed,
-		Deleting:    p.DeletionTimestamp != nil,
-		Mirror:      metav1.HasAnnotation(p.ObjectMeta, corev1.MirrorPodAnnotationKey),
-		EmptyDir:    slices.ContainsFunc(p.Spec.Volumes, func(v corev1.Volume) bool { return v.EmptyDir != nil }),
-	}
-	if !pod.Ready && !pod.Finished {
-		pod.Waiting = podWaiting(p)
-	}
-	return pod
-}
-
-func podOwner(p *corev1.Pod) rack.Owner {
-	ref := metav1.GetControllerOfNoCopy(p)
-	if ref == nil {
-		return rack.Owner{}
-	}
-	// A Deployment names each ReplicaSet after itself and the hash that it puts on the pods.
-	if hash := p.Labels[appsv1.DefaultDeploymentUniqueLabelKey]; ref.Kind == "ReplicaSet" && hash != "" {
-		if deployment, ok := strings.CutSuffix(ref.Name, "-"+hash); ok {
-			return rack.Owner{Kind: "Deployment", Name: deployment}
-		}
-	}
-	return rack.Owner{Kind: ref.Kind, Name: ref.Name}
-}
-
-func podCondition(p *corev1.Pod, kind corev1.PodConditionType) corev1.PodCondition {
-	for _, condition := range p.Status.Conditions {
-		if condition.Type == kind {
-			return condition
-		}
-	}
-	return corev1.PodCondition{}
-}
-
-// podWaiting is the most specific reason that Kubernetes gives for a pod not being Ready.
-func podWaiting(p *corev1.Pod) string {
-	say := func(reason, message string) string {
-		if reason == "" || message == "" {
-			return cmp.Or(reason, message, string(p.Status.Phase))
-		}
-		return reason + ": " + message
-	}
-	if scheduled := podCondition(p, corev1.PodScheduled); scheduled.Status == corev1.ConditionFalse {
-		return say(scheduled.Reason, scheduled.Message)
-	}
-	for _, container := range slices.Concat(p.Status.InitContainerStatuses, p.Status.ContainerStatuses) {
-		if waiting := container.State.Waiting; waiting != nil {
-			return say(waiting.Reason, waiting.Message)
-		}
-	}
-	ready := podCondition(p, corev1.PodReady)
-	return say(ready.Reason, ready.Message)
 }
 
 func (k *kube) Evict(ctx context.Context, pod rack.Pod) error {
@@ -127,32 +59,9 @@ func (k *kube) replaced(ctx context.Context, pod rack.Pod) bool {
 
 func (k *kube) DisruptionBudgets(ctx context.Context, namespace string) ([]rack.DisruptionBudget, error) {
 	path := kubePath{apiVersion: "policy/v1", resource: "poddisruptionbudgets", namespace: namespace}
-	budgets, err := kubeList(ctx, k, path, kubeSelector{}, disruptionBudgetOf)
+	budgets, err := kubeList(ctx, k, path, kubeSelector{}, kubewire.BudgetOf)
 	slices.SortFunc(budgets, func(a, b rack.DisruptionBudget) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 	})
 	return budgets, err
-}
-
-func disruptionBudgetOf(b *policyv1.PodDisruptionBudget) rack.DisruptionBudget {
-	selector, err := metav1.LabelSelectorAsSelector(b.Spec.Selector)
-	if err != nil {
-		selector = labels.Nothing() // as the Eviction API reads it
-	}
-	budget := rack.DisruptionBudget{
-		Namespace:    b.Namespace,
-		Name:         b.Name,
-		Selects:      func(set map[string]string) bool { return selector.Matches(labels.Set(set)) },
-		ExpectedPods: int(b.Status.ExpectedPods),
-	}
-	if b.Status.ObservedGeneration >= b.Generation { // until then, every eviction is refused
-		budget.Allowed = int(b.Status.DisruptionsAllowed)
-	}
-	if b.Spec.MinAvailable != nil {
-		budget.MinAvailable = b.Spec.MinAvailable.String()
-	}
-	if b.Spec.MaxUnavailable != nil {
-		budget.MaxUnavailable = b.Spec.MaxUnavailable.String()
-	}
-	return budget
 }

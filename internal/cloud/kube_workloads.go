@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	"k8s.io/utils/ptr"
 
+	"github.com/rackd/rackd/internal/cloud/kubewire"
 	"github.com/rackd/rackd/internal/rack"
 )
 
@@ -26,15 +27,15 @@ func (k *kube) Workloads(ctx context.Context) ([]rack.Workload, error) {
 	var deployments, statefulSets, daemonSets []rack.Workload
 	reads, ctx := errgroup.WithContext(ctx)
 	reads.Go(func() (err error) {
-		deployments, err = kubeList(ctx, k, path("deployments"), kubeSelector{}, DeploymentOf)
+		deployments, err = kubeList(ctx, k, path("deployments"), kubeSelector{}, kubewire.DeploymentOf)
 		return err
 	})
 	reads.Go(func() (err error) {
-		statefulSets, err = kubeList(ctx, k, path("statefulsets"), kubeSelector{}, statefulSetOf)
+		statefulSets, err = kubeList(ctx, k, path("statefulsets"), kubeSelector{}, kubewire.StatefulSetOf)
 		return err
 	})
 	reads.Go(func() (err error) {
-		daemonSets, err = kubeList(ctx, k, path("daemonsets"), kubeSelector{}, daemonSetOf)
+		daemonSets, err = kubeList(ctx, k, path("daemonsets"), kubeSelector{}, kubewire.DaemonSetOf)
 		return err
 	})
 	if err := reads.Wait(); err != nil {
@@ -45,67 +46,6 @@ func (k *kube) Workloads(ctx context.Context) ([]rack.Workload, error) {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Kind, b.Kind))
 	})
 	return all, nil
-}
-
-// DeploymentOf puts a Kubernetes Deployment in our words.
-func DeploymentOf(d *appsv1.Deployment) rack.Workload {
-	want, status := ptr.Deref(d.Spec.Replicas, 1), d.Status
-	w := workloadOf("Deployment", &d.ObjectMeta, &d.Spec.Template, want)
-	w.RolledOut = status.ObservedGeneration >= d.Generation &&
-		status.Replicas == want && status.UpdatedReplicas == want && status.AvailableReplicas == want
-	return w
-}
-
-func statefulSetOf(s *appsv1.StatefulSet) rack.Workload {
-	want, status := ptr.Deref(s.Spec.Replicas, 1), s.Status
-	w := workloadOf("StatefulSet", &s.ObjectMeta, &s.Spec.Template, want)
-	w.RolledOut = status.ObservedGeneration >= s.Generation &&
-		status.Replicas == want && status.UpdatedReplicas == want && status.AvailableReplicas == want
-	return w
-}
-
-func daemonSetOf(d *appsv1.DaemonSet) rack.Workload {
-	want, status := d.Status.DesiredNumberScheduled, d.Status
-	w := workloadOf("DaemonSet", &d.ObjectMeta, &d.Spec.Template, want)
-	w.RolledOut = status.ObservedGeneration >= d.Generation &&
-		status.UpdatedNumberScheduled == want && status.NumberAvailable == want
-	return w
-}
-
-func workloadOf(kind string, meta *metav1.ObjectMeta, template *corev1.PodTemplateSpec, replicas int32) rack.Workload {
-	w := rack.Workload{
-		Kind: kind, Namespace: meta.Namespace, Name: meta.Name, Annotations: meta.Annotations,
-		Replicas: int(replicas), PodLabels: template.Labels, ZoneSpread: spreadsOverZones(&template.Spec),
-	}
-	for _, t := range template.Spec.Tolerations {
-		w.Tolerations = append(w.Tolerations, rack.Toleration{Key: t.Key, Operator: string(t.Operator), Value: t.Value, Effect: string(t.Effect)})
-	}
-	for _, c := range template.Spec.Containers {
-		env := make(map[string]string, len(c.Env))
-		for _, variable := range c.Env {
-			if variable.ValueFrom == nil {
-				env[variable.Name] = variable.Value
-			}
-		}
-		w.Containers = append(w.Containers, rack.Container{Name: c.Name, Image: c.Image, Command: c.Command, Args: c.Args, Env: env})
-	}
-	return w
-}
-
-func spreadsOverZones(spec *corev1.PodSpec) bool {
-	var keys []string
-	for _, constraint := range spec.TopologySpreadConstraints {
-		keys = append(keys, constraint.TopologyKey)
-	}
-	if spec.Affinity != nil && spec.Affinity.PodAntiAffinity != nil {
-		for _, term := range spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution {
-			keys = append(keys, term.TopologyKey)
-		}
-		for _, term := range spec.Affinity.PodAntiAffinity.PreferredDuringSchedulingIgnoredDuringExecution {
-			keys = append(keys, term.PodAffinityTerm.TopologyKey)
-		}
-	}
-	return slices.Contains(keys, corev1.LabelTopologyZone) || slices.Contains(keys, corev1.LabelFailureDomainBetaZone)
 }
 
 func deploymentPath(namespace, name string) kubePath {
@@ -123,7 +63,7 @@ func (k *kube) Deployment(ctx context.Context, namespace, name string) (rack.Wor
 	if err != nil {
 		return rack.Workload{}, err
 	}
-	return DeploymentOf(live), nil
+	return kubewire.DeploymentOf(live), nil
 }
 
 // EditDeployment patches. Server-side apply would make rackd the owner of these fields, and the

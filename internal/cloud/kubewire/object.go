@@ -1,0 +1,31 @@
+package kubewire
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/rackd/rackd/internal/rack"
+)
+
+// Object is a Karpenter object as the API server sends it.
+type Object struct {
+	Kind     rack.Kind         `json:"kind"`
+	Metadata metav1.ObjectMeta `json:"metadata"`
+	Spec     map[string]any    `json:"spec"`
+	Status   struct {
+		Conditions []metav1.Condition `json:"conditions"`
+	} `json:"status"`
+}
+
+// ObjectOf converts a Karpenter object.
+func ObjectOf(o *Object) rack.Object {
+	object := rack.Object{
+		Kind: o.Kind, Name: o.Metadata.Name, Labels: o.Metadata.Labels, Spec: o.Spec,
+		Generation: o.Metadata.Generation, Deleting: o.Metadata.DeletionTimestamp != nil,
+	}
+	for _, c := range o.Status.Conditions {
+		object.Conditions = append(object.Conditions, rack.Condition{
+			Type: c.Type, Status: string(c.Status), Reason: c.Reason, Message: c.Message, Generation: c.ObservedGeneration,
+		})
+	}
+	return object
+}
