@@ -1,0 +1,190 @@
+package params
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/rackd/rackd/internal/rack"
+)
+
+// Karpenter's consolidation policies.
+const (
+	WhenEmpty                = "WhenEmpty"
+	WhenEmptyOrUnderutilized = "WhenEmptyOrUnderutilized"
+)
+
+// NameRule is how the name of a pool or an overlay is written.
+const NameRule = "up to 63 lowercase letters, digits and dashes, starting with a letter and not ending with a dash"
+
+var (
+	namePattern   = regexp.MustCompile(`^[a-z]([a-z0-9-]{0,61}[a-z0-9])?$`)
+	reservedPools = []string{"workload", "build", "default", "system"}
+)
+
+// IsName reports whether the text follows NameRule.
+func IsName(text string) bool { return namePattern.MatchString(text) }
+
+// The fields of an entry of ExtraPools. Each is a parameter of its own small rack.Values.
+var (
+	FieldName             = field("name", syntax[string]{kind: TypeString, parse: poolName, decode: verbatim}, "")
+	FieldFamilies         = field("instance_families", families, "")
+	FieldSizes            = field("instance_sizes", sizes, "")
+	FieldCapacityTypes    = field("capacity_types", capacityTypes, PoolCapacityTypes.Default)
+	FieldArch             = field("arch", architectures, "amd64")
+	FieldCPULimit         = field("cpu_limit", limit, PoolCPULimit.Default)
+	FieldMemoryLimit      = field("memory_limit_gb", limit, PoolMemoryLimit.Default)
+	FieldPolicy           = field("consolidation_policy", choice(WhenEmptyOrUnderutilized, WhenEmpty), WhenEmptyOrUnderutilized)
+	FieldConsolidateAfter = field("consolidate_after", delay(), PoolConsolidateAfter.Default)
+	FieldExpiry           = field("node_expiry", lifetime(), PoolExpiry.Default)
+	FieldBudget           = field("disruption_budget_nodes", budget(), PoolBudget.Default)
+	FieldDisk             = field("disk", zeroOr(minDisk, maxDisk), "0")
+	FieldVolumeType       = field("volume_type", volumeType, PoolVolumeType.Default)
+	FieldWeight           = field("weight", integer(0, 100), "0")
+	FieldLabels           = field("labels", labels(LabelPool), "")
+	FieldTaints           = field("taints", taints(), "")
+	FieldDedicated        = field("dedicated", boolean(), "false")
+)
+
+// poolFields is filled by the declarations above while the package initialises.
+var poolFields = map[string]declaration{}
+
+func field[T any](name string, s syntax[T], byDefault string) Param[T] {
+	p := s.param(Info{Name: name, Default: byDefault, Clearable: byDefault == ""})
+	poolFields[name] = p.declaration
+	return p
+}
+
+func poolName(text string) (string, []fault) {
+	switch {
+	case !IsName(text):
+		return refuse("must be %s, not %s", NameRule, Quote(text))
+	case slices.Contains(reservedPools, text):
+		return refuse("cannot be %s, which are reserved", Either(reservedPools))
+	}
+	return text, nil
+}
+
+// poolList reads as one rack.Values for each entry, which the Field parameters read in turn.
+// Faulty fields are left out, so that Karpenter's own checks can still report on the others.
+func poolList() syntax[[]rack.Values] {
+	text := document(listOfAtMost(MaxExtraPools))
+	return syntax[[]rack.Values]{
+		kind: TypeJSON,
+		parse: func(typed string) (string, []fault) {
+			compact, faults := text.parse(typed)
+			if faults == nil {
+				_, faults = parsePools(compact)
+			}
+			return compact, faults
+		},
+		decode: func(compact string) []rack.Values {
+			pools, _ := parsePools(compact)
+			return pools
+		},
+	}
+}
+
+func parsePools(compact string) (pools []rack.Values, faults []fault) {
+	first := map[string]int{}
+	for i, entry := range entries(compact) {
+		pool, entryFaults := parsePool(entry)
+		name := FieldName.Of(pool)
+		if earlier, taken := first[name]; taken {
+			entryFaults = append(entryFaults, fault{".name", fmt.Sprintf("repeats %q, the name of entry %d", name, earlier)})
+		} else if name != "" {
+			first[name] = i
+		}
+		for _, f := range entryFaults {
+			faults = append(faults, fault{fmt.Sprintf("[%d]%s", i, f.path), f.text})
+		}
+		pools = append(pools, pool)
+	}
+	return pools, faults
+}
+
+func parsePool(entry json.RawMessage) (pool rack.Values, faults []fault) {
+	pool = rack.Values{}
+	var fields map[string]json.RawMessage
+	if err := json.Unmarshal(entry, &fields); err != nil || fields == nil {
+		return pool, []fault{{text: `must be an object such as {"name":"batch"}`}}
+	}
+	if _, ok := fields[FieldName.Name]; !ok {
+		fields[FieldName.Name] = json.RawMessage("null")
+	}
+	for _, key := range slices.Sorted(maps.Keys(fields)) {
+		canonical, fieldFaults := parseField(key, fields[key])
+		for _, f := range fieldFaults {
+			faults = append(faults, fault{PathStep(key), f.text})
+		}
+		if canonical != "" {
+			pool[key] = canonical
+		}
+		if len(faults) > MaxProblems {
+			break
+		}
+	}
+	return pool, faults
+}
+
+func parseField(key string, raw json.RawMessage) (string, []fault) {
+	d, known := poolFields[key]
+	if !known {
+		return refuse("is not a field of a pool%s", DidYouMean(key, slices.Sorted(maps.Keys(poolFields))))
+	}
+	text := string(raw)
+	var listed []string
+	switch {
+	case raw[0] == '"':
+		_ = json.Unmarshal(raw, &text) // it is a string
+	case text == "null":
+		text = ""
+	case d.Type == TypeList && json.Unmarshal(raw, &listed) == nil:
+		text = strings.Join(listed, ",")
+	case d.Type == TypeList:
+		return refuse("must be a comma-separated string")
+	case key == FieldName.Name:
+		return refuse("must be a string")
+	}
+	if text = trim(text); text == "" {
+		if key == FieldName.Name {
+			return refuse("is required")
+		}
+		return "", nil
+	}
+	canonical, faults := d.parse(text)
+	if faults == nil && d.Type != TypeInteger && respelled(text, canonical) {
+		return refuse("must be spelled %s, not %s", Quote(canonical), Quote(text))
+	}
+	return canonical, faults
+}
+
+// respelled reports whether parsing had to mend letter case or a dash, which a document must have right.
+func respelled(typed, canonical string) bool {
+	words := func(text string) []string {
+		return strings.FieldsFunc(text, func(r rune) bool { return strings.ContainsRune(",=:%", r) || isBlank(r) })
+	}
+	typedWords := words(typed)
+	return slices.ContainsFunc(words(canonical), func(word string) bool {
+		return strings.Trim(word, "0123456789") != "" && !slices.Contains(typedWords, word)
+	})
+}
+
+// EncodePools writes entries as a value of ExtraPools.
+func EncodePools(pools []rack.Values) string {
+	list := make([]map[string]json.RawMessage, len(pools))
+	for i, pool := range pools {
+		list[i] = map[string]json.RawMessage{}
+		for key, text := range pool {
+			list[i][key] = json.RawMessage(text)
+			if kind := poolFields[key].Type; kind != TypeInteger && kind != TypeBoolean {
+				list[i][key], _ = json.Marshal(text) // strings always marshal
+			}
+		}
+	}
+	encoded, _ := json.Marshal(list) // canonical integers and booleans are valid JSON
+	return string(encoded)
+}

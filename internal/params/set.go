@@ -1,0 +1,104 @@
+package params
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/rackd/rackd/internal/rack"
+)
+
+// Limits on typed text, checked before it is parsed.
+const (
+	maxTyped         = 200
+	maxValueBytes    = 64 << 10
+	maxDocumentBytes = 1 << 20
+)
+
+// Set applies values as someone typed them: it makes them canonical, unsets the empty ones and
+// runs Check. Problems with single values come first, by name. Along with problems it still returns
+// the values that did parse, so that later checks can add theirs; those must not be stored.
+func Set(before rack.Settings, typed map[string]string) (rack.Values, []rack.Problem) {
+	after, problems := merge(before, typed)
+	for name, d := range catalogue {
+		// Restating a fixed default is no change, so it must not come to be stored.
+		if _, stored := before.Values[name]; d.Fixed && !stored && after.Values[name] == d.Default {
+			delete(after.Values, name)
+		}
+	}
+	return after.Values, withRules(problems, slices.Concat(transitionRules(before, after), stateRules(after)))
+}
+
+// Initial is Set for a rack's registration, where the rules about transitions do not apply.
+func Initial(found rack.Settings, typed map[string]string) (rack.Values, []rack.Problem) {
+	after, problems := merge(found, typed)
+	return after.Values, withRules(problems, stateRules(after))
+}
+
+func merge(before rack.Settings, typed map[string]string) (after rack.Settings, problems []rack.Problem) {
+	after = before.With()
+	if len(typed) > maxTyped {
+		return after, []rack.Problem{{Message: fmt.Sprintf(
+			"the request names %d parameters, but there are only %d", len(typed), len(catalogue))}}
+	}
+	spellings := map[string][]string{}
+	for _, spelling := range slices.Sorted(maps.Keys(typed)) {
+		spellings[foldName(spelling)] = append(spellings[foldName(spelling)], spelling)
+	}
+	for _, name := range slices.Sorted(maps.Keys(spellings)) {
+		first := spellings[name][0]
+		d, known := catalogue[name]
+		if !known {
+			problems = append(problems, Unknown(first))
+			continue
+		}
+		canonical, found := d.Parse(typed[first])
+		for _, other := range spellings[name][1:] {
+			if again, wrong := d.Parse(typed[other]); again != canonical || len(wrong) != len(found) {
+				found = append(found, ProblemAt(name, "", fmt.Sprintf(
+					"is given twice with different values, as %s and %s", Quote(first), Quote(other))))
+				break
+			}
+		}
+		problems = append(problems, found...)
+		switch {
+		case canonical != "":
+			after.Values[name] = canonical
+		case found == nil:
+			delete(after.Values, name)
+		}
+	}
+	return after, problems
+}
+
+// Parse makes one typed value canonical. An empty result with no problems means unset.
+func (d declaration) Parse(typed string) (canonical string, problems []rack.Problem) {
+	most := maxValueBytes
+	if d.Type == TypeJSON {
+		most = maxDocumentBytes
+	}
+	var faults []fault
+	switch text := trim(typed); {
+	case len(text) > most:
+		canonical, faults = refuse("is %d bytes long, too long to be read (at most %d KiB)", len(text), most>>10)
+	case text != "":
+		canonical, faults = d.parse(text)
+	}
+	if canonical == "" && faults == nil && !d.Clearable {
+		message := fmt.Sprintf("param '%s' requires an explicit value (omit to keep current)", d.Name)
+		return "", []rack.Problem{{Param: d.Name, Message: message}}
+	}
+	for _, f := range faults {
+		problems = append(problems, ProblemAt(d.Name, f.path, f.text))
+	}
+	return canonical, Capped(problems)
+}
+
+// Capped cuts a list of problems to MaxProblems, and says so in a last one.
+func Capped(problems []rack.Problem) []rack.Problem {
+	if len(problems) <= MaxProblems {
+		return problems
+	}
+	more := ProblemAt(problems[MaxProblems].Param, "", fmt.Sprintf("has further problems; only the first %d are listed", MaxProblems))
+	return append(problems[:MaxProblems], more)
+}
