@@ -1,0 +1,1590 @@
+openapi: 3.0.3
+info:
+  title: rackd
+  version: "1"
+  description: |
+    rackd manages the node capacity of Convox-style Racks on EKS.
+
+    - Send `Authorization: Bearer TOKEN`. Each operation's `x-role` is the least role that may call it.
+      A rack outside the token's patterns is a 404, and is absent from every list.
+    - A body is JSON whatever its `Content-Type`, and 1 MiB at most. Unknown and repeated fields are
+      errors. An empty body is `{}`.
+    - Every error is an RFC 9457 problem document with a stable `code`.
+    - A list is `{"items": [...], "next_cursor": "..."}`. The cursor is empty on the last page.
+    - A time in a query is RFC 3339, or a date, which stands for its midnight in UTC.
+    - Every response has an `X-Request-Id`, which is also in the server's log. A request may bring its own.
+servers:
+  - url: /
+security:
+  - bearer: []
+tags:
+  - {name: catalogue, description: The parameters that exist.}
+  - {name: racks, description: The clusters that rackd manages.}
+  - {name: changes, description: "A rack's values, and the ways to change them."}
+  - {name: applies, description: Accepted changes and their progress.}
+  - {name: views, description: "What a cluster looks like, and what Karpenter will do with it."}
+  - {name: history, description: "Who changed what, when and why."}
+  - {name: access, description: Tokens and the audit log.}
+  - {name: server, description: Probes and this document.}
+
+paths:
+  /healthz:
+    get:
+      operationId: getHealth
+      tags: [server]
+      summary: Tell whether the process is up
+      security: []
+      responses:
+        "200":
+          description: The process is up.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Health"}
+        default: {$ref: "#/components/responses/Refusal"}
+
+  /readyz:
+    get:
+      operationId: getReadiness
+      tags: [server]
+      summary: Tell whether the server can take requests
+      description: 503 while the database does not answer, and once the server is shutting down.
+      security: []
+      responses:
+        "200":
+          description: The database answers.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Health"}
+        default: {$ref: "#/components/responses/Refusal"}
+
+  /openapi.yaml:
+    get:
+      operationId: getSpec
+      tags: [server]
+      summary: Read this document
+      security: []
+      responses:
+        "200":
+          description: The OpenAPI document of this server.
+          content:
+            application/yaml: {}
+        default: {$ref: "#/components/responses/Refusal"}
+
+  /v1/whoami:
+    get:
+      operationId: getIdentity
+      tags: [access]
+      summary: Describe the caller's token
+      x-role: viewer
+      parameters:
+        - $ref: "#/components/parameters/OnBehalfOf"
+      responses:
+        "200":
+          description: Who the server takes the caller for.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Identity"}
+        default: {$ref: "#/components/responses/Refusal"}
+
+  /v1/params:
+    get:
+      operationId: listCatalogue
+      tags: [catalogue]
+      summary: List the parameters that exist
+      x-role: viewer
+      parameters:
+        - $ref: "#/components/parameters/Group"
+        - $ref: "#/components/parameters/Limit"
+        - $ref: "#/components/parameters/Cursor"
+      responses:
+        "200":
+          description: The parameters, by name.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/ParamInfoList"}
+        default: {$ref: "#/components/responses/Refusal"}
+
+  /v1/params/{param}:
+    parameters:
+      - $ref: "#/components/parameters/ParamName"
+    get:
+      operationId: getParamInfo
+      tags: [catalogue]
+      summary: Describe one parameter
+      description: An unknown name is a 404 that gives the nearest known one.
+      x-role: viewer
+      responses:
+        "200":
+          description: The parameter.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/ParamInfo"}
+        default: {$ref: "#/components/responses/Refusal"}
+
+  /v1/params/{param}/racks:
+    parameters:
+      - $ref: "#/components/parameters/ParamName"
+    get:
+      operationId: listFleetValues
+      tags: [history]
+      summary: List one parameter's value across the fleet
+      description: With neither `value` nor `default`, every rack is listed.
+      x-role: viewer
+      parameters:
+        - name: value
+          in: query
+          description: Only racks on which this value is in force, whether it is stored or is the default.
+          schema: {type: string}
+          x-go-type-skip-optional-pointer: false
+        - name: default
+          in: query
+          description: If true, only racks on which the parameter is unset.
+          schema: {type: boolean}
+        - $ref: "#/components/parameters/Limit"
+        - $ref: "#/components/parameters/Cursor"
+      responses:
+        "200":
+          description: The racks, by name.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/FleetValueList"}
+        default: {$ref: "#/components/responses/Refusal"}
+
+  /v1/racks:
+    get:
+      operationId: listRacks
+      tags: [racks]
+      summary: List racks
+      x-role: viewer
+      parameters:
+        - name: search
+          in: query
+          description: Only racks whose name contains this text, in any letter case.
+          schema: {type: string}
+        - $ref: "#/components/parameters/Limit"
+        - $ref: "#/components/parameters/Cursor"
+      responses:
+        "200":
+          description: The racks, by name.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/RackList"}
+        default: {$ref: "#/components/responses/Refusal"}
+    post:
+      operationId: registerRack
+      tags: [racks]
+      summary: Adopt a cluster as a rack
+      description: |
+        Reads the cluster and writes nothing to it. What it shows is stored wherever that differs from
+        the default and `params` is silent. Where `params` differs from the cluster, the reply lists
+        the drift, and a reconcile applies it.
+
+        409 if the name or the cluster is taken; 422 if the system groups are missing or disagree.
+      x-role: admin
+      parameters:
+        - $ref: "#/components/parameters/OnBehalfOf"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/RegisterRequest"}
+      responses:
+        "201":
+          description: The new rack.
+          headers:
+            Location: {$ref: "#/components/headers/Location"}
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Rack"}
+        default: {$ref: "#/components/responses/Refusal"}
+
+  /v1/racks/{rack}:
+    parameters:
+      - $ref: "#/components/parameters/RackName"
+    get:
+      operationId: getRack
+      tags: [racks]
+      summary: Read a rack
+      x-role: viewer
+      responses:
+        "200":
+          description: The rack.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Rack"}
+        default: {$ref: "#/components/responses/Refusal"}
+    patch:
+      operationId: updateRack
+      tags: [racks]
+      summary: Change how rackd reaches and guards a rack
+      description: A change of role gets 409 while the rack has applies that have not ended.
+      x-role: admin
+      parameters:
+        - $ref: "#/components/parameters/OnBehalfOf"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/UpdateRackRequest"}
+      responses:
+        "200":
+          description: The rack as changed.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Rack"}
+        default: {$ref: "#/components/responses/Refusal"}
+    delete:
+      operationId: deleteRack
+      tags: [racks]
+      summary: Forget a rack
+      description: Its history stays, and the cloud is left alone. 409 while it has applies that have not ended.
+      x-role: admin
+      parameters:
+        - $ref: "#/components/parameters/OnBehalfOf"
+      responses:
+        "204":
+          description: The rack is forgotten.
+        default: {$ref: "#/components/responses/Refusal"}
+
+  /v1/racks/{rack}/params:
+    parameters:
+      - $ref: "#/components/parameters/RackName"
+    get:
+      operationId: getParams
+      tags: [changes]
+      summary: Read a rack's values, now or in the past
+      x-role: viewer
+      parameters:
+        - $ref: "#/components/parameters/Group"
+        - name: view
+          in: query
+          description: "`stored`, the default, gives only what someone set. `effective` adds the defaults."
+          schema: {$ref: "#/components/schemas/View"}
+        - name: at
+          in: query
+          description: Read the values as they stood at this time. Not with `revision`.
+          schema: {type: string}
+        - name: revision
+          in: query
+          description: Read the values as they stood at this revision.
+          schema: {type: integer, format: int64, minimum: 0}
+          x-go-type-skip-optional-pointer: false
+      responses:
+        "200":
+          description: The values.
+          headers:
+            ETag:
+              description: For `If-Match`. It changes with the values and with the queue. A read of the past has none.
+              schema: {type: string}
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/RackParams"}
+        default: {$ref: "#/components/responses/Refusal"}
+    patch:
+      operationId: setParams
+      tags: [changes]
+      summary: Change parameters
+      description: |
+        The change is durable once accepted. It starts at once on an idle rack, and otherwise queues.
+
+        422 lists every invalid value; 409 `confirmation_required` lists the risks; 412 if `If-Match`
+        is stale; 429 if 20 applies are already queued.
+      x-role: operator
+      parameters:
+        - $ref: "#/components/parameters/IfMatch"
+        - $ref: "#/components/parameters/IdempotencyKey"
+        - $ref: "#/components/parameters/OnBehalfOf"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/SetParamsRequest"}
+      responses:
+        "202": {$ref: "#/components/responses/Accepted"}
+        default: {$ref: "#/components/responses/Refusal"}
+
+  /v1/racks/{rack}/plan:
+    parameters:
+      - $ref: "#/components/parameters/RackName"
+    post:
+      operationId: planChange
+      tags: [changes]
+      summary: Preview a change against the live cluster
+      description: Changes nothing. Invalid values get the 422 that the change itself would get.
+      x-role: viewer
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/PlanRequest"}
+      responses:
+        "200":
+          description: What the change would do.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Plan"}
+        default: {$ref: "#/components/responses/Refusal"}
+
+  /v1/racks/{rack}/version:
+    parameters:
+      - $ref: "#/components/parameters/RackName"
+    put:
+      operationId: setVersion
+      tags: [changes]
+      summary: Change a rack's version
+      description: Moves the node group limits and the allowed parameters to that version's. It installs no Convox software.
+      x-role: operator
+      parameters:
+        - $ref: "#/components/parameters/IfMatch"
+        - $ref: "#/components/parameters/IdempotencyKey"
+        - $ref: "#/components/parameters/OnBehalfOf"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/SetVersionRequest"}
+      responses:
+        "202": {$ref: "#/components/responses/Accepted"}
+        default: {$ref: "#/components/responses/Refusal"}
+
+  /v1/racks/{rack}/revert:
+    parameters:
+      - $ref: "#/components/parameters/RackName"
+    post:
+      operationId: revertRack
+      tags: [changes]
+      summary: Go back to the values of a revision
+      description: |
+        An ordinary apply with every guard. What was unset then is unset again. One-way and fixed
+        parameters and the version are skipped, with a NOTICE.
+      x-role: operator
+      parameters:
+        - $ref: "#/components/parameters/IfMatch"
+        - $ref: "#/components/parameters/IdempotencyKey"
+        - $ref: "#/components/parameters/OnBehalfOf"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/RevertRequest"}
+      responses:
+        "202": {$ref: "#/components/responses/Accepted"}
+        default: {$ref: "#/components/responses/Refusal"}
+
+  /v1/racks/{rack}/reconcile:
+    parameters:
+      - $ref: "#/components/parameters/RackName"
+    post:
+      operationId: reconcileRack
+      tags: [changes]
+      summary: Make the cluster match the stored values
+      description: |
+        Plans against the live cluster before it answers. Needs `confirm` where it would replace nodes
+        or overwrite a hand edit. Its success clears `needs_attention`.
+      x-role: operator
+      parameters:
+        - $ref: "#/components/parameters/IfMatch"
+        - $ref: "#/components/parameters/IdempotencyKey"
+        - $ref: "#/components/parameters/OnBehalfOf"
+      requestBody:
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/ReconcileRequest"}
+      responses:
+        "202": {$ref: "#/components/responses/Accepted"}
+        default: {$ref: "#/components/responses/Refusal"}
+
+  /v1/racks/{rack}/diff:
+    parameters:
+      - $ref: "#/components/parameters/RackName"
+    get:
+      operationId: getDiff
+      tags: [history]
+      summary: Compare two revisions or two racks
+      description: The old side is this rack at `from`. The new side is `other`, or else this rack, at `to`. Give `from`, `other` or both.
+      x-role: viewer
+      parameters:
+        - name: from
+          in: query
+          description: The revision of the old side. The current one if omitted.
+          schema: {type: integer, format: int64, minimum: 0}
+          x-go-type-skip-optional-pointer: false
+        - name: to
+          in: query
+          description: The revision of the new side. The current one if omitted.
+          schema: {type: integer, format: int64, minimum: 0}
+          x-go-type-skip-optional-pointer: false
+        - name: other
+          in: query
+          description: The rack of the new side.
+          schema: {type: string}
+      responses:
+        "200":
+          description: The stored values that differ.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Diff"}
+        default: {$ref: "#/components/responses/Refusal"}
+
+  /v1/racks/{rack}/applies:
+    parameters:
+      - $ref: "#/components/parameters/RackName"
+    get:
+      operationId: listApplies
+      tags: [applies]
+      summary: List a rack's applies
+      x-role: viewer
+      parameters:
+        - $ref: "#/components/parameters/Limit"
+        - $ref: "#/components/parameters/Cursor"
+      responses:
+        "200":
+          description: The applies, newest first.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/ApplyList"}
+        default: {$ref: "#/components/responses/Refusal"}
+
+  /v1/applies/{id}:
+    parameters:
+      - $ref: "#/components/parameters/ApplyID"
+    get:
+      operationId: getApply
+      tags: [applies]
+      summary: Read an apply, or wait for its end
+      x-role: viewer
+      parameters:
+        - name: wait
+          in: query
+          description: How long to wait for the apply to end, such as `30s`; `60s` at most. The answer comes as soon as it ends.
+          schema: {type: string}
+      responses:
+        "200":
+          description: The apply, ended or not.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Apply"}
+        default: {$ref: "#/components/responses/Refusal"}
+
+  /v1/applies/{id}/cancel:
+    parameters:
+      - $ref: "#/components/parameters/ApplyID"
+    post:
+      operationId: cancelApply
+      tags: [applies]
+      summary: Cancel an apply
+      description: A queued apply is dropped and a running one rolls back. 409 once it has ended, or has begun a step that cannot be undone.
+      x-role: operator
+      parameters:
+        - $ref: "#/components/parameters/OnBehalfOf"
+      responses:
+        "202": {$ref: "#/components/responses/Accepted"}
+        default: {$ref: "#/components/responses/Refusal"}
+
+  /v1/applies/{id}/events:
+    parameters:
+      - $ref: "#/components/parameters/ApplyID"
+    get:
+      operationId: listEvents
+      tags: [applies]
+      summary: List or stream an apply's events
+      description: |
+        With `Accept: text/event-stream` the answer is a stream. Each Event is a message whose `id` is
+        its `seq`, and comments keep an idle connection open. The last message is named `end` and holds
+        the ended Apply. A stream that closes without it was cut short: reconnect with `Last-Event-ID`.
+      x-role: viewer
+      parameters:
+        - name: Last-Event-ID
+          in: header
+          description: Start after the event with this `seq`.
+          schema: {type: integer, format: int64, minimum: 0}
+        - $ref: "#/components/parameters/Limit"
+        - $ref: "#/components/parameters/Cursor"
+      responses:
+        "200":
+          description: The events, oldest first.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/EventList"}
+            text/event-stream: {}
+        default: {$ref: "#/components/responses/Refusal"}
+
+  /v1/racks/{rack}/node-groups:
+    parameters:
+      - $ref: "#/components/parameters/RackName"
+    get:
+      operationId: listNodeGroups
+      tags: [views]
+      summary: List the cluster's node groups as they are now
+      x-role: viewer
+      responses:
+        "200":
+          description: Every node group, on one page.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/NodeGroupList"}
+        default: {$ref: "#/components/responses/Refusal"}
+
+  /v1/racks/{rack}/manifests:
+    parameters:
+      - $ref: "#/components/parameters/RackName"
+    get:
+      operationId: listManifests
+      tags: [views]
+      summary: Render the rack's Karpenter objects
+      description: "With `Accept: application/yaml` the answer is YAML that `kubectl apply` takes."
+      x-role: viewer
+      responses:
+        "200":
+          description: Every object, on one page.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/ManifestList"}
+            application/yaml: {}
+        default: {$ref: "#/components/responses/Refusal"}
+
+  /v1/racks/{rack}/drift:
+    parameters:
+      - $ref: "#/components/parameters/RackName"
+    get:
+      operationId: getDrift
+      tags: [views]
+      summary: Compare the stored values with the live cluster
+      x-role: viewer
+      responses:
+        "200":
+          description: The differences, field by field.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Drift"}
+        default: {$ref: "#/components/responses/Refusal"}
+
+  /v1/racks/{rack}/advice:
+    parameters:
+      - $ref: "#/components/parameters/RackName"
+    get:
+      operationId: listAdvice
+      tags: [views]
+      summary: List what could go wrong with the rack's Karpenter settings
+      x-role: viewer
+      responses:
+        "200":
+          description: All the advice, on one page.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/FindingList"}
+        default: {$ref: "#/components/responses/Refusal"}
+
+  /v1/racks/{rack}/disruption:
+    parameters:
+      - $ref: "#/components/parameters/RackName"
+    get:
+      operationId: getDisruption
+      tags: [views]
+      summary: Show how many nodes Karpenter may disrupt over a week
+      x-role: viewer
+      parameters:
+        - name: tz
+          in: query
+          description: An IANA time zone, such as `Europe/Berlin`. UTC if omitted.
+          schema: {type: string}
+        - name: from
+          in: query
+          description: The start of the week, in RFC 3339 or as a date in `tz`.
+          schema: {type: string}
+        - name: nodes
+          in: query
+          description: The size of each pool, as the base of percentages. The live sizes if omitted.
+          schema: {type: integer, minimum: 0}
+          x-go-type-skip-optional-pointer: false
+      responses:
+        "200":
+          description: The week, for each pool and reason.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Calendar"}
+        default: {$ref: "#/components/responses/Refusal"}
+
+  /v1/racks/{rack}/placement:
+    parameters:
+      - $ref: "#/components/parameters/RackName"
+    post:
+      operationId: placePod
+      tags: [views]
+      summary: Tell where a pod could run
+      description: The document is a Pod, or a workload with a pod template. Changes nothing.
+      x-role: viewer
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/DocumentRequest"}
+      responses:
+        "200":
+          description: Each pool's candidates, or what rules the pool out.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Placement"}
+        default: {$ref: "#/components/responses/Refusal"}
+
+  /v1/convert:
+    post:
+      operationId: convertDocument
+      tags: [views]
+      summary: Turn a Karpenter document into parameters
+      description: The document is a v1alpha5 Provisioner, a v1beta1 or v1 NodePool, or a CDK NodePoolSpec. Changes nothing.
+      x-role: viewer
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/DocumentRequest"}
+      responses:
+        "200":
+          description: The parameters, and what became of each field.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Conversion"}
+        default: {$ref: "#/components/responses/Refusal"}
+
+  /v1/history:
+    get:
+      operationId: listHistory
+      tags: [history]
+      summary: List or export changes of values
+      description: |
+        With `Accept: text/csv` or `application/jsonl`, every matching row is streamed and `limit` does
+        not apply. If an export fails midway the connection is broken, so it never looks complete.
+      x-role: viewer
+      parameters:
+        - $ref: "#/components/parameters/RackFilter"
+        - name: param
+          in: query
+          description: Only changes of this parameter, or of `version`.
+          schema: {type: string}
+        - $ref: "#/components/parameters/ActorFilter"
+        - name: kind
+          in: query
+          description: Only rows of this kind.
+          schema: {$ref: "#/components/schemas/HistoryKind"}
+        - $ref: "#/components/parameters/Since"
+        - $ref: "#/components/parameters/Until"
+        - $ref: "#/components/parameters/Limit"
+        - $ref: "#/components/parameters/Cursor"
+      responses:
+        "200":
+          description: The rows, newest first.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/HistoryList"}
+            application/jsonl: {}
+            text/csv: {}
+        default: {$ref: "#/components/responses/Refusal"}
+
+  /v1/tokens:
+    get:
+      operationId: listTokens
+      tags: [access]
+      summary: List tokens
+      x-role: admin
+      parameters:
+        - $ref: "#/components/parameters/Limit"
+        - $ref: "#/components/parameters/Cursor"
+      responses:
+        "200":
+          description: The tokens, without their secrets.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/TokenList"}
+        default: {$ref: "#/components/responses/Refusal"}
+    post:
+      operationId: createToken
+      tags: [access]
+      summary: Create a token
+      x-role: admin
+      parameters:
+        - $ref: "#/components/parameters/OnBehalfOf"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/CreateTokenRequest"}
+      responses:
+        "201":
+          description: The token with its secret, which is never shown again.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Token"}
+        default: {$ref: "#/components/responses/Refusal"}
+
+  /v1/tokens/{name}:
+    parameters:
+      - name: name
+        in: path
+        required: true
+        description: The token's name.
+        schema: {type: string}
+    delete:
+      operationId: revokeToken
+      tags: [access]
+      summary: Revoke a token
+      description: Within 5 seconds no replica accepts it, and its open streams end.
+      x-role: admin
+      parameters:
+        - $ref: "#/components/parameters/OnBehalfOf"
+      responses:
+        "204":
+          description: The token is revoked.
+        default: {$ref: "#/components/responses/Refusal"}
+
+  /v1/audit:
+    get:
+      operationId: listAudit
+      tags: [access]
+      summary: List registrations, deletions, setting and token changes, cancels and refused writes
+      x-role: admin
+      parameters:
+        - $ref: "#/components/parameters/RackFilter"
+        - $ref: "#/components/parameters/ActorFilter"
+        - name: action
+          in: query
+          description: Only entries with this action.
+          schema: {type: string}
+        - $ref: "#/components/parameters/Since"
+        - $ref: "#/components/parameters/Until"
+        - $ref: "#/components/parameters/Limit"
+        - $ref: "#/components/parameters/Cursor"
+      responses:
+        "200":
+          description: The entries, newest first.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/AuditList"}
+        default: {$ref: "#/components/responses/Refusal"}
+
+components:
+  securitySchemes:
+    bearer: {type: http, scheme: bearer}
+
+  parameters:
+    RackName:
+      name: rack
+      in: path
+      required: true
+      description: The rack's exact name.
+      schema: {type: string}
+    ParamName:
+      name: param
+      in: path
+      required: true
+      description: The parameter's name.
+      schema: {type: string}
+    ApplyID:
+      name: id
+      in: path
+      required: true
+      description: The apply's id.
+      schema: {type: string}
+    Limit:
+      name: limit
+      in: query
+      description: The most items to return.
+      schema: {type: integer, minimum: 1, maximum: 1000, default: 100}
+      x-go-type-skip-optional-pointer: false
+    Cursor:
+      name: cursor
+      in: query
+      description: The `next_cursor` of the page before.
+      schema: {type: string}
+    Group:
+      name: group
+      in: query
+      description: Only the parameters of this group, such as `karpenter` or `scaling`.
+      schema: {type: string}
+    RackFilter:
+      name: rack
+      in: query
+      description: Only this rack, which may since have been deleted.
+      schema: {type: string}
+    ActorFilter:
+      name: actor
+      in: query
+      description: Only what this token did, or what a delegate did for this user.
+      schema: {type: string}
+    Since:
+      name: since
+      in: query
+      description: Only at or after this time.
+      schema: {type: string}
+    Until:
+      name: until
+      in: query
+      description: Only before this time.
+      schema: {type: string}
+    IfMatch:
+      name: If-Match
+      in: header
+      description: The `ETag` of the rack's params. 412 if the values or the queue have changed since.
+      schema: {type: string}
+    IdempotencyKey:
+      name: Idempotency-Key
+      in: header
+      description: Makes a retry safe. The same token, key and request get the first apply again; another request gets 422.
+      schema: {type: string}
+    OnBehalfOf:
+      name: X-Rackd-Actor
+      in: header
+      description: The user for whom a delegate token acts. History keeps both names. From any other token it is a 403, on every route.
+      schema: {type: string}
+      x-go-name: OnBehalfOf
+
+  headers:
+    Location:
+      description: The path of the resource.
+      required: true
+      schema: {type: string}
+
+  responses:
+    Accepted:
+      description: The apply.
+      headers:
+        Location: {$ref: "#/components/headers/Location"}
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/Apply"}
+    Refusal:
+      description: The request was refused or failed.
+      headers:
+        Retry-After:
+          description: With 429, the seconds to wait before trying again.
+          schema: {type: integer}
+      content:
+        application/problem+json:
+          schema: {$ref: "#/components/schemas/Problem"}
+
+  schemas:
+    Problem:
+      description: An RFC 9457 problem document.
+      type: object
+      additionalProperties: false
+      required: [type, title, status, code, detail, request_id]
+      properties:
+        type: {type: string, description: "Always `about:blank`; `code` tells the kinds apart."}
+        title: {type: string, description: The text of the HTTP status.}
+        status: {type: integer}
+        code: {$ref: "#/components/schemas/Code"}
+        detail: {type: string, description: "The cause and, where there is one, the remedy."}
+        request_id: {type: string}
+        errors:
+          description: With `invalid`, every problem.
+          type: array
+          items: {$ref: "#/components/schemas/InvalidValue"}
+        risks:
+          description: With `confirmation_required`, what `confirm` would accept.
+          type: array
+          items: {$ref: "#/components/schemas/Risk"}
+        blockers:
+          description: With `blocked`, what stands in the way.
+          type: array
+          items: {$ref: "#/components/schemas/Finding"}
+    Code:
+      description: A kind of refusal. A code keeps its meaning in every release.
+      type: string
+      enum:
+        - bad_request
+        - unauthorized
+        - forbidden
+        - not_found
+        - method_not_allowed
+        - conflict
+        - confirmation_required
+        - blocked
+        - precondition_failed
+        - too_large
+        - invalid
+        - idempotency_key_reused
+        - queue_full
+        - rate_limited
+        - cloud_error
+        - unavailable
+        - internal
+    InvalidValue:
+      description: One thing wrong with a request's values.
+      type: object
+      additionalProperties: false
+      required: [param, path, message]
+      properties:
+        param: {type: string, description: The parameter or the request's field.}
+        path: {type: string, description: "The place within a JSON value, such as `[0].requirements[1].operator`; else empty."}
+        message: {type: string}
+    Health:
+      type: object
+      additionalProperties: false
+      required: [status]
+      properties:
+        status: {type: string, example: ok}
+
+    ParamInfo:
+      description: One parameter of the catalogue.
+      type: object
+      additionalProperties: false
+      required: [name, type, default, groups, clearable, min_version, choices, fixed, one_way, description]
+      properties:
+        name: {type: string}
+        type: {type: string, description: The kind of value that it takes.}
+        default: {type: string, description: The value in force while it is unset. Empty if there is none or it follows another parameter.}
+        groups: {type: array, items: {type: string}}
+        clearable: {type: boolean, description: An empty value or null unsets it.}
+        min_version: {type: string, description: The oldest rack version that has it. Empty if all do.}
+        min: {type: integer, x-go-type-skip-optional-pointer: false}
+        max: {type: integer, x-go-type-skip-optional-pointer: false}
+        choices: {type: array, items: {type: string}, description: "The values or list items that it takes, if they are few."}
+        fixed: {type: boolean, description: It is set at registration and never changes.}
+        one_way: {type: boolean, description: "Once on, it cannot be turned off."}
+        description: {type: string}
+    ParamInfoList:
+      type: object
+      additionalProperties: false
+      required: [items, next_cursor]
+      properties:
+        items: {type: array, items: {$ref: "#/components/schemas/ParamInfo"}}
+        next_cursor: {type: string}
+    Values:
+      description: Parameters by name, as canonical strings. A JSON parameter is compact JSON.
+      type: object
+      additionalProperties: {type: string}
+    TypedValues:
+      description: |
+        Parameters by name. A value is a string, a number, a boolean, an array (the items of a list
+        parameter), or for a JSON parameter the document itself, its text, or that text in base64.
+        Null or an empty string unsets a clearable parameter.
+      type: object
+      additionalProperties: {nullable: true}
+      example: {karpenter_system_node_min_count_per_az: "2"}
+    View:
+      type: string
+      enum: [stored, effective]
+    RackParams:
+      type: object
+      additionalProperties: false
+      required: [revision, version, params]
+      properties:
+        revision: {type: integer, format: int64, description: It rises with every change of the values and with every rollback.}
+        version: {type: string, description: The rack's version at that revision.}
+        params: {$ref: "#/components/schemas/Values"}
+    FleetValue:
+      description: One parameter on one rack.
+      type: object
+      additionalProperties: false
+      required: [rack, value, stored]
+      properties:
+        rack: {type: string}
+        value: {type: string, description: The value in force.}
+        stored: {type: boolean, description: "False if the parameter is unset, so that the value is the default."}
+    FleetValueList:
+      type: object
+      additionalProperties: false
+      required: [items, next_cursor]
+      properties:
+        items: {type: array, items: {$ref: "#/components/schemas/FleetValue"}}
+        next_cursor: {type: string}
+
+    RackStatus:
+      description: "`running` is idle. `needs_attention` lasts until a reconcile succeeds."
+      type: string
+      enum: [running, updating, needs_attention]
+    Rack:
+      description: One EKS cluster that rackd manages. Its external id is never returned.
+      type: object
+      additionalProperties: false
+      required: [name, region, cluster, role_arn, has_external_id, version, status, revision, max_node_increase, live_apply, retiring_groups, last_check, created_at]
+      properties:
+        name: {type: string}
+        region: {type: string}
+        cluster: {type: string}
+        role_arn: {type: string, description: Empty if rackd uses its own credentials.}
+        has_external_id: {type: boolean}
+        version: {type: string}
+        status: {$ref: "#/components/schemas/RackStatus"}
+        revision: {type: integer, format: int64}
+        max_node_increase: {type: integer, description: How far a change may raise the minimum node count without confirmation.}
+        live_apply: {type: string, nullable: true, description: The id of the apply that is running or rolling back.}
+        retiring_groups: {type: array, items: {type: string}, description: Node groups that an apply began to remove and did not finish removing.}
+        last_check: {$ref: "#/components/schemas/DriftCheck"}
+        created_at: {type: string, format: date-time}
+        params:
+          description: The stored values. Only in the reply to a registration.
+          type: object
+          additionalProperties: {type: string}
+        warnings:
+          description: What adoption noticed. Only in the reply to a registration.
+          type: array
+          items: {$ref: "#/components/schemas/Finding"}
+        drift:
+          description: Where the cluster differs from the stored values. Only in the reply to a registration.
+          type: array
+          items: {$ref: "#/components/schemas/Difference"}
+    DriftCheck:
+      description: The latest look for drift. Null until there has been one.
+      type: object
+      nullable: true
+      additionalProperties: false
+      required: [time, differences, nodes]
+      properties:
+        time: {type: string, format: date-time}
+        differences: {type: integer}
+        nodes: {type: integer, description: Every node of the cluster.}
+        error: {type: string, description: Why the cluster could not be read.}
+    RackList:
+      type: object
+      additionalProperties: false
+      required: [items, next_cursor]
+      properties:
+        items: {type: array, items: {$ref: "#/components/schemas/Rack"}}
+        next_cursor: {type: string}
+    RegisterRequest:
+      type: object
+      additionalProperties: false
+      required: [name, region, version]
+      properties:
+        name: {type: string, example: my-rack}
+        region: {type: string, example: us-east-2}
+        version: {type: string, example: 3.25.7}
+        cluster: {type: string, description: The EKS cluster's name. The rack's name if omitted.}
+        role_arn: {type: string, description: The IAM role to assume. The server's own credentials if omitted.}
+        external_id: {type: string, description: The external id that the role asks for.}
+        params: {$ref: "#/components/schemas/TypedValues"}
+    UpdateRackRequest:
+      description: What is omitted stays as it is.
+      type: object
+      additionalProperties: false
+      properties:
+        role_arn: {type: string, description: Empty for the server's own credentials., x-go-type-skip-optional-pointer: false}
+        external_id: {type: string, description: Empty for none., x-go-type-skip-optional-pointer: false}
+        max_node_increase: {type: integer, minimum: 0, x-go-type-skip-optional-pointer: false}
+
+    SetParamsRequest:
+      type: object
+      additionalProperties: false
+      required: [params]
+      properties:
+        params: {$ref: "#/components/schemas/TypedValues"}
+        reason: {$ref: "#/components/schemas/Reason"}
+        confirm: {$ref: "#/components/schemas/Confirm"}
+        overwrite_drift: {$ref: "#/components/schemas/OverwriteDrift"}
+    SetVersionRequest:
+      type: object
+      additionalProperties: false
+      required: [version]
+      properties:
+        version: {type: string, example: 3.25.7}
+        reason: {$ref: "#/components/schemas/Reason"}
+        confirm: {$ref: "#/components/schemas/Confirm"}
+        overwrite_drift: {$ref: "#/components/schemas/OverwriteDrift"}
+    RevertRequest:
+      type: object
+      additionalProperties: false
+      required: [revision]
+      properties:
+        revision: {type: integer, format: int64, minimum: 1}
+        reason: {$ref: "#/components/schemas/Reason"}
+        confirm: {$ref: "#/components/schemas/Confirm"}
+        overwrite_drift: {$ref: "#/components/schemas/OverwriteDrift"}
+    ReconcileRequest:
+      type: object
+      additionalProperties: false
+      properties:
+        reason: {$ref: "#/components/schemas/Reason"}
+        confirm: {$ref: "#/components/schemas/Confirm"}
+    PlanRequest:
+      description: The body of the change to preview, with exactly one of `params`, `version`, `revision` and `reconcile`.
+      type: object
+      additionalProperties: false
+      properties:
+        params: {$ref: "#/components/schemas/TypedValues"}
+        version: {type: string, description: Preview a change to this version.}
+        revision: {type: integer, format: int64, minimum: 1, description: Preview a revert to this revision.}
+        reconcile: {type: boolean, description: Preview a reconcile.}
+        reason: {$ref: "#/components/schemas/Reason"}
+        confirm: {$ref: "#/components/schemas/Confirm"}
+        overwrite_drift: {$ref: "#/components/schemas/OverwriteDrift"}
+    Reason:
+      description: Why the change is made. History keeps it.
+      type: string
+      maxLength: 1000
+    Confirm:
+      description: Accept the change's risks as they stand now. A queued change that is riskier when it starts is rejected.
+      type: boolean
+    OverwriteDrift:
+      description: Write Karpenter objects even where someone has edited them by hand.
+      type: boolean
+
+    Plan:
+      description: What a change would do to the cluster as it is now.
+      type: object
+      additionalProperties: false
+      required: [changes, steps, warnings, blockers, risks, nodes_added, nodes_replaced, waves, needs_confirmation]
+      properties:
+        changes: {type: array, items: {$ref: "#/components/schemas/Change"}}
+        steps: {type: array, items: {$ref: "#/components/schemas/Step"}}
+        warnings: {type: array, items: {$ref: "#/components/schemas/Finding"}}
+        blockers: {type: array, items: {$ref: "#/components/schemas/Finding"}, description: "With any of these, the apply would roll back before its first write."}
+        risks: {type: array, items: {$ref: "#/components/schemas/Risk"}}
+        nodes_added: {type: integer}
+        nodes_replaced: {type: integer}
+        waves: {type: integer, description: The rounds of draining at the rack's pace.}
+        needs_confirmation: {type: boolean, description: There are risks.}
+        cost: {$ref: "#/components/schemas/Cost"}
+        disruption: {$ref: "#/components/schemas/Calendar"}
+    Change:
+      description: One value before and after. Null is unset. A change of version has the name `version`.
+      type: object
+      additionalProperties: false
+      required: [param, old, new]
+      properties:
+        param: {type: string}
+        old: {type: string, nullable: true}
+        new: {type: string, nullable: true}
+    StepStatus:
+      description: "`stuck` is a step whose undo failed."
+      type: string
+      enum: [pending, running, done, failed, undoing, undone, stuck]
+    Step:
+      description: One piece of a plan.
+      type: object
+      additionalProperties: false
+      required: [kind, stage, target, summary, final, diff, status, detail, progress]
+      properties:
+        kind: {type: string}
+        stage: {type: integer, description: "Stages run in order, from 1. The steps of one stage run side by side."}
+        target: {type: string, description: The node group or object that it acts on.}
+        summary: {type: string}
+        final: {type: boolean, description: "It cannot be undone. Once it begins, the apply only goes forward."}
+        diff: {type: array, items: {$ref: "#/components/schemas/FieldDiff"}}
+        status: {$ref: "#/components/schemas/StepStatus"}
+        detail: {type: string, description: "What it waits for, or why it failed."}
+        progress: {$ref: "#/components/schemas/Progress"}
+    Progress:
+      description: The nodes that a step has made Ready or has drained. Null if it counts none.
+      type: object
+      nullable: true
+      additionalProperties: false
+      required: [done, want]
+      properties:
+        done: {type: integer}
+        want: {type: integer}
+    FieldDiff:
+      description: One field of a Kubernetes object before and after, as JSON text. Null is absent.
+      type: object
+      additionalProperties: false
+      required: [path, old, new, rolls]
+      properties:
+        path: {type: string}
+        old: {type: string, nullable: true}
+        new: {type: string, nullable: true}
+        rolls: {type: boolean, description: Karpenter replaces every node of the pool for this edit.}
+    Finding:
+      description: A warning, a blocker or a piece of advice.
+      type: object
+      additionalProperties: false
+      required: [code, message]
+      properties:
+        code: {type: string, description: Stable across releases.}
+        message: {type: string}
+        resource: {type: string}
+        remedy: {type: string}
+        params:
+          description: A ready change that mends it.
+          type: object
+          additionalProperties: {type: string}
+    FindingList:
+      type: object
+      additionalProperties: false
+      required: [items, next_cursor]
+      properties:
+        items: {type: array, items: {$ref: "#/components/schemas/Finding"}}
+        next_cursor: {type: string}
+    Risk:
+      description: A reason why a change needs confirmation.
+      type: object
+      additionalProperties: false
+      required: [code, message]
+      properties:
+        code: {type: string}
+        message: {type: string}
+        resource: {type: string}
+        from: {type: integer, description: "For an increase, the rack's minimum node count before."}
+        to: {type: integer, description: "For an increase, the rack's minimum node count after."}
+    Cost:
+      description: The estimated change in the on-demand price of the node groups, in US dollars.
+      type: object
+      additionalProperties: false
+      x-go-type-skip-optional-pointer: false
+      required: [hourly, monthly, unknown_types, price_region, price_date]
+      properties:
+        hourly: {type: number, format: double, nullable: true, description: Null if a price is unknown.}
+        monthly: {type: number, format: double, nullable: true, description: Null if a price is unknown.}
+        unknown_types: {type: array, items: {type: string}, description: The instance types that the price table lacks.}
+        price_region: {type: string, description: The region of the price table.}
+        price_date: {type: string, description: The date of the price table.}
+
+    ApplyKind:
+      type: string
+      enum: [set, version, revert, reconcile]
+    Status:
+      description: Where an apply stands. All but `queued`, `running` and `rolling_back` are final.
+      type: string
+      enum: [queued, running, rolling_back, succeeded, rolled_back, needs_attention, cancelled, rejected]
+    Apply:
+      description: One accepted change and the work of carrying it out.
+      type: object
+      additionalProperties: false
+      required: [id, rack, kind, status, changes, steps, warnings, leftovers, error, cancel_requested, forward_only, actor, on_behalf_of, reason, created_at, started_at, deadline, finished_at]
+      properties:
+        id: {type: string}
+        rack: {type: string}
+        kind: {$ref: "#/components/schemas/ApplyKind"}
+        status: {$ref: "#/components/schemas/Status"}
+        changes: {type: array, items: {$ref: "#/components/schemas/Change"}}
+        steps: {type: array, items: {$ref: "#/components/schemas/Step"}, description: Empty until a worker has planned.}
+        warnings: {type: array, items: {$ref: "#/components/schemas/Finding"}}
+        leftovers: {type: array, items: {$ref: "#/components/schemas/Leftover"}}
+        error: {$ref: "#/components/schemas/Failure"}
+        cancel_requested: {type: boolean}
+        forward_only: {type: boolean, description: "A step that cannot be undone has begun, so it can no longer be cancelled."}
+        actor: {type: string, description: The token's name.}
+        on_behalf_of: {type: string, description: The user for whom a delegate token acted; else empty.}
+        reason: {type: string}
+        created_at: {type: string, format: date-time}
+        started_at: {type: string, format: date-time, nullable: true}
+        deadline: {type: string, format: date-time, nullable: true}
+        finished_at: {type: string, format: date-time, nullable: true}
+    ApplyList:
+      type: object
+      additionalProperties: false
+      required: [items, next_cursor]
+      properties:
+        items: {type: array, items: {$ref: "#/components/schemas/Apply"}}
+        next_cursor: {type: string}
+    Failure:
+      description: Why an apply did not succeed. Null while nothing has gone wrong.
+      type: object
+      nullable: true
+      additionalProperties: false
+      required: [code, message]
+      properties:
+        code: {type: string, description: "Such as `blocked`, `cancelled`, `deadline_exceeded` or `quota_exceeded`."}
+        message: {type: string}
+    Leftover:
+      description: Something that an apply left in the cloud.
+      type: object
+      additionalProperties: false
+      required: [kind, resource, message]
+      properties:
+        kind: {type: string}
+        resource: {type: string}
+        message: {type: string}
+        nodes: {type: integer}
+        pending: {type: integer, description: Launches that AWS is still attempting.}
+        command: {type: string, description: The command that removes it.}
+    Level:
+      type: string
+      enum: [INFO, NOTICE, WARNING, ERROR]
+      x-enum-varnames: [Info, Notice, Warning, Error]
+    Event:
+      description: "One line of an apply's story. Clients print `LEVEL: message`."
+      type: object
+      additionalProperties: false
+      required: [seq, time, level, message]
+      properties:
+        seq: {type: integer, format: int64, description: Counts from 1 with no gaps.}
+        time: {type: string, format: date-time}
+        level: {$ref: "#/components/schemas/Level"}
+        message: {type: string}
+    EventList:
+      type: object
+      additionalProperties: false
+      required: [items, next_cursor]
+      properties:
+        items: {type: array, items: {$ref: "#/components/schemas/Event"}}
+        next_cursor: {type: string}
+
+    GroupRole:
+      description: What a node group is for. rackd lists `other` groups and leaves them alone.
+      type: string
+      enum: [system, build, other]
+    NodeGroup:
+      description: An EKS managed node group.
+      type: object
+      additionalProperties: false
+      required: [name, kind, zone, status, capacity_type, instance_type, disk, min, desired, max, nodes, ready, retiring, labels, taints, issues]
+      properties:
+        name: {type: string}
+        kind: {$ref: "#/components/schemas/GroupRole"}
+        zone: {type: string, description: Empty for an `other` group.}
+        status: {type: string, description: "EKS's status, such as `ACTIVE` or `DEGRADED`."}
+        capacity_type: {type: string, description: "`ON_DEMAND` or `SPOT`."}
+        instance_type: {type: string}
+        disk: {type: integer, description: The root disk in GiB.}
+        min: {type: integer}
+        desired: {type: integer}
+        max: {type: integer}
+        nodes: {type: integer, description: The nodes that Kubernetes knows.}
+        ready: {type: integer, description: Those that are Ready and schedulable.}
+        retiring: {type: boolean, description: An apply has begun to remove it.}
+        labels: {type: object, additionalProperties: {type: string}}
+        taints: {type: array, items: {type: string}, description: "Each as `key[=value]:Effect`."}
+        issues: {type: array, items: {$ref: "#/components/schemas/Issue"}}
+    Issue:
+      description: A problem that EKS reports.
+      type: object
+      additionalProperties: false
+      required: [code, message]
+      properties:
+        code: {type: string}
+        message: {type: string}
+    NodeGroupList:
+      type: object
+      additionalProperties: false
+      required: [items, next_cursor]
+      properties:
+        items: {type: array, items: {$ref: "#/components/schemas/NodeGroup"}}
+        next_cursor: {type: string}
+    Manifest:
+      description: A Kubernetes object.
+      type: object
+      additionalProperties: true
+    ManifestList:
+      type: object
+      additionalProperties: false
+      required: [items, next_cursor]
+      properties:
+        items: {type: array, items: {$ref: "#/components/schemas/Manifest"}}
+        next_cursor: {type: string}
+    Drift:
+      type: object
+      additionalProperties: false
+      required: [differences, surplus, nodes]
+      properties:
+        differences: {type: array, items: {$ref: "#/components/schemas/Difference"}}
+        surplus: {type: array, items: {$ref: "#/components/schemas/Surplus"}}
+        nodes: {type: integer, description: Every node of the cluster.}
+    Difference:
+      description: One field that the cluster has otherwise than the stored values say.
+      type: object
+      additionalProperties: false
+      required: [resource, field, want, live]
+      properties:
+        resource: {type: string, example: NodePool/workload}
+        field: {type: string}
+        want: {type: string}
+        live: {type: string}
+    Surplus:
+      description: A group that runs more nodes than its minimum, which is not drift.
+      type: object
+      additionalProperties: false
+      required: [group, minimum, desired]
+      properties:
+        group: {type: string}
+        minimum: {type: integer}
+        desired: {type: integer}
+
+    Calendar:
+      description: How many nodes Karpenter may disrupt at once, over one week. A plan has one when the change alters a pool's budgets.
+      type: object
+      additionalProperties: false
+      x-go-type-skip-optional-pointer: false
+      required: [time_zone, from, until, pools, not_held_back]
+      properties:
+        time_zone: {type: string}
+        from: {type: string, format: date-time}
+        until: {type: string, format: date-time}
+        pools: {type: array, items: {$ref: "#/components/schemas/PoolCalendar"}}
+        not_held_back: {type: array, items: {type: string}, description: What budgets do not pace.}
+    PoolCalendar:
+      type: object
+      additionalProperties: false
+      required: [pool, nodes, reasons]
+      properties:
+        pool: {type: string}
+        nodes: {type: integer, description: The base of percentages.}
+        reasons: {type: array, items: {$ref: "#/components/schemas/ReasonCalendar"}}
+    ReasonCalendar:
+      type: object
+      additionalProperties: false
+      required: [reason, intervals]
+      properties:
+        reason: {type: string, description: "`Empty`, `Underutilized` or `Drifted`."}
+        disabled: {type: string, description: "Why the pool never disrupts for this reason, whatever its budgets say."}
+        intervals: {type: array, items: {$ref: "#/components/schemas/Interval"}}
+    Interval:
+      description: A stretch of time with one allowance. It includes its start and excludes its end.
+      type: object
+      additionalProperties: false
+      required: [start, end, allowed, budget]
+      properties:
+        start: {type: string, format: date-time}
+        end: {type: string, format: date-time}
+        allowed: {type: integer, nullable: true, description: The nodes that may go at once. Null is no cap.}
+        budget: {type: string, description: "The deciding budget, in words."}
+    DocumentRequest:
+      type: object
+      additionalProperties: false
+      required: [document]
+      properties:
+        document: {type: string, description: YAML or JSON text.}
+    Placement:
+      type: object
+      additionalProperties: false
+      required: [workload, pools, warnings]
+      properties:
+        workload: {type: string, example: Deployment/web}
+        pools: {type: array, items: {$ref: "#/components/schemas/PoolPlacement"}, description: In the order in which Karpenter tries them.}
+        warnings: {type: array, items: {$ref: "#/components/schemas/Finding"}}
+    PoolPlacement:
+      type: object
+      additionalProperties: false
+      required: [pool, instance_types]
+      properties:
+        pool: {type: string}
+        instance_types: {type: array, items: {$ref: "#/components/schemas/Candidate"}, description: Cheapest first. Empty if the pool is ruled out.}
+        ruled_out_by:
+          description: The one requirement that excludes the pool.
+          allOf: [{$ref: "#/components/schemas/Finding"}]
+          x-go-type-skip-optional-pointer: false
+    Candidate:
+      description: An instance type that could run the pod.
+      type: object
+      additionalProperties: false
+      required: [name, zones, capacity_types, price, overlays]
+      properties:
+        name: {type: string}
+        zones: {type: array, items: {type: string}}
+        capacity_types: {type: array, items: {type: string}}
+        price: {type: number, format: double, nullable: true, description: "US dollars an hour, after overlays. Null if unknown."}
+        overlays: {type: array, items: {type: string}, description: The overlays that apply to it.}
+    Conversion:
+      type: object
+      additionalProperties: false
+      required: [source, params, notes]
+      properties:
+        source: {type: string, description: The form that was recognised.}
+        params: {$ref: "#/components/schemas/Values"}
+        notes: {type: array, items: {$ref: "#/components/schemas/ConversionNote"}}
+    ConversionNote:
+      description: What became of one field.
+      type: object
+      additionalProperties: false
+      required: [action, from, to, message]
+      properties:
+        action: {type: string, description: "`moved`, `defaulted` or `dropped`."}
+        from: {type: string}
+        to: {type: string}
+        message: {type: string}
+
+    HistoryKind:
+      type: string
+      enum: [import, set, rollback, revert, version]
+    HistoryRow:
+      description: One change of one value. A change that did not hold is followed by a `rollback` row with the same `apply_id`.
+      type: object
+      additionalProperties: false
+      required: [rack, revision, param, old, new, kind, apply_id, actor, on_behalf_of, reason, time]
+      properties:
+        rack: {type: string}
+        revision: {type: integer, format: int64}
+        param: {type: string}
+        old: {type: string, nullable: true, description: Null is unset.}
+        new: {type: string, nullable: true, description: Null is unset.}
+        kind: {$ref: "#/components/schemas/HistoryKind"}
+        apply_id: {type: string, nullable: true, description: Null for an import.}
+        actor: {type: string, description: The token's name.}
+        on_behalf_of: {type: string, description: The user for whom a delegate token acted; else empty.}
+        reason: {type: string}
+        time: {type: string, format: date-time}
+    HistoryList:
+      type: object
+      additionalProperties: false
+      required: [items, next_cursor]
+      properties:
+        items: {type: array, items: {$ref: "#/components/schemas/HistoryRow"}}
+        next_cursor: {type: string}
+    Diff:
+      type: object
+      additionalProperties: false
+      required: [from, to, changes]
+      properties:
+        from: {$ref: "#/components/schemas/RackRevision"}
+        to: {$ref: "#/components/schemas/RackRevision"}
+        changes: {type: array, items: {$ref: "#/components/schemas/Change"}}
+    RackRevision:
+      type: object
+      additionalProperties: false
+      required: [rack, revision]
+      properties:
+        rack: {type: string}
+        revision: {type: integer, format: int64}
+
+    Role:
+      description: A viewer reads and plans. An operator also changes values. An admin also manages racks and tokens, and reads the audit log.
+      type: string
+      enum: [viewer, operator, admin]
+    Identity:
+      type: object
+      additionalProperties: false
+      required: [name, role, racks, delegate, on_behalf_of]
+      properties:
+        name: {type: string}
+        role: {$ref: "#/components/schemas/Role"}
+        racks: {type: array, items: {type: string}, description: Patterns of the racks that it reaches. Empty is every rack.}
+        delegate: {type: boolean}
+        on_behalf_of: {type: string, description: The request's `X-Rackd-Actor`.}
+    CreateTokenRequest:
+      type: object
+      additionalProperties: false
+      required: [name, role]
+      properties:
+        name: {type: string, description: It stands as the actor in history., example: ci-bot}
+        role: {$ref: "#/components/schemas/Role"}
+        racks: {type: array, items: {type: string}, description: "Patterns of the racks that it reaches, such as `staging-*`. Every rack if omitted."}
+        delegate: {type: boolean, description: It may send `X-Rackd-Actor`.}
+        expires_at: {type: string, description: RFC 3339 or a date. Never if omitted.}
+    Token:
+      type: object
+      additionalProperties: false
+      required: [name, role, racks, delegate, created_at, expires_at, revoked_at]
+      properties:
+        name: {type: string}
+        role: {$ref: "#/components/schemas/Role"}
+        racks: {type: array, items: {type: string}, description: Patterns of the racks that it reaches. Empty is every rack.}
+        delegate: {type: boolean}
+        created_at: {type: string, format: date-time}
+        expires_at: {type: string, format: date-time, nullable: true}
+        revoked_at: {type: string, format: date-time, nullable: true}
+        token: {type: string, description: The secret. Only in the reply to its creation.}
+    TokenList:
+      type: object
+      additionalProperties: false
+      required: [items, next_cursor]
+      properties:
+        items: {type: array, items: {$ref: "#/components/schemas/Token"}}
+        next_cursor: {type: string}
+    AuditEntry:
+      type: object
+      additionalProperties: false
+      required: [time, action, outcome, actor, on_behalf_of, rack, detail]
+      properties:
+        time: {type: string, format: date-time}
+        action: {type: string, description: What was done or attempted.}
+        outcome: {type: string, description: "`ok`, or the code of the refusal."}
+        actor: {type: string, description: The token's name.}
+        on_behalf_of: {type: string, description: The user for whom a delegate token acted; else empty.}
+        rack: {type: string, description: Empty if it concerns no rack.}
+        detail: {type: string}
+    AuditList:
+      type: object
+      additionalProperties: false
+      required: [items, next_cursor]
+      properties:
+        items: {type: array, items: {$ref: "#/components/schemas/AuditEntry"}}
+        next_cursor: {type: string}
