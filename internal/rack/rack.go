@@ -19,11 +19,13 @@ type Rack struct {
 	Revision        int64
 	MaxNodeIncrease int
 	// Retiring names the node groups that an apply began to remove and did not finish removing.
-	Retiring  []string
-	Status    RackStatus
-	LiveApply string      // id of the apply that is running or rolling back, if any
-	LastCheck *DriftCheck // nil until the rack has been checked
-	CreatedAt time.Time
+	Retiring   []string
+	Status     RackStatus
+	LiveApply  string      // id of the apply that is running or rolling back, if any
+	LastCheck  *DriftCheck // nil until the rack has been checked
+	Queued     int         // applies that wait behind LiveApply
+	QueueEdits int64       // counts the applies that have joined or left the queue
+	CreatedAt  time.Time
 }
 
 // Access says where a rack's cluster is and how to reach it.

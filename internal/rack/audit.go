@@ -1,0 +1,58 @@
+package rack
+
+import "time"
+
+// Action names a write in the audit log.
+type Action string
+
+// The actions.
+const (
+	ActionRackRegister Action = "rack.register"
+	ActionRackUpdate   Action = "rack.update"
+	ActionRackDelete   Action = "rack.delete"
+	ActionParamsSet    Action = "params.set"
+	ActionVersionSet   Action = "version.set"
+	ActionRevert       Action = "rack.revert"
+	ActionReconcile    Action = "rack.reconcile"
+	ActionApplyCancel  Action = "apply.cancel"
+	ActionTokenCreate  Action = "token.create"
+	ActionTokenRevoke  Action = "token.revoke"
+)
+
+// Actions lists every action.
+var Actions = []Action{
+	ActionRackRegister, ActionRackUpdate, ActionRackDelete, ActionParamsSet, ActionVersionSet,
+	ActionRevert, ActionReconcile, ActionApplyCancel, ActionTokenCreate, ActionTokenRevoke,
+}
+
+// AuditOutcome says whether a write took place.
+type AuditOutcome string
+
+// The outcomes of a write.
+const (
+	AuditAccepted AuditOutcome = "accepted"
+	AuditRefused  AuditOutcome = "refused"
+)
+
+// AuditEntry is one write that was made or refused.
+type AuditEntry struct {
+	ID         int64
+	Time       time.Time
+	Action     Action
+	Outcome    AuditOutcome
+	Code       Code   // of the refusal
+	Rack       string // empty if the write concerns no rack
+	Target     string // an apply's id or a token's name
+	Actor      string
+	OnBehalfOf string
+	Detail     string
+}
+
+// AuditFilter selects audit entries. A zero field selects all.
+type AuditFilter struct {
+	Rack         string
+	Actor        string // a token's name, or a user that a token acted for
+	Action       Action
+	Outcome      AuditOutcome
+	Since, Until time.Time // both inclusive
+}
