@@ -1,0 +1,104 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/rackd/rackd/internal/rack"
+)
+
+const applyColumns = `id, rack_id, rack, request, status, changes, risks, planned, steps, warnings, leftovers, failure,
+	cancel_requested, forward_only, deadline, actor, on_behalf_of, reason, created_at, started_at, finished_at`
+
+// scanApply reads applyColumns, and then any further columns into more.
+func scanApply(row pgx.Row, more ...any) (rack.Apply, error) {
+	var (
+		a                           rack.Apply
+		deadline, started, finished pgtype.Timestamptz
+	)
+	err := row.Scan(append([]any{
+		&a.ID, &a.RackID, &a.Rack, &a.Request, &a.Status, &a.Changes, &a.Risks, &a.Planned, &a.Steps, &a.Warnings, &a.Leftovers, &a.Failure,
+		&a.CancelRequested, &a.ForwardOnly, &deadline, &a.Actor, &a.OnBehalfOf, &a.Reason, &a.CreatedAt, &started, &finished,
+	}, more...)...)
+	a.Deadline, a.StartedAt, a.FinishedAt = deadline.Time, started.Time, finished.Time
+	return a, err
+}
+
+func scanApplyOr(missing error, row pgx.Row, more ...any) (rack.Apply, error) {
+	a, err := scanApply(row, more...)
+	if errors.Is(err, pgx.ErrNoRows) {
+		return a, missing
+	}
+	return a, err
+}
+
+func collectApplies(ctx context.Context, db querier, where string, args ...any) ([]rack.Apply, error) {
+	return collect(ctx, db, func(row pgx.Row) (rack.Apply, error) { return scanApply(row) },
+		`SELECT `+applyColumns+` FROM applies WHERE `+where, args...)
+}
+
+// Apply reads an apply, even one whose rack is gone.
+func (s *Store) Apply(ctx context.Context, id string) (rack.Apply, error) {
+	a, err := scanApplyOr(NoApply(id), s.pool.QueryRow(ctx, `SELECT `+applyColumns+` FROM applies WHERE id = $1`, id))
+	return a, failed(ctx, "read an apply", err)
+}
+
+// Applies lists a rack's applies, newest first. If they are given, it lists only those that have
+// the status and are older than the apply with the id before.
+func (s *Store) Applies(ctx context.Context, rackID int64, status rack.Status, before string, limit int) ([]rack.Apply, error) {
+	applies, err := collectApplies(ctx, s.pool, `rack_id = $1 AND $2 IN ('', status)
+		AND position < CASE $3 WHEN '' THEN 9223372036854775807 ELSE (SELECT position FROM applies WHERE id = $3) END
+		ORDER BY position DESC LIMIT $4`, rackID, status, before, limit)
+	return applies, failed(ctx, "list applies", err)
+}
+
+// Queue reads the applies that wait on a rack, first to last.
+func (s *Store) Queue(ctx context.Context, r rack.Rack) ([]rack.Apply, error) {
+	queue, err := queuedApplies(ctx, s.pool, r)
+	return queue, failed(ctx, "read a rack's queue", err)
+}
+
+func queuedApplies(ctx context.Context, db querier, r rack.Rack) ([]rack.Apply, error) {
+	if r.Queued == 0 {
+		return nil, nil
+	}
+	return collectApplies(ctx, db, `rack_id = $1 AND status = 'queued' ORDER BY position`, r.ID)
+}
+
+// LiveApplies counts the applies that are running or rolling back, and tells how long the oldest
+// queued one has waited.
+func (s *Store) LiveApplies(ctx context.Context) (n int, oldestQueued time.Duration, err error) {
+	err = s.pool.QueryRow(ctx, `SELECT (SELECT count(*) FROM applies WHERE status IN ('running', 'rolling_back')),
+		(SELECT greatest(now() - min(created_at), '0') FROM applies WHERE status = 'queued')`).Scan(&n, &oldestQueued)
+	return n, oldestQueued, failed(ctx, "count live applies", err)
+}
+
+// queueEvents numbers events from the apply's own counter, whose row lock leaves no gap and makes
+// them commit in order.
+func queueEvents(batch *pgx.Batch, applyID string, events []rack.Event) {
+	if len(events) == 0 {
+		return
+	}
+	levels, messages := make([]string, len(events)), make([]string, len(events))
+	for i, event := range events {
+		levels[i], messages[i] = string(event.Level), storable(event.Message)
+	}
+	batch.Queue(`WITH counter AS (
+			UPDATE applies SET last_seq = last_seq + $2 WHERE id = $1 RETURNING last_seq - $2 AS base, clock_timestamp() AS at)
+		INSERT INTO events (apply_id, seq, at, level, message)
+		SELECT $1, base + n, at, level, message FROM counter, unnest($3::text[], $4::text[]) WITH ORDINALITY AS e (level, message, n)`,
+		applyID, len(events), levels, messages)
+}
+
+// Events lists an apply's events that follow the one numbered after.
+func (s *Store) Events(ctx context.Context, applyID string, after int64, limit int) ([]rack.Event, error) {
+	events, err := collect(ctx, s.pool, func(row pgx.Row) (e rack.Event, err error) {
+		err = row.Scan(&e.Seq, &e.Time, &e.Level, &e.Message)
+		return e, err
+	}, `SELECT seq, at, level, message FROM events WHERE apply_id = $1 AND seq > $2 ORDER BY seq LIMIT $3`, applyID, after, limit)
+	return events, failed(ctx, "list events", err)
+}

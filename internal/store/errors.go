@@ -1,0 +1,76 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"strings"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/rackd/rackd/internal/rack"
+)
+
+// ErrLeaseLost means that the apply has ended or has passed to another job. Nothing was written.
+var ErrLeaseLost = errors.New("the lease on the apply is lost")
+
+const leaseLostState = "RK001" // raised by hold_lease
+
+// NoRack is the refusal for a rack that does not exist, or that the caller may not know of.
+func NoRack(name string) error {
+	return rack.Errorf(rack.CodeNotFound, "no rack is named %.64q", name)
+}
+
+// NoApply is NoRack for an apply.
+func NoApply(id string) error {
+	return rack.Errorf(rack.CodeNotFound, "no apply has the id %.64q", id)
+}
+
+// KeyReused is the refusal for an idempotency key that was first sent with another request.
+func KeyReused() error {
+	return rack.Errorf(rack.CodeIdempotencyMismatch, "this Idempotency-Key was already used for a different request: send a new key")
+}
+
+// failed adds what we were doing to an error, and marks an outage as one. Refusals pass as they are.
+func failed(ctx context.Context, doing string, err error) error {
+	if _, refusal := errors.AsType[*rack.Error](err); err == nil || refusal {
+		return err
+	}
+	if fromServer, ok := errors.AsType[*pgconn.PgError](err); ok && fromServer.Code == leaseLostState {
+		return ErrLeaseLost
+	}
+	if ctx.Err() == nil && isOutage(err) {
+		unavailable := rack.Errorf(rack.CodeUnavailable, "the database is unavailable: try again shortly")
+		return fmt.Errorf("%s: %w: %w", doing, unavailable, err)
+	}
+	return fmt.Errorf("%s: %w", doing, err)
+}
+
+func isOutage(err error) bool {
+	if _, ok := errors.AsType[*pgconn.ConnectError](err); ok {
+		return true
+	}
+	if fromServer, ok := errors.AsType[*pgconn.PgError](err); ok {
+		// The classes are connection, transaction state (a standby, an idle timeout), resources and shutdown.
+		switch fromServer.Code[:2] {
+		case "08", "25", "53", "57":
+			return true
+		}
+		return false
+	}
+	_, network := errors.AsType[net.Error](err)
+	return network || pgconn.SafeToRetry(err) || errors.Is(err, pgconn.ErrConnClosed) ||
+		errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
+}
+
+func violates(err error, constraint string) bool {
+	fromServer, ok := errors.AsType[*pgconn.PgError](err)
+	return ok && fromServer.ConstraintName == constraint
+}
+
+// storable replaces what a text column cannot hold, for text that must be recorded whatever it is.
+func storable(text string) string {
+	return strings.ReplaceAll(strings.ToValidUTF8(text, "\uFFFD"), "\x00", "\uFFFD")
+}

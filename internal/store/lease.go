@@ -1,0 +1,172 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/rackd/rackd/internal/rack"
+)
+
+// LeaseTerm is how long a claim or a renewal keeps the sweeper away.
+const LeaseTerm = 5 * time.Second
+
+// Lease is one run's right to advance an apply. Its fields are as they were at the claim. Its
+// methods may be called concurrently, and fail with ErrLeaseLost once the apply has been claimed
+// again, taken over or ended.
+type Lease struct {
+	Apply     rack.Apply
+	Rack      rack.Rack
+	Now       time.Time // the database's clock
+	Takeovers int       // since the apply last made progress
+
+	store *Store
+	epoch int64
+}
+
+// Claim takes the lease on a live apply for its current job.
+func (s *Store) Claim(ctx context.Context, applyID string, jobID int64) (*Lease, error) {
+	lease := &Lease{store: s}
+	var batch pgx.Batch
+	batch.Queue(`UPDATE applies SET epoch = epoch + 1, lease_until = clock_timestamp() + $3::interval
+		WHERE id = $1 AND job_id = $2 AND finished_at IS NULL
+		RETURNING `+applyColumns+`, epoch, takeovers, clock_timestamp()`, applyID, jobID, LeaseTerm,
+	).QueryRow(func(row pgx.Row) (err error) {
+		lease.Apply, err = scanApply(row, &lease.epoch, &lease.Takeovers, &lease.Now)
+		return err
+	})
+	// A second statement sees what the last holder committed while the first one waited for it.
+	batch.Queue(`SELECT `+rackColumns+` FROM racks WHERE id = (SELECT rack_id FROM applies WHERE id = $1)`, applyID).
+		QueryRow(func(row pgx.Row) (err error) {
+			lease.Rack, err = scanRack(row)
+			return err
+		})
+	switch err := s.send(ctx, &batch); {
+	case errors.Is(err, pgx.ErrNoRows):
+		return nil, ErrLeaseLost
+	case err != nil:
+		return nil, failed(ctx, "claim an apply", err)
+	}
+	return lease, nil
+}
+
+// fence renews the lease, or aborts the transaction that the batch runs in.
+func (l *Lease) fence(batch *pgx.Batch) {
+	batch.Queue(`SELECT hold_lease($1, $2, $3)`, l.Apply.ID, l.epoch, LeaseTerm)
+}
+
+// Renew extends the lease by LeaseTerm from now.
+func (l *Lease) Renew(ctx context.Context) error {
+	var batch pgx.Batch
+	l.fence(&batch)
+	return failed(ctx, "renew a lease", l.store.send(ctx, &batch))
+}
+
+// Progress is what a worker has to record. A nil field changes nothing.
+type Progress struct {
+	Steps     []rack.Step
+	Events    []rack.Event
+	Warnings  []rack.Finding
+	Leftovers []rack.Leftover
+	// Retire adds node groups to the rack's Retiring, and Retired takes them out.
+	Retire, Retired []string
+}
+
+// Save records progress in one transaction. It also renews the lease, marks the apply as planned
+// and resets its count of takeovers.
+func (l *Lease) Save(ctx context.Context, p Progress) error {
+	var batch pgx.Batch
+	if len(p.Retire)+len(p.Retired) > 0 {
+		// Ahead of the fence, since a rack is locked before its applies.
+		batch.Queue(`UPDATE racks SET retiring = ARRAY(
+				SELECT unnest(retiring || $2::text[]) EXCEPT SELECT unnest($3::text[]) ORDER BY 1) WHERE id = $1`,
+			l.Rack.ID, p.Retire, p.Retired)
+	}
+	l.fence(&batch)
+	batch.Queue(`UPDATE applies SET planned = true, takeovers = 0, steps = coalesce($2, steps),
+			warnings = coalesce($3, warnings), leftovers = coalesce($4, leftovers) WHERE id = $1`,
+		l.Apply.ID, p.Steps, p.Warnings, p.Leftovers)
+	queueEvents(&batch, l.Apply.ID, p.Events)
+	return failed(ctx, "save an apply's progress", l.store.send(ctx, &batch))
+}
+
+// GoForwardOnly gives the apply a new deadline and closes it to cancels. It reports false, and
+// does neither, if a cancel or a rollback got in first.
+func (l *Lease) GoForwardOnly(ctx context.Context, deadline time.Time) (ok bool, err error) {
+	var batch pgx.Batch
+	l.fence(&batch)
+	batch.Queue(`WITH closed AS (
+			UPDATE applies SET forward_only = true, deadline = $2 WHERE id = $1 AND status = 'running' AND NOT cancel_requested RETURNING id)
+		SELECT count(*) > 0 FROM closed`, l.Apply.ID, deadline,
+	).QueryRow(func(row pgx.Row) error { return row.Scan(&ok) })
+	err = l.store.send(ctx, &batch)
+	return ok && err == nil, failed(ctx, "make an apply forward-only", err)
+}
+
+// Rollback says why and how far to roll an apply's values back.
+type Rollback struct {
+	Cause    rack.Failure
+	Keep     []string  // parameters whose new values stand
+	Deadline time.Time // zero: unchanged
+	Events   []rack.Event
+}
+
+// RollBack turns the apply to rolling_back and restores the values that it changed, with their
+// history rows. Called again with a shorter Keep, it restores the rest.
+func (l *Lease) RollBack(ctx context.Context, r Rollback) error {
+	undone := slices.DeleteFunc(slices.Clone(l.Apply.Changes), func(c rack.Change) bool { return slices.Contains(r.Keep, c.Param) })
+	err := l.withRack(ctx, func(tx *RackTx) error {
+		tx.writes.Queue(`UPDATE applies SET status = 'rolling_back', failure = $2, deadline = coalesce($3, deadline),
+				takeovers = CASE status WHEN 'running' THEN 0 ELSE takeovers END WHERE id = $1`,
+			l.Apply.ID, r.Cause, nullTime(r.Deadline))
+		tx.Tell(l.Apply.ID, r.Events...)
+		cause := l.Apply
+		cause.Reason = r.Cause.Message
+		// Only the live apply changes values, so one that no longer differs was restored already.
+		tx.revise(tx.Rack.Diff(tx.Rack.Without(undone...)), rack.HistoryRollback, cause)
+		return nil
+	})
+	return failed(ctx, "roll an apply's values back", err)
+}
+
+// Outcome is how an apply ends. A nil field keeps what was saved.
+type Outcome struct {
+	Status    rack.Status
+	Failure   *rack.Failure
+	Leftovers []rack.Leftover
+	Steps     []rack.Step
+	Events    []rack.Event
+}
+
+// Finish ends the apply, and lets next deal with the rack's queue in the same transaction.
+func (l *Lease) Finish(ctx context.Context, o Outcome, next func(*RackTx) error) error {
+	err := l.withRack(ctx, func(tx *RackTx) error {
+		tx.writes.Queue(`UPDATE applies SET status = $2, failure = coalesce($3, failure), leftovers = coalesce($4, leftovers),
+				steps = coalesce($5, steps), finished_at = $6 WHERE id = $1`,
+			l.Apply.ID, o.Status, o.Failure, o.Leftovers, o.Steps, tx.Now)
+		tx.Tell(l.Apply.ID, o.Events...)
+		tx.Rack.LiveApply, tx.moved = "", true
+
+		reconciled := o.Status == rack.StatusSucceeded && l.Apply.Request.Kind == rack.KindReconcile
+		if reconciled || o.Status == rack.StatusNeedsAttention {
+			tx.writes.Queue(`UPDATE racks SET needs_attention = $2 WHERE id = $1`, l.Rack.ID, !reconciled)
+		}
+		if reconciled {
+			// The recorded check still shows the drift that has just been mended.
+			tx.writes.Queue(insertDriftJobs+` FROM racks WHERE id = $1`, l.Rack.ID)
+		}
+		return next(tx)
+	})
+	return failed(ctx, "finish an apply", err)
+}
+
+func (l *Lease) withRack(ctx context.Context, decide func(*RackTx) error) error {
+	tx := &RackTx{store: l.store}
+	return tx.run(ctx, func(reads *pgx.Batch) {
+		tx.lock(reads, "id", l.Rack.ID, ErrLeaseLost)
+		l.fence(reads)
+	}, decide)
+}

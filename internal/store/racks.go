@@ -1,0 +1,152 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/rackd/rackd/internal/rack"
+)
+
+const rackColumns = `id, name, region, cluster, role_arn, external_id, version, params, revision, max_node_increase,
+	retiring, needs_attention, live_apply, queued, queue_edits, last_check, created_at`
+
+// scanRack reads rackColumns, and then any further columns into more.
+func scanRack(row pgx.Row, more ...any) (rack.Rack, error) {
+	var (
+		r              rack.Rack
+		version        string
+		needsAttention bool
+	)
+	err := row.Scan(append([]any{
+		&r.ID, &r.Name, &r.Region, &r.Cluster, &r.RoleARN, &r.ExternalID, &version, &r.Values, &r.Revision, &r.MaxNodeIncrease,
+		&r.Retiring, &needsAttention, &r.LiveApply, &r.Queued, &r.QueueEdits, &r.LastCheck, &r.CreatedAt,
+	}, more...)...)
+	if err != nil {
+		return rack.Rack{}, err
+	}
+	switch {
+	case r.LiveApply != "":
+		r.Status = rack.RackUpdating
+	case needsAttention:
+		r.Status = rack.RackNeedsAttention
+	default:
+		r.Status = rack.RackRunning
+	}
+	r.Version, err = rack.ParseVersion(version)
+	return r, err
+}
+
+// Rack reads the rack of that name.
+func (s *Store) Rack(ctx context.Context, name string) (rack.Rack, error) {
+	r, err := scanRack(s.pool.QueryRow(ctx, `SELECT `+rackColumns+` FROM racks WHERE name = $1`, name))
+	if errors.Is(err, pgx.ErrNoRows) {
+		return r, NoRack(name)
+	}
+	return r, failed(ctx, "read a rack", err)
+}
+
+// RackByID reads a rack, if it still exists.
+func (s *Store) RackByID(ctx context.Context, id int64) (r rack.Rack, found bool, err error) {
+	return s.findRack(ctx, `SELECT `+rackColumns+` FROM racks WHERE id = $1`, id)
+}
+
+// RackOfCluster reads the rack that a cluster belongs to, if there is one.
+func (s *Store) RackOfCluster(ctx context.Context, arn string) (r rack.Rack, found bool, err error) {
+	return s.findRack(ctx, `SELECT `+rackColumns+` FROM racks WHERE cluster_arn = $1`, arn)
+}
+
+func (s *Store) findRack(ctx context.Context, sql string, key any) (rack.Rack, bool, error) {
+	r, err := scanRack(s.pool.QueryRow(ctx, sql, key))
+	if errors.Is(err, pgx.ErrNoRows) {
+		return r, false, nil
+	}
+	return r, err == nil, failed(ctx, "read a rack", err)
+}
+
+// Params are a rack's stored values and what identifies their state.
+type Params struct {
+	RackID, Revision, QueueEdits int64
+	rack.Settings
+}
+
+// Params is the part of Rack that is read most often.
+func (s *Store) Params(ctx context.Context, name string) (Params, error) {
+	var (
+		p       Params
+		version string
+	)
+	err := s.pool.QueryRow(ctx, `SELECT id, revision, queue_edits, version, params FROM racks WHERE name = $1`, name).
+		Scan(&p.RackID, &p.Revision, &p.QueueEdits, &version, &p.Values)
+	if errors.Is(err, pgx.ErrNoRows) {
+		return p, NoRack(name)
+	}
+	if err != nil {
+		return p, failed(ctx, "read a rack's values", err)
+	}
+	p.Version, err = rack.ParseVersion(version)
+	return p, err
+}
+
+// Racks lists, by name, the racks within scope whose names contain search and sort behind after.
+func (s *Store) Racks(ctx context.Context, scope rack.Patterns, search, after string, limit int) ([]rack.Rack, error) {
+	racks, err := collect(ctx, s.pool, func(row pgx.Row) (rack.Rack, error) { return scanRack(row) },
+		`SELECT `+rackColumns+` FROM racks WHERE name > $1 AND strpos(name, $2) > 0 AND name LIKE ANY ($3) ORDER BY name LIMIT $4`,
+		after, search, likePatterns(scope), limit)
+	return racks, failed(ctx, "list racks", err)
+}
+
+// likePatterns needs no escaping, because patterns hold only what rack names do, and stars.
+func likePatterns(scope rack.Patterns) []string {
+	if scope.All() {
+		return []string{"%"}
+	}
+	like := make([]string, len(scope))
+	for i, pattern := range scope {
+		like[i] = strings.ReplaceAll(pattern, "*", "%")
+	}
+	return like
+}
+
+// NameTaken is the refusal for a second rack of one name.
+func NameTaken(name string) error {
+	return rack.Errorf(rack.CodeConflict, "a rack named %q is already registered", name)
+}
+
+// CreateRack stores a new rack with its import rows and its audit entry, whose actor they share.
+func (s *Store) CreateRack(ctx context.Context, r rack.Rack, clusterARN string, entry rack.AuditEntry) (rack.Rack, error) {
+	var created rack.Rack
+	err := s.transact(ctx, func(reads *pgx.Batch) {
+		reads.Queue(`INSERT INTO racks (name, cluster_arn, region, cluster, role_arn, external_id, first_version, version,
+				params, revision, max_node_increase, last_check)
+			VALUES ($1, $2, $3, $4, $5, $6, $7, $7, coalesce($8::jsonb, '{}'), $9, $10, $11) RETURNING `+rackColumns,
+			r.Name, clusterARN, r.Region, r.Cluster, r.RoleARN, r.ExternalID, r.Version.String(),
+			r.Values, rack.FirstRevision, r.MaxNodeIncrease, r.LastCheck,
+		).QueryRow(func(row pgx.Row) (err error) {
+			created, err = scanRack(row)
+			return err
+		})
+	}, func(tx *transaction) error {
+		imported := rack.Settings{Version: r.Version}.Diff(r.Settings)
+		queueHistory(&tx.logs, created, imported, rack.HistoryImport, rack.Apply{Actor: entry.Actor, OnBehalfOf: entry.OnBehalfOf})
+		queueAudit(&tx.logs, entry)
+		return nil
+	})
+	switch {
+	case violates(err, "racks_name"):
+		err = NameTaken(r.Name)
+	case violates(err, "racks_cluster"):
+		err = rack.Errorf(rack.CodeConflict, "cluster %q already belongs to another rack", r.Cluster)
+	}
+	return created, failed(ctx, "register a rack", err)
+}
+
+// RecordCheck stores the result of a look for drift, unless an apply has overtaken r, the rack
+// as it was when the look began.
+func (s *Store) RecordCheck(ctx context.Context, r rack.Rack, check rack.DriftCheck) error {
+	_, err := s.pool.Exec(ctx, `UPDATE racks SET last_check = $3 WHERE id = $1 AND queue_edits = $2 AND live_apply = ''`,
+		r.ID, r.QueueEdits, check)
+	return failed(ctx, "record a drift check", err)
+}

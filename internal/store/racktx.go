@@ -1,0 +1,149 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/rackd/rackd/internal/rack"
+)
+
+// RackTx is a transaction that holds a rack's lock. Its writes are sent together when it commits,
+// so its reads do not see them; Rack alone is kept current. It must not wait on anything but the
+// database: Postgres ends it after five idle seconds.
+type RackTx struct {
+	Rack rack.Rack
+	Now  time.Time // the database's clock, once the lock was held
+
+	*transaction
+	store *Store
+	moved bool // the rack's values or queue have changed
+}
+
+// WithRack runs decide under the lock of the named rack, and commits its writes unless it fails.
+func (s *Store) WithRack(ctx context.Context, name string, decide func(*RackTx) error) error {
+	tx := &RackTx{store: s}
+	err := tx.run(ctx, func(reads *pgx.Batch) { tx.lock(reads, "name", name, NoRack(name)) }, decide)
+	if violates(err, "idempotency_keys_key") {
+		return KeyReused() // at the same moment, on another rack
+	}
+	return failed(ctx, "change a rack", err)
+}
+
+func (tx *RackTx) lock(reads *pgx.Batch, column string, key any, missing error) {
+	// The outer query reads the clock after the inner one has waited for the lock.
+	reads.Queue(`SELECT *, clock_timestamp() FROM (SELECT `+rackColumns+` FROM racks WHERE `+column+` = $1 FOR UPDATE) locked`, key).
+		QueryRow(func(row pgx.Row) (err error) {
+			if tx.Rack, err = scanRack(row, &tx.Now); errors.Is(err, pgx.ErrNoRows) {
+				return missing
+			}
+			return err
+		})
+}
+
+func (tx *RackTx) run(ctx context.Context, reads func(*pgx.Batch), decide func(*RackTx) error) error {
+	return tx.store.transact(ctx, reads, func(open *transaction) error {
+		tx.transaction = open
+		revision := tx.Rack.Revision
+		if err := decide(tx); err != nil || !tx.moved {
+			return err
+		}
+		r := tx.Rack
+		var values rack.Values // nil leaves them alone, which spares sending large ones
+		if r.Revision != revision {
+			values = r.Values
+		}
+		tx.writes.Queue(`UPDATE racks SET version = $2, params = coalesce($3, params), revision = $4,
+				live_apply = $5, queued = $6, queue_edits = $7 WHERE id = $1`,
+			r.ID, r.Version.String(), values, r.Revision, r.LiveApply, r.Queued, r.QueueEdits)
+		return nil
+	})
+}
+
+// Queue reads the applies that were waiting when the transaction began, first to last.
+func (tx *RackTx) Queue(ctx context.Context) ([]rack.Apply, error) {
+	return queuedApplies(ctx, tx.conn, tx.Rack)
+}
+
+// Apply reads one of the rack's applies and locks it.
+func (tx *RackTx) Apply(ctx context.Context, id string) (rack.Apply, error) {
+	return scanApplyOr(NoApply(id), tx.conn.QueryRow(ctx, `SELECT `+applyColumns+` FROM applies WHERE id = $1 FOR NO KEY UPDATE`, id))
+}
+
+// Enqueue stores a new apply at the back of the queue, and returns it as stored.
+func (tx *RackTx) Enqueue(a rack.Apply) rack.Apply {
+	a.RackID, a.Rack, a.Status, a.CreatedAt = tx.Rack.ID, tx.Rack.Name, rack.StatusQueued, tx.Now
+	tx.writes.Queue(`INSERT INTO applies (id, rack_id, rack, request, status, changes, risks, warnings, actor, on_behalf_of, reason, created_at)
+		VALUES ($1, $2, $3, $4, 'queued', $5, $6, $7, $8, $9, $10, $11)`,
+		a.ID, a.RackID, a.Rack, a.Request, a.Changes, a.Risks, a.Warnings, a.Actor, a.OnBehalfOf, a.Reason, a.CreatedAt)
+	tx.editQueue(+1)
+	return a
+}
+
+// Start makes a queued apply the live one, with the Changes, Warnings and Deadline that it has
+// now. It writes the new values, their history and the apply's job.
+func (tx *RackTx) Start(a rack.Apply) rack.Apply {
+	a.Status, a.StartedAt = rack.StatusRunning, tx.Now
+	tx.writes.Queue(`WITH job AS (`+insertApplyJobs+` FROM (SELECT $1::text AS id) one RETURNING id)
+		UPDATE applies SET status = 'running', changes = $2, warnings = $3, deadline = $4, started_at = $5, lease_until = $5,
+			job_id = (SELECT id FROM job) WHERE id = $1`,
+		a.ID, a.Changes, a.Warnings, a.Deadline, a.StartedAt)
+	tx.store.queueWake(&tx.writes)
+	tx.editQueue(-1)
+	tx.Rack.LiveApply, tx.Rack.Status = a.ID, rack.RackUpdating
+	// The kinds of apply that change values are named as their history rows are.
+	tx.revise(a.Changes, rack.HistoryKind(a.Request.Kind), a)
+	return a
+}
+
+// Drop ends a queued apply, as cancelled or rejected.
+func (tx *RackTx) Drop(a rack.Apply, status rack.Status, cause rack.Failure) rack.Apply {
+	a.Status, a.Failure, a.FinishedAt = status, &cause, tx.Now
+	tx.writes.Queue(`UPDATE applies SET status = $2, failure = $3, finished_at = $4 WHERE id = $1`, a.ID, a.Status, a.Failure, a.FinishedAt)
+	tx.editQueue(-1)
+	return a
+}
+
+// RequestCancel asks the worker of a live apply to roll it back.
+func (tx *RackTx) RequestCancel(a rack.Apply) rack.Apply {
+	a.CancelRequested = true
+	tx.writes.Queue(`UPDATE applies SET cancel_requested = true WHERE id = $1`, a.ID)
+	return a
+}
+
+// Tell adds events to an apply.
+func (tx *RackTx) Tell(applyID string, events ...rack.Event) {
+	queueEvents(&tx.writes, applyID, events)
+}
+
+// Audit adds an entry to the audit log.
+func (tx *RackTx) Audit(entry rack.AuditEntry) { queueAudit(&tx.logs, entry) }
+
+// Configure sets what an admin may change about the rack.
+func (tx *RackTx) Configure(roleARN, externalID string, maxNodeIncrease int) {
+	tx.Rack.RoleARN, tx.Rack.ExternalID, tx.Rack.MaxNodeIncrease = roleARN, externalID, maxNodeIncrease
+	tx.writes.Queue(`UPDATE racks SET role_arn = $2, external_id = $3, max_node_increase = $4 WHERE id = $1`,
+		tx.Rack.ID, roleARN, externalID, maxNodeIncrease)
+}
+
+// Delete forgets the rack. Its history, applies and events stay.
+func (tx *RackTx) Delete() { tx.writes.Queue(`DELETE FROM racks WHERE id = $1`, tx.Rack.ID) }
+
+func (tx *RackTx) editQueue(by int) {
+	tx.Rack.Queued += by
+	tx.Rack.QueueEdits++
+	tx.moved = true
+}
+
+// revise is the only way in which a rack's values change, so none changes without its history row.
+func (tx *RackTx) revise(changes []rack.Change, kind rack.HistoryKind, cause rack.Apply) {
+	if len(changes) == 0 {
+		return
+	}
+	tx.Rack.Settings = tx.Rack.With(changes...)
+	tx.Rack.Revision++
+	tx.moved = true
+	queueHistory(&tx.logs, tx.Rack, changes, kind, cause)
+}

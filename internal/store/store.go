@@ -1,0 +1,88 @@
+// Package store keeps rackd's state in Postgres, and is the only place with SQL.
+//
+// Locks are taken in one order: a rack's row, then its applies' rows, then the log lock that
+// history and audit rows need (see log_time in the migrations). Whatever changes a rack's values
+// or its queue holds the rack's row. Whatever a worker writes is fenced by its Lease.
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype"
+	"github.com/jackc/pgx/v5/pgxpool"
+	"golang.org/x/time/rate"
+)
+
+const (
+	defaultConnections = 20
+	connectTimeout     = 5 * time.Second
+)
+
+// Store is a handle on the database, safe for concurrent use.
+type Store struct {
+	pool    *pgxpool.Pool
+	watcher *watcher
+	wakes   *rate.Limiter
+}
+
+// Open connects to the database at url and brings its schema up to date. It refuses a schema
+// that a newer release has written.
+func Open(ctx context.Context, url string) (*Store, error) {
+	config, err := pgxpool.ParseConfig(url)
+	if err != nil {
+		// pgx's error quotes the URL, and cannot always hide the password in a malformed one.
+		return nil, errors.New("the database URL is not valid: it should look like postgres://USER:PASSWORD@HOST:5432/DATABASE")
+	}
+	if !strings.Contains(url, "pool_max_conns") {
+		config.MaxConns = defaultConnections
+	}
+	if config.ConnConfig.ConnectTimeout == 0 {
+		config.ConnConfig.ConnectTimeout = connectTimeout
+	}
+	config.AfterConnect = prepareSession
+	pool, err := pgxpool.NewWithConfig(ctx, config)
+	if err != nil {
+		return nil, fmt.Errorf("connect to the database: %w", err)
+	}
+	if err := migrate(ctx, pool); err != nil {
+		pool.Close()
+		return nil, err
+	}
+	return &Store{pool: pool, watcher: newWatcher(pool), wakes: rate.NewLimiter(rate.Every(wakeCooldown), 1)}, nil
+}
+
+func prepareSession(ctx context.Context, conn *pgx.Conn) error {
+	conn.TypeMap().RegisterType(&pgtype.Type{
+		Name: "timestamptz", OID: pgtype.TimestamptzOID, Codec: &pgtype.TimestamptzCodec{ScanLocation: time.UTC},
+	})
+	// A process that is paused inside a transaction must not keep its locks from the replica that
+	// takes over. Reads that follow a lock rely on seeing what its last holder committed.
+	_, err := conn.Exec(ctx, `SET idle_in_transaction_session_timeout = '5s';
+		SET default_transaction_isolation = 'read committed'; SET jit = off`)
+	return err
+}
+
+// Close ends the store's background work and closes its connections.
+func (s *Store) Close() {
+	s.watcher.close()
+	s.pool.Close()
+}
+
+// Pool is the connection pool, for River.
+func (s *Store) Pool() *pgxpool.Pool { return s.pool }
+
+// Ping reports whether the database answers.
+func (s *Store) Ping(ctx context.Context) error {
+	return failed(ctx, "reach the database", s.pool.Ping(ctx))
+}
+
+// Prune deletes the idempotency keys that have expired.
+func (s *Store) Prune(ctx context.Context) error {
+	_, err := s.pool.Exec(ctx, `DELETE FROM idempotency_keys WHERE created_at < now() - $1::interval`, keyLifetime)
+	return failed(ctx, "prune idempotency keys", err)
+}
