@@ -11,7 +11,7 @@ info:
       errors. An empty body is `{}`.
     - Every error is an RFC 9457 problem document with a stable `code`.
     - A list is `{"items": [...], "next_cursor": "..."}`. The cursor is empty on the last page.
-    - A time in a query is RFC 3339, or a date, which stands for its midnight in UTC.
+    - A time in a query is RFC 3339, or a date in UTC: its first instant for `since`, its last for `until` and `at`.
     - Every response has an `X-Request-Id`, which is also in the server's log. A request may bring its own.
 servers:
   - url: /
@@ -722,7 +722,7 @@ paths:
       - name: name
         in: path
         required: true
-        description: The token's name.
+        description: The token's name or id.
         schema: {type: string}
     delete:
       operationId: revokeToken
@@ -749,6 +749,10 @@ paths:
         - name: action
           in: query
           description: Only entries with this action.
+          schema: {type: string}
+        - name: outcome
+          in: query
+          description: Only entries with this outcome, `accepted` or `refused`.
           schema: {type: string}
         - $ref: "#/components/parameters/Since"
         - $ref: "#/components/parameters/Until"
@@ -819,7 +823,7 @@ components:
     Until:
       name: until
       in: query
-      description: Only before this time.
+      description: Only at or before this time.
       schema: {type: string}
     IfMatch:
       name: If-Match
@@ -928,11 +932,12 @@ components:
       description: One parameter of the catalogue.
       type: object
       additionalProperties: false
-      required: [name, type, default, groups, clearable, min_version, choices, fixed, one_way, description]
+      required: [name, type, default, default_from, groups, clearable, min_version, choices, fixed, one_way, description]
       properties:
         name: {type: string}
-        type: {type: string, description: The kind of value that it takes.}
+        type: {type: string, description: "`boolean`, `integer`, `duration`, `string`, `list` (comma-separated) or `json`."}
         default: {type: string, description: The value in force while it is unset. Empty if there is none or it follows another parameter.}
+        default_from: {type: string, description: The parameter that the default follows; else empty.}
         groups: {type: array, items: {type: string}}
         clearable: {type: boolean, description: An empty value or null unsets it.}
         min_version: {type: string, description: The oldest rack version that has it. Empty if all do.}
@@ -1489,7 +1494,7 @@ components:
       description: One change of one value. A change that did not hold is followed by a `rollback` row with the same `apply_id`.
       type: object
       additionalProperties: false
-      required: [rack, revision, param, old, new, kind, apply_id, actor, on_behalf_of, reason, time]
+      required: [rack, revision, param, old, new, kind, apply_id, apply_status, actor, on_behalf_of, reason, time]
       properties:
         rack: {type: string}
         revision: {type: integer, format: int64}
@@ -1498,6 +1503,7 @@ components:
         new: {type: string, nullable: true, description: Null is unset.}
         kind: {$ref: "#/components/schemas/HistoryKind"}
         apply_id: {type: string, nullable: true, description: Null for an import.}
+        apply_status: {type: string, nullable: true, description: "Where that apply stands now, which tells whether the change held."}
         actor: {type: string, description: The token's name.}
         on_behalf_of: {type: string, description: The user for whom a delegate token acted; else empty.}
         reason: {type: string}
@@ -1552,9 +1558,11 @@ components:
     Token:
       type: object
       additionalProperties: false
-      required: [name, role, racks, delegate, created_at, expires_at, revoked_at]
+      required: [id, name, role, racks, delegate, created_by, created_at, expires_at, revoked_at]
       properties:
-        name: {type: string}
+        id: {type: string}
+        name: {type: string, description: Unique among the tokens that are not revoked.}
+        created_by: {type: string}
         role: {$ref: "#/components/schemas/Role"}
         racks: {type: array, items: {type: string}, description: Patterns of the racks that it reaches. Empty is every rack.}
         delegate: {type: boolean}
@@ -1572,11 +1580,13 @@ components:
     AuditEntry:
       type: object
       additionalProperties: false
-      required: [time, action, outcome, actor, on_behalf_of, rack, detail]
+      required: [time, action, outcome, code, actor, on_behalf_of, rack, target, detail]
       properties:
         time: {type: string, format: date-time}
-        action: {type: string, description: What was done or attempted.}
-        outcome: {type: string, description: "`ok`, or the code of the refusal."}
+        action: {type: string, description: "What was done or attempted, such as `rack.register`, `params.set`, `apply.cancel` or `token.create`."}
+        outcome: {type: string, description: "`accepted` or `refused`."}
+        code: {type: string, description: The code of the refusal; else empty.}
+        target: {type: string, description: An apply's id or a token's name; else empty.}
         actor: {type: string, description: The token's name.}
         on_behalf_of: {type: string, description: The user for whom a delegate token acted; else empty.}
         rack: {type: string, description: Empty if it concerns no rack.}

@@ -347,22 +347,28 @@ type ApplyList struct {
 
 // AuditEntry defines model for AuditEntry.
 type AuditEntry struct {
-	// Action What was done or attempted.
+	// Action What was done or attempted, such as `rack.register`, `params.set`, `apply.cancel` or `token.create`.
 	Action string `json:"action"`
 
 	// Actor The token's name.
-	Actor  string `json:"actor"`
+	Actor string `json:"actor"`
+
+	// Code The code of the refusal; else empty.
+	Code   string `json:"code"`
 	Detail string `json:"detail"`
 
 	// OnBehalfOf The user for whom a delegate token acted; else empty.
 	OnBehalfOf string `json:"on_behalf_of"`
 
-	// Outcome `ok`, or the code of the refusal.
+	// Outcome `accepted` or `refused`.
 	Outcome string `json:"outcome"`
 
 	// Rack Empty if it concerns no rack.
-	Rack string    `json:"rack"`
-	Time time.Time `json:"time"`
+	Rack string `json:"rack"`
+
+	// Target An apply's id or a token's name; else empty.
+	Target string    `json:"target"`
+	Time   time.Time `json:"time"`
 }
 
 // AuditList defines model for AuditList.
@@ -602,8 +608,11 @@ type HistoryRow struct {
 	Actor string `json:"actor"`
 
 	// ApplyID Null for an import.
-	ApplyID *string     `json:"apply_id"`
-	Kind    HistoryKind `json:"kind"`
+	ApplyID *string `json:"apply_id"`
+
+	// ApplyStatus Where that apply stands now, which tells whether the change held.
+	ApplyStatus *string     `json:"apply_status"`
+	Kind        HistoryKind `json:"kind"`
 
 	// New Null is unset.
 	New *string `json:"new"`
@@ -743,7 +752,10 @@ type ParamInfo struct {
 	Clearable bool `json:"clearable"`
 
 	// Default The value in force while it is unset. Empty if there is none or it follows another parameter.
-	Default     string `json:"default"`
+	Default string `json:"default"`
+
+	// DefaultFrom The parameter that the default follows; else empty.
+	DefaultFrom string `json:"default_from"`
 	Description string `json:"description"`
 
 	// Fixed It is set at registration and never changes.
@@ -759,7 +771,7 @@ type ParamInfo struct {
 	// OneWay Once on, it cannot be turned off.
 	OneWay bool `json:"one_way"`
 
-	// Type The kind of value that it takes.
+	// Type `boolean`, `integer`, `duration`, `string`, `list` (comma-separated) or `json`.
 	Type string `json:"type"`
 }
 
@@ -1102,9 +1114,13 @@ type Surplus struct {
 // Token defines model for Token.
 type Token struct {
 	CreatedAt time.Time  `json:"created_at"`
+	CreatedBy string     `json:"created_by"`
 	Delegate  bool       `json:"delegate"`
 	ExpiresAt *time.Time `json:"expires_at"`
-	Name      string     `json:"name"`
+	ID        string     `json:"id"`
+
+	// Name Unique among the tokens that are not revoked.
+	Name string `json:"name"`
 
 	// Racks Patterns of the racks that it reaches. Empty is every rack.
 	Racks     []string   `json:"racks"`
@@ -1226,10 +1242,13 @@ type ListAuditParams struct {
 	// Action Only entries with this action.
 	Action *string `form:"action,omitempty" json:"action,omitempty"`
 
+	// Outcome Only entries with this outcome, `accepted` or `refused`.
+	Outcome *string `form:"outcome,omitempty" json:"outcome,omitempty"`
+
 	// Since Only at or after this time.
 	Since *Since `form:"since,omitempty" json:"since,omitempty"`
 
-	// Until Only before this time.
+	// Until Only at or before this time.
 	Until *Until `form:"until,omitempty" json:"until,omitempty"`
 
 	// Limit The most items to return.
@@ -1256,7 +1275,7 @@ type ListHistoryParams struct {
 	// Since Only at or after this time.
 	Since *Since `form:"since,omitempty" json:"since,omitempty"`
 
-	// Until Only before this time.
+	// Until Only at or before this time.
 	Until *Until `form:"until,omitempty" json:"until,omitempty"`
 
 	// Limit The most items to return.
@@ -3019,6 +3038,18 @@ func NewListAuditRequest(server string, params *ListAuditParams) (*http.Request,
 		if params.Action != nil {
 
 			if queryFrag, err := runtime.StyleParamWithOptions("form", true, "action", *params.Action, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationQuery, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			} else {
+				for _, qp := range strings.Split(queryFrag, "&") {
+					rawQueryFragments = append(rawQueryFragments, qp)
+				}
+			}
+
+		}
+
+		if params.Outcome != nil {
+
+			if queryFrag, err := runtime.StyleParamWithOptions("form", true, "outcome", *params.Outcome, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationQuery, Type: "string", Format: ""}); err != nil {
 				return nil, err
 			} else {
 				for _, qp := range strings.Split(queryFrag, "&") {
