@@ -1,0 +1,188 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/store"
+)
+
+const (
+	// MaxWait is the longest that Wait waits.
+	MaxWait = time.Minute
+	// heartbeat is how often Follow calls back while nothing happens.
+	heartbeat = 15 * time.Second
+)
+
+var statuses = []rack.Status{
+	rack.StatusQueued, rack.StatusRunning, rack.StatusRollingBack, rack.StatusSucceeded,
+	rack.StatusRolledBack, rack.StatusNeedsAttention, rack.StatusCancelled, rack.StatusRejected,
+}
+
+// Applies lists a rack's applies, newest first: those with the status, or all if it is empty.
+func (s *Service) Applies(ctx context.Context, c Caller, name string, status rack.Status, paging Paging) (Page[rack.Apply], error) {
+	r, err := s.Rack(ctx, c, name)
+	if err = cmp.Or(err, cleanChoice("status", &status, statuses)); err != nil {
+		return Page[rack.Apply]{}, err
+	}
+	return listing[rack.Apply]{
+		name: fmt.Sprint("applies ", r.ID),
+		read: func(after cursor, limit int) ([]rack.Apply, error) {
+			return s.store.Applies(ctx, r.ID, status, after.Key, limit)
+		},
+		mark: func(a rack.Apply) cursor { return cursor{Key: a.ID} },
+	}.page(paging)
+}
+
+// Apply reads an apply, even one whose rack has been deleted.
+func (s *Service) Apply(ctx context.Context, c Caller, id string) (rack.Apply, error) {
+	if err := c.Require(rack.Viewer); err != nil {
+		return rack.Apply{}, err
+	}
+	if !isText(id) {
+		return rack.Apply{}, store.NoApply(id)
+	}
+	a, err := s.store.Apply(ctx, id)
+	if err == nil && !c.Racks.Match(a.Rack) {
+		return rack.Apply{}, store.NoApply(id)
+	}
+	return a, err
+}
+
+// Wait is Apply, once the apply has ended or the time is up.
+func (s *Service) Wait(ctx context.Context, c Caller, id string, wait time.Duration) (rack.Apply, error) {
+	a, err := s.Apply(ctx, c, id)
+	if err == nil && (wait < 0 || wait > MaxWait) {
+		err = rack.Errorf(rack.CodeBadRequest, "wait must be from 0s to %.0fs, not %s", MaxWait.Seconds(), wait)
+	}
+	if err != nil || wait == 0 || a.Status.Ended() {
+		return a, err
+	}
+	if err := s.await(ctx, c, id, math.MaxInt64, wait); err != nil {
+		return rack.Apply{}, err
+	}
+	return s.store.Apply(ctx, id)
+}
+
+// await returns when the apply has ended or has an event beyond after, or when the time is up.
+// It fails once the caller's token is no longer valid.
+func (s *Service) await(ctx context.Context, c Caller, id string, after int64, limit time.Duration) error {
+	moved, stop := s.store.Watch(id, after)
+	defer stop()
+	for timeUp, rechecks := time.After(limit), time.Tick(recheckPeriod); ; {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-moved:
+			return s.Recheck(ctx, c)
+		case <-timeUp:
+			return s.Recheck(ctx, c)
+		case <-rechecks:
+			if err := s.Recheck(ctx, c); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+// Events lists an apply's events in order, from the one that follows the one numbered after.
+func (s *Service) Events(ctx context.Context, c Caller, id string, after int64, paging Paging) (Page[rack.Event], error) {
+	if _, err := s.Apply(ctx, c, id); err != nil {
+		return Page[rack.Event]{}, err
+	}
+	return listing[rack.Event]{
+		name: "events " + id,
+		read: func(last cursor, limit int) ([]rack.Event, error) {
+			return s.store.Events(ctx, id, max(after, last.Number), limit)
+		},
+		mark: func(e rack.Event) cursor { return cursor{Number: e.Seq} },
+	}.page(paging)
+}
+
+// Follow passes emit every event beyond the one numbered after, once each and in order, and
+// returns the apply when it has ended. It holds no connection while it waits.
+//
+// Nothing is emitted before a refusal. Otherwise emit is called at once and then at least every
+// 15 seconds, with no events if need be, so that a stream can be opened and kept alive.
+func (s *Service) Follow(ctx context.Context, c Caller, id string, after int64, emit func([]rack.Event) error) (rack.Apply, error) {
+	for {
+		// The status is read first: an apply that had ended by then has no events still to come.
+		a, err := s.Apply(ctx, c, id)
+		if err != nil {
+			return rack.Apply{}, err
+		}
+		events, err := s.store.Events(ctx, id, after, MaxPageSize)
+		if err != nil {
+			return rack.Apply{}, err
+		}
+		if len(events) > 0 {
+			after = events[len(events)-1].Seq
+		}
+		if err := emit(events); err != nil {
+			return rack.Apply{}, err
+		}
+		if a.Status.Ended() && len(events) < MaxPageSize {
+			return a, nil
+		}
+		if err := s.await(ctx, c, id, after, heartbeat); err != nil {
+			return rack.Apply{}, err
+		}
+	}
+}
+
+// Cancel ends a queued apply at once, and asks a running one to roll back. For one that is
+// already on its way back it changes nothing.
+func (s *Service) Cancel(ctx context.Context, c Caller, id string) (a rack.Apply, err error) {
+	write := Write{Action: rack.ActionApplyCancel, Target: id}
+	defer func() { s.RecordRefusal(ctx, c, write, err) }()
+	if a, err = s.Apply(ctx, c, id); err != nil {
+		return rack.Apply{}, err
+	}
+	write.Rack = a.Rack
+	// An apply that has ended may have no rack left to lock.
+	if err := cmp.Or(c.Require(rack.Operator), checkCancellable(a)); err != nil {
+		return rack.Apply{}, err
+	}
+	err = s.store.WithRack(ctx, a.Rack, func(tx *store.RackTx) error {
+		if a, err = tx.Apply(ctx, id); err != nil {
+			return err
+		}
+		if err := checkCancellable(a); err != nil {
+			return err
+		}
+		tx.Audit(write.accepted(c, "the apply was "+string(a.Status)))
+		switch {
+		case a.Status == rack.StatusQueued:
+			cause := rack.Failure{Code: rack.FailureCancelled, Message: "cancelled by " + c.signature() + " before it started"}
+			a = tx.Drop(a, rack.StatusCancelled, cause)
+			tx.Tell(id, rack.Event{Level: rack.LevelInfo, Message: cause.Message})
+		case a.Status == rack.StatusRunning && !a.CancelRequested:
+			a = tx.RequestCancel(a)
+			tx.Tell(id, rack.Event{Level: rack.LevelInfo, Message: "cancel requested by " + c.signature()})
+		}
+		return nil
+	})
+	return a, err
+}
+
+func checkCancellable(a rack.Apply) error {
+	switch {
+	case a.Status.Ended():
+		return rack.Errorf(rack.CodeConflict, "apply %s has already ended as %s", a.ID, a.Status)
+	case a.ForwardOnly:
+		return rack.Errorf(rack.CodeConflict,
+			"apply %s has begun a step that cannot be undone, so it only goes forward: let it end, then change the values back", a.ID)
+	}
+	return nil
+}
+
+func (c Caller) signature() string {
+	if c.OnBehalfOf == "" {
+		return c.Name
+	}
+	return c.OnBehalfOf + " through " + c.Name
+}

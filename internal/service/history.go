@@ -1,0 +1,97 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"iter"
+	"time"
+
+	"github.com/rackd/rackd/internal/rack"
+)
+
+// History lists changes of values, newest first. A rack outside the caller's scope has none.
+func (s *Service) History(ctx context.Context, c Caller, f rack.HistoryFilter, paging Paging) (Page[rack.HistoryRow], error) {
+	if err := cmp.Or(
+		c.Require(rack.Viewer),
+		cleanFilter("rack", &f.Rack),
+		cleanFilter("param", &f.Param),
+		cleanFilter("actor", &f.Actor),
+		cleanChoice("kind", &f.Kind, rack.HistoryKinds),
+		checkPeriod(f.Since, f.Until),
+	); err != nil {
+		return Page[rack.HistoryRow]{}, err
+	}
+	f.Param = fold(f.Param)
+	return listing[rack.HistoryRow]{
+		name: "history",
+		read: func(after cursor, limit int) ([]rack.HistoryRow, error) {
+			if f.Rack != "" && !c.Racks.Match(f.Rack) {
+				return nil, nil
+			}
+			return s.store.History(ctx, f, c.Racks, after.position(), limit)
+		},
+		mark: func(row rack.HistoryRow) cursor { return cursor{Time: row.Time, Number: row.ID} },
+	}.page(paging)
+}
+
+// ExportHistory yields every row that History would list, as of this call. A refusal of the query
+// comes at once; a later failure is the sequence's last element. It holds one page in memory and
+// no connection between pages, so a slow reader costs the database nothing.
+func (s *Service) ExportHistory(ctx context.Context, c Caller, f rack.HistoryFilter) (iter.Seq2[rack.HistoryRow, error], error) {
+	first, err := s.History(ctx, c, f, Paging{Limit: MaxPageSize})
+	if err != nil {
+		return nil, err
+	}
+	return func(yield func(rack.HistoryRow, error) bool) {
+		for page := first; ; {
+			for _, row := range page.Items {
+				if !yield(row, nil) {
+					return
+				}
+			}
+			if page.NextCursor == "" {
+				return
+			}
+			err := s.Recheck(ctx, c)
+			if err == nil {
+				page, err = s.History(ctx, c, f, Paging{Limit: MaxPageSize, Cursor: page.NextCursor})
+			}
+			if err != nil {
+				yield(rack.HistoryRow{}, err)
+				return
+			}
+		}
+	}, nil
+}
+
+func checkPeriod(since, until time.Time) error {
+	if !until.IsZero() && since.After(until) {
+		return rack.Errorf(rack.CodeBadRequest, "since (%s) is later than until (%s)", since.Format(time.RFC3339), until.Format(time.RFC3339))
+	}
+	return nil
+}
+
+// Side is one side of a comparison.
+type Side struct {
+	Rack     string
+	Revision *int64 // nil: the current one
+}
+
+// Comparison is how two sets of stored values differ.
+type Comparison struct {
+	From, To Params
+	Changes  []rack.Change // a difference of version comes first
+}
+
+// Diff compares the stored values of two revisions, of one rack or of two.
+func (s *Service) Diff(ctx context.Context, c Caller, from, to Side) (Comparison, error) {
+	old, err := s.Params(ctx, c, from.Rack, ParamsQuery{Revision: from.Revision})
+	if err != nil {
+		return Comparison{}, err
+	}
+	next, err := s.Params(ctx, c, to.Rack, ParamsQuery{Revision: to.Revision})
+	if err != nil {
+		return Comparison{}, err
+	}
+	return Comparison{From: old, To: next, Changes: old.Diff(next.Settings)}, nil
+}

@@ -1,0 +1,78 @@
+package service
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/rackd/rackd/internal/params"
+	"github.com/rackd/rackd/internal/rack"
+)
+
+const notText = "must be UTF-8 text without NUL bytes"
+
+// isText reports whether Postgres can hold the text.
+func isText(text string) bool { return utf8.ValidString(text) && !strings.Contains(text, "\x00") }
+
+// problems gathers what is wrong with a request's fields, so that all are reported at once.
+type problems []rack.Problem
+
+// add notes a problem whose text continues a sentence that begins with the field's name.
+func (p *problems) add(field, format string, args ...any) {
+	*p = append(*p, rack.Problem{Param: field, Message: field + " " + fmt.Sprintf(format, args...)})
+}
+
+// addTyped notes the parameters whose names or values are not text.
+func (p *problems) addTyped(typed map[string]string) {
+	var names []string
+	for name, value := range typed {
+		if !isText(name) || !isText(value) {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	for _, name := range names {
+		if isText(name) {
+			*p = append(*p, rack.Problem{Param: name, Message: fmt.Sprintf("param %s %s", params.Quote(name), notText)})
+		} else {
+			p.add("params", "has the name %.40q, but a name %s", name, notText)
+		}
+	}
+}
+
+func (p problems) err() error {
+	if len(p) == 0 {
+		return nil
+	}
+	return rack.Invalid(params.Capped(p)...)
+}
+
+// cleanFilter trims a query's text in place, and refuses what is not text.
+func cleanFilter(name string, text *string) error {
+	if !isText(*text) {
+		return rack.Errorf(rack.CodeBadRequest, "%s %s", name, notText)
+	}
+	*text = strings.TrimSpace(*text)
+	return nil
+}
+
+// cleanChoice spells a query's choice as its option does, in place. Empty stays empty.
+func cleanChoice[T ~string](name string, choice *T, options []T) error {
+	folded := T(fold(string(*choice)))
+	if folded != "" && !slices.Contains(options, folded) {
+		return rack.Errorf(rack.CodeBadRequest, "%s must be %s, not %.40q", name, either(options), *choice)
+	}
+	*choice = folded
+	return nil
+}
+
+func fold(text string) string { return strings.ToLower(strings.TrimSpace(text)) }
+
+func either[T ~string](options []T) string {
+	names := make([]string, len(options))
+	for i, option := range options {
+		names[i] = string(option)
+	}
+	return params.Either(names)
+}

@@ -1,0 +1,100 @@
+package service
+
+import (
+	"cmp"
+	"encoding/base64"
+	"encoding/json"
+	"time"
+
+	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/store"
+)
+
+// The sizes of a page.
+const (
+	DefaultPageSize = 100
+	MaxPageSize     = 1000
+)
+
+// Paging asks for one page of a list.
+type Paging struct {
+	Limit  int    // 0: DefaultPageSize
+	Cursor string // the NextCursor of the page before; empty for the first
+}
+
+// Page is one page of a list.
+type Page[T any] struct {
+	Items      []T
+	NextCursor string // empty on the last page
+}
+
+// cursor is the last item of a page, by whichever fields order its list.
+type cursor struct {
+	List   string    `json:"l"`
+	Key    string    `json:"k,omitempty"`
+	Number int64     `json:"n,omitempty"`
+	Time   time.Time `json:"t,omitzero"`
+}
+
+func (c cursor) position() store.Position { return store.Position{Time: c.Time, ID: c.Number} }
+
+// listing is how one list is paged.
+type listing[T any] struct {
+	name string
+	read func(after cursor, limit int) ([]T, error)
+	mark func(T) cursor
+	keep func(T) bool // a filter that the database cannot apply; nil keeps all
+}
+
+func (l listing[T]) page(paging Paging) (Page[T], error) {
+	limit := cmp.Or(paging.Limit, DefaultPageSize)
+	if limit < 1 || limit > MaxPageSize {
+		return Page[T]{}, rack.Errorf(rack.CodeBadRequest, "limit must be from 1 to %d, not %d", MaxPageSize, limit)
+	}
+	after, err := l.decode(paging.Cursor)
+	if err != nil {
+		return Page[T]{}, err
+	}
+	batch := limit + 1 // one more tells whether another page follows
+	if l.keep != nil {
+		batch = max(batch, MaxPageSize/4)
+	}
+	page := Page[T]{Items: []T{}}
+	for {
+		items, err := l.read(after, batch)
+		if err != nil {
+			return Page[T]{}, err
+		}
+		for _, item := range items {
+			if l.keep != nil && !l.keep(item) {
+				continue
+			}
+			if len(page.Items) == limit {
+				page.NextCursor, err = l.encode(l.mark(page.Items[limit-1]))
+				return page, err
+			}
+			page.Items = append(page.Items, item)
+		}
+		if len(items) < batch {
+			return page, nil
+		}
+		after = l.mark(items[len(items)-1])
+	}
+}
+
+func (l listing[T]) encode(c cursor) (string, error) {
+	c.List = l.name
+	text, err := json.Marshal(c)
+	return base64.RawURLEncoding.EncodeToString(text), err
+}
+
+func (l listing[T]) decode(text string) (c cursor, err error) {
+	if text == "" {
+		return c, nil
+	}
+	raw, err := base64.RawURLEncoding.DecodeString(text)
+	if err != nil || json.Unmarshal(raw, &c) != nil || c.List != l.name || !isText(c.Key) {
+		return c, rack.Errorf(rack.CodeBadRequest, "cursor is not a next_cursor of this list: send one unchanged, or omit it to start again")
+	}
+	return c, nil
+}

@@ -1,0 +1,101 @@
+package service
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/store"
+)
+
+// Limits on a change.
+const (
+	MaxReason = 1000 // characters
+	MaxQueued = 20   // applies that wait on one rack
+	maxKey    = 255
+)
+
+// Change is a request to change a rack.
+type Change struct {
+	// Request has its Kind and that kind's fields. The service fills in Target.
+	rack.Request
+	Reason         string
+	IfMatch        string // as the header has it; empty: no condition
+	IdempotencyKey string
+	// PlanFirst plans against the live cluster before accepting, and refuses a change that has
+	// blockers. It is for clients that never look at the apply. A reconcile always does.
+	PlanFirst bool
+}
+
+var changeActions = map[rack.ApplyKind]rack.Action{
+	rack.KindSet:       rack.ActionParamsSet,
+	rack.KindVersion:   rack.ActionVersionSet,
+	rack.KindRevert:    rack.ActionRevert,
+	rack.KindReconcile: rack.ActionReconcile,
+}
+
+// check refuses what is wrong with the change whatever the rack.
+func (ch Change) check() error {
+	if _, known := changeActions[ch.Kind]; !known {
+		return fmt.Errorf("unknown kind of change %q", ch.Kind)
+	}
+	if !isText(ch.IdempotencyKey) || len(ch.IdempotencyKey) > maxKey {
+		return rack.Errorf(rack.CodeBadRequest, "Idempotency-Key %s, of at most %d bytes", notText, maxKey)
+	}
+	var wrong problems
+	wrong.addTyped(ch.Params)
+	switch {
+	case ch.Kind == rack.KindSet && len(ch.Params) == 0:
+		wrong.add("params", "must name at least one parameter")
+	case ch.Kind == rack.KindVersion && ch.Version == rack.Version{}:
+		wrong.add(rack.VersionParam, "is required")
+	}
+	if length := utf8.RuneCountInString(ch.Reason); length > MaxReason {
+		wrong.add("reason", "may have at most %d characters, not %d", MaxReason, length)
+	} else if !isText(ch.Reason) {
+		wrong.add("reason", notText)
+	}
+	return wrong.err()
+}
+
+// key fingerprints all that the change asks for. If-Match is left out: it is stale by the time of a retry.
+func (ch Change) key(c Caller, name string) (store.Key, error) {
+	key := store.Key{TokenID: c.ID, Key: strings.TrimSpace(ch.IdempotencyKey)}
+	if key.Key == "" {
+		return key, nil
+	}
+	ch.Target = rack.Settings{}
+	asked, err := json.Marshal(struct {
+		Rack, Reason, OnBehalfOf string
+		Request                  rack.Request
+	}{name, ch.Reason, c.OnBehalfOf, ch.Request})
+	sum := sha256.Sum256(asked)
+	key.Fingerprint = sum[:]
+	return key, err
+}
+
+// withTarget fills in what a revert goes back to.
+func (s *Service) withTarget(ctx context.Context, r rack.Rack, req rack.Request) (_ rack.Request, err error) {
+	if req.Kind != rack.KindRevert {
+		return req, nil
+	}
+	if !hasRevision(r, req.Revision) {
+		var wrong problems
+		wrong.add("revision", "%s", noRevision(r, req.Revision))
+		return req, wrong.err()
+	}
+	req.Target, err = s.store.SettingsAt(ctx, r.ID, req.Revision)
+	return req, err
+}
+
+// behind is the rack as it will be if the queued applies all succeed.
+func behind(r rack.Rack, queue []rack.Apply) rack.Rack {
+	for _, ahead := range queue {
+		r.Settings = r.With(ahead.Changes...)
+	}
+	return r
+}

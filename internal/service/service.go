@@ -1,0 +1,90 @@
+// Package service holds rackd's use cases, for every front end.
+//
+// Each takes its Caller and does its own authorisation, so a front end can do nothing that the
+// token cannot. A refusal is a *rack.Error, whose Detail is fit to show; any other error is not.
+// Refused writes reach the audit log from here. No transaction is open during a call to a cloud.
+package service
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/rackd/rackd/internal/cloud"
+	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/store"
+)
+
+// Config is what a Service is made of.
+type Config struct {
+	Store  *store.Store
+	Cloud  cloud.Provider // may be nil if only tokens are managed
+	Logger *slog.Logger   // nil: the default
+	// RateLimit is how many requests a second this replica admits from each token, in bursts of
+	// up to twice as many. Zero admits any number.
+	RateLimit float64
+}
+
+// Service is safe for concurrent use.
+type Service struct {
+	store  *store.Store
+	cloud  cloud.Provider
+	log    *slog.Logger
+	tokens *tokenCache
+	limits *rateLimits
+}
+
+// New makes a Service. It starts nothing.
+func New(config Config) *Service {
+	return &Service{
+		store:  config.Store,
+		cloud:  config.Cloud,
+		log:    cmp.Or(config.Logger, slog.Default()),
+		tokens: newTokenCache(config.Store),
+		limits: &rateLimits{perSecond: config.RateLimit},
+	}
+}
+
+// Ready reports whether the database answers.
+func (s *Service) Ready(ctx context.Context) error { return s.store.Ping(ctx) }
+
+// cloudTimeout bounds a request's look at a cluster.
+const cloudTimeout = 25 * time.Second
+
+// look reads from a rack's cloud. A failure is a CodeCloudError refusal that keeps its cause in the chain.
+func look[T any](ctx context.Context, s *Service, access rack.Access, read func(context.Context, cloud.Conn) (T, error)) (T, error) {
+	bounded, cancel := context.WithTimeout(ctx, cloudTimeout)
+	defer cancel()
+	seen, err := read(bounded, s.cloud.Connect(access))
+	switch {
+	case err == nil:
+		return seen, nil
+	case ctx.Err() != nil:
+		return seen, ctx.Err()
+	case bounded.Err() != nil:
+		return seen, rack.Errorf(rack.CodeCloudError, "cluster %q did not answer within %s", access.Cluster, cloudTimeout)
+	}
+	return seen, &cloudFailure{rack.Errorf(rack.CodeCloudError, "cannot read cluster %q: %v", access.Cluster, err), err}
+}
+
+type cloudFailure struct {
+	refusal *rack.Error
+	cause   error
+}
+
+func (f *cloudFailure) Error() string   { return f.refusal.Detail }
+func (f *cloudFailure) Unwrap() []error { return []error{f.refusal, f.cause} }
+
+func (s *Service) observe(ctx context.Context, access rack.Access, scope rack.Scope) (rack.Cluster, error) {
+	return look(ctx, s, access, func(ctx context.Context, conn cloud.Conn) (rack.Cluster, error) {
+		return cloud.Observe(ctx, conn, scope)
+	})
+}
+
+// refusalIn is the refusal in err's chain, or nil.
+func refusalIn(err error) *rack.Error {
+	refusal, _ := errors.AsType[*rack.Error](err)
+	return refusal
+}

@@ -1,0 +1,181 @@
+package service
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/google/uuid"
+
+	"github.com/rackd/rackd/internal/rack"
+)
+
+// The actors that are not made by CreateToken.
+const (
+	bootstrapName = "bootstrap"
+	localName     = "local"
+)
+
+const (
+	// MinBootstrapToken is the least length of the bootstrap token.
+	MinBootstrapToken = 16
+
+	secretPrefix = "rackd_"
+	maxPatterns  = 100
+)
+
+var (
+	tokenName   = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._@-]{0,63}$`)
+	rackPattern = regexp.MustCompile(`^[a-z0-9*-]{1,63}$`)
+)
+
+// TokenSpec describes a token to create.
+type TokenSpec struct {
+	Name      string
+	Role      rack.Role
+	Racks     []string  // patterns; none: every rack
+	Delegate  bool      // it may name the user that it acts for
+	ExpiresAt time.Time // zero: never
+}
+
+// CreateToken makes a token. Its secret is returned here and never again.
+func (s *Service) CreateToken(ctx context.Context, c Caller, spec TokenSpec) (token rack.Token, secret string, err error) {
+	write := Write{Action: rack.ActionTokenCreate, Target: strings.TrimSpace(spec.Name)}
+	defer func() { s.RecordRefusal(ctx, c, write, err) }()
+	if err := c.Require(rack.Admin); err != nil {
+		return rack.Token{}, "", err
+	}
+	if token, err = spec.token(); err != nil {
+		return rack.Token{}, "", err
+	}
+	if err := c.mayGrant(token); err != nil {
+		return rack.Token{}, "", err
+	}
+	token.ID, token.CreatedBy = uuid.NewString(), c.Name
+	secret = secretPrefix + rand.Text() + rand.Text()
+	hash := hashSecret(secret)
+	if token, err = s.store.PutToken(ctx, token, hash[:], write.accepted(c, describeToken(token))); err != nil {
+		return rack.Token{}, "", err
+	}
+	return token, secret, nil
+}
+
+func (spec TokenSpec) token() (rack.Token, error) {
+	token := rack.Token{
+		Name: strings.TrimSpace(spec.Name), Role: rack.Role(fold(string(spec.Role))),
+		Delegate: spec.Delegate, ExpiresAt: spec.ExpiresAt,
+	}
+	var wrong problems
+	switch {
+	case !tokenName.MatchString(token.Name):
+		wrong.add("name", "must be 1 to 64 letters, digits and . _ @ -, starting with a letter or digit, such as ci-bot")
+	case fold(token.Name) == bootstrapName || fold(token.Name) == localName:
+		wrong.add("name", "%q is reserved: choose another", token.Name)
+	}
+	if !slices.Contains(rack.Roles, token.Role) {
+		wrong.add("role", "must be %s, not %.40q", either(rack.Roles), spec.Role)
+	}
+	if len(spec.Racks) > maxPatterns {
+		wrong.add("racks", "may hold at most %d patterns, not %d", maxPatterns, len(spec.Racks))
+		spec.Racks = nil
+	}
+	for _, typed := range spec.Racks {
+		// An empty pattern is refused and not dropped: a list with none left would mean every rack.
+		if pattern := fold(typed); !rackPattern.MatchString(pattern) {
+			wrong.add("racks", "must hold rack names, in which * stands for any text, such as staging-*, not %.70q", typed)
+		} else if !slices.Contains(token.Racks, pattern) {
+			token.Racks = append(token.Racks, pattern)
+		}
+	}
+	if !token.ExpiresAt.IsZero() && !token.ExpiresAt.After(time.Now()) {
+		wrong.add("expires_at", "must be in the future")
+	}
+	return token, wrong.err()
+}
+
+// mayGrant keeps an admin with rack patterns from making a token that is wider than its own.
+func (c Caller) mayGrant(token rack.Token) error {
+	switch {
+	case c.Racks.All():
+		return nil
+	case !c.Racks.Cover(token.Racks):
+		return rack.Errorf(rack.CodeForbidden, "token %q reaches only %s: give racks that lie within that", c.Name, strings.Join(c.Racks, ", "))
+	case token.Delegate && !c.Delegate:
+		return rack.Errorf(rack.CodeForbidden, "token %q is not a delegate, so it cannot make one", c.Name)
+	case !c.ExpiresAt.IsZero() && (token.ExpiresAt.IsZero() || token.ExpiresAt.After(c.ExpiresAt)):
+		return rack.Errorf(rack.CodeForbidden, "token %q expires at %s: give an expires_at no later than that", c.Name, c.ExpiresAt.Format(time.RFC3339))
+	}
+	return nil
+}
+
+func describeToken(token rack.Token) string {
+	parts := []string{"role " + string(token.Role), "every rack"}
+	if !token.Racks.All() {
+		parts[1] = "racks " + strings.Join(token.Racks, " ")
+	}
+	if token.Delegate {
+		parts = append(parts, "delegate")
+	}
+	if !token.ExpiresAt.IsZero() {
+		parts = append(parts, "expires "+token.ExpiresAt.UTC().Format(time.RFC3339))
+	}
+	return strings.Join(parts, ", ")
+}
+
+// Tokens lists the tokens whose racks lie within the caller's, oldest first, revoked ones included.
+func (s *Service) Tokens(ctx context.Context, c Caller, paging Paging) (Page[rack.Token], error) {
+	if err := c.Require(rack.Admin); err != nil {
+		return Page[rack.Token]{}, err
+	}
+	return listing[rack.Token]{
+		name: "tokens",
+		read: func(after cursor, limit int) ([]rack.Token, error) { return s.store.Tokens(ctx, after.Key, limit) },
+		mark: func(t rack.Token) cursor { return cursor{Key: t.ID} },
+		keep: func(t rack.Token) bool { return c.Racks.Cover(t.Racks) },
+	}.page(paging)
+}
+
+// RevokeToken revokes the token with that name or id. Revoking it again is no error.
+func (s *Service) RevokeToken(ctx context.Context, c Caller, nameOrID string) (token rack.Token, err error) {
+	write := Write{Action: rack.ActionTokenRevoke}
+	defer func() { s.RecordRefusal(ctx, c, write, err) }()
+	if err := c.Require(rack.Viewer); err != nil {
+		return rack.Token{}, err
+	}
+	found := false
+	if isText(nameOrID) {
+		if token, found, err = s.store.Token(ctx, strings.TrimSpace(nameOrID)); err != nil {
+			return rack.Token{}, err
+		}
+	}
+	// What was typed is never repeated, since it may be a secret given by mistake.
+	write.Target = token.Name
+	if err := c.Require(rack.Admin); err != nil {
+		return rack.Token{}, err
+	}
+	if !found || !c.Racks.Cover(token.Racks) {
+		return rack.Token{}, rack.Errorf(rack.CodeNotFound, "no token has that name: give its name, not its secret")
+	}
+	defer s.tokens.flush()
+	return s.store.RevokeToken(ctx, token, write.accepted(c, describeToken(token)))
+}
+
+// Bootstrap makes secret the admin token named "bootstrap", in place of any earlier one. If that
+// token was revoked, it stays so until the secret changes.
+func (s *Service) Bootstrap(ctx context.Context, secret string) error {
+	secret = strings.TrimSpace(secret)
+	if utf8.RuneCountInString(secret) < MinBootstrapToken {
+		return fmt.Errorf("the bootstrap token must have at least %d characters", MinBootstrapToken)
+	}
+	token := rack.Token{ID: bootstrapName, Name: bootstrapName, Role: rack.Admin, CreatedBy: localName}
+	write := Write{Action: rack.ActionTokenCreate, Target: token.Name}
+	hash := hashSecret(secret)
+	defer s.tokens.flush()
+	_, err := s.store.PutToken(ctx, token, hash[:], write.accepted(Local(), describeToken(token)+", from the server's settings"))
+	return err
+}
