@@ -435,6 +435,10 @@ paths:
       summary: List a rack's applies
       x-role: viewer
       parameters:
+        - name: status
+          in: query
+          description: Only applies with this status.
+          schema: {$ref: "#/components/schemas/Status"}
         - $ref: "#/components/parameters/Limit"
         - $ref: "#/components/parameters/Cursor"
       responses:
@@ -532,7 +536,7 @@ paths:
       operationId: listManifests
       tags: [views]
       summary: Render the rack's Karpenter objects
-      description: "With `Accept: application/yaml` the answer is YAML that `kubectl apply` takes."
+      description: "There are none while Karpenter is off. With `Accept: application/yaml` the answer is YAML that `kubectl apply` takes."
       x-role: viewer
       responses:
         "200":
@@ -590,7 +594,7 @@ paths:
           schema: {type: string}
         - name: from
           in: query
-          description: The start of the week, in RFC 3339 or as a date in `tz`.
+          description: The start of the week, in RFC 3339 or as a date in `tz`. Today if omitted.
           schema: {type: string}
         - name: nodes
           in: query
@@ -692,7 +696,7 @@ paths:
         - $ref: "#/components/parameters/Cursor"
       responses:
         "200":
-          description: The tokens, without their secrets.
+          description: The tokens, oldest first and without their secrets. Revoked ones are included.
           content:
             application/json:
               schema: {$ref: "#/components/schemas/TokenList"}
@@ -1002,7 +1006,7 @@ components:
       description: One EKS cluster that rackd manages. Its external id is never returned.
       type: object
       additionalProperties: false
-      required: [name, region, cluster, role_arn, has_external_id, version, status, revision, max_node_increase, live_apply, retiring_groups, last_check, created_at]
+      required: [name, region, cluster, role_arn, has_external_id, version, status, revision, max_node_increase, live_apply, queued, retiring_groups, last_check, created_at]
       properties:
         name: {type: string}
         region: {type: string}
@@ -1014,6 +1018,7 @@ components:
         revision: {type: integer, format: int64}
         max_node_increase: {type: integer, description: How far a change may raise the minimum node count without confirmation.}
         live_apply: {type: string, nullable: true, description: The id of the apply that is running or rolling back.}
+        queued: {type: integer, description: The applies that wait behind the live one.}
         retiring_groups: {type: array, items: {type: string}, description: Node groups that an apply began to remove and did not finish removing.}
         last_check: {$ref: "#/components/schemas/DriftCheck"}
         created_at: {type: string, format: date-time}
@@ -1554,7 +1559,7 @@ components:
         role: {$ref: "#/components/schemas/Role"}
         racks: {type: array, items: {type: string}, description: "Patterns of the racks that it reaches, such as `staging-*`. Every rack if omitted."}
         delegate: {type: boolean, description: It may send `X-Rackd-Actor`.}
-        expires_at: {type: string, description: RFC 3339 or a date. Never if omitted.}
+        expires_at: {type: string, description: "RFC 3339, or a date, through which it lasts. Never if omitted."}
     Token:
       type: object
       additionalProperties: false

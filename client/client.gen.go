@@ -457,7 +457,7 @@ type CreateTokenRequest struct {
 	// Delegate It may send `X-Rackd-Actor`.
 	Delegate bool `json:"delegate,omitempty,omitzero"`
 
-	// ExpiresAt RFC 3339 or a date. Never if omitted.
+	// ExpiresAt RFC 3339, or a date, through which it lasts. Never if omitted.
 	ExpiresAt string `json:"expires_at,omitempty,omitzero"`
 
 	// Name It stands as the actor in history.
@@ -915,7 +915,10 @@ type Rack struct {
 
 	// Params The stored values. Only in the reply to a registration.
 	Params map[string]string `json:"params,omitempty,omitzero"`
-	Region string            `json:"region"`
+
+	// Queued The applies that wait behind the live one.
+	Queued int    `json:"queued"`
+	Region string `json:"region"`
 
 	// RetiringGroups Node groups that an apply began to remove and did not finish removing.
 	RetiringGroups []string `json:"retiring_groups"`
@@ -1344,6 +1347,9 @@ type UpdateRackParams struct {
 
 // ListAppliesParams defines parameters for ListApplies.
 type ListAppliesParams struct {
+	// Status Only applies with this status.
+	Status *Status `form:"status,omitempty" json:"status,omitempty"`
+
 	// Limit The most items to return.
 	Limit *Limit `form:"limit,omitempty" json:"limit,omitempty"`
 
@@ -1368,7 +1374,7 @@ type GetDisruptionParams struct {
 	// Tz An IANA time zone, such as `Europe/Berlin`. UTC if omitted.
 	Tz *string `form:"tz,omitempty" json:"tz,omitempty"`
 
-	// From The start of the week, in RFC 3339 or as a date in `tz`.
+	// From The start of the week, in RFC 3339 or as a date in `tz`. Today if omitted.
 	From *string `form:"from,omitempty" json:"from,omitempty"`
 
 	// Nodes The size of each pool, as the base of percentages. The live sizes if omitted.
@@ -1747,7 +1753,7 @@ type ClientInterface interface {
 
 	// ListManifests Render the rack's Karpenter objects
 	//
-	// With `Accept: application/yaml` the answer is YAML that `kubectl apply` takes.
+	// There are none while Karpenter is off. With `Accept: application/yaml` the answer is YAML that `kubectl apply` takes.
 	//
 	// Corresponds with GET /v1/racks/{rack}/manifests (the `ListManifests` operationId).
 	ListManifests(ctx context.Context, rack RackName, reqEditors ...RequestEditorFn) (*http.Response, error)
@@ -2340,7 +2346,7 @@ func (c *Client) GetDrift(ctx context.Context, rack RackName, reqEditors ...Requ
 
 // ListManifests Render the rack's Karpenter objects
 //
-// With `Accept: application/yaml` the answer is YAML that `kubectl apply` takes.
+// There are none while Karpenter is off. With `Accept: application/yaml` the answer is YAML that `kubectl apply` takes.
 //
 // Corresponds with GET /v1/racks/{rack}/manifests (the `ListManifests` operationId).
 func (c *Client) ListManifests(ctx context.Context, rack RackName, reqEditors ...RequestEditorFn) (*http.Response, error) {
@@ -3855,6 +3861,18 @@ func NewListAppliesRequest(server string, rack RackName, params *ListAppliesPara
 		// per the OpenAPI spec (e.g. "color=blue,black,brown").
 		var rawQueryFragments []string
 
+		if params.Status != nil {
+
+			if queryFrag, err := runtime.StyleParamWithOptions("form", true, "status", *params.Status, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationQuery, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			} else {
+				for _, qp := range strings.Split(queryFrag, "&") {
+					rawQueryFragments = append(rawQueryFragments, qp)
+				}
+			}
+
+		}
+
 		if params.Limit != nil {
 
 			if queryFrag, err := runtime.StyleParamWithOptions("form", true, "limit", *params.Limit, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationQuery, Type: "integer", Format: ""}); err != nil {
@@ -5164,7 +5182,7 @@ type ClientWithResponsesInterface interface {
 
 	// ListManifestsWithResponse Render the rack's Karpenter objects
 	//
-	// With `Accept: application/yaml` the answer is YAML that `kubectl apply` takes.
+	// There are none while Karpenter is off. With `Accept: application/yaml` the answer is YAML that `kubectl apply` takes.
 	//
 	// Returns a wrapper object for the known response body format(s).
 	//
@@ -7150,7 +7168,7 @@ func (c *ClientWithResponses) GetDriftWithResponse(ctx context.Context, rack Rac
 
 // ListManifestsWithResponse Render the rack's Karpenter objects
 //
-// With `Accept: application/yaml` the answer is YAML that `kubectl apply` takes.
+// There are none while Karpenter is off. With `Accept: application/yaml` the answer is YAML that `kubectl apply` takes.
 //
 // Returns a wrapper object for the known response body format(s).
 //
