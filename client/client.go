@@ -15,6 +15,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -49,6 +50,8 @@ func (e *Error) Temporary() bool {
 	return e.Status == http.StatusTooManyRequests || e.Status >= http.StatusInternalServerError
 }
 
+var mediaTypes = []string{"application/json", "application/jsonl", "application/yaml", "text/csv", "text/event-stream"}
+
 type doer struct {
 	next  HttpRequestDoer
 	token string
@@ -60,9 +63,9 @@ func (d doer) Do(req *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	// No route of the API answers in HTML: that is a sign-in page or the wrong server.
-	page := strings.HasPrefix(resp.Header.Get("Content-Type"), "text/html")
-	if resp.StatusCode < http.StatusMultipleChoices && !page {
+	// A success of another type is a proxy's sign-in page, or the wrong server.
+	mediaType, _, _ := strings.Cut(resp.Header.Get("Content-Type"), ";")
+	if resp.StatusCode == http.StatusNoContent || resp.StatusCode < http.StatusMultipleChoices && slices.Contains(mediaTypes, mediaType) {
 		return resp, nil
 	}
 	defer resp.Body.Close()
