@@ -1,0 +1,158 @@
+package karpenter
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/rackd/rackd/internal/params"
+	"github.com/rackd/rackd/internal/rack"
+)
+
+// The codes of Adopt's findings.
+const (
+	CodeNotAdopted    = "not_adopted"
+	CodePartlyAdopted = "partly_adopted"
+)
+
+// Adoptable reports whether a live object is one that Convox or rackd could have made: nothing
+// else manages it and, if it is a pool, its nodes carry Convox's label. A class goes with its pool.
+func Adoptable(object rack.Object) bool {
+	if manager := object.Labels[rack.LabelManagedBy]; object.Deleting || manager != "" && manager != rack.Manager && !strings.EqualFold(manager, "convox") {
+		return false
+	}
+	return object.Kind != rack.KindNodePool ||
+		dig(clone(dig(object.Spec, "template", "metadata")), "labels", params.LabelPool) == object.Name
+}
+
+// Adopt returns base plus the fewest values that render the live pools, classes and overlays:
+// flat parameters where they can say it, and karpenter_config for the rest. A value in base stays
+// as it is. The findings name what no values can express.
+func Adopt(cluster string, base rack.Values, live []rack.Object) (rack.Values, []rack.Finding) {
+	a := adoption{cluster: cluster, values: rack.Values{}, live: map[string]rack.Object{}}
+	maps.Copy(a.values, base)
+	for _, name := range ownParams {
+		delete(a.values, name)
+	}
+	var pools, overlays []rack.Object
+	for _, object := range slices.SortedFunc(slices.Values(live), func(x, y rack.Object) int { return cmp.Compare(x.Name, y.Name) }) {
+		if !Adoptable(object) {
+			continue
+		}
+		object = Defaulted(object)
+		a.live[object.ID()] = object
+		switch {
+		case object.Kind == rack.KindNodeOverlay:
+			overlays = append(overlays, object)
+		case object.Kind != rack.KindNodePool || object.Name == WorkloadPool:
+		case object.Name != BuildPool:
+			pools = append(pools, object)
+		case !params.BuildEnabled.Of(base):
+			a.leave(object, "the rack has no build node group")
+			delete(a.live, object.ID())
+		}
+	}
+	a.readOwnPools()
+	a.readExtraPools(pools)
+	a.readOverlays(overlays)
+	a.reportDifferences()
+	maps.Copy(a.values, base)
+	return a.values, a.findings
+}
+
+type adoption struct {
+	cluster  string
+	values   rack.Values
+	live     map[string]rack.Object // adoptable and defaulted, by ID
+	findings []rack.Finding
+}
+
+// specs are the live specs of a pool and its class. Either may be nil.
+func (a *adoption) specs(name string) (pool, class fields) {
+	return a.live[rack.Object{Kind: rack.KindNodePool, Name: name}.ID()].Spec,
+		a.live[rack.Object{Kind: rack.KindNodeClass, Name: name}.ID()].Spec
+}
+
+func (a *adoption) leave(object rack.Object, reason string) {
+	a.findings = append(a.findings, rack.Finding{
+		Code:     CodeNotAdopted,
+		Resource: object.ID(),
+		Message:  fmt.Sprintf("%s is left as it is, outside the rack's parameters: %s", object.ID(), reason),
+	})
+}
+
+// problemsWith lists what is wrong with giving a parameter this canonical value.
+func (a *adoption) problemsWith(param, value string) []rack.Problem {
+	with := maps.Clone(a.values)
+	with[param] = value
+	return Validate(a.values, with)
+}
+
+func (a *adoption) readExtraPools(pools []rack.Object) {
+	var entries []rack.Values
+	for _, object := range pools {
+		if _, problems := params.FieldName.Parse(object.Name); problems != nil {
+			a.leave(object, "its "+problems[0].Message)
+			continue
+		}
+		if len(entries) == params.MaxExtraPools {
+			a.leave(object, fmt.Sprintf("a rack has at most %d additional pools", params.MaxExtraPools))
+			continue
+		}
+		entry := a.readExtraPool(object.Name)
+		for _, problem := range a.problemsWith(params.ExtraPools.Name, params.EncodePools([]rack.Values{entry})) {
+			delete(entry, strings.TrimPrefix(problem.Path, "[0]."))
+		}
+		entries = append(entries, entry)
+	}
+	if entries != nil {
+		a.values[params.ExtraPools.Name] = params.EncodePools(entries)
+	}
+}
+
+func (a *adoption) readOverlays(overlays []rack.Object) {
+	var entries []any
+	for _, object := range overlays {
+		entry := fields{"name": object.Name}
+		maps.Copy(entry, object.Spec)
+		if len(entries) == params.MaxOverlays {
+			a.leave(object, fmt.Sprintf("a rack has at most %d overlays", params.MaxOverlays))
+		} else if problems := a.problemsWith(params.Overlays.Name, encodeJSON([]any{entry})); problems != nil {
+			a.leave(object, strings.TrimLeft(strings.TrimPrefix(problems[0].Message, params.Overlays.Name+"[0]"), ". "))
+		} else {
+			entries = append(entries, entry)
+		}
+	}
+	if entries != nil {
+		take(a.values, params.Overlays, encodeJSON(entries))
+	}
+}
+
+// reportDifferences finds the adopted objects that the values do not render as they are.
+func (a *adoption) reportDifferences() {
+	rendered, _ := Render(a.cluster, a.values) // the values were validated as they were read
+	for _, want := range rendered {
+		object, found := a.live[want.ID()]
+		if pool, _ := a.specs(want.Name); !found || want.Kind == rack.KindNodeClass && pool == nil {
+			continue
+		}
+		diffs := Diff(object, want)
+		if diffs == nil {
+			continue
+		}
+		paths := make([]string, len(diffs))
+		for i, diff := range diffs {
+			paths[i] = diff.Path
+		}
+		message := fmt.Sprintf("no parameter can express %s of %s, which will show as drift", strings.Join(paths, ", "), want.ID())
+		if slices.ContainsFunc(diffs, func(diff rack.FieldDiff) bool { return diff.Rolls }) {
+			message += "; overwriting it replaces every node of the pool"
+		}
+		a.findings = append(a.findings, rack.Finding{
+			Code: CodePartlyAdopted, Resource: want.ID(), Message: message,
+			Remedy: "leave the object as it is, or overwrite it with a confirmed reconcile",
+		})
+	}
+}

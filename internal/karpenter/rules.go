@@ -1,0 +1,308 @@
+package karpenter
+
+import (
+	"context"
+	"math"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	// Its init also adds AWS's labels and resources to the sets that Karpenter's core validates with.
+	awsv1 "github.com/aws/karpenter-provider-aws/pkg/apis/v1"
+	"github.com/go-logr/logr"
+	"go.uber.org/multierr"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/api/validate/content"
+	"k8s.io/apimachinery/pkg/util/sets"
+	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+	karpv1alpha1 "sigs.k8s.io/karpenter/pkg/apis/v1alpha1"
+
+	"github.com/rackd/rackd/internal/params"
+	"github.com/rackd/rackd/internal/rack"
+)
+
+// A rule finds, at one place in a spec, what the API server accepts but the controller or EC2
+// cannot use. Its paths start at that place. Values beneath the place may be of any type.
+type rule func(value any) []fault
+
+var poolRules = map[string]rule{
+	".disruption.budgets[].duration":         onText(durationFault),
+	".disruption.budgets[].nodes":            onText(budgetFault),
+	".disruption.budgets[].schedule":         onText(scheduleFault),
+	".disruption.consolidateAfter":           onText(durationFault),
+	".disruption.consolidationPolicy":        onText(retiredFault),
+	".limits[]":                              onText(quantityFault),
+	".template.metadata.annotations":         onKeys(annotationFault),
+	".template.metadata.labels":              onKeys(poolLabelFault),
+	".template.spec":                         repeatedTaints,
+	".template.spec.expireAfter":             onText(durationFault),
+	".template.spec.requirements[]":          requirementFaults,
+	".template.spec.requirements[].key":      onText(poolLabelFault),
+	".template.spec.requirements[].values[]": onText(labelValueFault),
+	".template.spec.startupTaints[].key":     onText(keyFault),
+	".template.spec.startupTaints[].value":   onText(taintValueFault),
+	".template.spec.taints[].key":            onText(keyFault),
+	".template.spec.taints[].value":          onText(taintValueFault),
+	".template.spec.terminationGracePeriod":  onText(durationFault),
+}
+
+var classRules = map[string]rule{
+	".amiFamily":                            onText(retiredFault),
+	".amiSelectorTerms[].alias":             onText(aliasFault),
+	".blockDeviceMappings[].ebs":            missingIOPS,
+	".kubelet.evictionSoftGracePeriod[]":    onText(gracePeriodFault),
+	".kubelet.kubeReserved[]":               onText(quantityFault),
+	".kubelet.systemReserved[]":             onText(quantityFault),
+	".blockDeviceMappings[].ebs.volumeSize": onText(volumeSizeFault),
+}
+
+var overlayRules = map[string]rule{
+	".capacity":                onKeys(capacityFault),
+	".capacity[]":              onText(quantityFault),
+	".requirements[]":          requirementFaults,
+	".requirements[].key":      onText(labelFault),
+	".requirements[].operator": onText(overlayOperatorFault),
+	".requirements[].values[]": onText(labelValueFault),
+}
+
+// quiet keeps Karpenter's validation from logging.
+func quiet() context.Context { return logr.NewContext(context.Background(), logr.Discard()) }
+
+// controllerFaults reads and validates a whole spec with the controller's own code. It has the last
+// word; the rules above exist to find the same faults sooner, with a path and a remedy.
+func controllerFaults(kind rack.Kind, spec any) (faults []fault) {
+	var err error
+	switch kind {
+	case rack.KindNodePool:
+		var typed karpv1.NodePool
+		if err = decodeInto(spec, &typed.Spec); err == nil {
+			err = typed.RuntimeValidate(quiet())
+		}
+	case rack.KindNodeOverlay:
+		var typed karpv1alpha1.NodeOverlay
+		if err = decodeInto(spec, &typed.Spec); err == nil {
+			err = typed.RuntimeValidate(quiet())
+		}
+	case rack.KindNodeClass:
+		err = decodeInto(spec, &awsv1.EC2NodeClassSpec{})
+	}
+	for _, cause := range multierr.Errors(err) {
+		faults = append(faults, fault{"", byKarpenter + cause.Error()})
+	}
+	return faults
+}
+
+// onText makes a rule of a function that words what is wrong with a string, or returns "".
+func onText(check func(string) string) rule {
+	return func(value any) []fault {
+		if text, isString := value.(string); isString {
+			if wrong := check(text); wrong != "" {
+				return []fault{{"", wrong}}
+			}
+		}
+		return nil
+	}
+}
+
+// onKeys is onText for the keys of a map.
+func onKeys(check func(string) string) rule {
+	return func(value any) (faults []fault) {
+		for _, key := range sortedKeys(asObject(value)) {
+			if wrong := check(key); wrong != "" {
+				faults = append(faults, fault{params.PathStep(key), wrong})
+			}
+		}
+		return faults
+	}
+}
+
+func retiredFault(text string) string {
+	if remedy := retiredValues[text]; remedy != "" {
+		return "has " + text + ", which " + preV1 + remedy
+	}
+	return ""
+}
+
+func keyFault(key string) string {
+	if content.IsLabelKey(key) != nil {
+		return "is not a valid key, which is " + params.KeyRule
+	}
+	return ""
+}
+
+func annotationFault(key string) string {
+	if wrong := retiredFault(key); wrong != "" {
+		return wrong
+	}
+	return keyFault(strings.ToLower(key)) // as Kubernetes checks it when Karpenter copies it to a node
+}
+
+func labelFault(key string) string {
+	if wrong := retiredFault(key); wrong != "" {
+		return wrong
+	}
+	if karpv1.IsRestrictedLabel(key) != nil {
+		return "is restricted by Karpenter" + params.DidYouMean(key, sets.List(karpv1.WellKnownLabels.Clone().Delete(karpv1.NodePoolLabelKey)))
+	}
+	return keyFault(key)
+}
+
+func poolLabelFault(key string) string {
+	if key == karpv1.NodePoolLabelKey {
+		return "is restricted by Karpenter, which sets it to the pool's name"
+	}
+	return labelFault(key)
+}
+
+func labelValueFault(value string) string {
+	if content.IsLabelValue(value) == nil {
+		return ""
+	}
+	hint := ""
+	if strings.Contains(value, ",") {
+		hint = " (give each value as a string of its own)"
+	}
+	return "must be " + params.ValueRule + ", not " + params.Quote(value) + hint
+}
+
+// taintValueFault follows Karpenter, which checks a taint's value as if it were a key.
+func taintValueFault(value string) string {
+	switch {
+	case value == "":
+		return "must not be empty: leave it out for a taint with no value"
+	case content.IsLabelKey(value) != nil:
+		return "must be " + params.ValueRule + ", not " + params.Quote(value)
+	}
+	return ""
+}
+
+func repeatedTaints(node any) (faults []fault) {
+	seen := map[rack.Taint]bool{}
+	for _, list := range []string{"taints", "startupTaints"} {
+		for i, item := range asList(dig(node, list)) {
+			taint := readTaint(item)
+			taint.Value = ""
+			if seen[taint] && taint.Key != "" {
+				faults = append(faults, fault{"." + list + indexStep(i), "repeats key " + params.Quote(taint.Key) +
+					" with effect " + params.Quote(taint.Effect) + ", a pair that Karpenter takes only once in a pool"})
+			}
+			seen[taint] = true
+		}
+	}
+	return faults
+}
+
+func readTaint(item any) rack.Taint {
+	return rack.Taint{Key: asString(dig(item, "key")), Value: asString(dig(item, "value")), Effect: asString(dig(item, "effect"))}
+}
+
+// requirementFaults checks that a requirement's values suit its key and operator.
+func requirementFaults(item any) []fault {
+	key, operator, values := asString(dig(item, "key")), asString(dig(item, "operator")), asList(dig(item, "values"))
+	if given := dig(item, "values"); given != nil && values == nil ||
+		slices.ContainsFunc(values, func(value any) bool { _, isString := value.(string); return !isString }) {
+		return nil // the schema has refused their type
+	}
+	switch operator {
+	case "Gt", "Lt", "Gte", "Lte":
+		if len(values) == 1 {
+			if n, err := strconv.Atoi(asString(values[0])); err == nil && n >= 0 {
+				return nil
+			}
+		}
+		return []fault{{".values", "must hold exactly one whole number, with no unit, for operator " + operator}}
+	case "In":
+		if len(values) == 0 {
+			return []fault{{".values", "must hold at least one value for operator In"}}
+		}
+		known := karpv1.WellKnownValuesForRequirements[key]
+		if known != nil && !slices.ContainsFunc(values, func(value any) bool { return known.Has(asString(value)) }) {
+			options := sets.List(known)
+			return []fault{{".values", "must include " + params.Either(options) + params.DidYouMean(asString(values[0]), options)}}
+		}
+	}
+	return nil
+}
+
+func overlayOperatorFault(operator string) string {
+	options := []string{"In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"}
+	if slices.Contains(options, operator) {
+		return ""
+	}
+	return "must be " + params.Either(options) + ", not " + params.Quote(operator) + params.DidYouMean(operator, options)
+}
+
+func capacityFault(name string) string {
+	if karpv1.WellKnownResources.Has(corev1.ResourceName(name)) {
+		return "is a resource that Karpenter works out itself: an overlay can add only extended resources such as nvidia.com/gpu"
+	}
+	return ""
+}
+
+var wholeUnits = regexp.MustCompile(`^(\d+[smh])+$`)
+
+// durationFault catches the overflow that the CRD's pattern lets through.
+func durationFault(text string) string {
+	if _, err := time.ParseDuration(text); err != nil && wholeUnits.MatchString(text) {
+		return "is longer than the 292 years that a duration can hold"
+	}
+	return ""
+}
+
+func gracePeriodFault(text string) string {
+	if _, err := time.ParseDuration(text); err != nil {
+		return "must be a duration such as 90s, not " + params.Quote(text) + params.DurationHint(text)
+	}
+	return ""
+}
+
+func budgetFault(nodes string) string {
+	if n, _ := strconv.ParseUint(nodes, 10, 64); n > math.MaxInt32 { // on overflow n is the largest value
+		return `is too large a count, which Karpenter would misread (use "100%" for no cap)`
+	}
+	return ""
+}
+
+var hugeExponent = regexp.MustCompile(`[eE][+-]?\d{3}`)
+
+// parseQuantity refuses what would take Kubernetes' parser minutes, such as 1e-999999999.
+func parseQuantity(text string) (resource.Quantity, bool) {
+	if len(text) > 64 || hugeExponent.MatchString(text) || !strings.ContainsAny(text, "0123456789") {
+		return resource.Quantity{}, false
+	}
+	quantity, err := resource.ParseQuantity(text)
+	return quantity, err == nil
+}
+
+func quantityFault(text string) string {
+	if _, ok := parseQuantity(text); !ok {
+		return "must be " + anyQuantity + ", not " + params.Quote(text)
+	}
+	return ""
+}
+
+// volumeSizeFault catches a unit with no number, which the CRD's pattern lets through.
+func volumeSizeFault(size string) string {
+	if size == "T" || size == "Ti" {
+		return "needs a number before its unit"
+	}
+	return ""
+}
+
+// aliasFault catches the aliases on which the controller exits.
+func aliasFault(alias string) string {
+	if strings.Count(alias, "@") != 1 {
+		return "must be family@version with exactly one @, such as al2023@v20250915, not " + params.Quote(alias)
+	}
+	return ""
+}
+
+func missingIOPS(ebs any) []fault {
+	if volumeType := asString(dig(ebs, "volumeType")); needsIOPS(volumeType) && dig(ebs, "iops") == nil {
+		return []fault{{".iops", "is required, since EC2 creates no " + volumeType + " volume without it"}}
+	}
+	return nil
+}
