@@ -115,6 +115,11 @@ func NameTaken(name string) error {
 	return rack.Errorf(rack.CodeConflict, "a rack named %q is already registered", name)
 }
 
+// ClusterTaken is the refusal for a second rack on one cluster.
+func ClusterTaken(cluster string) error {
+	return rack.Errorf(rack.CodeConflict, "cluster %q already belongs to another rack", cluster)
+}
+
 // CreateRack stores a new rack with its import rows and its audit entry, whose actor they share.
 func (s *Store) CreateRack(ctx context.Context, r rack.Rack, clusterARN string, entry rack.AuditEntry) (rack.Rack, error) {
 	var created rack.Rack
@@ -138,7 +143,7 @@ func (s *Store) CreateRack(ctx context.Context, r rack.Rack, clusterARN string, 
 	case violates(err, "racks_name"):
 		err = NameTaken(r.Name)
 	case violates(err, "racks_cluster"):
-		err = rack.Errorf(rack.CodeConflict, "cluster %q already belongs to another rack", r.Cluster)
+		err = ClusterTaken(r.Cluster)
 	}
 	return created, failed(ctx, "register a rack", err)
 }
