@@ -24,7 +24,7 @@ const (
 	// roleSession is the most that STS grants when one role assumes another.
 	roleSession = time.Hour
 	// roleRenewal is early enough that no bearer token outlives the credentials that signed it.
-	roleRenewal      = 15 * time.Minute
+	roleRenewal      = 5 * time.Minute
 	sessionNameLimit = 64
 )
 
@@ -35,7 +35,6 @@ type awsClient struct {
 	region      *region
 	credentials aws.CredentialsProvider
 	role        *aws.CredentialsCache // nil without a role
-	token       tokenCache
 
 	eks    func() *eks.Client
 	ec2    func() *ec2.Client
