@@ -1,0 +1,82 @@
+package foresight
+
+import (
+	"fmt"
+	"time"
+
+	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/rackd/rackd/internal/params"
+	"github.com/rackd/rackd/internal/rack"
+)
+
+var reasons = []karpv1.DisruptionReason{
+	karpv1.DisruptionReasonEmpty, karpv1.DisruptionReasonUnderutilized, karpv1.DisruptionReasonDrifted,
+}
+
+// Week is the disruption calendar of the pools among objects, for seven days on the clock of from's
+// location: 167 or 169 hours when daylight saving changes. nodes gives the base of percentages.
+func Week(objects []rack.Object, nodes func(pool string) int, from time.Time) rack.Calendar {
+	calendar := rack.Calendar{
+		TimeZone: from.Location().String(),
+		From:     from,
+		Until:    from.AddDate(0, 0, 7),
+		NotHeldBack: []string{
+			"expiry: a node is drained when it reaches its pool's expireAfter",
+			"interruptions: Spot reclaims and EC2 maintenance",
+			"node repair",
+			"deleting a node or a pool",
+		},
+	}
+	t := newTimeline(calendar.From, calendar.Until)
+	for _, p := range readPools(objects) {
+		week := rack.PoolCalendar{Pool: p.name, Nodes: nodes(p.name)}
+		words := map[*karpv1.Budget]string{}
+		for i, b := range p.Disruption.Budgets {
+			words[&p.Disruption.Budgets[i]] = describeBudget(b)
+			if _, ok := allowance(b, week.Nodes); !ok || t.activity(b).broken {
+				words[&p.Disruption.Budgets[i]] += ", which Karpenter cannot read"
+			}
+		}
+		for _, reason := range reasons {
+			stretches := t.stretches(p.Disruption.Budgets, reason, week.Nodes)
+			intervals := make([]rack.Interval, len(stretches))
+			for i, s := range stretches {
+				intervals[i] = rack.Interval{Start: t.time(s.start).In(from.Location()), End: t.time(s.end).In(from.Location())}
+				if s.budget != nil {
+					intervals[i].Allowed, intervals[i].Budget = new(s.allowed), words[s.budget]
+				}
+			}
+			intervals[0].Start, intervals[len(intervals)-1].End = calendar.From, calendar.Until
+			week.Reasons = append(week.Reasons, rack.ReasonCalendar{Reason: string(reason), Disabled: p.disabled(reason), Intervals: intervals})
+		}
+		calendar.Pools = append(calendar.Pools, week)
+	}
+	return calendar
+}
+
+// disabled says why the pool never disrupts nodes for a reason, or is empty if it does.
+func (p *pool) disabled(reason karpv1.DisruptionReason) string {
+	switch {
+	case reason == karpv1.DisruptionReasonDrifted:
+		return ""
+	case p.Replicas != nil:
+		return "the pool has a fixed number of replicas"
+	case p.Disruption.ConsolidateAfter.Duration == nil:
+		return "consolidateAfter is Never"
+	case reason == karpv1.DisruptionReasonUnderutilized && p.Disruption.ConsolidationPolicy == karpv1.ConsolidationPolicyWhenEmpty:
+		return "consolidationPolicy is WhenEmpty"
+	}
+	return ""
+}
+
+func describeBudget(b karpv1.Budget) string {
+	words := "nodes " + b.Nodes
+	if w := windowOf(b); w.schedule != "" {
+		words += fmt.Sprintf(" for %s from %q (UTC)", params.ShortDuration(w.duration), w.schedule)
+	}
+	if len(b.Reasons) > 0 {
+		words += ", when " + list(b.Reasons, "or")
+	}
+	return words
+}

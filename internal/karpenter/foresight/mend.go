@@ -1,0 +1,171 @@
+package foresight
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	awsv1 "github.com/aws/karpenter-provider-aws/pkg/apis/v1"
+
+	"github.com/rackd/rackd/internal/karpenter"
+	"github.com/rackd/rackd/internal/karpenter/document"
+	"github.com/rackd/rackd/internal/params"
+	"github.com/rackd/rackd/internal/rack"
+)
+
+// setting is one thing about a pool, and the names under which each kind of pool takes it. A name
+// is empty where that kind has no such parameter.
+type setting struct {
+	config                 string // its path in karpenter_config, which overrides workload
+	workload, build, extra string
+}
+
+const (
+	requirementsPath = "nodePool.template.spec.requirements"
+	limitsPath       = "nodePool.limits"
+	budgetsPath      = "nodePool.disruption.budgets"
+	disksPath        = "ec2NodeClass.blockDeviceMappings"
+)
+
+var (
+	consolidateAfterSetting = setting{"nodePool.disruption.consolidateAfter",
+		params.PoolConsolidateAfter.Name, params.BuildPoolConsolidateAfter.Name, params.FieldConsolidateAfter.Name}
+	expirySetting = setting{"nodePool.template.spec.expireAfter", params.PoolExpiry.Name, params.PoolExpiry.Name, params.FieldExpiry.Name}
+	budgetSetting = setting{workload: params.PoolBudget.Name, extra: params.FieldBudget.Name}
+
+	// requirementSettings are the parameters that make requirements, by label.
+	requirementSettings = map[string]setting{
+		"kubernetes.io/arch":      {workload: params.PoolArch.Name, extra: params.FieldArch.Name},
+		awsv1.LabelInstanceFamily: {"", params.PoolFamilies.Name, params.BuildPoolFamilies.Name, params.FieldFamilies.Name},
+		awsv1.LabelInstanceSize:   {"", params.PoolSizes.Name, params.BuildPoolSizes.Name, params.FieldSizes.Name},
+	}
+)
+
+// decode reads a JSON parameter, which validation has passed, and keeps the spelling of its numbers.
+func (f *fleet) decode(param string, into any) {
+	decoder := json.NewDecoder(strings.NewReader(f.Values[param]))
+	decoder.UseNumber()
+	_ = decoder.Decode(into) // an unset parameter leaves into as it is
+}
+
+// encode is the change that sets a JSON parameter, or nil if the value would be too large.
+func encode(param string, value any) map[string]string {
+	var text strings.Builder
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	if encoder.Encode(value) != nil || param == params.KarpenterConfig.Name && text.Len() > params.MaxConfigBytes {
+		return nil
+	}
+	return map[string]string{param: strings.TrimSpace(text.String())}
+}
+
+// configured reports whether karpenter_config decides a path for the pool.
+func (f *fleet) configured(p *pool, path string) bool {
+	return p.name == karpenter.WorkloadPool && path != "" && document.At(f.config, strings.Split(path, ".")...) != nil
+}
+
+// setConfig is the change that sets one path of karpenter_config and keeps the rest.
+func (f *fleet) setConfig(path string, value any) map[string]string {
+	config := document.Map{}
+	f.decode(params.KarpenterConfig.Name, &config)
+	document.Put(config, value, strings.Split(path, ".")...)
+	return encode(params.KarpenterConfig.Name, config)
+}
+
+// set is the change that gives a pool's setting a value, in the place that decides it. It is nil if
+// the pool has no such setting.
+func (f *fleet) set(p *pool, s setting, value string) map[string]string {
+	name := s.extra
+	switch {
+	case f.configured(p, s.config):
+		return f.setConfig(s.config, value)
+	case p.name == karpenter.WorkloadPool:
+		name = s.workload
+	case p.name == karpenter.BuildPool:
+		name = s.build
+	case name != "":
+		return f.editEntry(params.ExtraPools.Name, p.name, func(entry document.Map) { entry[name] = value })
+	}
+	if name == "" {
+		return nil
+	}
+	return map[string]string{name: value}
+}
+
+// editEntry is the change that edits the named entry of a list parameter and keeps the others.
+func (f *fleet) editEntry(param, name string, edit func(document.Map)) map[string]string {
+	var entries []document.Map
+	f.decode(param, &entries)
+	i := slices.IndexFunc(entries, func(entry document.Map) bool { return entry["name"] == name })
+	if i < 0 {
+		return nil
+	}
+	edit(entries[i])
+	return encode(param, entries)
+}
+
+// budgets are the pool's, to be edited and passed to setConfig. Karpenter's own type would drop an
+// empty list of reasons, and so widen that budget to all of them.
+func (p *pool) budgets() []document.Map {
+	budgets := make([]document.Map, len(p.Disruption.Budgets))
+	for i, b := range p.Disruption.Budgets {
+		budgets[i] = document.Map{"nodes": b.Nodes}
+		if w := windowOf(b); w.schedule != "" {
+			budgets[i]["schedule"], budgets[i]["duration"] = w.schedule, fmt.Sprintf("%dm", int(w.duration.Minutes()))
+			if w.duration > 0 {
+				budgets[i]["duration"] = params.ShortDuration(w.duration)
+			}
+		}
+		if b.Reasons != nil {
+			budgets[i]["reasons"] = b.Reasons
+		}
+	}
+	return budgets
+}
+
+const fractionalRemedy = "Advertise nvidia.com/gpu on those families with an overlay, and run the NVIDIA device plugin."
+
+// addGPUOverlay is the change that advertises one GPU on some families. Its weight is one that no
+// other overlay has, so that it conflicts with none.
+func (f *fleet) addGPUOverlay(families []string) map[string]string {
+	if len(f.overlays) >= params.MaxOverlays {
+		return nil
+	}
+	weight := int32(100)
+	name := func() string { return fmt.Sprintf("fractional-gpu-%d", weight) }
+	for slices.ContainsFunc(f.overlays, func(o *overlay) bool { return o.name == name() || o.weight() == weight }) {
+		weight++
+	}
+	var entries []document.Map
+	f.decode(params.Overlays.Name, &entries)
+	return encode(params.Overlays.Name, append(entries, document.Map{
+		"name": name(), "weight": weight,
+		"requirements": []written{{Key: awsv1.LabelInstanceFamily, Operator: "In", Values: families}},
+		"capacity":     map[string]string{string(awsv1.ResourceNVIDIAGPU): "1"},
+	}))
+}
+
+var (
+	standingCap   = document.Map{"nodes": "10%"}
+	weekdayFreeze = document.Map{"nodes": "0", "schedule": "0 7 * * 1-5", "duration": "12h", "reasons": []string{"Underutilized", "Drifted"}}
+)
+
+// startingPoint offers a workload pool that has no freeze, or is not well paced, settings fit for production.
+func (f *fleet) startingPoint() []rack.Finding {
+	p := f.pool(karpenter.WorkloadPool)
+	if p == nil {
+		return nil
+	}
+	if year := f.yearOf(p); len(year.freezes) > 0 && len(year.uncapped) == 0 && len(year.blocked) == 0 && !p.eager() {
+		return nil
+	}
+	return []rack.Finding{newIssue("production_starting_point", p.id(),
+		"A sound start for production: consolidate after 15 minutes, disrupt at most 10%% of nodes at once, replace drifted nodes "+
+			"one by one, and do neither on weekdays from 07:00 to 19:00 UTC.").
+		mend("Apply it, with the freeze moved to your own working hours. It replaces no node.", f.setConfig("nodePool.disruption", document.Map{
+			"consolidationPolicy": params.WhenEmptyOrUnderutilized,
+			"consolidateAfter":    "15m",
+			"budgets":             []document.Map{standingCap, weekdayFreeze, {"nodes": "1", "reasons": []string{"Drifted"}}},
+		})).Finding}
+}
