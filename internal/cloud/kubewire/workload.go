@@ -44,7 +44,7 @@ func workloadOf(kind string, meta *metav1.ObjectMeta, template *corev1.PodTempla
 		Replicas: int(replicas), PodLabels: template.Labels, ZoneSpread: spreadsOverZones(&template.Spec),
 	}
 	for _, t := range template.Spec.Tolerations {
-		w.Tolerations = append(w.Tolerations, rack.Toleration{Key: t.Key, Operator: string(t.Operator), Value: t.Value, Effect: string(t.Effect)})
+		w.Tolerations = append(w.Tolerations, TolerationOf(t))
 	}
 	for _, c := range template.Spec.Containers {
 		env := make(map[string]string, len(c.Env))
@@ -72,4 +72,9 @@ func spreadsOverZones(spec *corev1.PodSpec) bool {
 		}
 	}
 	return slices.Contains(keys, corev1.LabelTopologyZone) || slices.Contains(keys, corev1.LabelFailureDomainBetaZone)
+}
+
+// TolerationOf converts a toleration.
+func TolerationOf(t corev1.Toleration) rack.Toleration {
+	return rack.Toleration{Key: t.Key, Operator: string(t.Operator), Value: t.Value, Effect: string(t.Effect)}
 }

@@ -1,0 +1,69 @@
+package kubesim
+
+import (
+	"fmt"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+
+	"github.com/rackd/rackd/internal/rack"
+)
+
+// systemTolerations let a pod run on the system nodes once Karpenter is on.
+var systemTolerations = []rack.Toleration{
+	{Key: "CriticalAddonsOnly", Operator: "Exists"},
+	{Key: "convox.io/system-node", Operator: "Equal", Value: "true", Effect: "NoSchedule"},
+}
+
+// InstallKarpenter installs the CRDs and the controller, and puts the objects as PutObject does.
+// The overlay gate is on if one of them is an overlay.
+func (c *Cluster) InstallKarpenter(objects []rack.Object) error {
+	gate := slices.ContainsFunc(objects, func(o rack.Object) bool { return o.Kind == rack.KindNodeOverlay })
+	return c.arrange(func(p *pass) {
+		p.fail(p.api.installCRDs())
+		p.putWorkload(Workload{
+			Namespace: rack.SystemNamespace, Name: rack.ControllerName, Replicas: 2,
+			Labels: map[string]string{"app.kubernetes.io/name": rack.ControllerName}, Tolerations: systemTolerations, ZoneSpread: true, AvoidPools: true,
+			Container: rack.Container{Name: "controller", Image: "public.ecr.aws/karpenter/controller:1.10.0", Env: map[string]string{
+				"CLUSTER_NAME": c.name,
+				"LOG_LEVEL":    "info",
+				featureGates:   fmt.Sprintf("ReservedCapacity=true,SpotToSpotConsolidation=false,NodeRepair=false,NodeOverlay=%t,StaticCapacity=false", gate),
+			}},
+		})
+		for _, object := range objects {
+			p.putObject(object)
+		}
+	})
+}
+
+// RemoveController removes Karpenter's Deployment, and leaves its CRDs and objects.
+func (c *Cluster) RemoveController() error {
+	return c.RemoveWorkload(Workload{Namespace: rack.SystemNamespace, Name: rack.ControllerName})
+}
+
+// RemoveControllerToleration leaves Karpenter's pods unable to start on tainted system nodes.
+func (c *Cluster) RemoveControllerToleration() error {
+	return c.EditDeployment(rack.SystemNamespace, rack.ControllerName, func(d *appsv1.Deployment) { d.Spec.Template.Spec.Tolerations = nil })
+}
+
+// InstallAutoscaler adds the Cluster Autoscaler's Deployment, set to discover every group. It scales nothing.
+func (c *Cluster) InstallAutoscaler() error {
+	return c.PutWorkload(Workload{
+		Namespace: rack.SystemNamespace, Name: rack.AutoscalerName, Replicas: 1, Tolerations: systemTolerations, AvoidPools: true,
+		Container: rack.Container{Name: rack.AutoscalerName, Image: "registry.k8s.io/autoscaling/cluster-autoscaler:v1.34.0", Command: []string{
+			"./cluster-autoscaler", "--v=4", "--cloud-provider=aws", "--expander=least-waste",
+			"--node-group-auto-discovery=asg:tag=k8s.io/cluster-autoscaler/enabled,k8s.io/cluster-autoscaler/" + c.name,
+		}},
+	})
+}
+
+// InstallSystemWorkloads adds what every EKS cluster runs: CoreDNS with its budget, and two DaemonSets.
+func (c *Cluster) InstallSystemWorkloads() error {
+	return c.arrange(func(p *pass) {
+		p.putWorkload(Workload{Namespace: rack.SystemNamespace, Name: "coredns", Replicas: 2, Tolerations: systemTolerations, ZoneSpread: true})
+		p.putBudget(Budget{Namespace: rack.SystemNamespace, Name: "coredns", MaxUnavailable: "1"})
+		for _, name := range []string{"aws-node", "kube-proxy"} {
+			p.putWorkload(Workload{Kind: daemonSets.kind, Namespace: rack.SystemNamespace, Name: name, Tolerations: []rack.Toleration{{Operator: "Exists"}}})
+		}
+	})
+}

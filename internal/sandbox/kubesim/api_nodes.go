@@ -1,0 +1,88 @@
+package kubesim
+
+import (
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/rackd/rackd/internal/rack"
+)
+
+// PutNode adds a node, or sets the labels, taints and readiness of one. A cordon stays.
+func (c *Cluster) PutNode(node rack.Node) error {
+	want := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node.Name, Labels: maps.Clone(node.Labels)}}
+	want.Spec.Unschedulable = node.Cordoned
+	for _, taint := range node.Taints {
+		want.Spec.Taints = append(want.Spec.Taints, corev1.Taint{Key: taint.Key, Value: taint.Value, Effect: corev1.TaintEffect(taint.Effect)})
+	}
+	return c.change(func(p *pass) { p.putNode(want, node.Ready) })
+}
+
+func (p *pass) putNode(want *corev1.Node, ready bool) {
+	live := func() (*corev1.Node, bool) { return need[*corev1.Node](p, nodes, "", want.Name) }
+	status := corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionFalse}}}
+	if ready {
+		status.Conditions[0].Status = corev1.ConditionTrue
+	}
+	if _, exists := find[object](p, nodes, "", want.Name); !exists {
+		fresh := clone(want)
+		fresh.Status = status
+		p.create(nodes, fresh) // a real server adds a not-ready taint, which the next step takes off
+	}
+	if node, ok := live(); ok {
+		node = clone(node)
+		node.Labels, node.Spec.Taints, node.Spec.Unschedulable = want.Labels, want.Spec.Taints, node.Spec.Unschedulable || want.Spec.Unschedulable
+		p.update(nodes, node, controllerManager)
+	}
+	if node, ok := live(); ok && nodeReady(node) != ready {
+		node = clone(node)
+		node.Status = status
+		p.updateStatus(nodes, node)
+	}
+}
+
+// RemoveNode removes a node, if it exists. Its pods follow.
+func (c *Cluster) RemoveNode(name string) error {
+	return c.change(func(p *pass) { p.removeNamed(nodes, "", name) })
+}
+
+// EvictablePods names, as NAMESPACE/NAME, the pods that a drain of the node has yet to see gone.
+func (c *Cluster) EvictablePods(node string) []string {
+	ids, err := read(c, func(p *pass) []string { return p.evictablePods()[node] })
+	if err != nil {
+		return []string{"unknown: " + err.Error()} // a node that cannot be checked must not pass as drained
+	}
+	return ids
+}
+
+// AddPoolNodes gives a pool n more Ready nodes with their NodeClaims, whatever its limits.
+func (c *Cluster) AddPoolNodes(pool string, n int) (names []string, err error) {
+	err = c.arrange(func(p *pass) {
+		live, ok := need[*unstructured.Unstructured](p, pools, "", pool)
+		for ; ok && n > 0; n-- {
+			added := p.newClaim(live, nil)
+			p.launch(added)
+			if o, ok := need[*unstructured.Unstructured](p, claims, "", added.Metadata.Name); ok {
+				p.join(o)
+				names = append(names, o.GetName())
+			}
+		}
+	})
+	return names, err
+}
+
+// PoolDeletion is a node that was lost because its pool was deleted.
+type PoolDeletion struct {
+	Pool, Node string
+	Pods       []string // the evictable pods that were still on it; none after a proper drain
+}
+
+// PoolDeletions lists the nodes that deleted pools have lost so far.
+func (c *Cluster) PoolDeletions() []PoolDeletion {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return slices.Clone(c.deletions)
+}
