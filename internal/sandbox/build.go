@@ -1,0 +1,208 @@
+package sandbox
+
+import (
+	"cmp"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/rackd/rackd/internal/karpenter"
+	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/sandbox/kubesim"
+)
+
+const (
+	// subnetPrefix and a zone make the id of that zone's subnet.
+	subnetPrefix = "subnet-"
+	// groupHex ends the name of every group that the builder makes, so that examples can quote it.
+	groupHex      = "a1b2c3d4e5f60718"
+	systemNodeKey = "convox.io/system-node"
+)
+
+// AddCluster builds a cluster, with its nodes Ready. Nothing of this is in the write log.
+func (s *Sandbox) AddCluster(spec Spec) (*Cluster, error) {
+	spec = spec.withDefaults()
+	if err := spec.check(); err != nil {
+		return nil, err
+	}
+	state := clusterState{
+		Access:  rack.Access{Region: spec.Region, Cluster: spec.Name, ExternalID: spec.ExternalID},
+		Account: cmp.Or(spec.Account, DefaultAccount), Delay: s.Timing().Controllers, AuthMode: rack.AuthConfigMap,
+		Groups: map[string]*group{}, Updates: map[string]*update{}, Requests: map[string]request{},
+	}
+	if spec.Account != "" || spec.ExternalID != "" {
+		state.Access.RoleARN = "arn:aws:iam::" + state.Account + ":role/rackd-" + spec.Name
+	}
+	if spec.AuthMode {
+		state.AuthMode = rack.AuthAPIAndConfigMap
+	}
+	c, err := s.newCluster(state, kubesim.Options{Real: spec.Real})
+	if err != nil {
+		return nil, err
+	}
+	if err = c.build(spec); err == nil {
+		err = s.register(c)
+	}
+	if err != nil {
+		c.stop()
+		return nil, fmt.Errorf("add cluster %s: %w", spec.Name, err)
+	}
+	return c, nil
+}
+
+func (s *Sandbox) newCluster(state clusterState, options kubesim.Options) (*Cluster, error) {
+	options.Name, options.Delay = state.Access.Cluster, state.Delay
+	kube, err := kubesim.New(options)
+	if err != nil {
+		return nil, err
+	}
+	key := clusterKey{place{state.Account, state.Access.Region}, state.Access.Cluster}
+	return &Cluster{Kube: kube, sandbox: s, key: key, real: options.Real != nil, state: state}, nil
+}
+
+// register makes a built cluster, its role and its launch templates visible.
+func (s *Sandbox) register(c *Cluster) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.clusters[c.key] != nil {
+		return fmt.Errorf("it already exists in %s", c.key.place)
+	}
+	for _, g := range c.state.Groups {
+		if g.Template != nil {
+			s.region(c.key.place).addTemplate(g.Template.Name, templateData(c.key.name, *g.Template))
+		}
+	}
+	if access := c.state.Access; access.RoleARN != "" {
+		s.roles[access.RoleARN] = access.ExternalID
+	}
+	s.clusters[c.key] = c
+	s.changed()
+	return nil
+}
+
+func (c *Cluster) build(spec Spec) error {
+	for _, g := range c.groupsOf(spec) {
+		if refused := cmp.Or(checkSettings(g.NodeGroup), checkInstanceTypes(g.NodeGroup)); refused != nil {
+			return fmt.Errorf("node group %s: %s", g.Name, refused.message)
+		}
+		c.state.Groups[g.Name] = g
+		for i := range g.Sizes.Desired {
+			c.addInstance(g, g.Created)
+			g.Instances[i].Joined = true
+			if err := c.Kube.PutNode(c.node(g, g.Instances[i].Node)); err != nil {
+				return err
+			}
+		}
+	}
+	if spec.KarpenterInstalled {
+		if err := c.installKarpenter(spec); err != nil {
+			return err
+		}
+	}
+	if spec.Autoscaler {
+		if err := c.Kube.InstallAutoscaler(); err != nil {
+			return err
+		}
+	}
+	if spec.Workloads {
+		return c.installWorkloads()
+	}
+	return nil
+}
+
+func (c *Cluster) installKarpenter(spec Spec) (err error) {
+	var objects []rack.Object
+	if spec.Karpenter {
+		if objects, err = karpenter.Render(spec.Name, spec.renderValues()); err != nil {
+			return err
+		}
+	}
+	return c.Kube.InstallKarpenter(objects)
+}
+
+func (c *Cluster) installWorkloads() error {
+	const namespace = "shop"
+	return errors.Join(
+		c.Kube.InstallSystemWorkloads(),
+		c.Kube.PutWorkload(kubesim.Workload{Namespace: namespace, Name: "web", Replicas: 3, ZoneSpread: true}),
+		c.Kube.PutBudget(kubesim.Budget{Namespace: namespace, Name: "web", MaxUnavailable: "1"}),
+		c.Kube.PutWorkload(kubesim.Workload{Namespace: namespace, Name: "worker", Replicas: 2}),
+	)
+}
+
+func (c *Cluster) groupsOf(spec Spec) []*group {
+	systemMax, buildMax := 100, 100
+	if spec.OldLimits && spec.Karpenter {
+		systemMax, buildMax = 10, 1
+	}
+	var groups []*group
+	for i, letter := range zoneLetters[:spec.Zones] {
+		zone := spec.Region + string(letter)
+		g := c.convoxGroup(spec, fmt.Sprintf("%s-%s-%d%s", spec.Name, zone, i, groupHex), zone, spec.InstanceType)
+		g.Sizes = rack.Sizes{Min: spec.Min, Desired: spec.Desired, Max: systemMax}
+		if spec.Capacity == "spot" || spec.Capacity == "mixed" && i > 0 {
+			g.CapacityType = rack.Spot
+		}
+		if spec.AuthMode {
+			g.Labels = map[string]string{systemNodeKey: "true"}
+		}
+		if spec.Karpenter {
+			g.Taints = []rack.Taint{{Key: systemNodeKey, Value: "true", Effect: "NoSchedule"}}
+		}
+		groups = append(groups, g)
+	}
+	zone := groups[0].Zone
+	if spec.Build {
+		g := c.convoxGroup(spec, fmt.Sprintf("%s-build-%s-0%s", spec.Name, zone, groupHex), zone, spec.BuildType)
+		g.Sizes = rack.Sizes{Min: spec.BuildMin, Desired: spec.BuildNodes, Max: buildMax}
+		if spec.Karpenter {
+			g.Sizes.Min = 0
+		}
+		g.Labels = map[string]string{"convox-build": "true"}
+		g.Taints = []rack.Taint{{Key: "dedicated", Value: "build", Effect: "NoSchedule"}}
+		groups = append(groups, g)
+	}
+	for _, name := range spec.ExtraGroups {
+		g := c.convoxGroup(Spec{NoTemplates: true, Disk: spec.Disk}, name, zone, spec.InstanceType)
+		g.Sizes = rack.Sizes{Min: 1, Desired: 1, Max: 3}
+		groups = append(groups, g)
+	}
+	return groups
+}
+
+func (c *Cluster) convoxGroup(spec Spec, name, zone, instanceType string) *group {
+	g := &group{Zone: zone, Created: time.Now(), NodeGroup: rack.NodeGroup{
+		Name: name, Status: rack.GroupActive, CapacityType: rack.OnDemand, AMIType: "AL2023_x86_64_STANDARD",
+		Role: "arn:aws:iam::" + c.key.Account + ":role/" + c.key.name + "-nodes", Subnets: []string{subnetPrefix + zone},
+		Tags: map[string]string{"Rack": c.key.name}, MaxUnavailable: 1, KubernetesVersion: kubernetesVersion,
+	}}
+	if typeTable()[instanceType].Arch == "arm64" {
+		g.AMIType = "AL2023_ARM_64_STANDARD"
+	}
+	if spec.NoTemplates {
+		g.InstanceTypes, g.Disk = []string{instanceType}, spec.Disk
+		return g
+	}
+	name = "terraform-" + name
+	g.Template = &rack.Template{ID: templateID(name), Name: name, Version: "1", InstanceType: instanceType, Disk: spec.Disk}
+	return g
+}
+
+// templateData holds more than rackd reads, so that a copy which loses something shows.
+func templateData(cluster string, t rack.Template) map[string]string {
+	return map[string]string{
+		"InstanceType":                            t.InstanceType,
+		"BlockDeviceMapping.1.DeviceName":         "/dev/xvda",
+		"BlockDeviceMapping.1.Ebs.VolumeSize":     strconv.Itoa(t.Disk),
+		"BlockDeviceMapping.1.Ebs.VolumeType":     "gp3",
+		"MetadataOptions.HttpEndpoint":            "enabled",
+		"MetadataOptions.HttpPutResponseHopLimit": "3",
+		"MetadataOptions.HttpTokens":              "optional",
+		"TagSpecification.1.ResourceType":         "instance",
+		"TagSpecification.1.Tag.1.Key":            "Rack",
+		"TagSpecification.1.Tag.1.Value":          cluster,
+		"UserData":                                base64.StdEncoding.EncodeToString([]byte("# " + cluster + "\n")),
+	}
+}
