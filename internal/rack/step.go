@@ -1,7 +1,24 @@
 package rack
 
+import "time"
+
 // StepKind names one of the closed set of things that an apply can do.
 type StepKind string
+
+// The kinds of step, each with the field of Step that describes it.
+const (
+	StepAuthMode       StepKind = "set_auth_mode"     // none
+	StepUpdateGroup    StepKind = "update_node_group" // Group
+	StepCreateGroup    StepKind = "create_node_group" // NewGroup, and Drain for the undo
+	StepDeleteGroup    StepKind = "delete_node_group" // Drain, for a last look
+	StepDrain          StepKind = "drain_nodes"       // Drain
+	StepUncordon       StepKind = "uncordon_nodes"    // Drain
+	StepApplyObject    StepKind = "apply_object"      // Object, and Drain for the undo of a new pool
+	StepDeleteObject   StepKind = "delete_object"     // Object, and Drain for a pool's last look
+	StepEditDeployment StepKind = "edit_deployment"   // Deployment
+	StepCreateQueue    StepKind = "create_queue"      // none
+	StepDeleteQueue    StepKind = "delete_queue"      // none
+)
 
 // StepStatus is where a step stands.
 type StepStatus string
@@ -29,13 +46,44 @@ type Step struct {
 	Final bool        `json:"final,omitempty"`
 	Diff  []FieldDiff `json:"diff,omitempty"`
 
-	Status   StepStatus `json:"status"`
-	Detail   string     `json:"detail,omitempty"` // what it waits for, or why it failed
-	Progress *Progress  `json:"progress,omitempty"`
+	Group      *GroupChange      `json:"group,omitempty"`
+	NewGroup   *NewGroup         `json:"new_group,omitempty"`
+	Drain      *Drain            `json:"drain,omitempty"`
+	Object     *ObjectChange     `json:"object,omitempty"`
+	Deployment *DeploymentChange `json:"deployment,omitempty"`
+
+	Status    StepStatus `json:"status"`
+	Detail    string     `json:"detail,omitempty"` // what it waits for, or why it failed
+	Progress  *Progress  `json:"progress,omitempty"`
+	Journal   Journal    `json:"journal,omitzero"`
+	Leftovers []Leftover `json:"leftovers,omitempty"`
 }
 
 // Progress counts the nodes that a step has made Ready, or has drained.
 type Progress struct {
 	Done int `json:"done"`
 	Want int `json:"want"`
+}
+
+// Journal is what any step remembers between runs.
+type Journal struct {
+	// Intended is recorded before the step's first write: from then on there may be something to undo.
+	Intended bool `json:"intended,omitempty"`
+	// Sent means that the write was accepted, and only waiting is left.
+	Sent     bool   `json:"sent,omitempty"`
+	Token    string `json:"token,omitempty"`
+	UpdateID string `json:"update_id,omitempty"` // of an EKS update that has not been seen to end
+
+	Retry Backoff `json:"retry,omitzero"` // of calls that failed
+	Look  Backoff `json:"look,omitzero"`  // of questions to EKS during a wait
+	// Since is when the present wait, or the present bad sign, began.
+	Since time.Time `json:"since,omitzero"`
+	// Told holds the keys of the events that must not be repeated.
+	Told []string `json:"told,omitempty"`
+}
+
+// Backoff spaces out something that is done again and again.
+type Backoff struct {
+	Count int       `json:"count"`
+	Next  time.Time `json:"next"`
 }

@@ -1,0 +1,154 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/rackd/rackd/internal/karpenter"
+	"github.com/rackd/rackd/internal/rack"
+)
+
+const controllerResource = "Deployment/" + rack.ControllerName
+
+// planController sets the feature gate and the interruption queue in one edit, and so one restart.
+func (p *planner) planController(is []rack.Object) {
+	if p.cluster.Controller == nil {
+		if wantsQueue(p.After.Values) {
+			p.checkInstalled(is)
+		}
+		return
+	}
+	container := p.cluster.Controller.Container("controller")
+	change := rack.DeploymentChange{
+		Edit:    rack.DeploymentEdit{Container: container.Name},
+		Restore: rack.DeploymentEdit{Container: container.Name},
+	}
+	var diff []rack.FieldDiff
+	var what []string
+
+	gates := container.Env[rack.EnvFeatureGates]
+	gate := karpenter.GateOn(gates)
+	if want := p.wantGate(is, gate); want != gate {
+		gate, change.Gate = want, &want
+		p.differ(controllerResource, "feature_gates.NodeOverlay", want, !want)
+		diff = append(diff, rack.FieldDiff{Path: "env." + rack.EnvFeatureGates, Old: gates, New: karpenter.WithGate(gates, want)})
+		what = append(what, "turn the NodeOverlay feature gate "+map[bool]string{true: "on", false: "off"}[want])
+	}
+
+	queue := container.Env[rack.EnvInterruptionQueue]
+	if want := p.planQueue(queue); want != queue {
+		change.Edit.Env = map[string]*string{rack.EnvInterruptionQueue: unlessEmpty(want)}
+		change.Restore.Env = map[string]*string{rack.EnvInterruptionQueue: unlessEmpty(queue)}
+		p.differ(controllerResource, "interruption_queue", cmp.Or(want, "absent"), cmp.Or(queue, "absent"))
+		diff = append(diff, rack.FieldDiff{Path: "env." + rack.EnvInterruptionQueue, Old: queue, New: want})
+		what = append(what, "set the interruption queue to "+cmp.Or(want, "none"))
+	}
+	if len(what) == 0 {
+		return
+	}
+
+	p.add(stageController, rack.Step{
+		Kind: rack.StepEditDeployment, Target: rack.ControllerName, Diff: diff, Deployment: &change,
+		Summary: "restart the Karpenter controller to " + strings.Join(what, " and "),
+	})
+	p.warn(rack.Finding{
+		Code: "controller_restart", Resource: controllerResource,
+		Message: "the Karpenter controller restarts to " + strings.Join(what, " and ") + ", which briefly pauses provisioning",
+	})
+	if gate {
+		p.checkClassesReady()
+	}
+}
+
+// wantGate is whether the NodeOverlay gate should be on afterwards.
+func (p *planner) wantGate(is []rack.Object, live bool) bool {
+	isOverlay := func(object rack.Object) bool { return object.Kind == rack.KindNodeOverlay }
+	touched := slices.ContainsFunc(p.plan.Steps, func(step rack.Step) bool { return step.Object != nil && isOverlay(step.Object.Object) })
+	switch {
+	case slices.ContainsFunc(is, isOverlay):
+		return live || touched || p.reconciling()
+	case !live || !touched:
+		return live
+	}
+	for _, overlay := range p.cluster.Objects {
+		deleted := slices.ContainsFunc(p.plan.Steps, func(step rack.Step) bool { return step.Target == overlay.ID() })
+		if isOverlay(overlay) && !deleted {
+			p.warn(rack.Finding{
+				Code: "gate_kept", Resource: overlay.ID(),
+				Message: fmt.Sprintf("the NodeOverlay feature gate stays on for %s, which rackd does not manage", overlay.ID()),
+			})
+			return true
+		}
+	}
+	return false
+}
+
+// checkClassesReady blocks a restart with the gate on while any pool's class is not ready: one such
+// pool stops the evaluation of overlays, and after a restart no pool could launch.
+func (p *planner) checkClassesReady() {
+	for _, pool := range p.cluster.Objects {
+		if pool.Kind != rack.KindNodePool {
+			continue
+		}
+		class := rack.Object{Kind: rack.KindNodeClass, Name: karpenter.ClassOf(pool)}
+		live := find(p.cluster.Objects, class.Kind, class.Name)
+		mendedFirst := slices.ContainsFunc(p.plan.Steps, func(step rack.Step) bool { return step.Target == class.ID() && step.Stage == int(stageClasses) })
+		if mendedFirst || live != nil && live.Ready() {
+			continue
+		}
+		p.block(rack.Finding{
+			Code: "class_not_ready", Resource: class.ID(),
+			Message: fmt.Sprintf("%s of %s is not ready, and a controller that restarts with the NodeOverlay gate on could then launch no node for any pool",
+				class.ID(), pool.ID()),
+			Remedy: "mend the class or remove the pool first",
+		})
+	}
+}
+
+// planQueue creates or deletes the interruption queue, and returns the name that the controller
+// should have. A queue that someone else gave the controller is left alone.
+func (p *planner) planQueue(current string) string {
+	if !p.scope.Queue {
+		return current
+	}
+	name, live := p.Rack.QueueName(), p.cluster.Queue
+	want := wantsQueue(p.After.Values)
+	if current != "" && (current != name || live.Exists && !live.Ours) {
+		if !p.reconciling() {
+			p.warn(rack.Finding{
+				Code: "queue_left_alone", Resource: controllerResource,
+				Message: fmt.Sprintf("the controller already has interruption queue %s, which rackd did not make and leaves alone", current),
+			})
+		}
+		return current
+	}
+	switch {
+	case want && live.Exists && !live.Ours:
+		p.warn(rack.Finding{
+			Code:    "queue_left_alone",
+			Message: fmt.Sprintf("SQS queue %s already exists, so rackd points the controller at it and leaves the queue and its rules alone", name),
+		})
+	case want && !live.Complete:
+		p.differ("queue/"+name, "complete", true, false)
+		p.add(stageCreateQueue, rack.Step{Kind: rack.StepCreateQueue, Target: name, Summary: "create SQS queue " + name + " and its EventBridge rules"})
+		p.warn(rack.Finding{
+			Code:    "queue_permissions",
+			Message: "the controller's IAM role needs sqs:GetQueueUrl, sqs:ReceiveMessage and sqs:DeleteMessage on queue " + name,
+		})
+	case !want && live.Ours:
+		p.add(stageDeleteQueue, rack.Step{Kind: rack.StepDeleteQueue, Target: name, Summary: "delete SQS queue " + name + " and its EventBridge rules"})
+	}
+	if want {
+		return name
+	}
+	return ""
+}
+
+func unlessEmpty(text string) *string {
+	if text == "" {
+		return nil
+	}
+	return &text
+}

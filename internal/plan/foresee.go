@@ -1,0 +1,43 @@
+package plan
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/rackd/rackd/internal/karpenter/foresight"
+	"github.com/rackd/rackd/internal/rack"
+)
+
+// foresee adds what Karpenter will make of the new objects, where the change is the cause.
+func (p *planner) foresee(was, is []rack.Object) {
+	if len(is) == 0 {
+		return
+	}
+	before := foresight.Input{Values: p.Rack.Values, Objects: was, Cluster: p.cluster, Scope: p.scope, Zones: Zones(p.Rack, p.cluster)}
+	after := before
+	after.Values, after.Objects = p.After.Values, is
+	warnings, blockers := foresight.Review(before, after)
+	p.plan.Warnings = append(p.plan.Warnings, warnings...)
+	for _, blocker := range blockers {
+		p.block(blocker)
+	}
+
+	movesBudgets := slices.ContainsFunc(p.plan.Steps, func(step rack.Step) bool {
+		return step.Object != nil && slices.ContainsFunc(step.Diff, func(field rack.FieldDiff) bool { return strings.Contains(field.Path, "disruption") })
+	})
+	if p.Preview && movesBudgets {
+		nodes := map[string]int{}
+		for _, node := range p.cluster.Nodes {
+			nodes[node.Pool()]++
+		}
+		p.plan.Disruption = new(foresight.Week(is, func(pool string) int { return nodes[pool] }, p.cluster.Time.UTC()))
+	}
+}
+
+func (p *planner) estimateCost() {
+	if p.Preview {
+		maps.DeleteFunc(p.nodeDelta, func(_ string, nodes int) bool { return nodes == 0 })
+		p.plan.Cost = new(foresight.Cost(p.nodeDelta))
+	}
+}

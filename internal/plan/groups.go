@@ -1,0 +1,255 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/rackd/rackd/internal/params"
+	"github.com/rackd/rackd/internal/rack"
+)
+
+// planGroups brings each slot that the change affects to its new shape.
+func (p *planner) planGroups() {
+	live := layoutOf(p.Rack, p.cluster)
+	var overfull []overfullGroup
+	for _, at := range slots(p.After.Values) {
+		was, is := shapeOf(p.Rack.Settings, at), shapeOf(p.After, at)
+		if was == is && !p.reconciling() {
+			continue
+		}
+		group, found := live.inSlot[at]
+		switch {
+		case !is.exists() && found:
+			p.differ(groupResource(group.Name), "exists", false, true)
+			p.retire(group)
+		case !is.exists():
+		case !found && at == buildSlot && (!was.exists() || p.reconciling()):
+			p.differ(groupResource("build"), "exists", true, false)
+			p.createBuildGroup(live, is)
+		case !found:
+			p.differ(groupResource(at.String()), "exists", true, false)
+			p.blockMissing(at)
+		default:
+			if tooMany := p.reshape(at, group, was, is); tooMany {
+				overfull = append(overfull, overfullGroup{group, is.max})
+			}
+		}
+	}
+	p.blockOverfull(overfull)
+	p.planSpares(live)
+	p.checkArchitectures()
+	p.checkGroupQuota()
+	p.planGroupDrain()
+}
+
+// reshape updates or replaces a live group. It reports whether the group runs more nodes than its
+// new maximum allows.
+func (p *planner) reshape(at slot, group rack.GroupView, was, is shape) (tooMany bool) {
+	if p.reconciling() {
+		was = shape{} // so that every attribute counts as changed
+	}
+	goal, labels := p.goal(at, was, is)
+	have := machineOf(group.NodeGroup)
+	want := machine{
+		pick(was.instanceType, is.instanceType, have.instanceType),
+		pick(was.disk, is.disk, have.disk),
+		pick(was.capacity, is.capacity, have.capacity),
+	}
+	resource := groupResource(group.Name)
+	p.differ(resource, "instance_type", want.instanceType, have.instanceType)
+	p.differ(resource, "disk", want.disk, have.disk)
+	p.differ(resource, "capacity_type", want.capacity, have.capacity)
+
+	if goal.Min != nil && *goal.Min > group.Sizes.Max {
+		goal.Max = &is.max
+	}
+	whole := goal
+	whole.SetLabels = labels
+	for _, field := range groupDiff(group.NodeGroup, whole) {
+		p.differ(resource, field.Path, cmp.Or(field.New, "absent"), cmp.Or(field.Old, "absent"))
+	}
+	tooMany = goal.Max != nil && *goal.Max < group.Sizes.Desired
+
+	if want != have {
+		p.replace(at, group, want, whole, is)
+		return tooMany && !params.KarpenterEnabled.Of(p.After.Values)
+	}
+	if at == buildSlot {
+		goal = whole
+	} else {
+		p.update(stageLabel, group, rack.GroupChange{Want: rack.GroupUpdate{SetLabels: labels}, OneWay: true})
+	}
+	change, when := rack.GroupChange{Want: goal}, stageGroups
+	if is.min > was.min || is.min > group.Sizes.Min && goal.Min != nil {
+		change.Nodes = is.min
+	}
+	if len(goal.RemoveTaints) > 0 {
+		when = stageUntaint
+	}
+	p.update(when, group, change)
+	return tooMany
+}
+
+// pick is the new value if the change moves it, and otherwise the live one, drifted or not.
+func pick[T comparable](was, is, live T) T {
+	if was != is {
+		return is
+	}
+	return live
+}
+
+// goal is what to change in place. The label comes apart, since a system group gets it earlier.
+func (p *planner) goal(at slot, was, is shape) (goal rack.GroupUpdate, labels map[string]string) {
+	every := !was.exists()
+	if every || was.min != is.min {
+		goal.Min = &is.min
+	}
+	if every || was.max != is.max {
+		goal.Max = &is.max
+	}
+	if every || was.pace != is.pace {
+		goal.Pace = &is.pace
+	}
+	label, taint := at.marks()
+	if every || was.tainted != is.tainted {
+		if is.tainted {
+			goal.SetTaints = []rack.Taint{taint}
+		} else {
+			goal.RemoveTaints = []rack.Taint{taint}
+		}
+	}
+	// Many clusters have the authentication mode for reasons of their own and no label. That is
+	// not drift: the label is due when rackd moves the mode, and whenever Karpenter needs it.
+	movesMode := p.scope.AuthMode && !p.cluster.AuthMode.AllowsAccessEntries()
+	if is.labelled && (len(goal.SetTaints) > 0 || movesMode || !every && !was.labelled) {
+		labels = map[string]string{label: "true"}
+	}
+	return goal, labels
+}
+
+// update adds a step, unless the group is already as wanted and has its nodes.
+func (p *planner) update(when stage, group rack.GroupView, change rack.GroupChange) {
+	call := group.Toward(change.Want)
+	if call.Empty() && (group.Ready >= change.Nodes || p.reconciling()) {
+		return
+	}
+	if group.Status == rack.GroupCreateFailed || group.Status == rack.GroupDeleteFailed {
+		p.block(rack.Finding{
+			Code: "group_unusable", Resource: groupResource(group.Name),
+			Message: fmt.Sprintf("node group %s is %s, and EKS takes no update of it", group.Name, group.Status),
+			Remedy:  fmt.Sprintf("replace it by changing %s or %s", params.NodeDisk.Name, params.NodeType.Name),
+		})
+	}
+	if call.Desired != nil {
+		added := *call.Desired - group.Sizes.Desired
+		p.plan.NodesAdded += added
+		p.nodeDelta[group.InstanceType()] += added
+	}
+
+	step := rack.Step{Kind: rack.StepUpdateGroup, Target: group.Name, Group: &change, Diff: groupDiff(group.NodeGroup, change.Want)}
+	if call.Desired != nil {
+		step.Diff = append(step.Diff, rack.FieldDiff{Path: "desired_size", Old: fmt.Sprint(group.Sizes.Desired), New: fmt.Sprint(*call.Desired)})
+	}
+	var parts []string
+	for _, field := range step.Diff {
+		parts = append(parts, describe(field))
+	}
+	if change.Nodes > 0 {
+		step.Progress = &rack.Progress{Done: min(group.Ready, change.Nodes), Want: change.Nodes}
+		parts = append(parts, "wait for "+rack.Count(change.Nodes, "Ready node"))
+	}
+	step.Summary = fmt.Sprintf("update node group %s: %s", group.Name, strings.Join(parts, ", "))
+	p.add(when, step)
+}
+
+// groupDiff lists where the group differs from the goal.
+func groupDiff(group rack.NodeGroup, goal rack.GroupUpdate) []rack.FieldDiff {
+	var diff []rack.FieldDiff
+	size := func(path string, old int, value *int) {
+		if value != nil && *value != old {
+			diff = append(diff, rack.FieldDiff{Path: path, Old: fmt.Sprint(old), New: fmt.Sprint(*value)})
+		}
+	}
+	size("min_size", group.Sizes.Min, goal.Min)
+	size("max_size", group.Sizes.Max, goal.Max)
+	call := group.Toward(goal)
+	if call.Pace != nil {
+		diff = append(diff, rack.FieldDiff{Path: "max_unavailable", Old: paceText(group.Pace()), New: paceText(*call.Pace)})
+	}
+	for _, key := range slices.Sorted(maps.Keys(call.SetLabels)) {
+		diff = append(diff, rack.FieldDiff{Path: "labels." + key, Old: group.Labels[key], New: call.SetLabels[key]})
+	}
+	for _, taint := range call.SetTaints {
+		diff = append(diff, rack.FieldDiff{Path: "taints", New: taint.String()})
+	}
+	for _, taint := range call.RemoveTaints {
+		diff = append(diff, rack.FieldDiff{Path: "taints", Old: taint.String()})
+	}
+	return diff
+}
+
+func paceText(pace rack.Pace) string {
+	if pace.Percent > 0 {
+		return fmt.Sprintf("%d%%", pace.Percent)
+	}
+	return fmt.Sprint(pace.Nodes)
+}
+
+func (p *planner) blockMissing(at slot) {
+	finding := rack.Finding{Code: "group_missing", Resource: groupResource(at.String())}
+	if at == buildSlot {
+		finding.Message, finding.Remedy = "the cluster has no build node group", "reconcile the rack to create it"
+	} else {
+		finding.Message = fmt.Sprintf("the cluster has no system node group with index %d", at.index)
+		finding.Remedy = fmt.Sprintf("create one in that zone's subnet, named %s-ZONE-%d followed by 16 hex digits", p.Rack.Cluster, at.index)
+	}
+	p.block(finding)
+}
+
+// planSpares finishes the removals that an earlier apply left. Only a reconcile does that.
+func (p *planner) planSpares(live layout) {
+	if !p.reconciling() {
+		for _, group := range live.spare {
+			p.warn(rack.Finding{
+				Code: "spare_group", Resource: groupResource(group.Name),
+				Message: fmt.Sprintf("node group %s is retiring or doubles another, and this change leaves it alone", group.Name),
+				Remedy:  "reconcile the rack to drain and delete it",
+			})
+		}
+		return
+	}
+	for _, group := range live.spare {
+		p.differ(groupResource(group.Name), "exists", false, true)
+		p.retire(group)
+	}
+	for _, name := range p.Rack.Retiring {
+		if !slices.ContainsFunc(p.cluster.Groups, func(group rack.NodeGroup) bool { return group.Name == name }) {
+			p.add(stageDeleteGroups, p.deleteGroupStep(name, "finish deleting node group "+name))
+		}
+	}
+	if len(p.Rack.Retiring) == 0 {
+		return
+	}
+	// The apply that left those groups may also have left the ones that stay cordoned.
+	var cordoned rack.Drain
+	for _, group := range live.inSlot {
+		if !slices.Contains(p.drained, group.Name) {
+			cordoned.Groups = append(cordoned.Groups, group.Name)
+		}
+	}
+	slices.Sort(cordoned.Groups)
+	for _, node := range p.cluster.Nodes {
+		if node.Cordoned && cordoned.Holds(node) {
+			cordoned.Cordoned = append(cordoned.Cordoned, node.Name)
+		}
+	}
+	if len(cordoned.Cordoned) > 0 {
+		p.add(stageUncordon, rack.Step{
+			Kind: rack.StepUncordon, Target: strings.Join(cordoned.Groups, ","), Drain: &cordoned,
+			Summary: "uncordon " + some(cordoned.Cordoned),
+		})
+	}
+}

@@ -1,0 +1,91 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/rackd/rackd/internal/params"
+	"github.com/rackd/rackd/internal/rack"
+)
+
+func (p *planner) instanceType(name string) (rack.InstanceType, bool) {
+	i := slices.IndexFunc(p.cluster.InstanceTypes, func(known rack.InstanceType) bool { return known.Name == name })
+	if i < 0 {
+		return rack.InstanceType{}, false
+	}
+	return p.cluster.InstanceTypes[i], true
+}
+
+// checkOffered blocks a machine that EC2 does not sell in the zone.
+func (p *planner) checkOffered(want machine, zone string) (rack.InstanceType, bool) {
+	instance, exists := p.instanceType(want.instanceType)
+	if !exists {
+		names := make([]string, len(p.cluster.InstanceTypes))
+		for i, known := range p.cluster.InstanceTypes {
+			names[i] = known.Name
+		}
+		p.block(rack.Finding{
+			Code:    "unknown_instance_type",
+			Message: fmt.Sprintf("instance type %s does not exist in %s%s", want.instanceType, p.Rack.Region, params.DidYouMean(want.instanceType, names)),
+			Remedy:  "choose one that aws ec2 describe-instance-types lists",
+		})
+		return instance, false
+	}
+	if !slices.ContainsFunc(instance.Zones, func(offered rack.Zone) bool { return offered.Name == zone }) {
+		p.block(rack.Finding{
+			Code:    "instance_type_not_offered",
+			Message: fmt.Sprintf("instance type %s is not offered in zone %s", want.instanceType, zone),
+			Remedy:  "choose one that aws ec2 describe-instance-type-offerings lists for every zone of the rack",
+		})
+	}
+	if want.capacity == rack.Spot && len(instance.CapacityTypes) > 0 && !slices.Contains(instance.CapacityTypes, "spot") {
+		p.block(rack.Finding{
+			Code:    "instance_type_not_offered",
+			Message: fmt.Sprintf("instance type %s is not offered as Spot", want.instanceType),
+			Remedy:  "choose another type, or on_demand",
+		})
+	}
+	return instance, true
+}
+
+// fitAMI is the AMI type of the model's operating system that suits the instance type.
+func (p *planner) fitAMI(model rack.NodeGroup, instance rack.InstanceType) string {
+	family, _, _ := strings.Cut(model.AMIType, "_")
+	if family == "CUSTOM" || family == "WINDOWS" || model.Template != nil && model.Template.ImageID != "" {
+		if was := params.Arch(model.InstanceType()); was != instance.Arch {
+			p.block(rack.Finding{
+				Code: "custom_ami", Resource: groupResource(model.Name),
+				Message: fmt.Sprintf("node group %s runs an %s image that rackd cannot swap, and %s is %s", model.Name, was, instance.Name, instance.Arch),
+				Remedy:  "choose an " + was + " instance type",
+			})
+		}
+		return model.AMIType
+	}
+
+	arch := "x86_64"
+	if instance.Arch == "arm64" {
+		arch = "ARM_64"
+	}
+	nvidia := instance.GPU != nil && strings.EqualFold(instance.GPU.Manufacturer, "nvidia")
+	name := family + "_" + arch
+	switch {
+	case family == "BOTTLEROCKET":
+		if nvidia {
+			name += "_NVIDIA"
+		}
+		if strings.HasSuffix(model.AMIType, "_FIPS") {
+			name += "_FIPS"
+		}
+		return name
+	case family == "AL2" && arch == "x86_64" && (nvidia || instance.Neuron != nil):
+		return name + "_GPU"
+	case family == "AL2":
+		return name
+	case nvidia:
+		return "AL2023_" + arch + "_NVIDIA"
+	case instance.Neuron != nil:
+		return "AL2023_" + arch + "_NEURON"
+	}
+	return "AL2023_" + arch + "_STANDARD"
+}

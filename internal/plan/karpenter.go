@@ -1,0 +1,92 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/rackd/rackd/internal/karpenter"
+	"github.com/rackd/rackd/internal/params"
+	"github.com/rackd/rackd/internal/rack"
+)
+
+// planKarpenter plans the objects, the controller and the autoscaler.
+func (p *planner) planKarpenter() {
+	was, is := p.render(p.Rack.Values), p.render(p.After.Values)
+	first := len(p.plan.Steps)
+	p.planObjects(was, is)
+	p.planController(is)
+	if len(p.plan.Steps) > first || len(is) > 0 && (len(was) == 0 || p.reconciling()) {
+		p.checkInstalled(is)
+	}
+	p.planAutoscaler()
+	if !p.reconciling() {
+		p.foresee(was, is)
+	}
+}
+
+// render is the objects that the values put on the cluster: none while Karpenter is off.
+func (p *planner) render(values rack.Values) []rack.Object {
+	if !params.KarpenterEnabled.Of(values) {
+		return nil
+	}
+	objects, err := karpenter.Render(p.Rack.Cluster, values)
+	if err != nil {
+		p.block(rack.Finding{Code: "invalid_values", Message: "the Karpenter values do not render: " + err.Error()})
+	}
+	return objects
+}
+
+// checkInstalled blocks a change that needs CRDs or a controller that the cluster lacks.
+func (p *planner) checkInstalled(wanted []rack.Object) {
+	install := fmt.Sprintf("install Karpenter and its IAM roles first: helm upgrade --install karpenter oci://public.ecr.aws/karpenter/karpenter "+
+		"--version %s --namespace %s --set settings.clusterName=%s", karpenterRelease, rack.SystemNamespace, p.Rack.Cluster)
+	var missing []string
+	for _, object := range wanted {
+		if !slices.Contains(p.cluster.KarpenterKinds, object.Kind) && !slices.Contains(missing, string(object.Kind)) {
+			missing = append(missing, string(object.Kind))
+		}
+	}
+	if len(missing) > 0 {
+		p.block(rack.Finding{
+			Code: "karpenter_crds_missing", Remedy: install,
+			Message: "the cluster lacks Karpenter's CRDs for " + strings.Join(missing, ", "),
+		})
+	}
+	if p.cluster.Controller == nil {
+		p.differ(controllerResource, "exists", len(wanted) > 0, false)
+		p.block(rack.Finding{
+			Code: "karpenter_controller_missing", Resource: controllerResource, Remedy: install,
+			Message: fmt.Sprintf("the cluster has no Karpenter controller (Deployment %s in %s)", rack.ControllerName, rack.SystemNamespace),
+		})
+		return
+	}
+
+	tolerated := slices.ContainsFunc(p.cluster.Controller.Tolerations, func(t rack.Toleration) bool { return t.Tolerates(systemTaint) })
+	if !tolerated && p.taintsSystemGroups() {
+		p.block(rack.Finding{
+			Code: "controller_intolerant", Resource: controllerResource,
+			Message: fmt.Sprintf("the Karpenter controller does not tolerate %s, so after its next restart it could not run on the system nodes", systemTaint),
+			Remedy:  "add that toleration to the chart's tolerations value",
+		})
+	}
+}
+
+// karpenterRelease is the release whose CRDs rackd validates against.
+const karpenterRelease = "1.10.0"
+
+func (p *planner) taintsSystemGroups() bool {
+	return slices.ContainsFunc(p.plan.Steps, func(step rack.Step) bool {
+		return step.Group != nil && slices.Contains(step.Group.Want.SetTaints, systemTaint) ||
+			step.NewGroup != nil && slices.Contains(step.NewGroup.Group.Taints, systemTaint)
+	})
+}
+
+func find(objects []rack.Object, kind rack.Kind, name string) *rack.Object {
+	for i := range objects {
+		if objects[i].Kind == kind && objects[i].Name == name {
+			return &objects[i]
+		}
+	}
+	return nil
+}

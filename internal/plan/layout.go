@@ -1,0 +1,94 @@
+package plan
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/rackd/rackd/internal/rack"
+)
+
+// groupName matches what follows "CLUSTER-" in the name of a system or build group.
+var groupName = regexp.MustCompile(`^(build-)?(.+)([a-z])-(\d)[0-9a-f]{16}$`)
+
+// Groups describes every node group of the cluster.
+func Groups(r rack.Rack, cluster rack.Cluster) []rack.GroupView {
+	views := make([]rack.GroupView, len(cluster.Groups))
+	for i, group := range cluster.Groups {
+		view := rack.GroupView{NodeGroup: group, Kind: rack.RoleOther, Retiring: slices.Contains(r.Retiring, group.Name)}
+		rest, ours := strings.CutPrefix(group.Name, r.Cluster+"-")
+		if parts := groupName.FindStringSubmatch(rest); ours && parts != nil && parts[2] == r.Region {
+			view.Kind, view.Zone, view.Index = rack.RoleSystem, parts[2]+parts[3], int(parts[4][0]-'0')
+			if parts[1] != "" {
+				view.Kind = rack.RoleBuild
+			}
+		}
+		for _, node := range cluster.Nodes {
+			if node.Group() != group.Name {
+				continue
+			}
+			view.Nodes++
+			if node.Usable() {
+				view.Ready++
+			}
+			if view.Zone == "" {
+				view.Zone = node.Labels["topology.kubernetes.io/zone"]
+			}
+		}
+		views[i] = view
+	}
+	return views
+}
+
+// Zones lists the zones of the rack's system groups.
+func Zones(r rack.Rack, cluster rack.Cluster) []string {
+	var zones []string
+	for _, group := range Groups(r, cluster) {
+		if group.Kind == rack.RoleSystem {
+			zones = append(zones, group.Zone)
+		}
+	}
+	slices.Sort(zones)
+	return slices.Compact(zones)
+}
+
+// layout is which live group fills which slot.
+type layout struct {
+	inSlot map[slot]rack.GroupView
+	// spare are the system and build groups that fill none: half-removed ones, and doubles.
+	spare []rack.GroupView
+}
+
+func layoutOf(r rack.Rack, cluster rack.Cluster) layout {
+	l := layout{inSlot: map[slot]rack.GroupView{}}
+	for _, group := range Groups(r, cluster) {
+		if group.Kind == rack.RoleOther {
+			continue
+		}
+		at := slot{group.Kind, group.Index}
+		if group.Retiring || group.Status == rack.GroupDeleting || !slices.Contains(slots(r.Values), at) {
+			l.spare = append(l.spare, group)
+			continue
+		}
+		rival, taken := l.inSlot[at]
+		if taken {
+			if want := shapeOf(r.Settings, at); fitness(rival, want) >= fitness(group, want) {
+				group, rival = rival, group
+			}
+			l.spare = append(l.spare, rival)
+		}
+		l.inSlot[at] = group
+	}
+	return l
+}
+
+// fitness ranks the groups that claim one slot: the right machine first, then the most usable nodes.
+func fitness(group rack.GroupView, want shape) int {
+	const aboveAnyNodeCount = 1 << 16
+	if machineOf(group.NodeGroup) == want.machine {
+		return aboveAnyNodeCount + group.Ready
+	}
+	return group.Ready
+}
+
+func groupResource(name string) string { return "nodegroup/" + name }

@@ -1,0 +1,104 @@
+package plan
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/rackd/rackd/internal/params"
+	"github.com/rackd/rackd/internal/rack"
+)
+
+// overfullGroup runs more nodes than its new maximum.
+type overfullGroup struct {
+	rack.GroupView
+	max int
+}
+
+// blockOverfull refuses a maximum below a running size, since rackd lowers no running size.
+func (p *planner) blockOverfull(groups []overfullGroup) {
+	if len(groups) == 0 {
+		return
+	}
+	var refusals []string
+	var system, build bool
+	for _, group := range groups {
+		refusals = append(refusals, fmt.Sprintf("node group %s: desired capacity %d can't be greater than max size %d",
+			group.Name, group.Sizes.Desired, group.max))
+		system, build = system || group.Kind == rack.RoleSystem, build || group.Kind == rack.RoleBuild
+	}
+	finding := rack.Finding{Code: "max_below_running_size", Message: strings.Join(refusals, "; ")}
+	if params.KarpenterEnabled.Of(p.After.Values) && p.After.Version.Before(params.PerZoneCountSince) {
+		finding.Code = "version_group_limit"
+		finding.Message = fmt.Sprintf("under Karpenter, versions before %s allow %d nodes in a system group and %d in the build group: %s",
+			params.PerZoneCountSince, oldSystemMax, oldBuildMax, finding.Message)
+		finding.Remedy = p.oldLimitsRemedy(system, build)
+	} else {
+		finding.Remedy = "rackd never lowers a running size, so choose a higher maximum, or drain the extra nodes and lower " +
+			"the desired size yourself with aws eks update-nodegroup-config"
+	}
+	p.block(finding)
+}
+
+// oldLimitsRemedy says which change replaces the overfull groups of this rack with smaller ones.
+func (p *planner) oldLimitsRemedy(system, build bool) string {
+	values := p.Rack.Values
+	_, ownBuildType := values[params.BuildType.Name]
+	disk, nodeType, buildType := params.NodeDisk.Name, params.NodeType.Name, params.BuildType.Name
+
+	var change string
+	switch {
+	case !build || !ownBuildType:
+		change = fmt.Sprintf("change %s or %s", disk, nodeType)
+	case system:
+		change = fmt.Sprintf("change %s, or both %s and %s", disk, nodeType, buildType)
+	default:
+		change = fmt.Sprintf("change %s or %s", buildType, disk)
+	}
+	const effect = ", which replaces those groups with ones of the configured size"
+	switch {
+	case !params.KarpenterEnabled.Of(values):
+		return fmt.Sprintf("move the rack to %s or later first, or in this same request %s%s", params.PerZoneCountSince, change, effect)
+	case params.SystemNodesPerZone.Of(values) > oldSystemMax:
+		return fmt.Sprintf("set %s to %d or less, and once that has finished %s%s", params.SystemNodesPerZone.Name, oldSystemMax, change, effect)
+	}
+	return "lowering a minimum removes no node, so " + change + effect
+}
+
+// checkGroupQuota counts old and new groups together, as EKS does while both exist.
+func (p *planner) checkGroupQuota() {
+	created := 0
+	for _, step := range p.plan.Steps {
+		if step.Kind == rack.StepCreateGroup {
+			created++
+		}
+	}
+	if have := len(p.cluster.Groups); created > 0 && have+created > p.cluster.GroupQuota {
+		p.block(rack.Finding{
+			Code: "group_quota",
+			Message: fmt.Sprintf("the cluster has %s and this change creates %d before it deletes any, over the quota of %d",
+				rack.Count(have, "node group"), created, p.cluster.GroupQuota),
+			Remedy: "delete unused node groups, or ask AWS for more managed node groups per cluster",
+		})
+	}
+}
+
+// checkArchitectures keeps images that the build node makes runnable on the system nodes.
+func (p *planner) checkArchitectures() {
+	system := slot{rack.RoleSystem, 0}
+	nodeType, buildType := shapeOf(p.After, system).instanceType, shapeOf(p.After, buildSlot).instanceType
+	unchanged := nodeType == shapeOf(p.Rack.Settings, system).instanceType && buildType == shapeOf(p.Rack.Settings, buildSlot).instanceType
+	if buildType == "" || unchanged && !p.reconciling() {
+		return
+	}
+	node, nodeKnown := p.instanceType(nodeType)
+	build, buildKnown := p.instanceType(buildType)
+	if nodeKnown && buildKnown && node.Arch != build.Arch {
+		p.block(rack.Finding{
+			Code: "architecture_mismatch",
+			Message: fmt.Sprintf("%s %s is %s but the build node's %s is %s, so built images would not run",
+				params.NodeType.Name, nodeType, node.Arch, buildType, build.Arch),
+			Remedy: fmt.Sprintf("set %s and %s to types of one architecture in the same request, or clear %s",
+				params.NodeType.Name, params.BuildType.Name, params.BuildType.Name),
+		})
+	}
+}

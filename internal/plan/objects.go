@@ -1,0 +1,241 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/rackd/rackd/internal/karpenter"
+	"github.com/rackd/rackd/internal/rack"
+)
+
+// objectWrite is an object that the plan writes.
+type objectWrite struct {
+	want rack.Object
+	live *rack.Object
+	diff []rack.FieldDiff
+}
+
+// planObjects writes the objects whose rendering changes, and removes those that are rendered no more.
+func (p *planner) planObjects(was, is []rack.Object) {
+	var writes []objectWrite
+	for _, want := range is {
+		stored, live := find(was, want.Kind, want.Name), find(p.cluster.Objects, want.Kind, want.Name)
+		if !p.reconciling() && stored != nil && len(karpenter.Diff(*stored, want)) == 0 {
+			continue
+		}
+		if write, needed := p.compare(want, stored, live); needed {
+			writes = append(writes, write)
+		}
+	}
+	rolled := p.judgeRolls(writes, is)
+	for _, write := range writes {
+		p.addWrite(write, writes, rolled)
+	}
+
+	for _, live := range p.cluster.Objects {
+		if find(is, live.Kind, live.Name) != nil {
+			continue
+		}
+		// An object is ours if it has our label, or if it was adopted into the stored values.
+		if stored := find(was, live.Kind, live.Name); stored != nil {
+			p.guardHandEdit(live, stored)
+			p.addRemoval(live)
+		} else if live.Ours() && p.reconciling() {
+			p.differ(live.ID(), "exists", false, true)
+			p.addRemoval(live)
+		}
+	}
+}
+
+// compare decides whether the object has to be written, and whether that may go ahead.
+func (p *planner) compare(want rack.Object, stored, live *rack.Object) (objectWrite, bool) {
+	if live == nil {
+		p.differ(want.ID(), "exists", true, false)
+		return objectWrite{want: want, diff: karpenter.Diff(rack.Object{Kind: want.Kind, Name: want.Name}, want)}, true
+	}
+	if live.Deleting {
+		p.differ(want.ID(), "deleting", false, true)
+		p.block(rack.Finding{Code: "object_deleting", Resource: want.ID(), Message: want.ID() + " is being deleted", Remedy: "try again once it has gone"})
+		return objectWrite{}, false
+	}
+	diff := karpenter.Diff(*live, want)
+	if len(diff) == 0 {
+		return objectWrite{}, false
+	}
+	for _, field := range diff {
+		p.differ(want.ID(), field.Path, cmp.Or(field.New, "absent"), cmp.Or(field.Old, "absent"))
+	}
+	p.guardHandEdit(*live, stored)
+	return objectWrite{want, live, diff}, true
+}
+
+// guardHandEdit stops the apply from silently overwriting what the stored values do not describe.
+func (p *planner) guardHandEdit(live rack.Object, stored *rack.Object) {
+	what := live.ID() + " exists, and no stored value describes it"
+	if stored != nil {
+		var fields []string
+		for _, field := range karpenter.Diff(*stored, live) {
+			fields = append(fields, fmt.Sprintf("%s is %.120s where they give %.120s", field.Path, cmp.Or(field.New, "absent"), cmp.Or(field.Old, "absent")))
+		}
+		if len(fields) == 0 {
+			return
+		}
+		what = live.ID() + " differs from the stored values: " + some(fields)
+	}
+	switch {
+	case p.reconciling():
+		p.plan.Risks = append(p.plan.Risks, rack.Risk{Code: "overwrites_edit", Resource: live.ID(), Message: "overwrites a hand edit: " + what})
+	case p.Request.OverwriteDrift:
+		p.warn(rack.Finding{Code: "overwrites_drift", Resource: live.ID(), Message: what + "; this change overwrites that"})
+	default:
+		p.block(rack.Finding{
+			Code: "drift", Resource: live.ID(), Message: what,
+			Remedy: "set overwrite_drift to replace it, or set the parameters to match",
+		})
+	}
+}
+
+// judgeRolls warns of the pools whose nodes Karpenter will replace, and returns their names. A pool
+// and its class share a name.
+func (p *planner) judgeRolls(writes []objectWrite, is []rack.Object) []string {
+	var rolled []string
+	for _, pool := range is {
+		if pool.Kind != rack.KindNodePool {
+			continue
+		}
+		var causes []string
+		narrowed := false
+		for _, write := range writes {
+			if write.want.Name != pool.Name || write.want.Kind == rack.KindNodeOverlay || write.live == nil {
+				continue
+			}
+			for _, field := range write.diff {
+				if field.Rolls {
+					causes = append(causes, fmt.Sprintf("%s %s", write.want.Kind, field.Path))
+				}
+				narrowed = narrowed || strings.Contains(field.Path, "requirements")
+			}
+		}
+		nodes, misfits := 0, 0
+		for _, node := range p.cluster.Nodes {
+			if node.Pool() == pool.Name {
+				nodes++
+				if narrowed && karpenter.Drifts(pool, node) {
+					misfits++
+				}
+			}
+		}
+
+		var message string
+		switch {
+		case len(causes) > 0:
+			p.plan.NodesReplaced += nodes
+			message = fmt.Sprintf("Karpenter will replace every node of pool %s (%s now) for the change to %s", pool.Name, rack.Count(nodes, "node"), some(causes))
+		case misfits > 0:
+			p.plan.NodesReplaced += misfits
+			message = fmt.Sprintf("Karpenter will replace %s of pool %s that the new requirements exclude", rack.Count(misfits, "node"), pool.Name)
+		default:
+			continue
+		}
+		rolled = append(rolled, pool.Name)
+		p.warn(rack.Finding{Code: "rolls_nodes", Resource: pool.ID(), Message: message + "; pace: " + karpenter.Pace(pool)})
+	}
+	return rolled
+}
+
+func (p *planner) addWrite(write objectWrite, all []objectWrite, rolled []string) {
+	want := write.want
+	change := rack.ObjectChange{Object: want, Previous: restorable(write.live)}
+	step := rack.Step{Kind: rack.StepApplyObject, Target: want.ID(), Summary: "update " + want.ID(), Diff: write.diff, Object: &change}
+	if write.live == nil {
+		step.Summary = "create " + want.ID()
+	}
+	late := want.Kind != rack.KindNodeOverlay && slices.Contains(rolled, want.Name)
+	if late {
+		change.Rolls = want.Name
+	}
+
+	var when stage
+	switch want.Kind {
+	case rack.KindNodeClass:
+		if when = stageClasses; late {
+			when = stageRollClasses
+		}
+	case rack.KindNodePool:
+		if when = stagePools; late {
+			when = stageRollPools
+		}
+		if write.live == nil {
+			step.Drain = p.drainOf(nil, want.Name)
+		}
+		classComes := slices.ContainsFunc(all, func(other objectWrite) bool { return other.want.Kind == rack.KindNodeClass && other.want.Name == want.Name })
+		if !classComes && find(p.cluster.Objects, rack.KindNodeClass, want.Name) == nil {
+			p.block(rack.Finding{
+				Code: "class_missing", Resource: want.ID(), Remedy: "reconcile the rack to create it",
+				Message: fmt.Sprintf("%s cannot become Ready, since its EC2NodeClass is missing", want.ID()),
+			})
+		}
+	case rack.KindNodeOverlay:
+		when = stageOverlays
+		for _, live := range p.cluster.Objects {
+			if live.Kind == rack.KindNodeOverlay && live.InConflict() {
+				change.Conflicted = append(change.Conflicted, live.Name)
+			}
+		}
+	}
+	p.add(when, step)
+}
+
+// addRemoval deletes an object. A pool first stops launching and is drained, since Karpenter would
+// otherwise take all its nodes at once, whatever its budgets say.
+func (p *planner) addRemoval(live rack.Object) {
+	previous := restorable(&live)
+	step := rack.Step{
+		Kind: rack.StepDeleteObject, Target: live.ID(), Summary: "delete " + live.ID(),
+		Object: &rack.ObjectChange{Object: rack.Object{Kind: live.Kind, Name: live.Name}, Previous: previous},
+	}
+	switch live.Kind {
+	case rack.KindNodeOverlay:
+		p.add(stageDeleteOverlays, step)
+	case rack.KindNodeClass:
+		p.checkClassUnused(live)
+		p.add(stageDeleteClasses, step)
+	case rack.KindNodePool:
+		if closed := previous.Closed(); !live.Deleting {
+			p.add(stageClosePools, rack.Step{
+				Kind: rack.StepApplyObject, Target: live.ID(), Summary: "stop " + live.ID() + " from launching nodes",
+				Diff: karpenter.Diff(live, closed), Object: &rack.ObjectChange{Object: closed, Previous: previous, NoWait: true},
+			})
+		}
+		p.addDrain(stageDrainPools, p.drainOf(nil, live.Name), live.ID(), "pool "+live.Name)
+		step.Drain = p.drainOf(nil, live.Name)
+		p.add(stageDeletePools, step)
+	}
+}
+
+// checkClassUnused blocks the deletion of a class that someone else's pool launches from.
+func (p *planner) checkClassUnused(class rack.Object) {
+	for _, pool := range p.cluster.Objects {
+		if pool.Kind == rack.KindNodePool && pool.Name != class.Name && karpenter.ClassOf(pool) == class.Name {
+			p.block(rack.Finding{
+				Code: "class_in_use", Resource: class.ID(), Remedy: "give that pool a class of its own",
+				Message: fmt.Sprintf("%s cannot be deleted, since %s uses it", class.ID(), pool.ID()),
+			})
+		}
+	}
+}
+
+// restorable is the part of a live object that an undo writes back: its spec, and the one label
+// that rackd sets.
+func restorable(live *rack.Object) *rack.Object {
+	if live == nil {
+		return nil
+	}
+	previous := rack.Object{Kind: live.Kind, Name: live.Name, Spec: live.Spec}
+	if manager, ok := live.Labels[rack.LabelManagedBy]; ok {
+		previous.Labels = map[string]string{rack.LabelManagedBy: manager}
+	}
+	return &previous
+}

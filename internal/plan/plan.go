@@ -1,0 +1,180 @@
+// Package plan decides what a change does. It is pure: values before, values after and an
+// observed cluster go in; steps, warnings and blockers come out. The preview that a user sees and
+// the plan that a worker runs are both Build's.
+//
+// An ordinary change touches only what differs between the values before and after. A reconcile
+// touches whatever differs between the values and the cluster.
+package plan
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/rackd/rackd/internal/karpenter"
+	"github.com/rackd/rackd/internal/params"
+	"github.com/rackd/rackd/internal/rack"
+)
+
+// Input is a change to plan.
+type Input struct {
+	Rack    rack.Rack // with the settings before the change
+	After   rack.Settings
+	Request rack.Request
+	Preview bool // adds the cost and the disruption calendar, which a worker does not need
+}
+
+func (in Input) reconciling() bool { return in.Request.Kind == rack.KindReconcile }
+
+// stage is a step's place in the order of an apply. A rollback runs through it backwards.
+type stage int
+
+const (
+	stageAuthMode stage = iota // one way, so it goes before anything that could be lost with it
+	stageLabel                 // the controller needs the label before it can make a pool Ready
+	stageUntaint               // pods need the system nodes before the pools go
+	stageCreateQueue
+	stageClasses
+	stagePools
+	stageDeleteOverlays // while the gate is still on
+	stageController
+	stageDeleteQueue
+	stageOverlays // once the gate is on
+	stageParkAutoscaler
+	stageGroups // the taint comes only after the pools are Ready
+	stageRestoreAutoscaler
+	stageUncordon
+	stageDrainGroups
+	stageRollClasses // late, since a rollback cannot bring back the nodes that these replace
+	stageRollPools
+	stageClosePools
+	stageDrainPools
+	stageDeleteGroups // from here on, steps cannot be undone
+	stageDeletePools
+	stageDeleteClasses
+)
+
+// planner gathers one plan.
+type planner struct {
+	Input
+	cluster rack.Cluster
+	scope   rack.Scope
+	plan    rack.Plan
+
+	differences []rack.Difference // between the cluster and the new values, in what the plan touches
+	nodeDelta   map[string]int    // by instance type
+	drained     []string          // node groups
+}
+
+// Scope says what Build has to see of the cluster. It is zero for a change that has no effect there.
+func Scope(in Input) rack.Scope {
+	before, after := in.Rack.Values, in.After.Values
+	on, wasOn := params.KarpenterEnabled.Of(after), params.KarpenterEnabled.Of(before)
+	var scope rack.Scope
+	if in.reconciling() {
+		scope = DriftScope(in.Rack)
+		scope.Workloads, scope.InstanceTypes, scope.GroupQuota = true, true, true
+		return scope
+	}
+	for _, s := range slots(after) {
+		was, is := shapeOf(in.Rack.Settings, s), shapeOf(in.After, s)
+		if was == is {
+			continue
+		}
+		scope.Groups = true
+		scope.Templates = scope.Templates || in.Preview // the cost needs the instance type
+		if was.machine != is.machine {
+			scope.Templates, scope.Workloads, scope.InstanceTypes, scope.GroupQuota = true, true, true, true
+		}
+	}
+	if on != wasOn || on && karpenter.Affects(in.Rack.Diff(in.After)) {
+		scope.Groups, scope.Karpenter, scope.Workloads = true, true, true
+		scope.InstanceTypes = scope.InstanceTypes || on
+	}
+	if wantsQueue(before) != wantsQueue(after) {
+		scope.Karpenter, scope.Queue = true, true
+	}
+	scope.AuthMode = on && !wasOn || params.AuthMode.Of(after) && !params.AuthMode.Of(before)
+	return scope
+}
+
+// Build plans a change against a cluster that was observed within Scope(in).
+func Build(in Input, cluster rack.Cluster) rack.Plan {
+	p := run(in, cluster, Scope(in))
+	if in.reconciling() {
+		p.plan.Risks = append(p.plan.Risks, p.liveRisks()...)
+	} else {
+		p.plan.Risks = risks(in.Rack, in.After)
+	}
+	p.plan.Changes = in.Rack.Diff(in.After)
+	p.plan.Warnings = append(valueWarnings(in.Rack.Settings, in.After), p.plan.Warnings...)
+	p.estimateCost()
+	p.numberStages()
+	return p.plan
+}
+
+func run(in Input, cluster rack.Cluster, scope rack.Scope) *planner {
+	p := &planner{Input: in, cluster: cluster, scope: scope, nodeDelta: map[string]int{}}
+	if scope.AuthMode {
+		p.planAuthMode()
+	}
+	if scope.Groups {
+		p.planGroups()
+	}
+	if scope.Karpenter {
+		p.planKarpenter()
+	}
+	return p
+}
+
+func (p *planner) planAuthMode() {
+	if !params.AuthMode.Of(p.After.Values) || p.cluster.AuthMode.AllowsAccessEntries() {
+		return
+	}
+	p.differ("cluster/"+p.Rack.Cluster, "authentication_mode", rack.AuthAPIAndConfigMap, p.cluster.AuthMode)
+	p.add(stageAuthMode, rack.Step{
+		Kind: rack.StepAuthMode, Target: p.Rack.Cluster,
+		Summary: fmt.Sprintf("set the authentication mode of cluster %s to %s", p.Rack.Cluster, rack.AuthAPIAndConfigMap),
+	})
+	p.warn(rack.Finding{
+		Code:    "auth_mode_one_way",
+		Message: "EKS cannot take an authentication mode back: once the cluster has changed, " + params.AuthMode.Name + " stays true, even through a rollback",
+	})
+}
+
+func (p *planner) add(at stage, step rack.Step) {
+	step.Stage, step.Final, step.Status = int(at), at >= stageDeleteGroups, rack.StepPending
+	p.plan.Steps = append(p.plan.Steps, step)
+}
+
+func (p *planner) warn(finding rack.Finding) { p.plan.Warnings = append(p.plan.Warnings, finding) }
+
+// block adds a blocker once. Its remedy also goes into the message, which is all that some clients show.
+func (p *planner) block(finding rack.Finding) {
+	if finding.Remedy != "" {
+		finding.Message += "; " + finding.Remedy
+	}
+	if !slices.ContainsFunc(p.plan.Blockers, func(known rack.Finding) bool { return known.Message == finding.Message }) {
+		p.plan.Blockers = append(p.plan.Blockers, finding)
+	}
+}
+
+// differ records a difference, if want and live print differently.
+func (p *planner) differ(resource, field string, want, live any) {
+	difference := rack.Difference{Resource: resource, Field: field, Want: fmt.Sprint(want), Live: fmt.Sprint(live)}
+	if difference.Want != difference.Live {
+		p.differences = append(p.differences, difference)
+	}
+}
+
+// numberStages sorts the steps and numbers the stages that have any from 1.
+func (p *planner) numberStages() {
+	steps := p.plan.Steps
+	slices.SortStableFunc(steps, func(a, b rack.Step) int { return a.Stage - b.Stage })
+	number, last := 0, -1
+	for i := range steps {
+		if steps[i].Stage != last {
+			number, last = number+1, steps[i].Stage
+		}
+		steps[i].Stage = number
+	}
+}

@@ -1,0 +1,140 @@
+package plan
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/rackd/rackd/internal/params"
+	"github.com/rackd/rackd/internal/rack"
+)
+
+const maxGroupName = 63
+
+// replace plans a copy of the old group on another machine, and the old group's retirement.
+func (p *planner) replace(at slot, old rack.GroupView, want machine, goal rack.GroupUpdate, is shape) {
+	group := old.Updated(goal)
+	if params.KarpenterEnabled.Of(p.After.Values) {
+		group.Sizes = rack.Sizes{Min: is.min, Desired: is.min, Max: is.max}
+	}
+	if group.Sizes.Desired < old.Sizes.Desired {
+		p.warn(rack.Finding{
+			Code: "fewer_nodes", Resource: groupResource(old.Name),
+			Message: fmt.Sprintf("node group %s runs %s, and its replacement starts with fewer: %d, the configured count",
+				old.Name, rack.Count(old.Sizes.Desired, "node"), group.Sizes.Desired),
+		})
+	}
+	p.plan.NodesReplaced += old.Sizes.Desired
+	p.plan.NodesAdded += max(0, group.Sizes.Desired-old.Sizes.Desired)
+	p.create(at, old.Zone, group, want, old.Name)
+	p.retire(old)
+}
+
+// createBuildGroup plans the build group as a copy of the first system group.
+func (p *planner) createBuildGroup(live layout, is shape) {
+	first := slot{rack.RoleSystem, 0}
+	model, found := live.inSlot[first]
+	if !found {
+		p.blockMissing(first)
+		return
+	}
+	group := model.Updated(rack.GroupUpdate{
+		Pace:      &is.pace,
+		SetLabels: map[string]string{params.LabelBuild: "true"}, RemoveLabels: []string{systemLabel},
+		SetTaints: []rack.Taint{buildTaint}, RemoveTaints: []rack.Taint{systemTaint},
+	})
+	group.Sizes = rack.Sizes{Min: is.min, Desired: is.min, Max: is.max}
+	p.plan.NodesAdded += is.min
+	p.create(buildSlot, model.Zone, group, is.machine, "")
+}
+
+// create plans a group that is model in all but its name and machine.
+func (p *planner) create(at slot, zone string, model rack.NodeGroup, want machine, replaces string) {
+	have := machineOf(model)
+	group := model
+	group.Name, group.Status, group.CapacityType = p.newGroupName(at, zone, model, want), "", want.capacity
+	if group.MaxUnavailable > group.Sizes.Max {
+		group.MaxUnavailable = group.Sizes.Max
+	}
+	if model.Template != nil {
+		// Always a template of its own, since the old group's goes with the old group.
+		group.Template = &rack.Template{Name: group.Name, InstanceType: model.Template.InstanceType, Disk: model.Template.Disk, ImageID: model.Template.ImageID}
+	}
+	if want.disk != have.disk {
+		if group.Template != nil {
+			group.Template.Disk = want.disk
+		} else {
+			group.Disk = want.disk
+		}
+	}
+	if want.instanceType != have.instanceType {
+		if group.Template != nil && group.Template.InstanceType != "" {
+			group.Template.InstanceType, group.InstanceTypes = want.instanceType, nil
+		} else {
+			group.InstanceTypes = []string{want.instanceType}
+		}
+	}
+	if instance, ok := p.checkOffered(want, zone); ok && want.instanceType != have.instanceType {
+		group.AMIType = p.fitAMI(model, instance)
+	}
+	if len(group.Name) > maxGroupName {
+		p.block(rack.Finding{
+			Code: "name_too_long", Resource: groupResource(group.Name),
+			Message: fmt.Sprintf("the new node group's name %s has %d characters, and EKS allows %d", group.Name, len(group.Name), maxGroupName),
+			Remedy:  "this group needs a cluster with a shorter name",
+		})
+	}
+
+	p.nodeDelta[want.instanceType] += group.Sizes.Desired
+	step := rack.Step{
+		Kind: rack.StepCreateGroup, Target: group.Name,
+		Summary: fmt.Sprintf("create node group %s with %s (%s, %d GiB, %s)",
+			group.Name, rack.Count(group.Sizes.Desired, "node"), want.instanceType, want.disk, strings.ToLower(string(want.capacity))),
+		NewGroup: &rack.NewGroup{Group: group, Source: model.Template, Replaces: replaces},
+		Drain:    p.drainOf([]string{group.Name}, ""),
+		Progress: &rack.Progress{Want: group.Sizes.Desired},
+	}
+	if replaces != "" {
+		step.Summary += " to replace " + replaces
+		step.Diff = slices.DeleteFunc([]rack.FieldDiff{
+			{Path: "instance_type", Old: have.instanceType, New: want.instanceType},
+			{Path: "disk", Old: fmt.Sprint(have.disk), New: fmt.Sprint(want.disk)},
+			{Path: "capacity_type", Old: string(have.capacity), New: string(want.capacity)},
+			{Path: "ami_type", Old: model.AMIType, New: group.AMIType},
+		}, func(field rack.FieldDiff) bool { return field.Old == field.New })
+	}
+	p.add(stageGroups, step)
+}
+
+// newGroupName derives the name from what the group is made of, so that a preview shows the name
+// that the apply will use.
+func (p *planner) newGroupName(at slot, zone string, model rack.NodeGroup, want machine) string {
+	prefix := p.Rack.Cluster + "-"
+	if at == buildSlot {
+		prefix += "build-"
+	}
+	var template rack.Template
+	if model.Template != nil {
+		template = *model.Template
+	}
+	for salt := 0; ; salt++ {
+		sum := sha256.Sum256(fmt.Append(nil, at, model.Name, template, want, salt))
+		name := fmt.Sprintf("%s%s-%d%x", prefix, zone, at.index, sum[:8])
+		taken := slices.ContainsFunc(p.cluster.Groups, func(group rack.NodeGroup) bool { return group.Name == name })
+		if !taken && !slices.Contains(p.Rack.Retiring, name) {
+			return name
+		}
+	}
+}
+
+// retire plans a group's deletion. planGroupDrain empties it first.
+func (p *planner) retire(group rack.GroupView) {
+	p.drained = append(p.drained, group.Name)
+	p.nodeDelta[group.InstanceType()] -= group.Sizes.Desired
+	p.add(stageDeleteGroups, p.deleteGroupStep(group.Name, "delete node group "+group.Name))
+}
+
+func (p *planner) deleteGroupStep(name, summary string) rack.Step {
+	return rack.Step{Kind: rack.StepDeleteGroup, Target: name, Summary: summary, Drain: p.drainOf([]string{name}, "")}
+}

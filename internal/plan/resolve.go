@@ -1,0 +1,79 @@
+package plan
+
+import (
+	"fmt"
+	"maps"
+
+	"github.com/rackd/rackd/internal/karpenter"
+	"github.com/rackd/rackd/internal/params"
+	"github.com/rackd/rackd/internal/rack"
+)
+
+// Resolution is all that can be said of a request without looking at the cluster.
+type Resolution struct {
+	After    rack.Settings
+	Changes  []rack.Change
+	Warnings []rack.Finding
+	Notices  []string // to be told when the apply starts
+	Risks    []rack.Risk
+}
+
+// Resolve validates a request on top of the rack's settings. Its error is a *rack.Error that
+// lists every problem.
+func Resolve(r rack.Rack, req rack.Request) (Resolution, error) {
+	res := Resolution{After: r.With()}
+	var problems []rack.Problem
+	switch req.Kind {
+	case rack.KindSet:
+		res.After.Values, problems = params.Set(r.Settings, req.Params)
+	case rack.KindVersion:
+		res.After = rack.Settings{Version: req.Version, Values: params.ForVersion(r.Values, req.Version)}
+		for _, change := range r.Diff(res.After) {
+			if change.New == nil {
+				res.Notices = append(res.Notices, fmt.Sprintf("unsetting %s (it was %s): version %s does not have it", change.Param, *change.Old, req.Version))
+			}
+		}
+		problems = params.Check(r.Settings, res.After)
+	case rack.KindRevert:
+		res.After, res.Notices = reverted(r.Settings, req.Target)
+		problems = params.Check(r.Settings, res.After)
+	case rack.KindReconcile:
+		return res, nil
+	default:
+		return Resolution{}, rack.Errorf(rack.CodeBadRequest, "this release does not know applies of kind %q", req.Kind)
+	}
+	if problems = append(problems, karpenter.Validate(r.With().Values, res.After.Values)...); len(problems) > 0 {
+		return Resolution{}, rack.Invalid(problems...)
+	}
+	res.Changes = r.Diff(res.After)
+	res.Warnings = valueWarnings(r.Settings, res.After)
+	res.Risks = risks(r, res.After)
+	return res, nil
+}
+
+// reverted is the target, but for what cannot go back, with a notice for each such thing.
+func reverted(now, target rack.Settings) (rack.Settings, []string) {
+	after := rack.Settings{Version: now.Version, Values: maps.Clone(target.With().Values)}
+	available := params.ForVersion(target.Values, now.Version)
+	var notices []string
+	for _, change := range now.Diff(target) {
+		info, _ := params.Lookup(change.Param)
+		_, exists := available[change.Param]
+		var why string
+		switch {
+		case change.Param == rack.VersionParam:
+			why = fmt.Sprintf("the rack stays at %s; set the version to go to %s", now.Version, target.Version)
+		case info.Fixed:
+			why = "it is fixed at registration"
+		case info.OneWay:
+			why = "it only changes one way"
+		case change.New != nil && !exists:
+			why = fmt.Sprintf("version %s does not have it", now.Version)
+		default:
+			continue
+		}
+		after = after.Without(change)
+		notices = append(notices, fmt.Sprintf("not reverting %s: %s", change.Param, why))
+	}
+	return after, notices
+}

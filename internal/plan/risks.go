@@ -1,0 +1,115 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/rackd/rackd/internal/karpenter"
+	"github.com/rackd/rackd/internal/params"
+	"github.com/rackd/rackd/internal/rack"
+)
+
+// Unconfirmed lists the risks that a confirmation does not cover: new ones, and larger increases.
+func Unconfirmed(confirmed, now []rack.Risk) []rack.Risk {
+	return slices.DeleteFunc(slices.Clone(now), func(risk rack.Risk) bool {
+		return slices.ContainsFunc(confirmed, func(known rack.Risk) bool {
+			return known.Code == risk.Code && known.Resource == risk.Resource && risk.To-risk.From <= known.To-known.From
+		})
+	})
+}
+
+// risks are the reasons to confirm a change of values. They need no look at the cluster.
+func risks(r rack.Rack, after rack.Settings) []rack.Risk {
+	found := increaseRisk(r, minimumNodes(r.Settings), minimumNodes(after))
+	before := r.Values
+	if params.BuildEnabled.Of(before) && !params.BuildEnabled.Of(after.Values) {
+		found = append(found, groupRemoval("build", "the build node group"))
+	}
+	if was, is := params.NodeType.Of(before), params.NodeType.Of(after.Values); params.Arch(was) != params.Arch(is) {
+		found = append(found, rack.Risk{
+			Code: "architecture_change", Resource: groupResource("system"),
+			Message: fmt.Sprintf("changes the system nodes' architecture from %s (%s) to %s (%s)", params.Arch(was), was, params.Arch(is), is),
+		})
+	}
+	if !params.KarpenterEnabled.Of(before) {
+		return found
+	}
+	var kept []string
+	if params.KarpenterEnabled.Of(after.Values) {
+		if !karpenter.Affects(r.Diff(after)) {
+			return found
+		}
+		kept = karpenter.PoolNames(after.Values)
+		found = append(found, poolArchitectureRisks(r, after.Values)...)
+	}
+	for _, pool := range karpenter.PoolNames(before) {
+		if !slices.Contains(kept, pool) {
+			found = append(found, poolRemoval(pool))
+		}
+	}
+	return found
+}
+
+// poolArchitectureRisks finds the pools that stop allowing an architecture that their nodes may have.
+func poolArchitectureRisks(r rack.Rack, after rack.Values) []rack.Risk {
+	was, _ := karpenter.Render(r.Cluster, r.Values) // both were validated, and so render
+	is, _ := karpenter.Render(r.Cluster, after)
+	var found []rack.Risk
+	for _, pool := range is {
+		old := find(was, pool.Kind, pool.Name)
+		if pool.Kind != rack.KindNodePool || old == nil {
+			continue
+		}
+		from, to := karpenter.Architectures(*old), karpenter.Architectures(pool)
+		if len(to) > 0 && slices.ContainsFunc(from, func(arch string) bool { return !slices.Contains(to, arch) }) {
+			found = append(found, rack.Risk{
+				Code: "architecture_change", Resource: pool.ID(),
+				Message: fmt.Sprintf("changes the architecture of NodePool %s from %s to %s", pool.Name, strings.Join(from, ","), strings.Join(to, ",")),
+			})
+		}
+	}
+	return found
+}
+
+// liveRisks are the reasons to confirm a reconcile, which only its steps can tell.
+func (p *planner) liveRisks() []rack.Risk {
+	to := minimumNodes(p.After)
+	found := increaseRisk(p.Rack, to-p.plan.NodesAdded, to)
+	var replaced []string
+	for _, step := range p.plan.Steps {
+		if step.NewGroup != nil && step.NewGroup.Replaces != "" {
+			replaced = append(replaced, step.NewGroup.Replaces)
+		}
+		if step.Kind == rack.StepDeleteObject && step.Object.Object.Kind == rack.KindNodePool {
+			found = append(found, poolRemoval(step.Object.Object.Name))
+		}
+	}
+	for _, name := range p.drained {
+		switch {
+		case slices.Contains(replaced, name):
+			found = append(found, rack.Risk{Code: "replaces_nodes", Resource: groupResource(name), Message: "replaces node group " + name + " and its nodes"})
+		case !slices.Contains(p.Rack.Retiring, name): // an accepted apply already decided on those
+			found = append(found, groupRemoval(name, "node group "+name))
+		}
+	}
+	return found
+}
+
+func increaseRisk(r rack.Rack, from, to int) []rack.Risk {
+	if to-from <= r.MaxNodeIncrease {
+		return nil
+	}
+	return []rack.Risk{{
+		Code: "node_increase", From: from, To: to,
+		Message: fmt.Sprintf("raises the rack's minimum from %d to %d nodes: %d more, where max_node_increase is %d", from, to, to-from, r.MaxNodeIncrease),
+	}}
+}
+
+func groupRemoval(name, what string) rack.Risk {
+	return rack.Risk{Code: "removes_group", Resource: groupResource(name), Message: "drains and removes " + what}
+}
+
+func poolRemoval(name string) rack.Risk {
+	return rack.Risk{Code: "removes_pool", Resource: string(rack.KindNodePool) + "/" + name, Message: "drains and removes NodePool " + name}
+}

@@ -1,0 +1,128 @@
+package rack
+
+import "maps"
+
+// GroupChange is an update of a node group in place.
+type GroupChange struct {
+	// Want is the goal. It has no desired size: that is derived from a fresh read, and only rises.
+	Want GroupUpdate `json:"want"`
+	// Nodes is how many usable nodes to wait for.
+	Nodes int `json:"nodes,omitempty"`
+	// OneWay keeps the change through a rollback.
+	OneWay bool `json:"one_way,omitempty"`
+
+	Before  *Sizes       `json:"before,omitempty"`  // as read before the first write
+	Stale   []Issue      `json:"stale,omitempty"`   // the group's issues at that time
+	Restore GroupUpdate  `json:"restore,omitzero"`  // the goal of the undo
+	Call    *GroupUpdate `json:"call,omitempty"`    // the body that belongs to the journal's token
+	Raised  bool         `json:"raised,omitempty"`  // a desired size went out
+	Undoing bool         `json:"undoing,omitempty"` // Call belongs to the undo
+}
+
+// NewGroup is a node group to create.
+type NewGroup struct {
+	Group NodeGroup `json:"group"`
+	// Source is the launch template that Group.Template is to be a copy of.
+	Source   *Template `json:"source,omitempty"`
+	Replaces string    `json:"replaces,omitempty"`
+}
+
+// Drain is the emptying of the nodes of some groups, or of one pool.
+type Drain struct {
+	Groups  []string `json:"groups,omitempty"`
+	Pool    string   `json:"pool,omitempty"`
+	Percent int      `json:"percent,omitempty"`
+
+	Cordoned []string `json:"cordoned,omitempty"` // by us, so that an undo frees no other node
+	Emptied  []string `json:"emptied,omitempty"`
+	Wave     []string `json:"wave,omitempty"`
+	Moving   []Moving `json:"moving,omitempty"` // the owners of the wave's pods
+}
+
+// Holds reports whether the node is one of those to drain.
+func (d Drain) Holds(node Node) bool {
+	if d.Pool != "" {
+		return node.Pool() == d.Pool
+	}
+	for _, group := range d.Groups {
+		if node.Group() == group {
+			return true
+		}
+	}
+	return false
+}
+
+// WaveSize is how many nodes of a group or pool of that size are drained at once.
+func (d Drain) WaveSize(nodes int) int {
+	return max(1, nodes*d.Percent/100)
+}
+
+// Moving is a workload as it stood before a wave evicted pods of it. The wave is over when the
+// workload is no worse off than that.
+type Moving struct {
+	Namespace   string `json:"namespace"`
+	Owner       Owner  `json:"owner"`
+	Ready       int    `json:"ready"`
+	Unscheduled int    `json:"unscheduled,omitempty"`
+}
+
+// ObjectChange is the write or the deletion of a Karpenter object.
+type ObjectChange struct {
+	Object   Object  `json:"object"`
+	Previous *Object `json:"previous,omitempty"` // nil: it did not exist
+	// NoWait skips the wait for Ready, for a pool that is on its way out.
+	NoWait bool `json:"no_wait,omitempty"`
+	// Rolls names the pool whose nodes Karpenter replaces because of this write.
+	Rolls string `json:"rolls,omitempty"`
+	// Conflicted names the overlays that were in conflict before the apply.
+	Conflicted []string `json:"conflicted,omitempty"`
+}
+
+// Closed is a pool that launches no more nodes. No node is replaced for that.
+func (o Object) Closed() Object {
+	limits := map[string]any{}
+	if old, ok := o.Spec["limits"].(map[string]any); ok {
+		maps.Copy(limits, old)
+	}
+	limits["cpu"] = "0"
+	o.Spec = maps.Clone(o.Spec)
+	o.Spec["limits"] = limits
+	return o
+}
+
+// Condition finds a condition that speaks of the object's current generation.
+func (o Object) Condition(kind string) (Condition, bool) {
+	for _, condition := range o.Conditions {
+		if condition.Type == kind && condition.Generation == o.Generation {
+			return condition, true
+		}
+	}
+	return Condition{}, false
+}
+
+// Ready reports whether Karpenter has accepted the object's current generation.
+func (o Object) Ready() bool {
+	ready, _ := o.Condition("Ready")
+	return ready.Status == "True"
+}
+
+// InConflict reports whether Karpenter drops the overlay because of another.
+func (o Object) InConflict() bool {
+	validation, _ := o.Condition("ValidationSucceeded")
+	return validation.Status == "False" && validation.Reason == "Conflict"
+}
+
+// The controller's settings that rackd edits.
+const (
+	EnvFeatureGates      = "FEATURE_GATES"
+	EnvInterruptionQueue = "INTERRUPTION_QUEUE"
+)
+
+// DeploymentChange is an edit of a Deployment in SystemNamespace.
+type DeploymentChange struct {
+	Edit    DeploymentEdit `json:"edit"`
+	Restore DeploymentEdit `json:"restore"`
+	// Gate sets the NodeOverlay feature gate, and the undo sets its opposite. It is merged into
+	// the live gates at the time of the write, so that the other gates stay as they are.
+	Gate *bool `json:"gate,omitempty"`
+}
