@@ -92,7 +92,7 @@ func (p *planner) checkClassesReady() {
 		if pool.Kind != rack.KindNodePool {
 			continue
 		}
-		class := rack.Object{Kind: rack.KindNodeClass, Name: karpenter.ClassOf(pool)}
+		class := rack.Object{Kind: rack.KindNodeClass, Name: pool.ClassName()}
 		live := find(p.cluster.Objects, class.Kind, class.Name)
 		mendedFirst := slices.ContainsFunc(p.plan.Steps, func(step rack.Step) bool { return step.Target == class.ID() && step.Stage == int(stageClasses) })
 		if mendedFirst || live != nil && live.Ready() {
@@ -113,7 +113,7 @@ func (p *planner) planQueue(current string) string {
 	if !p.scope.Queue {
 		return current
 	}
-	name, live := p.Rack.QueueName(), p.cluster.Queue
+	name, live := rack.QueueName(p.Rack.Cluster), p.cluster.Queue
 	want := wantsQueue(p.After.Values)
 	if current != "" && (current != name || live.Exists && !live.Ours) {
 		if !p.reconciling() {

@@ -147,7 +147,7 @@ func (p *planner) judgeRolls(writes []objectWrite, is []rack.Object) []string {
 
 func (p *planner) addWrite(write objectWrite, all []objectWrite, rolled []string) {
 	want := write.want
-	change := rack.ObjectChange{Object: want, Previous: restorable(write.live)}
+	change := rack.ObjectChange{Object: want, Previous: write.live.Restorable()}
 	step := rack.Step{Kind: rack.StepApplyObject, Target: want.ID(), Summary: "update " + want.ID(), Diff: write.diff, Object: &change}
 	if write.live == nil {
 		step.Summary = "create " + want.ID()
@@ -170,7 +170,9 @@ func (p *planner) addWrite(write objectWrite, all []objectWrite, rolled []string
 		if write.live == nil {
 			step.Drain = p.drainOf(nil, want.Name)
 		}
-		classComes := slices.ContainsFunc(all, func(other objectWrite) bool { return other.want.Kind == rack.KindNodeClass && other.want.Name == want.Name })
+		classComes := slices.ContainsFunc(all, func(other objectWrite) bool {
+			return other.want.Kind == rack.KindNodeClass && other.want.Name == want.Name
+		})
 		if !classComes && find(p.cluster.Objects, rack.KindNodeClass, want.Name) == nil {
 			p.block(rack.Finding{
 				Code: "class_missing", Resource: want.ID(), Remedy: "reconcile the rack to create it",
@@ -191,7 +193,7 @@ func (p *planner) addWrite(write objectWrite, all []objectWrite, rolled []string
 // addRemoval deletes an object. A pool first stops launching and is drained, since Karpenter would
 // otherwise take all its nodes at once, whatever its budgets say.
 func (p *planner) addRemoval(live rack.Object) {
-	previous := restorable(&live)
+	previous := live.Restorable()
 	step := rack.Step{
 		Kind: rack.StepDeleteObject, Target: live.ID(), Summary: "delete " + live.ID(),
 		Object: &rack.ObjectChange{Object: rack.Object{Kind: live.Kind, Name: live.Name}, Previous: previous},
@@ -218,24 +220,11 @@ func (p *planner) addRemoval(live rack.Object) {
 // checkClassUnused blocks the deletion of a class that someone else's pool launches from.
 func (p *planner) checkClassUnused(class rack.Object) {
 	for _, pool := range p.cluster.Objects {
-		if pool.Kind == rack.KindNodePool && pool.Name != class.Name && karpenter.ClassOf(pool) == class.Name {
+		if pool.Kind == rack.KindNodePool && pool.Name != class.Name && pool.ClassName() == class.Name {
 			p.block(rack.Finding{
 				Code: "class_in_use", Resource: class.ID(), Remedy: "give that pool a class of its own",
 				Message: fmt.Sprintf("%s cannot be deleted, since %s uses it", class.ID(), pool.ID()),
 			})
 		}
 	}
-}
-
-// restorable is the part of a live object that an undo writes back: its spec, and the one label
-// that rackd sets.
-func restorable(live *rack.Object) *rack.Object {
-	if live == nil {
-		return nil
-	}
-	previous := rack.Object{Kind: live.Kind, Name: live.Name, Spec: live.Spec}
-	if manager, ok := live.Labels[rack.LabelManagedBy]; ok {
-		previous.Labels = map[string]string{rack.LabelManagedBy: manager}
-	}
-	return &previous
 }

@@ -132,9 +132,13 @@ func (p *planner) newGroupName(at slot, zone string, model rack.NodeGroup, want 
 func (p *planner) retire(group rack.GroupView) {
 	p.drained = append(p.drained, group.Name)
 	p.nodeDelta[group.InstanceType()] -= group.Sizes.Desired
-	p.add(stageDeleteGroups, p.deleteGroupStep(group.Name, "delete node group "+group.Name))
+	step := p.deleteGroupStep(group.Name, "delete node group "+group.Name)
+	if group.Template == nil {
+		step.Template = ""
+	}
+	p.add(stageDeleteGroups, step)
 }
 
 func (p *planner) deleteGroupStep(name, summary string) rack.Step {
-	return rack.Step{Kind: rack.StepDeleteGroup, Target: name, Summary: summary, Drain: p.drainOf([]string{name}, "")}
+	return rack.Step{Kind: rack.StepDeleteGroup, Target: name, Summary: summary, Template: name, Drain: p.drainOf([]string{name}, "")}
 }

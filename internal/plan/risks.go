@@ -61,7 +61,7 @@ func poolArchitectureRisks(r rack.Rack, after rack.Values) []rack.Risk {
 		if pool.Kind != rack.KindNodePool || old == nil {
 			continue
 		}
-		from, to := karpenter.Architectures(*old), karpenter.Architectures(pool)
+		from, to := architectures(*old), architectures(pool)
 		if len(to) > 0 && slices.ContainsFunc(from, func(arch string) bool { return !slices.Contains(to, arch) }) {
 			found = append(found, rack.Risk{
 				Code: "architecture_change", Resource: pool.ID(),
@@ -70,6 +70,11 @@ func poolArchitectureRisks(r rack.Rack, after rack.Values) []rack.Risk {
 		}
 	}
 	return found
+}
+
+// architectures lists those that a node of the pool may have.
+func architectures(pool rack.Object) []string {
+	return karpenter.Allowed(pool, "kubernetes.io/arch", "amd64", "arm64")
 }
 
 // liveRisks are the reasons to confirm a reconcile, which only its steps can tell.

@@ -97,6 +97,19 @@ type Workload struct {
 	Containers  []Container
 }
 
+// Container is the container of that name, or else the first.
+func (w Workload) Container(name string) Container {
+	for _, container := range w.Containers {
+		if container.Name == name {
+			return container
+		}
+	}
+	if len(w.Containers) == 0 {
+		return Container{}
+	}
+	return w.Containers[0]
+}
+
 // Container is a container of a workload's pods.
 type Container struct {
 	Name    string
@@ -125,67 +138,4 @@ type DeploymentEdit struct {
 	Env         map[string]*string `json:"env,omitempty"`
 	Command     *[]string          `json:"command,omitempty"`
 	Args        *[]string          `json:"args,omitempty"`
-}
-
-// Kind is a kind of Karpenter object.
-type Kind string
-
-// The kinds that rackd writes.
-const (
-	KindNodeClass   Kind = "EC2NodeClass"
-	KindNodePool    Kind = "NodePool"
-	KindNodeOverlay Kind = "NodeOverlay"
-)
-
-// APIVersion is the group and version that serve the kind.
-func (k Kind) APIVersion() string {
-	switch k {
-	case KindNodeClass:
-		return "karpenter.k8s.aws/v1"
-	case KindNodeOverlay:
-		return "karpenter.sh/v1alpha1"
-	default:
-		return "karpenter.sh/v1"
-	}
-}
-
-// Object is a Karpenter object, rendered or live.
-type Object struct {
-	Kind   Kind              `json:"kind"`
-	Name   string            `json:"name"`
-	Labels map[string]string `json:"labels,omitempty"`
-	// Spec is foreign JSON. Its numbers may be int64 or, after storage, float64.
-	Spec map[string]any `json:"spec"`
-
-	Generation int64       `json:"-"`
-	Deleting   bool        `json:"-"`
-	Conditions []Condition `json:"-"`
-}
-
-// ID is the object's kind and name.
-func (o Object) ID() string { return string(o.Kind) + "/" + o.Name }
-
-// Ours reports whether the object carries rackd's ownership label.
-func (o Object) Ours() bool { return o.Labels[LabelManagedBy] == Manager }
-
-// Manifest is the object as Kubernetes takes it.
-func (o Object) Manifest() map[string]any {
-	metadata := map[string]any{"name": o.Name}
-	if len(o.Labels) > 0 {
-		labels := make(map[string]any, len(o.Labels))
-		for key, value := range o.Labels {
-			labels[key] = value
-		}
-		metadata["labels"] = labels
-	}
-	return map[string]any{"apiVersion": o.Kind.APIVersion(), "kind": string(o.Kind), "metadata": metadata, "spec": o.Spec}
-}
-
-// Condition is a status condition of an object.
-type Condition struct {
-	Type       string
-	Status     string // True, False or Unknown
-	Reason     string
-	Message    string
-	Generation int64 // the generation that it speaks of
 }

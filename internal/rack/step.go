@@ -10,7 +10,7 @@ const (
 	StepAuthMode       StepKind = "set_auth_mode"     // none
 	StepUpdateGroup    StepKind = "update_node_group" // Group
 	StepCreateGroup    StepKind = "create_node_group" // NewGroup, and Drain for the undo
-	StepDeleteGroup    StepKind = "delete_node_group" // Drain, for a last look
+	StepDeleteGroup    StepKind = "delete_node_group" // Template, and Drain for a last look
 	StepDrain          StepKind = "drain_nodes"       // Drain
 	StepUncordon       StepKind = "uncordon_nodes"    // Drain
 	StepApplyObject    StepKind = "apply_object"      // Object, and Drain for the undo of a new pool
@@ -51,6 +51,8 @@ type Step struct {
 	Drain      *Drain            `json:"drain,omitempty"`
 	Object     *ObjectChange     `json:"object,omitempty"`
 	Deployment *DeploymentChange `json:"deployment,omitempty"`
+	// Template names the launch template that goes with a deleted group, if rackd made it.
+	Template string `json:"template,omitempty"`
 
 	Status    StepStatus `json:"status"`
 	Detail    string     `json:"detail,omitempty"` // what it waits for, or why it failed
@@ -70,14 +72,20 @@ type Journal struct {
 	// Intended is recorded before the step's first write: from then on there may be something to undo.
 	Intended bool `json:"intended,omitempty"`
 	// Sent means that the write was accepted, and only waiting is left.
-	Sent     bool   `json:"sent,omitempty"`
-	Token    string `json:"token,omitempty"`
+	Sent bool `json:"sent,omitempty"`
+	// Kept means that the step's effect stays through a rollback.
+	Kept bool `json:"kept,omitempty"`
+	// InDoubt means that the undo began while a call had no answer.
+	InDoubt  bool   `json:"in_doubt,omitempty"`
+	Token    string `json:"token,omitempty"`     // of a call whose outcome is not known yet
 	UpdateID string `json:"update_id,omitempty"` // of an EKS update that has not been seen to end
 
 	Retry Backoff `json:"retry,omitzero"` // of calls that failed
 	Look  Backoff `json:"look,omitzero"`  // of questions to EKS during a wait
 	// Since is when the present wait, or the present bad sign, began.
 	Since time.Time `json:"since,omitzero"`
+	// Issues are those that EKS reported at the last look.
+	Issues []Issue `json:"issues,omitempty"`
 	// Told holds the keys of the events that must not be repeated.
 	Told []string `json:"told,omitempty"`
 }

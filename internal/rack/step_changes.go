@@ -1,6 +1,6 @@
 package rack
 
-import "maps"
+import "slices"
 
 // GroupChange is an update of a node group in place.
 type GroupChange struct {
@@ -11,12 +11,11 @@ type GroupChange struct {
 	// OneWay keeps the change through a rollback.
 	OneWay bool `json:"one_way,omitempty"`
 
-	Before  *Sizes       `json:"before,omitempty"`  // as read before the first write
-	Stale   []Issue      `json:"stale,omitempty"`   // the group's issues at that time
-	Restore GroupUpdate  `json:"restore,omitzero"`  // the goal of the undo
-	Call    *GroupUpdate `json:"call,omitempty"`    // the body that belongs to the journal's token
-	Raised  bool         `json:"raised,omitempty"`  // a desired size went out
-	Undoing bool         `json:"undoing,omitempty"` // Call belongs to the undo
+	Before  *Sizes       `json:"before,omitempty"` // as read before the first write
+	Stale   []Issue      `json:"stale,omitempty"`  // the group's issues at that time
+	Restore GroupUpdate  `json:"restore,omitzero"` // the goal of the undo
+	Call    *GroupUpdate `json:"call,omitempty"`   // the body that belongs to the journal's token
+	Raised  bool         `json:"raised,omitempty"` // a desired size went out
 }
 
 // NewGroup is a node group to create.
@@ -44,12 +43,7 @@ func (d Drain) Holds(node Node) bool {
 	if d.Pool != "" {
 		return node.Pool() == d.Pool
 	}
-	for _, group := range d.Groups {
-		if node.Group() == group {
-			return true
-		}
-	}
-	return false
+	return slices.Contains(d.Groups, node.Group())
 }
 
 // WaveSize is how many nodes of a group or pool of that size are drained at once.
@@ -76,40 +70,6 @@ type ObjectChange struct {
 	Rolls string `json:"rolls,omitempty"`
 	// Conflicted names the overlays that were in conflict before the apply.
 	Conflicted []string `json:"conflicted,omitempty"`
-}
-
-// Closed is a pool that launches no more nodes. No node is replaced for that.
-func (o Object) Closed() Object {
-	limits := map[string]any{}
-	if old, ok := o.Spec["limits"].(map[string]any); ok {
-		maps.Copy(limits, old)
-	}
-	limits["cpu"] = "0"
-	o.Spec = maps.Clone(o.Spec)
-	o.Spec["limits"] = limits
-	return o
-}
-
-// Condition finds a condition that speaks of the object's current generation.
-func (o Object) Condition(kind string) (Condition, bool) {
-	for _, condition := range o.Conditions {
-		if condition.Type == kind && condition.Generation == o.Generation {
-			return condition, true
-		}
-	}
-	return Condition{}, false
-}
-
-// Ready reports whether Karpenter has accepted the object's current generation.
-func (o Object) Ready() bool {
-	ready, _ := o.Condition("Ready")
-	return ready.Status == "True"
-}
-
-// InConflict reports whether Karpenter drops the overlay because of another.
-func (o Object) InConflict() bool {
-	validation, _ := o.Condition("ValidationSucceeded")
-	return validation.Status == "False" && validation.Reason == "Conflict"
 }
 
 // The controller's settings that rackd edits.

@@ -1,0 +1,71 @@
+package jobs
+
+import (
+	"context"
+	"slices"
+
+	"github.com/rackd/rackd/internal/cloud"
+	"github.com/rackd/rackd/internal/plan"
+	"github.com/rackd/rackd/internal/rack"
+)
+
+// plan observes the cluster and stores the apply's plan, or rolls back before any write.
+func (r *run) plan(ctx context.Context) (next, error) {
+	in := plan.Input{Rack: r.lease.Rack, After: r.lease.Rack.Settings, Request: r.apply.Request}
+	in.Rack.Settings = in.After.Without(r.apply.Changes...)
+
+	var planned rack.Plan
+	err := r.guarded(func() (err error) {
+		planned, err = cloud.Plan(ctx, r.site.Conn, in)
+		return err
+	})
+	if ctx.Err() != nil {
+		return poll, context.Cause(ctx)
+	}
+	switch failure, retry := judge(err); {
+	case failure != nil:
+		return r.fail(ctx, *failure)
+	case retry && r.overdue():
+		return r.fail(ctx, r.deadlineFailure(" before the cluster could be read: "+err.Error()))
+	case retry:
+		return backOff, r.noteUnreadable(ctx, err)
+	case err != nil:
+		return poll, err
+	}
+
+	r.pending.Warnings = append([]rack.Finding{}, planned.Warnings...)
+	for _, warning := range planned.Warnings {
+		if !slices.ContainsFunc(r.apply.Warnings, func(told rack.Finding) bool { return told.Message == warning.Message }) {
+			r.tell(rack.LevelWarning, "%s", warning.Message)
+		}
+	}
+	r.dirty = true
+
+	var blockers []string
+	for _, blocker := range planned.Blockers {
+		blockers = append(blockers, blocker.Message)
+	}
+	// Only a reconcile's risks depend on the cluster, which may have moved since it was accepted.
+	for _, risk := range plan.Unconfirmed(r.apply.Risks, planned.Risks) {
+		if r.apply.Request.Kind == rack.KindReconcile {
+			blockers = append(blockers, "the cluster has changed so that this reconcile now needs confirmation: it "+risk.Message)
+		}
+	}
+	if len(blockers) > 0 {
+		return r.fail(ctx, rack.Failure{Code: rack.FailureBlocked, Message: listed(blockers)})
+	}
+	r.steps = planned.Steps
+	return r.forward(ctx)
+}
+
+// noteUnreadable says, once, why an apply has no plan yet.
+func (r *run) noteUnreadable(ctx context.Context, cause error) error {
+	const code = "cluster_unreadable"
+	if slices.ContainsFunc(r.apply.Warnings, func(told rack.Finding) bool { return told.Code == code }) {
+		return nil
+	}
+	message := "retrying until the deadline: " + cause.Error()
+	r.pending.Warnings = append(slices.Clone(r.apply.Warnings), rack.Finding{Code: code, Message: message})
+	r.tell(rack.LevelWarning, "%s", message)
+	return r.flush(ctx)
+}

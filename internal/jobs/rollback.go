@@ -1,0 +1,139 @@
+package jobs
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/rackd/rackd/internal/jobs/steps"
+	"github.com/rackd/rackd/internal/params"
+	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/store"
+)
+
+// fail ends the way forward. The values go back at once, and the steps over the runs that follow.
+func (r *run) fail(ctx context.Context, cause rack.Failure) (next, error) {
+	r.log.Warn("apply failed", "code", cause.Code, "cause", cause.Message)
+	if r.apply.ForwardOnly {
+		r.tell(rack.LevelError, "%s", cause.Message)
+		return r.giveUp(ctx, cause, "the new values stand")
+	}
+	if err := r.flush(ctx); err != nil {
+		return poll, err
+	}
+	events := []rack.Event{{Level: rack.LevelError, Message: cause.Message}}
+	kept := r.keptValues()
+	for _, change := range r.apply.Changes {
+		if !slices.Contains(kept, change.Param) {
+			events = append(events, restored(change))
+		}
+	}
+	return proceed, r.lease.RollBack(ctx, store.Rollback{Cause: cause, Keep: kept, Deadline: r.freshDeadline(), Events: events})
+}
+
+func restored(change rack.Change) rack.Event {
+	if change.Old == nil {
+		return rack.Event{Level: rack.LevelInfo, Message: fmt.Sprintf("rolled back: %s is unset again", change.Param)}
+	}
+	return rack.Event{Level: rack.LevelInfo, Message: fmt.Sprintf("rolled back: %s is %.200s again", change.Param, *change.Old)}
+}
+
+// keptValues are those that the cluster may have taken for good.
+func (r *run) keptValues() []string {
+	if slices.ContainsFunc(r.steps, func(step rack.Step) bool {
+		return step.Kind == rack.StepAuthMode && step.Journal.Intended && step.Status != rack.StepUndone
+	}) {
+		return []string{params.AuthMode.Name}
+	}
+	return nil
+}
+
+func toUndo(step rack.Step) bool {
+	return step.Journal.Intended && !step.Journal.Kept && step.Status != rack.StepUndone && step.Status != rack.StepStuck
+}
+
+func stuck(step rack.Step) bool { return step.Status == rack.StepStuck }
+
+// rollBack takes one turn of the last stage that has anything left to undo.
+func (r *run) rollBack(ctx context.Context) (next, error) {
+	last := r.lastToUndo()
+	if last < 0 {
+		return r.endRollback(ctx)
+	}
+	if r.overdue() || r.lease.Takeovers > maxTakeovers {
+		return r.abandonStage(ctx, last)
+	}
+
+	// While pods may have nowhere to go back to, the nodes that they moved to must stay.
+	unsafe := slices.ContainsFunc(r.steps, func(step rack.Step) bool { return stuck(step) && step.Stage > r.steps[last].Stage })
+	for _, i := range r.stageOf(last, toUndo) {
+		step := r.take(i)
+		switch {
+		case unsafe && steps.UndoRemoves(step):
+			step.Status, step.Detail = rack.StepStuck, "it was left in place, since a later step could not be undone"
+		case step.Status != rack.StepUndoing:
+			steps.BeginUndo(&step)
+		}
+		r.put(i, step)
+	}
+	failures, err := r.takeTurns(ctx, r.stageOf(last, toUndo), backwards)
+	if err != nil {
+		return poll, err
+	}
+	for _, failure := range failures {
+		r.tell(rack.LevelError, "an undo failed: %s", failure.Message)
+	}
+	if len(r.stageOf(last, toUndo)) == 0 {
+		return proceed, r.flush(ctx)
+	}
+	return poll, r.flush(ctx)
+}
+
+func (r *run) lastToUndo() int {
+	for i, step := range slices.Backward(r.steps) {
+		if toUndo(step) {
+			return i
+		}
+	}
+	return -1
+}
+
+// abandonStage gives up on the undos that ran out of time, and allows the earlier ones a little more.
+func (r *run) abandonStage(ctx context.Context, last int) (next, error) {
+	const extension = 2 * time.Minute
+	for _, i := range r.stageOf(last, toUndo) {
+		step := r.take(i)
+		step.Status, step.Detail = rack.StepStuck, "the rollback ran out of time: "+step.Detail
+		r.put(i, step, rack.Event{Level: rack.LevelError, Message: fmt.Sprintf("an undo failed: %s: %s", step.Summary, step.Detail)})
+	}
+	if err := r.flush(ctx); err != nil {
+		return poll, err
+	}
+	return proceed, r.lease.RollBack(ctx, store.Rollback{
+		Cause: *r.apply.Failure, Keep: []string{params.AuthMode.Name}, Deadline: r.lease.Now.Add(extension),
+	})
+}
+
+func (r *run) endRollback(ctx context.Context) (next, error) {
+	cause := *r.apply.Failure
+	// The authentication mode was held back until it was known whether the cluster took it.
+	for _, change := range r.apply.Changes {
+		held := change.Param == params.AuthMode.Name && len(r.lease.Rack.Diff(r.lease.Rack.Without(change))) > 0
+		if held && len(r.keptValues()) == 0 {
+			if err := r.lease.RollBack(ctx, store.Rollback{Cause: cause, Events: []rack.Event{restored(change)}}); err != nil {
+				return poll, err
+			}
+		}
+	}
+	for i, step := range r.steps {
+		if step.Status == rack.StepRunning { // and wrote nothing
+			step.Status, step.Detail = rack.StepUndone, ""
+			r.put(i, step)
+		}
+	}
+	if slices.ContainsFunc(r.steps, stuck) {
+		return r.giveUp(ctx, rack.Failure{Code: rack.FailureUndoFailed, Message: cause.Message}, "the old values stand")
+	}
+	return r.finish(ctx, rack.StatusRolledBack, &cause)
+}

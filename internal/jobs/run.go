@@ -1,0 +1,153 @@
+package jobs
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"runtime/debug"
+	"slices"
+	"time"
+
+	"github.com/rackd/rackd/internal/jobs/steps"
+	"github.com/rackd/rackd/internal/params"
+	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/store"
+)
+
+// maxTakeovers is how many workers an apply may outlive with no progress before it is suspected of
+// killing them. Database restarts count too, so it is not tight.
+const maxTakeovers = 10
+
+// run is one claim's worth of work on an apply.
+type run struct {
+	*runner
+	*ledger
+	apply rack.Apply // as claimed
+	site  *steps.Site
+	log   *slog.Logger
+}
+
+func newRun(r *runner, lease *store.Lease) *run {
+	return &run{
+		runner: r, ledger: newLedger(lease), apply: lease.Apply,
+		log: r.Logger.With("apply", lease.Apply.ID, "rack", lease.Rack.Name),
+		site: &steps.Site{
+			Conn: r.Cloud.Connect(lease.Rack.Access), Access: lease.Rack.Access,
+			OverwriteDrift: lease.Apply.Request.OverwriteDrift, Now: lease.Now, Poll: r.Poll,
+		},
+	}
+}
+
+func (r *run) advance(ctx context.Context) (next, error) {
+	r.site.Share(ctx)
+	if r.apply.Status == rack.StatusRollingBack {
+		return r.rollBack(ctx)
+	}
+	switch {
+	case r.apply.CancelRequested && !r.apply.ForwardOnly:
+		return r.fail(ctx, rack.Failure{Code: rack.FailureCancelled, Message: "the apply was cancelled" + r.whileWaiting()})
+	case r.lease.Takeovers > maxTakeovers:
+		return r.fail(ctx, rack.Failure{Code: rack.FailureInternal, Message: fmt.Sprintf("%d workers in a row stopped while they ran this apply", r.lease.Takeovers)})
+	}
+	// An apply whose plan is empty ends with its planning, so one with no steps is unplanned.
+	if len(r.steps) == 0 {
+		return r.plan(ctx)
+	}
+	return r.forward(ctx)
+}
+
+// forward takes one turn of the first stage that is not done.
+func (r *run) forward(ctx context.Context) (next, error) {
+	unfinished := func(step rack.Step) bool { return step.Status != rack.StepDone }
+	first := slices.IndexFunc(r.steps, unfinished)
+	if first < 0 {
+		return r.finish(ctx, rack.StatusSucceeded, nil)
+	}
+	stage := r.stageOf(first, unfinished)
+	if r.steps[first].Final && !r.apply.ForwardOnly && !r.overdue() {
+		if ok, err := r.lease.GoForwardOnly(ctx, r.freshDeadline()); !ok {
+			return proceed, err
+		}
+		r.tell(rack.LevelInfo, "the remaining steps cannot be undone: from here the apply only goes forward")
+		return proceed, r.flush(ctx)
+	}
+
+	if r.overdue() {
+		// Past the deadline nothing new starts, but what finished in the meantime counts.
+		stage = slices.DeleteFunc(stage, func(i int) bool { return !r.steps[i].Journal.Sent })
+	}
+	for _, i := range stage {
+		if step := r.steps[i]; step.Status == rack.StepPending {
+			step.Status = rack.StepRunning
+			r.put(i, step, rack.Event{Level: rack.LevelInfo, Message: step.Summary})
+		}
+	}
+	failures, err := r.takeTurns(ctx, stage, forwards)
+	switch next := slices.IndexFunc(r.steps, unfinished); {
+	case err != nil:
+		return poll, err
+	case len(failures) > 0:
+		return r.fail(ctx, joined(failures))
+	case next < 0:
+		return r.finish(ctx, rack.StatusSucceeded, nil)
+	case r.overdue():
+		return r.fail(ctx, r.deadlineFailure(r.whileWaiting()))
+	case r.steps[next].Stage != r.steps[first].Stage:
+		return proceed, r.flush(ctx)
+	}
+	return poll, r.flush(ctx)
+}
+
+// stageOf lists the steps that share a stage with step i and pass the test.
+func (r *run) stageOf(i int, test func(rack.Step) bool) []int {
+	var stage []int
+	for j, step := range r.steps {
+		if step.Stage == r.steps[i].Stage && test(step) {
+			stage = append(stage, j)
+		}
+	}
+	return stage
+}
+
+func (r *run) overdue() bool { return r.lease.Now.After(r.apply.Deadline) }
+
+// freshDeadline is for a rollback, and for the steps that cannot be undone.
+func (r *run) freshDeadline() time.Time {
+	const shortest = 30 * time.Minute
+	return r.lease.Now.Add(max(shortest, params.UpdateTimeout.Of(r.lease.Rack.Values)))
+}
+
+func (r *run) deadlineFailure(detail string) rack.Failure {
+	return rack.Failure{
+		Code:    rack.FailureDeadline,
+		Message: fmt.Sprintf("the deadline passed (%s is %s)%s", params.UpdateTimeout.Name, params.UpdateTimeout.Text(r.lease.Rack.Values), detail),
+	}
+}
+
+// whileWaiting says what the running steps are held up by.
+func (r *run) whileWaiting() string {
+	var details []string
+	for _, step := range r.steps {
+		if step.Status == rack.StepRunning {
+			if step.Detail == "" {
+				step.Detail = step.Summary
+			}
+			details = append(details, step.Detail)
+		}
+	}
+	if len(details) == 0 {
+		return ""
+	}
+	return ": " + listed(details)
+}
+
+// guarded turns a panic into a failure, so that a bug rolls one apply back and stops no other.
+func (r *run) guarded(work func() error) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			r.log.Error("panic in an apply", "panic", cause, "stack", string(debug.Stack()))
+			err = &rack.Failure{Code: rack.FailureInternal, Message: "rackd hit an internal error, which its log describes"}
+		}
+	}()
+	return work()
+}

@@ -1,0 +1,129 @@
+// Package jobs runs rackd's background work on River: applies, drift checks and upkeep.
+//
+// The apply row holds the truth, and its job only wakes it. A run claims the row's lease, takes
+// one turn of the steps of one stage, records them under the lease, and snoozes. A run that dies
+// is replaced by the sweeper of any replica, and one that wakes after that can record nothing.
+package jobs
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/riverqueue/river"
+	"github.com/riverqueue/river/riverdriver/riverpgxv5"
+
+	"github.com/rackd/rackd/internal/cloud"
+	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/service"
+	"github.com/rackd/rackd/internal/store"
+)
+
+// DefaultWorkers is high because a worker spends its time waiting for the cloud, holding no
+// database connection, and clusters that hang must not use them all up.
+const DefaultWorkers = 200
+
+// Config is what the workers need.
+type Config struct {
+	Store   *store.Store
+	Service *service.Service
+	Cloud   cloud.Provider
+	Logger  *slog.Logger
+	Metrics Metrics // nil: none
+
+	Workers       int           // applies that advance at once; 0: DefaultWorkers
+	Poll          time.Duration // between looks at a waiting apply; 0: a second
+	DriftInterval time.Duration // between checks of one rack; 0: no periodic checks
+}
+
+// Metrics hears what the workers do.
+type Metrics interface {
+	ApplyEnded(kind rack.ApplyKind, status rack.Status, took time.Duration)
+	TookOver(applies int)
+	Backlog(live int, oldestQueued time.Duration)
+}
+
+type noMetrics struct{}
+
+func (noMetrics) ApplyEnded(rack.ApplyKind, rack.Status, time.Duration) {}
+func (noMetrics) TookOver(int)                                          {}
+func (noMetrics) Backlog(int, time.Duration)                            {}
+
+type runner struct {
+	Config
+	live atomic.Int64 // applies in the whole fleet, as of the last sweep
+}
+
+const (
+	checkWorkers = 10
+	jobTimeout   = 5 * time.Minute
+	// handoverGrace is how long a run may take to end by itself at shutdown.
+	handoverGrace = 3 * time.Second
+)
+
+// Run works until ctx ends. Runs in progress then end or are interrupted, and leave their applies
+// for any replica to resume.
+func Run(ctx context.Context, config Config) error {
+	r := &runner{Config: config}
+	r.Poll = cmp.Or(r.Poll, time.Second)
+	if r.Metrics == nil {
+		r.Metrics = noMetrics{}
+	}
+
+	workers := river.NewWorkers()
+	river.AddWorker(workers, river.WorkFunc(r.workApply))
+	river.AddWorker(workers, river.WorkFunc(func(ctx context.Context, job *river.Job[store.DriftArgs]) error {
+		return r.Service.CheckDrift(ctx, job.Args.RackID)
+	}))
+	const cooldown = 20 * time.Millisecond
+	client, err := river.NewClient(riverpgxv5.New(r.Store.Pool()), &river.Config{
+		Workers: workers,
+		Queues: map[string]river.QueueConfig{
+			store.QueueApplies: {MaxWorkers: cmp.Or(r.Workers, DefaultWorkers)},
+			store.QueueChecks:  {MaxWorkers: checkWorkers, FetchPollInterval: time.Second},
+		},
+		FetchCooldown:     cooldown,
+		FetchPollInterval: max(r.Poll/4, cooldown),
+		JobTimeout:        jobTimeout,
+		Logger:            slog.New(atLeast{r.Logger.Handler(), slog.LevelWarn}),
+		// The applies table is the record, so finished jobs are of no use for long.
+		CompletedJobRetentionPeriod: time.Hour,
+		CancelledJobRetentionPeriod: time.Hour,
+		DiscardedJobRetentionPeriod: 24 * time.Hour,
+	})
+	if err != nil {
+		return fmt.Errorf("set up the workers: %w", err)
+	}
+	working, interrupt := context.WithCancel(context.WithoutCancel(ctx))
+	defer interrupt()
+	if err := client.Start(working); err != nil {
+		return fmt.Errorf("start the workers: %w", err)
+	}
+
+	var upkeep sync.WaitGroup
+	r.startUpkeep(ctx, &upkeep)
+	<-ctx.Done()
+	upkeep.Wait()
+
+	defer time.AfterFunc(handoverGrace, interrupt).Stop()
+	patience, giveUp := context.WithTimeout(context.WithoutCancel(ctx), 3*handoverGrace)
+	defer giveUp()
+	if err := client.Stop(patience); err != nil {
+		r.Logger.Warn("workers did not stop in time; the sweeper will take their applies over", "error", err)
+	}
+	return nil
+}
+
+// atLeast keeps River's routine chatter out of the log.
+type atLeast struct {
+	slog.Handler
+	level slog.Level
+}
+
+func (h atLeast) Enabled(ctx context.Context, level slog.Level) bool {
+	return level >= h.level && h.Handler.Enabled(ctx, level)
+}

@@ -1,0 +1,141 @@
+package steps
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/rackd/rackd/internal/cloud"
+	"github.com/rackd/rackd/internal/karpenter"
+	"github.com/rackd/rackd/internal/rack"
+)
+
+// applyObject writes a Karpenter object, and waits for the controller to accept it.
+type applyObject struct{}
+
+// verdictPolls is how long a failed condition must last. The controller may have judged an object
+// between the writes of two that belong together.
+const verdictPolls = 5
+
+func (applyObject) do(ctx context.Context, t *Turn) (bool, error) {
+	change := t.Step.Object
+	live, err := t.liveObject(ctx)
+	switch {
+	case err != nil:
+		return false, err
+	case live != nil && sameSpec(*live, change.Object):
+		return true, nil
+	case live == nil && change.NoWait: // a pool to close has gone already
+		return true, nil
+	case live != nil && (change.Previous == nil || !sameSpec(*live, *change.Previous)):
+		if !t.OverwriteDrift {
+			return false, fail(rack.FailureBlocked, "%s was edited by someone else since the plan was made", live.ID())
+		}
+		change.Previous = live.Restorable()
+	}
+	return true, t.putObject(ctx, change.Object)
+}
+
+func (applyObject) check(_ context.Context, t *Turn) (bool, error) {
+	change := t.Step.Object
+	if change.NoWait {
+		return true, nil
+	}
+	id := change.Object.ID()
+	peers, err := t.objects[change.Object.Kind]()
+	if err != nil {
+		return false, err
+	}
+	i := slices.IndexFunc(peers, func(peer rack.Object) bool { return peer.Name == change.Object.Name })
+	if i < 0 {
+		return false, fail(rack.FailureNotReady, "%s was deleted by someone else while rackd waited for it", id)
+	}
+
+	complaint := complaintOf(peers[i])
+	for _, peer := range peers {
+		// Of two overlays in conflict, the one that loses need not be the one that changed.
+		if complaint == "" && peer.InConflict() && !slices.Contains(change.Conflicted, peer.Name) {
+			complaint = complaintOf(peer)
+		}
+	}
+	switch {
+	case complaint != "" && t.lasted(verdictPolls):
+		return false, fail(rack.FailureNotReady, "%s", complaint)
+	case complaint != "":
+		return t.wait("%s", complaint)
+	case peers[i].Ready():
+		return true, nil
+	}
+	t.resetClock()
+	return t.wait("waiting for Karpenter to report %s Ready", id)
+}
+
+// complaintOf is why Karpenter refuses the object's current generation, if it does.
+func complaintOf(object rack.Object) string {
+	if object.Ready() {
+		return ""
+	}
+	var reasons []string
+	for _, condition := range object.Conditions {
+		// NodeRegistrationHealthy speaks of past launches, and is no part of Ready.
+		if condition.Status == "False" && condition.Generation == object.Generation && condition.Type != "NodeRegistrationHealthy" {
+			reasons = append(reasons, condition.Type+" is False ("+strings.Trim(condition.Reason+": "+condition.Message, ": ")+")")
+		}
+	}
+	if len(reasons) == 0 {
+		return ""
+	}
+	return "Karpenter does not accept " + object.ID() + ": " + strings.Join(reasons, "; ")
+}
+
+func (applyObject) undo(ctx context.Context, t *Turn) (bool, error) {
+	change := t.Step.Object
+	if t.journal().Sent {
+		return deleteObject{}.check(ctx, t)
+	}
+	live, err := t.liveObject(ctx)
+	if err != nil {
+		return false, err
+	}
+	if change.Previous != nil {
+		if change.Rolls != "" {
+			t.Step.Leftovers = []rack.Leftover{{
+				Kind: "replaced_nodes", Resource: change.Object.ID(),
+				Message: "Karpenter may have replaced nodes of pool " + change.Rolls + " for the change to " + change.Object.ID() + ", and will replace those again",
+			}}
+		}
+		if live != nil && sameSpec(*live, *change.Previous) {
+			return true, nil
+		}
+		return true, t.putObject(ctx, *change.Previous)
+	}
+
+	if live != nil && !live.Ours() {
+		return true, nil
+	}
+	if live != nil && live.Kind == rack.KindNodePool && !live.Deleting && !sameSpec(*live, live.Closed()) {
+		return false, t.putObject(ctx, live.Closed())
+	}
+	sent, err := deleteObject{}.do(ctx, t)
+	t.journal().Sent = sent && err == nil
+	return false, err
+}
+
+// liveObject reads the step's object, which is nil if it does not exist.
+func (t *Turn) liveObject(ctx context.Context) (*rack.Object, error) {
+	object := t.Step.Object.Object
+	live, err := t.Kube.Object(ctx, object.Kind, object.Name)
+	if cloud.Is(err, cloud.NotFound) {
+		return nil, nil
+	}
+	return &live, err
+}
+
+func (t *Turn) putObject(ctx context.Context, object rack.Object) error {
+	return t.write(ctx, func() error {
+		_, err := t.Kube.ApplyObject(ctx, object)
+		return err
+	})
+}
+
+func sameSpec(a, b rack.Object) bool { return len(karpenter.Diff(a, b)) == 0 }

@@ -1,0 +1,142 @@
+package steps
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/rackd/rackd/internal/cloud"
+	"github.com/rackd/rackd/internal/rack"
+)
+
+// Site is the rack that the steps of one run share.
+type Site struct {
+	cloud.Conn
+	Access         rack.Access
+	OverwriteDrift bool
+	Now            time.Time
+	// Poll is the usual time between turns, and the unit of every other wait.
+	Poll time.Duration
+
+	nodes   func() ([]rack.Node, error)
+	objects map[rack.Kind]func() ([]rack.Object, error)
+}
+
+// Share makes the steps of one run share their lists of nodes and objects: each is read at most once.
+func (s *Site) Share(ctx context.Context) {
+	s.nodes = sync.OnceValues(func() ([]rack.Node, error) { return s.Kube.Nodes(ctx, "") })
+	s.objects = map[rack.Kind]func() ([]rack.Object, error){}
+	for _, kind := range []rack.Kind{rack.KindNodeClass, rack.KindNodePool, rack.KindNodeOverlay} {
+		s.objects[kind] = sync.OnceValues(func() ([]rack.Object, error) { return s.Kube.Objects(ctx, kind) })
+	}
+}
+
+// Turn is one step's part in one run. The step is the turn's own copy.
+type Turn struct {
+	*Site
+	Step *rack.Step
+	// Events have not been recorded yet. They commit together with the step.
+	Events []rack.Event
+	// Record stores the step and its events under the lease, or fails.
+	Record func(ctx context.Context) error
+}
+
+func (t *Turn) journal() *rack.Journal { return &t.Step.Journal }
+
+// write records the step's intent, which also proves the lease, and then makes the call.
+func (t *Turn) write(ctx context.Context, call func() error) error {
+	journal := t.journal()
+	first := !journal.Intended
+	journal.Intended = true
+	if err := t.Record(ctx); err != nil {
+		return err
+	}
+	err := call()
+	if err == nil || cloud.Is(err, cloud.Transient) || cloud.Is(err, cloud.Busy) {
+		return err
+	}
+	if _, refused := errors.AsType[*cloud.Error](err); refused {
+		// A refusal took no effect. If no call came before it, there is nothing to undo.
+		journal.Token, journal.Intended = "", !first
+	}
+	return err
+}
+
+// writeOnce is write for an EKS call, which the same token makes idempotent until it is answered.
+func (t *Turn) writeOnce(ctx context.Context, call func(token string) (rack.Update, error)) error {
+	journal := t.journal()
+	if journal.Token == "" {
+		journal.Token = uuid.NewString()
+	}
+	return t.write(ctx, func() error {
+		update, err := call(journal.Token)
+		if err == nil {
+			journal.Token, journal.UpdateID, journal.Look = "", update.ID, rack.Backoff{}
+			t.resetClock()
+		}
+		return err
+	})
+}
+
+// Tell adds an event, unless the step has had one with that key.
+func (t *Turn) Tell(key string, level rack.Level, format string, args ...any) {
+	if journal := t.journal(); !slices.Contains(journal.Told, key) {
+		journal.Told = append(journal.Told, key)
+		t.Events = append(t.Events, rack.Event{Level: level, Message: fmt.Sprintf(format, args...)})
+	}
+}
+
+// wait ends the turn, saying what the step waits for.
+func (t *Turn) wait(format string, args ...any) (bool, error) {
+	t.Step.Detail = fmt.Sprintf(format, args...)
+	return false, nil
+}
+
+// Due reports whether the time has come for something that backs off.
+func (t *Turn) Due(backoff rack.Backoff) bool { return !t.Now.Before(backoff.Next) }
+
+// Defer doubles the wait before the next time, up to 15 polls.
+func (t *Turn) Defer(backoff *rack.Backoff) {
+	backoff.Next = t.Now.Add(t.Poll * time.Duration(min(1<<min(backoff.Count, 4), 15)))
+	backoff.Count++
+}
+
+// mayLook rations the questions to EKS during a long wait: its rate limits are shared by an account.
+func (t *Turn) mayLook() bool {
+	due := t.Due(t.journal().Look)
+	if due {
+		t.Defer(&t.journal().Look)
+	}
+	return due
+}
+
+// waited starts the step's clock if it is not running, and tells for how long it has run.
+func (t *Turn) waited() time.Duration {
+	if t.journal().Since.IsZero() {
+		t.journal().Since = t.Now
+	}
+	return t.Now.Sub(t.journal().Since)
+}
+
+func (t *Turn) lasted(polls time.Duration) bool { return t.waited() >= polls*t.Poll }
+
+func (t *Turn) resetClock() { t.journal().Since = time.Time{} }
+
+// countNodes counts a group's nodes, and those of them that pods can use.
+func (t *Turn) countNodes(group string) (all, usable int, err error) {
+	nodes, err := t.nodes()
+	for _, node := range nodes {
+		if node.Group() == group {
+			all++
+			if node.Usable() {
+				usable++
+			}
+		}
+	}
+	return all, usable, err
+}

@@ -1,0 +1,54 @@
+package jobs
+
+import (
+	"context"
+	"sync"
+	"time"
+)
+
+// startUpkeep runs the periodic passes on every replica, so that none waits for River to elect a leader.
+func (r *runner) startUpkeep(ctx context.Context, running *sync.WaitGroup) {
+	every := func(period time.Duration, name string, pass func(context.Context) error) {
+		running.Go(func() {
+			ticker := time.NewTicker(period)
+			defer ticker.Stop()
+			for failing := false; ; {
+				err := pass(ctx)
+				if err != nil && !failing && ctx.Err() == nil {
+					r.Logger.Warn("upkeep failed, and will be tried again", "pass", name, "error", err)
+				}
+				failing = err != nil
+				select {
+				case <-ctx.Done():
+					return
+				case <-ticker.C:
+				}
+			}
+		})
+	}
+	every(time.Second, "sweep", r.sweep)
+	every(time.Hour, "prune", r.Store.Prune)
+	if r.DriftInterval > 0 {
+		every(min(r.DriftInterval, 10*time.Second), "drift checks", func(ctx context.Context) error {
+			return r.Store.EnqueueDriftChecks(ctx, r.DriftInterval)
+		})
+	}
+}
+
+// sweep takes over the applies of dead workers, and measures the backlog.
+func (r *runner) sweep(ctx context.Context) error {
+	taken, err := r.Store.Sweep(ctx)
+	if err != nil {
+		return err
+	}
+	if taken > 0 {
+		r.Logger.Warn("took over applies whose workers had stopped", "applies", taken)
+		r.Metrics.TookOver(taken)
+	}
+	live, oldest, err := r.Store.LiveApplies(ctx)
+	if err == nil {
+		r.live.Store(int64(live))
+		r.Metrics.Backlog(live, oldest)
+	}
+	return err
+}

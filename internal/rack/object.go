@@ -1,0 +1,127 @@
+package rack
+
+import "maps"
+
+// Kind is a kind of Karpenter object.
+type Kind string
+
+// The kinds that rackd writes.
+const (
+	KindNodeClass   Kind = "EC2NodeClass"
+	KindNodePool    Kind = "NodePool"
+	KindNodeOverlay Kind = "NodeOverlay"
+)
+
+// APIVersion is the group and version that serve the kind.
+func (k Kind) APIVersion() string {
+	switch k {
+	case KindNodeClass:
+		return "karpenter.k8s.aws/v1"
+	case KindNodeOverlay:
+		return "karpenter.sh/v1alpha1"
+	default:
+		return "karpenter.sh/v1"
+	}
+}
+
+// Object is a Karpenter object, rendered or live.
+type Object struct {
+	Kind   Kind              `json:"kind"`
+	Name   string            `json:"name"`
+	Labels map[string]string `json:"labels,omitempty"`
+	// Spec is foreign JSON. Its numbers may be int64 or, after storage, float64.
+	Spec map[string]any `json:"spec"`
+
+	Generation int64       `json:"-"`
+	Deleting   bool        `json:"-"`
+	Conditions []Condition `json:"-"`
+}
+
+// ID is the object's kind and name.
+func (o Object) ID() string { return string(o.Kind) + "/" + o.Name }
+
+// Ours reports whether the object carries rackd's ownership label.
+func (o Object) Ours() bool { return o.Labels[LabelManagedBy] == Manager }
+
+// Manifest is the object as Kubernetes takes it.
+func (o Object) Manifest() map[string]any {
+	metadata := map[string]any{"name": o.Name}
+	if len(o.Labels) > 0 {
+		labels := make(map[string]any, len(o.Labels))
+		for key, value := range o.Labels {
+			labels[key] = value
+		}
+		metadata["labels"] = labels
+	}
+	return map[string]any{"apiVersion": o.Kind.APIVersion(), "kind": string(o.Kind), "metadata": metadata, "spec": o.Spec}
+}
+
+// Condition is a status condition of an object.
+type Condition struct {
+	Type       string
+	Status     string // True, False or Unknown
+	Reason     string
+	Message    string
+	Generation int64 // the generation that it speaks of
+}
+
+// Closed is the pool, marked as ours and launching no more nodes. No node is replaced for that.
+func (o Object) Closed() Object {
+	limits := map[string]any{}
+	if old, ok := o.Spec["limits"].(map[string]any); ok {
+		maps.Copy(limits, old)
+	}
+	limits["cpu"] = "0"
+	o.Spec = maps.Clone(o.Spec)
+	o.Spec["limits"] = limits
+	o.Labels = map[string]string{LabelManagedBy: Manager}
+	return o
+}
+
+// Condition finds a condition that speaks of the object's current generation.
+func (o Object) Condition(kind string) (Condition, bool) {
+	for _, condition := range o.Conditions {
+		if condition.Type == kind && condition.Generation == o.Generation {
+			return condition, true
+		}
+	}
+	return Condition{}, false
+}
+
+// Ready reports whether Karpenter has accepted the object's current generation.
+func (o Object) Ready() bool {
+	ready, _ := o.Condition("Ready")
+	return ready.Status == "True"
+}
+
+// InConflict reports whether Karpenter drops the overlay because of another.
+func (o Object) InConflict() bool {
+	validation, _ := o.Condition("ValidationSucceeded")
+	return validation.Status == "False" && validation.Reason == "Conflict"
+}
+
+// ClassName is the name of the EC2NodeClass that a pool launches from.
+func (o Object) ClassName() string {
+	ref, _ := o.nodeSpec()["nodeClassRef"].(map[string]any)
+	name, _ := ref["name"].(string)
+	return name
+}
+
+func (o Object) nodeSpec() map[string]any {
+	template, _ := o.Spec["template"].(map[string]any)
+	spec, _ := template["spec"].(map[string]any)
+	return spec
+}
+
+// Restorable is the part of a live object that an undo writes back: its spec, and the one label
+// that rackd sets. It is nil for a nil object.
+func (o *Object) Restorable() *Object {
+	if o == nil {
+		return nil
+	}
+	previous := Object{Kind: o.Kind, Name: o.Name, Spec: o.Spec}
+	if manager, ok := o.Labels[LabelManagedBy]; ok {
+		previous.Labels = map[string]string{LabelManagedBy: manager}
+	}
+	return &previous
+}
