@@ -35,7 +35,8 @@ func (r *run) plan(ctx context.Context) (next, error) {
 
 	r.pending.Warnings = append([]rack.Finding{}, planned.Warnings...)
 	for _, warning := range planned.Warnings {
-		if !slices.ContainsFunc(r.apply.Warnings, func(told rack.Finding) bool { return told.Message == warning.Message }) {
+		known := slices.ContainsFunc(r.apply.Warnings, func(told rack.Finding) bool { return told.Message == warning.Message })
+		if !known || !r.apply.Planned {
 			r.tell(rack.LevelWarning, "%s", warning.Message)
 		}
 	}

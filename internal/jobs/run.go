@@ -43,7 +43,9 @@ func (r *run) advance(ctx context.Context) (next, error) {
 	if r.apply.Status == rack.StatusRollingBack {
 		return r.rollBack(ctx)
 	}
-	switch {
+	switch failed := slices.IndexFunc(r.steps, func(step rack.Step) bool { return step.Status == rack.StepFailed }); {
+	case failed >= 0: // the last run died before it could act on that
+		return r.fail(ctx, *r.steps[failed].Journal.Failure)
 	case r.apply.CancelRequested && !r.apply.ForwardOnly:
 		return r.fail(ctx, rack.Failure{Code: rack.FailureCancelled, Message: "the apply was cancelled" + r.whileWaiting()})
 	case r.lease.Takeovers > maxTakeovers:

@@ -76,7 +76,7 @@ func (r *run) takeTurn(ctx context.Context, i int, way direction) (*rack.Failure
 	failure, retry := judge(err)
 	switch {
 	case failure != nil:
-		step.Status, step.Detail = way.failed, failure.Message
+		step.Status, step.Detail, step.Journal.Failure = way.failed, failure.Message, failure
 	case retry:
 		step.Detail = "retrying: " + err.Error()
 		turn.Defer(&step.Journal.Retry)

@@ -74,7 +74,7 @@ func poolArchitectureRisks(r rack.Rack, after rack.Values) []rack.Risk {
 
 // architectures lists those that a node of the pool may have.
 func architectures(pool rack.Object) []string {
-	return karpenter.Allowed(pool, "kubernetes.io/arch", "amd64", "arm64")
+	return slices.DeleteFunc([]string{"amd64", "arm64"}, func(arch string) bool { return !pool.Allows("kubernetes.io/arch", arch) })
 }
 
 // liveRisks are the reasons to confirm a reconcile, which only its steps can tell.

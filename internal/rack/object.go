@@ -1,6 +1,9 @@
 package rack
 
-import "maps"
+import (
+	"maps"
+	"slices"
+)
 
 // Kind is a kind of Karpenter object.
 type Kind string
@@ -105,6 +108,20 @@ func (o Object) ClassName() string {
 	ref, _ := o.nodeSpec()["nodeClassRef"].(map[string]any)
 	name, _ := ref["name"].(string)
 	return name
+}
+
+// Allows reports whether a pool's In and NotIn requirements admit that value of a node label.
+func (o Object) Allows(label, value string) bool {
+	requirements, _ := o.nodeSpec()["requirements"].([]any)
+	for _, item := range requirements {
+		requirement, _ := item.(map[string]any)
+		values, _ := requirement["values"].([]any)
+		listed, operator := slices.Contains(values, any(value)), requirement["operator"]
+		if requirement["key"] == label && (operator == "In" && !listed || operator == "NotIn" && listed) {
+			return false
+		}
+	}
+	return true
 }
 
 func (o Object) nodeSpec() map[string]any {

@@ -83,7 +83,8 @@ type Journal struct {
 	Retry Backoff `json:"retry,omitzero"` // of calls that failed
 	Look  Backoff `json:"look,omitzero"`  // of questions to EKS during a wait
 	// Since is when the present wait, or the present bad sign, began.
-	Since time.Time `json:"since,omitzero"`
+	Since   time.Time `json:"since,omitzero"`
+	Failure *Failure  `json:"failure,omitempty"` // of a failed step
 	// Issues are those that EKS reported at the last look.
 	Issues []Issue `json:"issues,omitempty"`
 	// Told holds the keys of the events that must not be repeated.
