@@ -1,0 +1,133 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"strings"
+	"time"
+	_ "time/tzdata" // a container image may have no zone files
+
+	"github.com/rackd/rackd/internal/cloud"
+	"github.com/rackd/rackd/internal/karpenter/convert"
+	"github.com/rackd/rackd/internal/karpenter/foresight"
+	"github.com/rackd/rackd/internal/params"
+	"github.com/rackd/rackd/internal/plan"
+	"github.com/rackd/rackd/internal/rack"
+)
+
+// Advice tells what to mend in a rack's Karpenter settings and workloads: nothing while Karpenter is off.
+func (s *Service) Advice(ctx context.Context, c Caller, name string) ([]rack.Finding, error) {
+	r, objects, err := s.rendered(ctx, c, name)
+	if err != nil || len(objects) == 0 {
+		return nil, err
+	}
+	in, err := s.foresee(ctx, r, objects, foresight.Scope)
+	if err != nil {
+		return nil, err
+	}
+	return foresight.Advise(in), nil
+}
+
+// Placement tells which pools and instance types could run the pod that a document describes.
+func (s *Service) Placement(ctx context.Context, c Caller, name, document string) (rack.Placement, error) {
+	r, objects, err := s.rendered(ctx, c, name)
+	if err = cmp.Or(err, checkDocument(document)); err != nil {
+		return rack.Placement{}, err
+	}
+	in, err := s.foresee(ctx, r, objects, foresight.PlacementScope)
+	if err != nil {
+		return rack.Placement{}, err
+	}
+	placement, err := foresight.Place(in, document)
+	if err == nil && len(objects) == 0 {
+		placement.Warnings = append(placement.Warnings, rack.Finding{
+			Code:    "karpenter_off",
+			Message: "Karpenter is off on this rack, so it has no pools",
+			Remedy:  "set " + params.KarpenterEnabled.Name + "=true",
+		})
+	}
+	return placement, err
+}
+
+func (s *Service) foresee(ctx context.Context, r rack.Rack, objects []rack.Object, scope rack.Scope) (foresight.Input, error) {
+	scope.Groups = true // they tell the rack's zones
+	cluster, err := s.observe(ctx, r.Access, scope)
+	if err != nil {
+		return foresight.Input{}, err
+	}
+	return foresight.Input{Values: r.Values, Objects: objects, Cluster: cluster, Scope: scope, Zones: plan.Zones(r, cluster)}, nil
+}
+
+// Convert turns an older Karpenter document into parameters.
+func (s *Service) Convert(c Caller, document string) (rack.Conversion, error) {
+	if err := cmp.Or(c.Require(rack.Viewer), checkDocument(document)); err != nil {
+		return rack.Conversion{}, err
+	}
+	return convert.Convert(document)
+}
+
+func checkDocument(document string) error {
+	var wrong problems
+	if !isText(document) {
+		wrong.add("document", notText)
+	}
+	return wrong.err()
+}
+
+// DisruptionQuery says which week to draw, as typed.
+type DisruptionQuery struct {
+	TimeZone string // an IANA name; empty: UTC
+	From     string // RFC 3339, or a date in TimeZone; empty: the start of today there
+	Nodes    *int   // the size of every pool; nil: their live sizes
+}
+
+const mostPoolNodes = 1_000_000
+
+// Disruption tells how many nodes Karpenter may disrupt over a week. It has no pools while
+// Karpenter is off, and calls no cloud if the query gives their size.
+func (s *Service) Disruption(ctx context.Context, c Caller, name string, q DisruptionQuery) (rack.Calendar, error) {
+	r, objects, err := s.rendered(ctx, c, name)
+	if err != nil {
+		return rack.Calendar{}, err
+	}
+	from, err := q.start()
+	if err != nil {
+		return rack.Calendar{}, err
+	}
+	if q.Nodes != nil {
+		if *q.Nodes < 0 || *q.Nodes > mostPoolNodes {
+			return rack.Calendar{}, rack.Errorf(rack.CodeBadRequest, "nodes must be from 0 to %d, not %d", mostPoolNodes, *q.Nodes)
+		}
+		return foresight.Week(objects, func(string) int { return *q.Nodes }, from), nil
+	}
+	sizes := map[string]int{}
+	if len(objects) > 0 {
+		nodes, err := look(ctx, s, r.Access, func(ctx context.Context, conn cloud.Conn) ([]rack.Node, error) {
+			return conn.Kube.Nodes(ctx, rack.LabelNodePool)
+		})
+		if err != nil {
+			return rack.Calendar{}, err
+		}
+		for _, node := range nodes {
+			sizes[node.Pool()]++
+		}
+	}
+	return foresight.Week(objects, func(pool string) int { return sizes[pool] }, from), nil
+}
+
+func (q DisruptionQuery) start() (time.Time, error) {
+	name := strings.TrimSpace(q.TimeZone)
+	if strings.EqualFold(name, "UTC") {
+		name = "UTC"
+	}
+	zone, err := time.LoadLocation(name)
+	if err != nil || zone == time.Local { // the server's own zone means nothing to a client
+		return time.Time{}, rack.Errorf(rack.CodeBadRequest, "tz must be an IANA time zone such as Europe/Berlin or UTC, not %.40q", q.TimeZone)
+	}
+	text := cmp.Or(strings.TrimSpace(q.From), time.Now().In(zone).Format(time.DateOnly))
+	if midnight, err := time.ParseInLocation(time.DateOnly, text, zone); err == nil {
+		return midnight, nil
+	}
+	from, err := rack.ParseSince("from", text)
+	return from.In(zone), err
+}

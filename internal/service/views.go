@@ -1,0 +1,83 @@
+package service
+
+import (
+	"context"
+	"time"
+
+	"github.com/rackd/rackd/internal/karpenter"
+	"github.com/rackd/rackd/internal/params"
+	"github.com/rackd/rackd/internal/plan"
+	"github.com/rackd/rackd/internal/rack"
+)
+
+// NodeGroups lists the cluster's node groups as they are now, with their nodes.
+func (s *Service) NodeGroups(ctx context.Context, c Caller, name string) ([]rack.GroupView, error) {
+	r, err := s.Rack(ctx, c, name)
+	if err != nil {
+		return nil, err
+	}
+	cluster, err := s.observe(ctx, r.Access, rack.Scope{Groups: true, Templates: true})
+	if err != nil {
+		return nil, err
+	}
+	return plan.Groups(r, cluster), nil
+}
+
+// Manifests renders the Karpenter objects of the stored values: none while Karpenter is off.
+func (s *Service) Manifests(ctx context.Context, c Caller, name string) ([]rack.Object, error) {
+	_, objects, err := s.rendered(ctx, c, name)
+	return objects, err
+}
+
+func (s *Service) rendered(ctx context.Context, c Caller, name string) (rack.Rack, []rack.Object, error) {
+	r, err := s.Rack(ctx, c, name)
+	if err != nil || !params.KarpenterEnabled.Of(r.Values) {
+		return r, nil, err
+	}
+	objects, err := karpenter.Render(r.Cluster, r.Values)
+	return r, objects, err
+}
+
+// Drift compares the stored values with the live cluster, and records the result for the rack list.
+func (s *Service) Drift(ctx context.Context, c Caller, name string) (rack.Drift, error) {
+	r, err := s.Rack(ctx, c, name)
+	if err != nil {
+		return rack.Drift{}, err
+	}
+	return s.checkDrift(ctx, r)
+}
+
+// CheckDrift is a worker's Drift. A cluster that cannot be read is recorded as such, and is no
+// error. A rack that is gone, or in the middle of an apply, is skipped.
+func (s *Service) CheckDrift(ctx context.Context, rackID int64) error {
+	r, found, err := s.store.RackByID(ctx, rackID)
+	if !found || r.LiveApply != "" {
+		return err
+	}
+	if _, err = s.checkDrift(ctx, r); rack.CodeOf(err) == rack.CodeCloudError {
+		return nil
+	}
+	return err
+}
+
+func (s *Service) checkDrift(ctx context.Context, r rack.Rack) (drift rack.Drift, err error) {
+	cluster, unread := s.observe(ctx, r.Access, plan.DriftScope(r))
+	check := checkOf(drift)
+	if unread == nil {
+		drift = plan.Drift(r, cluster)
+		check = checkOf(drift)
+	} else {
+		check.Error = unread.Error()
+	}
+	// What an apply has yet to do is not drift.
+	if r.LiveApply == "" {
+		if err := s.store.RecordCheck(ctx, r, check); err != nil {
+			return rack.Drift{}, err
+		}
+	}
+	return drift, unread
+}
+
+func checkOf(drift rack.Drift) rack.DriftCheck {
+	return rack.DriftCheck{Time: time.Now().UTC(), Differences: len(drift.Differences), Nodes: drift.Nodes}
+}
