@@ -1,0 +1,82 @@
+package api
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/rackd/rackd/internal/api/wire"
+	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/service"
+)
+
+func (s *server) GetIdentity(ctx context.Context, _ wire.GetIdentityRequestObject) (wire.GetIdentityResponseObject, error) {
+	c := callerOf(ctx)
+	return wire.GetIdentity200JSONResponse{
+		Name: c.Name, Role: wire.Role(c.Role), Racks: texts(c.Racks), Delegate: c.Delegate, OnBehalfOf: c.OnBehalfOf,
+	}, nil
+}
+
+func (s *server) CreateToken(ctx context.Context, req wire.CreateTokenRequestObject) (wire.CreateTokenResponseObject, error) {
+	caller, body := callerOf(ctx), req.Body
+	expiry, err := rack.ParseUntil("expires_at", body.ExpiresAt)
+	if err != nil {
+		invalid := rack.Invalid(rack.Problem{Param: "expires_at", Message: err.Error()})
+		return nil, s.audited(ctx, cmp.Or[error](caller.Require(rack.Admin), invalid))
+	}
+	spec := service.TokenSpec{Name: body.Name, Role: rack.Role(body.Role), Racks: body.Racks, Delegate: body.Delegate, ExpiresAt: expiry}
+	token, secret, err := s.service.CreateToken(ctx, caller, spec)
+	if err != nil {
+		return nil, err
+	}
+	shown := tokenOf(token)
+	shown.Token = secret
+	return wire.CreateToken201JSONResponse(shown), nil
+}
+
+func (s *server) ListTokens(ctx context.Context, req wire.ListTokensRequestObject) (wire.ListTokensResponseObject, error) {
+	paging, err := pagingOf(req.Params.Limit, req.Params.Cursor)
+	if err != nil {
+		return nil, err
+	}
+	page, err := s.service.Tokens(ctx, callerOf(ctx), paging)
+	if err != nil {
+		return nil, err
+	}
+	return wire.ListTokens200JSONResponse{Items: each(page.Items, tokenOf), NextCursor: page.NextCursor}, nil
+}
+
+func (s *server) RevokeToken(ctx context.Context, req wire.RevokeTokenRequestObject) (wire.RevokeTokenResponseObject, error) {
+	_, err := s.service.RevokeToken(ctx, callerOf(ctx), req.Name)
+	return wire.RevokeToken204Response{}, err
+}
+
+func (s *server) ListAudit(ctx context.Context, req wire.ListAuditRequestObject) (wire.ListAuditResponseObject, error) {
+	q := req.Params
+	paging, err := pagingOf(q.Limit, q.Cursor)
+	if err != nil {
+		return nil, err
+	}
+	filter := rack.AuditFilter{Rack: q.Rack, Actor: q.Actor, Action: rack.Action(q.Action), Outcome: rack.AuditOutcome(q.Outcome)}
+	if filter.Since, filter.Until, err = periodOf(q.Since, q.Until); err != nil {
+		return nil, err
+	}
+	page, err := s.service.AuditLog(ctx, callerOf(ctx), filter, paging)
+	if err != nil {
+		return nil, err
+	}
+	return wire.ListAudit200JSONResponse{Items: each(page.Items, auditEntryOf), NextCursor: page.NextCursor}, nil
+}
+
+func tokenOf(t rack.Token) wire.Token {
+	return wire.Token{
+		ID: t.ID, Name: t.Name, Role: wire.Role(t.Role), Racks: texts(t.Racks), Delegate: t.Delegate,
+		CreatedBy: t.CreatedBy, CreatedAt: t.CreatedAt.UTC(), ExpiresAt: timeOrNull(t.ExpiresAt), RevokedAt: timeOrNull(t.RevokedAt),
+	}
+}
+
+func auditEntryOf(e rack.AuditEntry) wire.AuditEntry {
+	return wire.AuditEntry{
+		Time: e.Time.UTC(), Action: string(e.Action), Outcome: string(e.Outcome), Code: string(e.Code),
+		Actor: e.Actor, OnBehalfOf: e.OnBehalfOf, Rack: e.Rack, Target: e.Target, Detail: e.Detail,
+	}
+}

@@ -1,0 +1,109 @@
+package api
+
+import (
+	"context"
+	"net/http"
+	"strings"
+
+	"github.com/go-chi/chi/v5"
+	"github.com/munnerz/goautoneg"
+
+	"github.com/rackd/rackd/internal/api/exchange"
+	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/service"
+)
+
+// open lists the routes that need no token. Any route added to openapi.yaml needs one.
+var open = map[string]bool{"/healthz": true, "/readyz": true, "/openapi.yaml": true}
+
+// writes names the routes whose refusals belong in the audit log.
+var writes = map[string]rack.Action{
+	"POST /v1/racks":                  rack.ActionRackRegister,
+	"PATCH /v1/racks/{rack}":          rack.ActionRackUpdate,
+	"DELETE /v1/racks/{rack}":         rack.ActionRackDelete,
+	"PATCH /v1/racks/{rack}/params":   rack.ActionParamsSet,
+	"PUT /v1/racks/{rack}/version":    rack.ActionVersionSet,
+	"POST /v1/racks/{rack}/revert":    rack.ActionRevert,
+	"POST /v1/racks/{rack}/reconcile": rack.ActionReconcile,
+	"POST /v1/applies/{id}/cancel":    rack.ActionApplyCancel,
+	"POST /v1/tokens":                 rack.ActionTokenCreate,
+	"DELETE /v1/tokens/{name}":        rack.ActionTokenRevoke,
+}
+
+// call is what the generated handlers do not pass on.
+type call struct {
+	caller service.Caller
+	writer http.ResponseWriter
+	method string
+	accept string
+}
+
+type callKey struct{}
+
+func callOf(ctx context.Context) call {
+	c, _ := ctx.Value(callKey{}).(call)
+	return c
+}
+
+// callerOf is who makes the request. Without admit it is the zero Caller, who may do nothing.
+func callerOf(ctx context.Context) service.Caller { return callOf(ctx).caller }
+
+// admit authenticates a routed request, and only then reads its body.
+func (s *server) admit(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if open[r.URL.Path] {
+			next.ServeHTTP(w, r)
+			return
+		}
+		w.Header().Set("Cache-Control", "no-store")
+		caller, err := s.authenticate(r)
+		exchange.Note(r.Context(), "actor", caller.Name)
+		r = r.WithContext(context.WithValue(r.Context(), callKey{}, call{caller, w, r.Method, r.Header.Get("Accept")}))
+		if err == nil {
+			err = prepare(w, r)
+		}
+		if err != nil {
+			s.turnAway(w, r, err)
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
+func (s *server) authenticate(r *http.Request) (service.Caller, error) {
+	scheme, secret, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	if !strings.EqualFold(scheme, "Bearer") || secret == "" {
+		return service.Caller{}, rack.Errorf(rack.CodeUnauthorized, "a token is required: send the header Authorization: Bearer TOKEN")
+	}
+	return s.service.Authenticate(r.Context(), secret, r.Header.Get(exchange.ActorHeader))
+}
+
+// turnAway refuses a request that has not reached the service.
+func (s *server) turnAway(w http.ResponseWriter, r *http.Request, err error) {
+	refuse(w, r, s.audited(r.Context(), err))
+}
+
+// audited records a refusal that the service has not seen, if it is of a write, and returns it.
+func (s *server) audited(ctx context.Context, err error) error {
+	c, route := callOf(ctx), chi.RouteContext(ctx)
+	if action, ok := writes[c.method+" "+route.RoutePattern()]; ok {
+		s.service.RecordRefusal(ctx, c.caller, service.Write{Action: action, Rack: route.URLParam("rack"), Target: route.URLParam("id")}, err)
+	}
+	return err
+}
+
+// preferred is the media type that the request likes best, of JSON and the others. It is empty if it names none.
+func preferred(ctx context.Context, others ...string) string {
+	return goautoneg.Negotiate(strings.ToLower(callOf(ctx).accept), append([]string{"application/json"}, others...))
+}
+
+// pagingOf checks the limit itself, because the service takes 0 for none given.
+func pagingOf(limit *int, cursor string) (service.Paging, error) {
+	if limit == nil {
+		return service.Paging{Cursor: cursor}, nil
+	}
+	if *limit < 1 || *limit > service.MaxPageSize {
+		return service.Paging{}, rack.Errorf(rack.CodeBadRequest, "limit must be from 1 to %d, not %d", service.MaxPageSize, *limit)
+	}
+	return service.Paging{Limit: *limit, Cursor: cursor}, nil
+}

@@ -1,0 +1,125 @@
+package api
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/rackd/rackd/internal/api/exchange"
+	"github.com/rackd/rackd/internal/api/wire"
+	"github.com/rackd/rackd/internal/params"
+	"github.com/rackd/rackd/internal/rack"
+)
+
+var escapedNUL = regexp.MustCompile(`[^\\](\\\\)*\\u0000`)
+
+// prepare checks a request's text, and leaves its body as one JSON object in UTF-8 for the
+// generated code to decode.
+func prepare(w http.ResponseWriter, r *http.Request) error {
+	if err := exchange.CheckText("the path", r.URL.Path); err != nil {
+		return err
+	}
+	if _, err := exchange.ParseFields("the query", r.URL.RawQuery); err != nil {
+		return err
+	}
+	if r.Method != http.MethodPost && r.Method != http.MethodPut && r.Method != http.MethodPatch {
+		return nil
+	}
+	body, err := exchange.ReadBody(w, r)
+	if err != nil {
+		return err
+	}
+	if body, err = jsonObject(body); err != nil {
+		return err
+	}
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	return nil
+}
+
+func jsonObject(sent []byte) ([]byte, error) {
+	body, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), sent)
+	if err != nil {
+		return nil, rack.Errorf(rack.CodeBadRequest, "the body is not readable text: %v", err)
+	}
+	if err := exchange.CheckText("the body", string(body)); err != nil {
+		return nil, err
+	}
+	trimmed := bytes.TrimSpace(body)
+	switch {
+	case len(trimmed) == 0:
+		return []byte("{}"), nil
+	case !json.Valid(body):
+		return nil, malformed(body)
+	case trimmed[0] != '{':
+		return nil, rack.Errorf(rack.CodeBadRequest, "the body must be a JSON object")
+	case bytes.Contains(body, []byte(`\u0000`)) && escapedNUL.Match(body):
+		return nil, rack.Errorf(rack.CodeBadRequest, `the body contains a NUL character (\u0000)`)
+	}
+	return body, nil
+}
+
+// malformed says where a body stops being JSON.
+func malformed(body []byte) error {
+	err := json.Unmarshal(body, new(json.RawMessage))
+	syntax, ok := errors.AsType[*json.SyntaxError](err)
+	if !ok {
+		return err
+	}
+	read := body[:syntax.Offset]
+	line := 1 + bytes.Count(read, []byte("\n"))
+	column := max(1, utf8.RuneCount(read[bytes.LastIndexByte(read, '\n')+1:]))
+	cause := syntax.Error()
+	// The parser names only the first byte of a wider character, such as a typographic quote.
+	if wide, size := utf8.DecodeRune(body[syntax.Offset-1:]); size > 1 {
+		cause = fmt.Sprintf("invalid character %q", wide)
+	}
+	return rack.Errorf(rack.CodeBadRequest, "the body is not valid JSON: %s at line %d, column %d", cause, line, column)
+}
+
+// typedText gives each value as the text that a person would have typed for it. Null is empty.
+func typedText(values wire.TypedValues) (map[string]string, error) {
+	typed := make(map[string]string, len(values))
+	var problems []rack.Problem
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		raw := values[name]
+		typed[name] = scalarText(raw)
+		if raw[0] != '[' && raw[0] != '{' {
+			continue
+		}
+		info, known := params.Lookup(name)
+		if !known || info.Type != params.TypeList {
+			continue // the parameter's own rules take it or refuse it
+		}
+		var items []json.RawMessage
+		nested := func(item json.RawMessage) bool { return item[0] == '[' || item[0] == '{' }
+		if json.Unmarshal(raw, &items) != nil || slices.ContainsFunc(items, nested) {
+			problems = append(problems, params.ProblemAt(info.Name, "", "must be a comma-separated string or an array of strings"))
+			continue
+		}
+		typed[name] = strings.Join(each(items, scalarText), ",")
+	}
+	if problems != nil {
+		return nil, rack.Invalid(problems...)
+	}
+	return typed, nil
+}
+
+// scalarText is a string's contents, nothing for null, and any other JSON as it was sent.
+func scalarText(raw json.RawMessage) string {
+	var text string
+	if json.Unmarshal(raw, &text) != nil {
+		return string(raw)
+	}
+	return text
+}

@@ -1,0 +1,143 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"strings"
+
+	"github.com/rackd/rackd/internal/api/exchange"
+	"github.com/rackd/rackd/internal/api/wire"
+	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/service"
+)
+
+func (s *server) GetParams(ctx context.Context, req wire.GetParamsRequestObject) (wire.GetParamsResponseObject, error) {
+	view := wire.View(strings.ToLower(strings.TrimSpace(string(req.Params.View))))
+	if view != "" && !view.Valid() {
+		return nil, rack.Errorf(rack.CodeBadRequest, "view must be stored or effective, not %.40q", req.Params.View)
+	}
+	at, err := rack.ParseUntil("at", req.Params.At)
+	if err != nil {
+		return nil, err
+	}
+	query := service.ParamsQuery{Group: req.Params.Group, Effective: view == wire.ViewEffective, At: at, Revision: req.Params.Revision}
+	p, err := s.service.Params(ctx, callerOf(ctx), req.Rack, query)
+	if err != nil {
+		return nil, err
+	}
+	return wire.GetParams200JSONResponse{
+		Body:    wire.RackParams{Revision: p.Revision, Version: p.Version.String(), Params: textMap(p.Values)},
+		Headers: wire.GetParams200ResponseHeaders{ETag: textOrNull(p.ETag)},
+	}, nil
+}
+
+func (s *server) SetParams(ctx context.Context, req wire.SetParamsRequestObject) (wire.SetParamsResponseObject, error) {
+	body := req.Body
+	typed, err := typedText(body.Params)
+	if err != nil {
+		return nil, s.unreadable(ctx, req.Rack, rack.Operator, err)
+	}
+	reply, err := s.change(ctx, req.Rack, service.Change{
+		Request: rack.Request{Kind: rack.KindSet, Params: typed, Confirm: body.Confirm, OverwriteDrift: body.OverwriteDrift},
+		Reason:  body.Reason, IfMatch: req.Params.IfMatch, IdempotencyKey: req.Params.IdempotencyKey,
+	})
+	return wire.SetParams202JSONResponse{AcceptedJSONResponse: reply}, err
+}
+
+func (s *server) SetVersion(ctx context.Context, req wire.SetVersionRequestObject) (wire.SetVersionResponseObject, error) {
+	body := req.Body
+	version, err := rack.ParseVersion(body.Version)
+	if err != nil {
+		return nil, s.unreadable(ctx, req.Rack, rack.Operator, err)
+	}
+	reply, err := s.change(ctx, req.Rack, service.Change{
+		Request: rack.Request{Kind: rack.KindVersion, Version: version, Confirm: body.Confirm, OverwriteDrift: body.OverwriteDrift},
+		Reason:  body.Reason, IfMatch: req.Params.IfMatch, IdempotencyKey: req.Params.IdempotencyKey,
+	})
+	return wire.SetVersion202JSONResponse{AcceptedJSONResponse: reply}, err
+}
+
+func (s *server) RevertRack(ctx context.Context, req wire.RevertRackRequestObject) (wire.RevertRackResponseObject, error) {
+	body := req.Body
+	reply, err := s.change(ctx, req.Rack, service.Change{
+		Request: rack.Request{Kind: rack.KindRevert, Revision: body.Revision, Confirm: body.Confirm, OverwriteDrift: body.OverwriteDrift},
+		Reason:  body.Reason, IfMatch: req.Params.IfMatch, IdempotencyKey: req.Params.IdempotencyKey,
+	})
+	return wire.RevertRack202JSONResponse{AcceptedJSONResponse: reply}, err
+}
+
+func (s *server) ReconcileRack(ctx context.Context, req wire.ReconcileRackRequestObject) (wire.ReconcileRackResponseObject, error) {
+	reply, err := s.change(ctx, req.Rack, service.Change{
+		Request: rack.Request{Kind: rack.KindReconcile, Confirm: req.Body.Confirm},
+		Reason:  req.Body.Reason, IfMatch: req.Params.IfMatch, IdempotencyKey: req.Params.IdempotencyKey,
+	})
+	return wire.ReconcileRack202JSONResponse{AcceptedJSONResponse: reply}, err
+}
+
+func (s *server) change(ctx context.Context, name string, change service.Change) (wire.AcceptedJSONResponse, error) {
+	a, err := s.service.Change(ctx, callerOf(ctx), name, change)
+	if err != nil {
+		return wire.AcceptedJSONResponse{}, err
+	}
+	return accepted(ctx, a), nil
+}
+
+func accepted(ctx context.Context, a rack.Apply) wire.AcceptedJSONResponse {
+	exchange.Note(ctx, "apply_id", a.ID)
+	return wire.AcceptedJSONResponse{Body: applyOf(a), Headers: wire.AcceptedResponseHeaders{Location: "/v1/applies/" + a.ID}}
+}
+
+// unreadable refuses values that cannot be put to the service. As there, an unknown rack and a
+// missing role come first.
+func (s *server) unreadable(ctx context.Context, name string, role rack.Role, err error) error {
+	_, unknown := s.service.Rack(ctx, callerOf(ctx), name)
+	return s.audited(ctx, cmp.Or(unknown, callerOf(ctx).Require(role), err))
+}
+
+func (s *server) PlanChange(ctx context.Context, req wire.PlanChangeRequestObject) (wire.PlanChangeResponseObject, error) {
+	request, err := plannedRequest(req.Body)
+	if err != nil {
+		return nil, s.unreadable(ctx, req.Rack, rack.Viewer, err)
+	}
+	p, err := s.service.Plan(ctx, callerOf(ctx), req.Rack, service.Change{Request: request, Reason: req.Body.Reason})
+	if err != nil {
+		return nil, err
+	}
+	shown := wire.PlanChange200JSONResponse{
+		Changes: each(p.Changes, changeOf), Steps: each(p.Steps, stepOf),
+		Warnings: each(p.Warnings, findingOf), Blockers: each(p.Blockers, findingOf), Risks: each(p.Risks, riskOf),
+		NodesAdded: p.NodesAdded, NodesReplaced: p.NodesReplaced, Waves: p.Waves, NeedsConfirmation: len(p.Risks) > 0,
+	}
+	if c := p.Cost; c != nil {
+		shown.Cost = &wire.Cost{Hourly: c.Hourly, Monthly: c.Monthly, UnknownTypes: texts(c.UnknownTypes), PriceRegion: c.PriceRegion, PriceDate: c.PriceDate}
+	}
+	if p.Disruption != nil {
+		shown.Disruption = new(calendarOf(*p.Disruption))
+	}
+	return shown, nil
+}
+
+// plannedRequest tells from a body's fields which kind of change it previews.
+func plannedRequest(body *wire.PlanRequest) (request rack.Request, err error) {
+	request = rack.Request{Revision: body.Revision, Confirm: body.Confirm, OverwriteDrift: body.OverwriteDrift}
+	var kinds []rack.ApplyKind
+	if body.Params != nil {
+		kinds = append(kinds, rack.KindSet)
+		request.Params, err = typedText(body.Params)
+	}
+	if body.Version != "" {
+		kinds = append(kinds, rack.KindVersion)
+		request.Version, err = rack.ParseVersion(body.Version)
+	}
+	if body.Revision != 0 {
+		kinds = append(kinds, rack.KindRevert)
+	}
+	if body.Reconcile {
+		kinds = append(kinds, rack.KindReconcile)
+	}
+	if len(kinds) != 1 {
+		return request, rack.Invalid(rack.Problem{Param: "params", Message: "a plan takes exactly one of params, version, revision and reconcile"})
+	}
+	request.Kind = kinds[0]
+	return request, err
+}

@@ -1,0 +1,126 @@
+// Package exchange is what every HTTP front end shares: a request's id, its one log line, the limits
+// on its text, and the status of a refusal.
+package exchange
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"regexp"
+	"runtime/debug"
+	"slices"
+	"time"
+
+	"github.com/go-chi/chi/v5"
+	"github.com/go-chi/chi/v5/middleware"
+)
+
+const (
+	// RequestIDHeader names a request in its response and in the log.
+	RequestIDHeader = "X-Request-Id"
+	// ActorHeader names the user for whom a delegate token acts.
+	ActorHeader = "X-Rackd-Actor"
+)
+
+var plainID = regexp.MustCompile(`^[A-Za-z0-9._:=-]{1,64}$`)
+
+// Observer is told of each request once it has been answered. The method and the route pattern come
+// from small fixed sets, so they are fit for metric labels.
+type Observer func(method, route string, status int, took time.Duration)
+
+// record gathers a request's log line. Only the request's own goroutine touches it.
+type record struct {
+	id     string
+	writer middleware.WrapResponseWriter
+	attrs  []slog.Attr
+	failed bool
+}
+
+type recordKey struct{}
+
+func recordOf(ctx context.Context) *record {
+	if rec, ok := ctx.Value(recordKey{}).(*record); ok {
+		return rec
+	}
+	return &record{}
+}
+
+// ID is the request's id.
+func ID(ctx context.Context) string { return recordOf(ctx).id }
+
+// Note adds to the request's log line. The value must hold no secret.
+func Note(ctx context.Context, key, value string) {
+	rec := recordOf(ctx)
+	rec.attrs = append(rec.attrs, slog.String(key, value))
+}
+
+// Record is the outermost middleware of a chi router. It gives each request an id and one log line,
+// and turns a panic into an error for refuse to answer. The line has the route's pattern and not
+// the URL, in which a person may have put a secret.
+func Record(logger *slog.Logger, observe Observer, refuse func(http.ResponseWriter, *http.Request, error)) func(http.Handler) http.Handler {
+	return func(next http.Handler) http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			start := time.Now()
+			rec := &record{id: r.Header.Get(RequestIDHeader), writer: middleware.NewWrapResponseWriter(w, r.ProtoMajor)}
+			if !plainID.MatchString(rec.id) {
+				rec.id = rand.Text()
+			}
+			w.Header().Set(RequestIDHeader, rec.id)
+			w.Header().Set("X-Content-Type-Options", "nosniff")
+			r = r.WithContext(context.WithValue(r.Context(), recordKey{}, rec))
+
+			defer func() { rec.finish(r, logger, observe, time.Since(start)) }()
+			defer func() {
+				switch cause := recover(); cause {
+				case nil:
+				case http.ErrAbortHandler: //nolint:errorlint // net/http knows this panic by identity
+					panic(cause)
+				default:
+					refuse(rec.writer, r, fmt.Errorf("panic: %v\n%s", cause, debug.Stack()))
+				}
+			}()
+			next.ServeHTTP(rec.writer, r)
+		})
+	}
+}
+
+func (rec *record) finish(r *http.Request, logger *slog.Logger, observe Observer, took time.Duration) {
+	method, status := knownMethod(r.Method), cmp.Or(rec.writer.Status(), http.StatusOK)
+	route := cmp.Or(chi.RouteContext(r.Context()).RoutePattern(), "unmatched")
+	if observe != nil {
+		observe(method, route, status, took)
+	}
+
+	level := slog.LevelInfo
+	switch {
+	case rec.failed:
+		level = slog.LevelError
+	case route == "/healthz" || route == "/readyz":
+		level = slog.LevelDebug
+	}
+	attrs := append([]slog.Attr{
+		slog.String("request_id", rec.id), slog.String("method", method), slog.String("route", route),
+		slog.Int("status", status), slog.Int("bytes", rec.writer.BytesWritten()), slog.Duration("took", took),
+		slog.String("remote", r.RemoteAddr),
+	}, rec.attrs...)
+	// Only a request that succeeded is known to hold real names.
+	if status < http.StatusBadRequest {
+		if name := chi.URLParam(r, "rack"); name != "" {
+			attrs = append(attrs, slog.String("rack", name))
+		}
+	}
+	logger.LogAttrs(r.Context(), level, "request", attrs...)
+}
+
+// Methods are the HTTP methods that some route takes.
+var Methods = []string{http.MethodGet, http.MethodHead, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete}
+
+func knownMethod(method string) string {
+	if slices.Contains(Methods, method) {
+		return method
+	}
+	return "OTHER"
+}

@@ -1,0 +1,65 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/rackd/rackd/internal/api/wire"
+	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/service"
+)
+
+func (s *server) ListHistory(ctx context.Context, req wire.ListHistoryRequestObject) (wire.ListHistoryResponseObject, error) {
+	q := req.Params
+	since, until, err := periodOf(q.Since, q.Until)
+	if err != nil {
+		return nil, err
+	}
+	filter := rack.HistoryFilter{Rack: q.Rack, Param: q.Param, Actor: q.Actor, Kind: rack.HistoryKind(q.Kind), Since: since, Until: until}
+	if format, ok := preferredExport(ctx); ok {
+		rows, err := s.service.ExportHistory(ctx, callerOf(ctx), filter)
+		return format.stream(rows), err
+	}
+	paging, err := pagingOf(q.Limit, q.Cursor)
+	if err != nil {
+		return nil, err
+	}
+	page, err := s.service.History(ctx, callerOf(ctx), filter, paging)
+	if err != nil {
+		return nil, err
+	}
+	return wire.ListHistory200JSONResponse{Items: each(page.Items, historyRowOf), NextCursor: page.NextCursor}, nil
+}
+
+func periodOf(sinceText, untilText string) (since, until time.Time, err error) {
+	if since, err = rack.ParseSince("since", sinceText); err == nil {
+		until, err = rack.ParseUntil("until", untilText)
+	}
+	return since, until, err
+}
+
+func (s *server) GetDiff(ctx context.Context, req wire.GetDiffRequestObject) (wire.GetDiffResponseObject, error) {
+	q := req.Params
+	diff, err := s.service.Diff(ctx, callerOf(ctx),
+		service.Side{Rack: req.Rack, Revision: q.From}, service.Side{Rack: cmp.Or(q.Other, req.Rack), Revision: q.To})
+	if err != nil {
+		return nil, err
+	}
+	if q.From == nil && q.Other == "" {
+		return nil, rack.Errorf(rack.CodeBadRequest, "give from=REVISION or other=RACK to compare with")
+	}
+	return wire.GetDiff200JSONResponse{
+		From:    wire.RackRevision{Rack: diff.From.Rack, Revision: diff.From.Revision},
+		To:      wire.RackRevision{Rack: diff.To.Rack, Revision: diff.To.Revision},
+		Changes: each(diff.Changes, changeOf),
+	}, nil
+}
+
+func historyRowOf(row rack.HistoryRow) wire.HistoryRow {
+	return wire.HistoryRow{
+		Rack: row.Rack, Revision: row.Revision, Param: row.Param, Old: row.Old, New: row.New, Kind: wire.HistoryKind(row.Kind),
+		ApplyID: textOrNull(row.ApplyID), ApplyStatus: textOrNull(string(row.ApplyStatus)),
+		Actor: row.Actor, OnBehalfOf: row.OnBehalfOf, Reason: row.Reason, Time: row.Time.UTC(),
+	}
+}

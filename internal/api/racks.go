@@ -1,0 +1,75 @@
+package api
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/rackd/rackd/internal/api/wire"
+	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/service"
+)
+
+func (s *server) ListRacks(ctx context.Context, req wire.ListRacksRequestObject) (wire.ListRacksResponseObject, error) {
+	paging, err := pagingOf(req.Params.Limit, req.Params.Cursor)
+	if err != nil {
+		return nil, err
+	}
+	page, err := s.service.Racks(ctx, callerOf(ctx), service.RackFilter{Search: req.Params.Search}, paging)
+	if err != nil {
+		return nil, err
+	}
+	return wire.ListRacks200JSONResponse{Items: each(page.Items, rackOf), NextCursor: page.NextCursor}, nil
+}
+
+func (s *server) RegisterRack(ctx context.Context, req wire.RegisterRackRequestObject) (wire.RegisterRackResponseObject, error) {
+	caller, body := callerOf(ctx), req.Body
+	typed, err := typedText(body.Params)
+	if err != nil {
+		return nil, s.audited(ctx, cmp.Or(caller.Require(rack.Admin), err))
+	}
+	adoption, err := s.service.Register(ctx, caller, service.Registration{
+		Name: body.Name, Region: body.Region, Version: body.Version, Cluster: body.Cluster,
+		RoleARN: body.RoleARN, ExternalID: body.ExternalID, Params: typed,
+	})
+	if err != nil {
+		return nil, err
+	}
+	shown := rackOf(adoption.Rack)
+	shown.Params = adoption.Rack.Values
+	shown.Warnings = each(adoption.Warnings, findingOf)
+	shown.Drift = each(adoption.Drift.Differences, differenceOf)
+	return wire.RegisterRack201JSONResponse{Body: shown, Headers: wire.RegisterRack201ResponseHeaders{Location: "/v1/racks/" + shown.Name}}, nil
+}
+
+func (s *server) GetRack(ctx context.Context, req wire.GetRackRequestObject) (wire.GetRackResponseObject, error) {
+	r, err := s.service.Rack(ctx, callerOf(ctx), req.Rack)
+	if err != nil {
+		return nil, err
+	}
+	return wire.GetRack200JSONResponse(rackOf(r)), nil
+}
+
+func (s *server) UpdateRack(ctx context.Context, req wire.UpdateRackRequestObject) (wire.UpdateRackResponseObject, error) {
+	update := service.RackUpdate{RoleARN: req.Body.RoleARN, ExternalID: req.Body.ExternalID, MaxNodeIncrease: req.Body.MaxNodeIncrease}
+	r, err := s.service.UpdateRack(ctx, callerOf(ctx), req.Rack, update)
+	if err != nil {
+		return nil, err
+	}
+	return wire.UpdateRack200JSONResponse(rackOf(r)), nil
+}
+
+func (s *server) DeleteRack(ctx context.Context, req wire.DeleteRackRequestObject) (wire.DeleteRackResponseObject, error) {
+	return wire.DeleteRack204Response{}, s.service.DeleteRack(ctx, callerOf(ctx), req.Rack)
+}
+
+func rackOf(r rack.Rack) wire.Rack {
+	shown := wire.Rack{
+		Name: r.Name, Region: r.Region, Cluster: r.Cluster, RoleARN: r.RoleARN, HasExternalID: r.ExternalID != "",
+		Version: r.Version.String(), Status: wire.RackStatus(r.Status), Revision: r.Revision, MaxNodeIncrease: r.MaxNodeIncrease,
+		LiveApply: textOrNull(r.LiveApply), Queued: r.Queued, RetiringGroups: texts(r.Retiring), CreatedAt: r.CreatedAt.UTC(),
+	}
+	if check := r.LastCheck; check != nil {
+		shown.LastCheck = &wire.DriftCheck{Time: check.Time.UTC(), Differences: check.Differences, Nodes: check.Nodes, Error: check.Error}
+	}
+	return shown
+}
