@@ -21,8 +21,13 @@ func (s *Service) Finish(ctx context.Context, lease *store.Lease, outcome store.
 			if outcome.Status == rack.StatusNeedsAttention {
 				reject(tx, next, rack.FailureNeedsAttention,
 					fmt.Sprintf("apply %s left the rack needing attention: look at it, reconcile, and send this change again", lease.Apply.ID))
-			} else if startQueued(tx, next) {
+				continue
+			}
+			if startQueued(tx, next) {
 				break
+			}
+			if err := tx.KeepAlive(ctx); err != nil { // a whole queue of large values may be rejected
+				return err
 			}
 		}
 		return nil

@@ -62,6 +62,9 @@ func (tx *RackTx) run(ctx context.Context, reads func(*pgx.Batch), decide func(*
 	})
 }
 
+// KeepAlive restarts the five seconds, between pieces of work that might add up to more.
+func (tx *RackTx) KeepAlive(ctx context.Context) error { return tx.conn.Ping(ctx) }
+
 // Queue reads the applies that were waiting when the transaction began, first to last.
 func (tx *RackTx) Queue(ctx context.Context) ([]rack.Apply, error) {
 	return queuedApplies(ctx, tx.conn, tx.Rack)
