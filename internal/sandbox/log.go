@@ -54,6 +54,7 @@ type Write struct {
 }
 
 // Hook watches calls. Its functions run with no lock held, and the call waits for them.
+// A call goes on even if Before kills its caller; to stop it too, have Before inject a fault.
 type Hook struct {
 	Before func(Call) // before any fault or effect
 	After  func(Call) // after the effect, before the reply is sent

@@ -159,9 +159,6 @@ func under(flat map[string]string, key string) map[string]string {
 	return below
 }
 
-// listNames has the lists whose name in a reply is not their name in a request with Set added.
-var listNames = map[string]string{"LicenseSpecification": "licenseSet"}
-
 // queryToXML turns a request's parameters into the elements that a reply has for them.
 func queryToXML(flat map[string]string) []element {
 	var keys []string
@@ -178,8 +175,11 @@ func queryToXML(flat map[string]string) []element {
 			name = "item"
 		} else if key == "SecurityGroupId" && flat["DeviceIndex"] != "" {
 			name = "groupSet" // of a network interface
+			for i := range children {
+				children[i].XMLName.Local = "groupId"
+			}
 		} else if len(children) > 0 && children[0].XMLName.Local == "item" {
-			name = cmp.Or(listNames[key], name+"Set")
+			name = strings.Replace(name, "licenseSpecification", "license", 1) + "Set"
 		}
 		made := parent(name, children...)
 		made.Text = flat[key]
