@@ -66,12 +66,27 @@ func (c *checker) specFaults(kind rack.Kind, spec fields) []fault {
 	return c.faults
 }
 
+// freeFormFaults checks only the labels and taints of an additional pool. Its other fields come
+// from syntaxes that admit nothing which Karpenter refuses, and checking them for 50 pools would
+// be a third of the time of the largest request.
+func (c *checker) freeFormFaults(spec fields) []fault {
+	c.kind, c.celCost, c.faults = rack.KindNodePool, celconfig.RuntimeCELCostBudget, nil
+	template := definitions[rack.KindNodePool].root().fields["template"]
+	c.walk(template.fields["metadata"], dig(spec, "template", "metadata"), ".template.metadata")
+	c.checkRule(template.fields["spec"], dig(spec, "template", "spec"), ".template.spec")
+	return c.faults
+}
+
 func (c *checker) walk(n *node, value any, path string) {
 	text, isString := value.(string)
 	if len(c.faults) > params.MaxProblems || isString && c.passed[leaf{n, text}] {
 		return
 	}
 	start := len(c.faults)
+	if most := mostEntries[n.place]; most > 0 && len(asObject(value)) > most && !c.serverOnly {
+		c.faults = append(c.faults, fault{path, fmt.Sprintf("has %d entries in all, over the limit of %d", len(asObject(value)), most)})
+		return
+	}
 	if !c.checkSchema(n, value, path) {
 		return
 	}

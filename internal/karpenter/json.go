@@ -6,6 +6,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strconv"
 	"strings"
 
 	kubejson "k8s.io/apimachinery/pkg/util/json"
@@ -110,9 +111,16 @@ func scalarText(value any) string {
 	return fmt.Sprint(value)
 }
 
-func sortedKeys[V any](object map[string]V) []string { return slices.Sorted(maps.Keys(object)) }
+func sortedKeys[V any](object map[string]V) []string {
+	if len(object) == 0 { // most calls are for scalars
+		return nil
+	}
+	keys := slices.AppendSeq(make([]string, 0, len(object)), maps.Keys(object))
+	slices.Sort(keys)
+	return keys
+}
 
-func indexStep(i int) string { return fmt.Sprintf("[%d]", i) }
+func indexStep(i int) string { return "[" + strconv.Itoa(i) + "]" }
 
 // within reports whether a JSON path is the parent or lies beneath it.
 func within(path, parent string) bool {

@@ -68,6 +68,14 @@ var overlayRules = map[string]rule{
 	".requirements[].values[]": onText(labelValueFault),
 }
 
+// mostEntries bounds the maps that have CEL rules but no size in the CRDs, since those rules take
+// time in the square of the size. The limit on tags is EC2's own.
+var mostEntries = map[string]int{
+	".tags": 50, ".capacity": 100,
+	".kubelet.evictionHard": 50, ".kubelet.evictionSoft": 50, ".kubelet.evictionSoftGracePeriod": 50,
+	".kubelet.kubeReserved": 50, ".kubelet.systemReserved": 50,
+}
+
 // quiet keeps Karpenter's validation from logging.
 func quiet() context.Context { return logr.NewContext(context.Background(), logr.Discard()) }
 
@@ -152,7 +160,7 @@ func labelFault(key string) string {
 
 func poolLabelFault(key string) string {
 	if key == karpv1.NodePoolLabelKey {
-		return "is restricted by Karpenter, which sets it to the pool's name"
+		return "is restricted: Karpenter sets it to the pool's name"
 	}
 	return labelFault(key)
 }

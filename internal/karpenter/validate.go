@@ -58,8 +58,8 @@ func (p pool) poolKey() string {
 	return fmt.Sprint(p)
 }
 
-// classKey is equal for pools whose classes differ in name only.
-func (p pool) classKey() string { return fmt.Sprint(p.disk) }
+// classKey is equal for pools whose classes differ only in name and disk size, which params bounds.
+func (p pool) classKey() string { return fmt.Sprint(p.disk.volumeType, p.disk.iops) }
 
 type validator struct {
 	checker
@@ -97,7 +97,11 @@ func (v *validator) checkPool(p pool, from source) (faults []fault) {
 			v.add(setting, "", text)
 		}
 	}
-	if !v.valid[p.poolKey()] {
+	switch {
+	case v.valid[p.poolKey()]:
+	case from.entry != "":
+		faults = v.freeFormFaults(p.spec())
+	default:
 		faults = v.specFaults(rack.KindNodePool, p.spec())
 	}
 	for _, f := range faults {

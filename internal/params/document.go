@@ -63,7 +63,7 @@ func document(s shape) syntax[string] {
 		compact, offset, err := compactJSON(text)
 		switch {
 		case err != nil:
-			return refuse("is not valid JSON: %v at %s", err, position(text, offset))
+			return refuse("is not valid JSON at %s: %v", position(text, offset), err)
 		case compact[0] != s.empty[0]:
 			return refuse("must be %s, written between %c and %c", s.name, s.empty[0], s.empty[1])
 		case compact == s.empty:
@@ -90,7 +90,7 @@ func compactJSON(text string) (compact string, offset int, err error) {
 		}
 		offset = int(decoder.InputOffset())
 		if token.Kind() == '"' && strings.ContainsRune(token.String(), 0) {
-			return "", offset - 1, errors.New(`a NUL character (\u0000) in the string that ends`)
+			return "", offset - 1, errors.New(`a NUL character (\u0000) in the string that ends here`)
 		}
 		if decoder.StackDepth() > maxDepth {
 			return "", offset - 1, fmt.Errorf("more than %d levels of nesting", maxDepth)

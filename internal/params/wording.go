@@ -2,7 +2,6 @@ package params
 
 import (
 	"fmt"
-	"regexp"
 	"strconv"
 	"strings"
 	"unicode"
@@ -38,11 +37,13 @@ func Either(options []string) string {
 	return strings.Join(options[:last], ", ") + " or " + options[last]
 }
 
-var plainKey = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_-]{0,79}$`)
+func needsQuotes(r rune) bool {
+	return r > unicode.MaxASCII || !unicode.IsLetter(r) && !unicode.IsDigit(r) && r != '_' && r != '-'
+}
 
 // PathStep is the part of a JSON path that selects a key: .name, or ["example.com/name"].
 func PathStep(key string) string {
-	if plainKey.MatchString(key) {
+	if key != "" && len(key) <= maxEcho && !strings.ContainsFunc(key, needsQuotes) {
 		return "." + key
 	}
 	return "[" + Quote(key) + "]"

@@ -1,0 +1,100 @@
+package karpenter
+
+import (
+	"fmt"
+	"maps"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/rackd/rackd/internal/params"
+	"github.com/rackd/rackd/internal/rack"
+)
+
+// repeat joins n copies of the format, each given its index.
+func repeat(n int, format string) string {
+	items := make([]string, n)
+	for i := range items {
+		items[i] = fmt.Sprintf(format, i+1)
+	}
+	return strings.Join(items, ",")
+}
+
+func manyOverlays(n int) string {
+	return "[" + repeat(n, `{"name":"overlay-%[1]d","weight":%[1]d,"priceAdjustment":"+%[1]d%%","capacity":{"example.com/part-%[1]d":"%[1]d"},`+
+		`"requirements":[{"key":"node.kubernetes.io/instance-type","operator":"In","values":["g%[1]d.large","g%[1]d.xlarge","g%[1]d.2xlarge"]},`+
+		`{"key":"karpenter.k8s.aws/instance-cpu","operator":"Gt","values":["%[1]d"]}]}`) + "]"
+}
+
+func manyPools(n int) string {
+	return "[" + repeat(n, `{"name":"pool-%[1]d","instance_families":"c%[1]d,m%[1]d","instance_sizes":"large,xlarge","cpu_limit":%[1]d,`+
+		`"disk":10%[1]d,"weight":%[1]d,"labels":"team=t%[1]d,tier=web","taints":"team=t%[1]d:NoSchedule","dedicated":true}`) + "]"
+}
+
+// fullConfig fills every counted list to its limit, and pads the rest of the 64 KiB with user data.
+func fullConfig() string {
+	config := `{"nodePool":{"disruption":{"budgets":[` + repeat(50, `{"nodes":"%[1]d","schedule":"%[1]d 8 * * 1-5","duration":"%[1]dh","reasons":["Drifted"]}`) +
+		`]},"template":{"metadata":{"labels":{` + repeat(99, `"example.com/label-%[1]d":"value-%[1]d"`) +
+		`}},"spec":{"requirements":[` + repeat(100, `{"key":"example.com/key-%[1]d","operator":"In","values":["a%[1]d","b%[1]d","c%[1]d"]}`) +
+		`],"taints":[` + repeat(100, `{"key":"example.com/taint-%[1]d","value":"v%[1]d","effect":"NoSchedule"}`) +
+		`]}}},"ec2NodeClass":{"tags":{` + repeat(48, `"tag-%[1]d":"value-%[1]d"`) +
+		`},"blockDeviceMappings":[` + repeat(50, `{"deviceName":"/dev/xvd%[1]d","ebs":{"volumeSize":"%[1]dGi"}}`) + `],"userData":"`
+	return config + strings.Repeat("x", params.MaxConfigBytes-len(config)-len(`"}}`)) + `"}}`
+}
+
+// denseConfig fills the 64 KiB with the smallest entries that the format makes.
+func denseConfig(around, format string) string {
+	size := len(fmt.Sprintf(format, 10000)) + 1
+	return fmt.Sprintf(around, repeat((params.MaxConfigBytes-len(around))/size, format))
+}
+
+func largest() typed {
+	return typed{
+		params.Overlays.Name:        manyOverlays(params.MaxOverlays),
+		params.ExtraPools.Name:      manyPools(params.MaxExtraPools),
+		params.KarpenterConfig.Name: fullConfig(),
+	}
+}
+
+func TestLargestValuesAreValid(t *testing.T) {
+	t.Parallel()
+	require.Len(t, render(t, valid(t, largest())), 2*(1+params.MaxExtraPools)+params.MaxOverlays)
+}
+
+// BenchmarkValidate times all that a request pays, parsing included, once the CRDs are compiled.
+func BenchmarkValidate(b *testing.B) {
+	run := func(name string, values typed) {
+		b.Run(name, func(b *testing.B) {
+			valid(b, values)
+			for b.Loop() {
+				try(values)
+			}
+		})
+	}
+	run("largest", largest())
+	for _, n := range []int{25, 50, 100} {
+		run(fmt.Sprintf("overlays=%d", n), typed{params.Overlays.Name: manyOverlays(n)})
+	}
+	for _, n := range []int{12, 25, 50} {
+		run(fmt.Sprintf("pools=%d", n), typed{params.ExtraPools.Name: manyPools(n)})
+	}
+	run("config=full", typed{params.KarpenterConfig.Name: fullConfig()})
+	run("config=annotations", typed{params.KarpenterConfig.Name: denseConfig(`{"nodePool":{"template":{"metadata":{"annotations":{%s}}}}}`, `"t%d":"v"`)})
+	run("config=values", typed{params.KarpenterConfig.Name: denseConfig(
+		`{"nodePool":{"template":{"spec":{"requirements":[{"key":"k","operator":"In","values":[%s]}]}}}}`, `"m%d.large"`)})
+}
+
+// BenchmarkValidateChange times one small change on a rack that holds the largest values.
+func BenchmarkValidateChange(b *testing.B) {
+	before := valid(b, largest())
+	for _, param := range []string{params.NodeDisk.Name, params.PoolCPULimit.Name} {
+		b.Run(param, func(b *testing.B) {
+			after := maps.Clone(before)
+			maps.Copy(after, rack.Values{param: "64"})
+			for b.Loop() {
+				Validate(before, after)
+			}
+		})
+	}
+}

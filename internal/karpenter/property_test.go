@@ -1,0 +1,86 @@
+package karpenter
+
+import (
+	"slices"
+	"testing"
+
+	awsv1 "github.com/aws/karpenter-provider-aws/pkg/apis/v1"
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/rackd/rackd/internal/params"
+	"github.com/rackd/rackd/internal/rack"
+)
+
+func TestSoundValuesAreAccepted(t *testing.T) {
+	t.Parallel()
+	rapid.Check(t, func(t *rapid.T) { valid(t, draw(t, false)) })
+}
+
+// Validate takes shortcuts with additional pools and with classes. This takes none.
+func TestAcceptedValuesPassEveryCheck(t *testing.T) {
+	t.Parallel()
+	rapid.Check(t, func(t *rapid.T) {
+		for id, object := range render(t, drawAccepted(t)) {
+			require.Empty(t, Check(object), id)
+			require.Empty(t, controllerFaults(object.Kind, Defaulted(object).Spec), id)
+		}
+	})
+}
+
+func TestSkippingUnchangedValuesHidesNothing(t *testing.T) {
+	t.Parallel()
+	rapid.Check(t, func(t *rapid.T) {
+		before, change := drawAccepted(t), draw(t, true)
+		for _, name := range sortedKeys(change) {
+			if rapid.IntRange(0, 3).Draw(t, "keep") > 0 {
+				delete(change, name)
+			}
+		}
+		after, _ := params.Set(rack.Settings{Version: params.PerZoneCountSince, Values: before}, change)
+		require.Equal(t, Validate(nil, after), Validate(before, after))
+	})
+}
+
+func TestAdoptRendersTheSameObjects(t *testing.T) {
+	t.Parallel()
+	rapid.Check(t, func(t *rapid.T) { requireAdoptsItself(t, drawAccepted(t)) })
+}
+
+// driftHash is what Karpenter compares. It is safe only on a validated object.
+func driftHash(t require.TestingT, object rack.Object) string {
+	if object.Kind == rack.KindNodePool {
+		var pool karpv1.NodePool
+		require.NoError(t, decodeInto(Defaulted(object).Spec, &pool.Spec))
+		return pool.Hash()
+	}
+	var class awsv1.EC2NodeClass
+	require.NoError(t, decodeInto(Defaulted(object).Spec, &class.Spec))
+	return class.Hash()
+}
+
+// Each field in turn is taken from another spec, so that one rolling edit cannot mask the others.
+func TestRollsAgreesWithKarpentersHash(t *testing.T) {
+	t.Parallel()
+	rapid.Check(t, func(t *rapid.T) {
+		ours, theirs := render(t, valid(t, draw(t, false))), render(t, valid(t, draw(t, false)))
+		for _, at := range []struct {
+			id   string
+			keys []string
+		}{
+			{"EC2NodeClass/workload", nil}, {"NodePool/workload", nil},
+			{"NodePool/workload", []string{"template", "spec"}}, {"NodePool/workload", []string{"template", "metadata"}},
+		} {
+			from, donor := ours[at.id], asObject(dig(theirs[at.id].Spec, at.keys...))
+			for _, key := range sortedKeys(donor) {
+				to := Defaulted(from)
+				asObject(dig(to.Spec, at.keys...))[key] = donor[key]
+				rolls := slices.ContainsFunc(Diff(from, to), func(diff rack.FieldDiff) bool { return diff.Rolls })
+				if hashed := driftHash(t, from) != driftHash(t, to); hashed || key != "amiSelectorTerms" { // selectors roll by what they select
+					require.Equal(t, hashed, rolls, "%s %s: %v", at.id, key, Diff(from, to))
+				}
+			}
+		}
+	})
+}
