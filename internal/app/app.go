@@ -1,0 +1,119 @@
+// Package app wires rackd together: the settings, the store, the workers and the HTTP servers.
+// It is the one place that does so, for the real program and for tests alike.
+package app
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	awsconfig "github.com/aws/aws-sdk-go-v2/config"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/rackd/rackd/internal/api"
+	"github.com/rackd/rackd/internal/cloud"
+	"github.com/rackd/rackd/internal/jobs"
+	"github.com/rackd/rackd/internal/service"
+	"github.com/rackd/rackd/internal/store"
+)
+
+// App is a running replica.
+type App struct {
+	URL        string
+	MetricsURL string // empty without a separate listener
+	Service    *service.Service
+
+	store *store.Store
+	log   *slog.Logger
+	parts *errgroup.Group
+}
+
+// Start migrates the database and serves until ctx ends. The caller must call Wait.
+func Start(ctx context.Context, config Config, awsConfig aws.Config, log *slog.Logger) (_ *App, err error) {
+	// Listening comes first, so that a taken port stops start-up before any migration.
+	listeners, err := listen(config)
+	if err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			listeners.close()
+		}
+	}()
+	db, err := store.Open(ctx, config.DatabaseURL)
+	if err != nil {
+		return nil, fmt.Errorf("DATABASE_URL: %w", err)
+	}
+	metrics := newMetrics(config, db)
+	provider := cloud.NewProvider(awsConfig, cloud.Options{CallsPerSecond: config.AWSCallRate, OnCall: metrics.cloudCall})
+	svc := service.New(service.Config{Store: db, Cloud: provider, Logger: log, RateLimit: config.RateLimit})
+	if config.BootstrapToken != "" {
+		if err := svc.Bootstrap(ctx, config.BootstrapToken); err != nil {
+			db.Close()
+			return nil, fmt.Errorf("RACKD_BOOTSTRAP_TOKEN: %w", err)
+		}
+	}
+
+	// If one part fails, the others shut down.
+	parts, ctx := errgroup.WithContext(ctx)
+	a := &App{URL: listeners.main.url(), Service: svc, store: db, log: log, parts: parts}
+	front := api.New(api.Config{Service: svc, Logger: log, ConvoxOrg: config.ConvoxOrg, OnRequest: metrics.request, Closing: ctx})
+	parts.Go(func() error { return listeners.main.serve(ctx, a.mainRoutes(config.Role, front, metrics), log) })
+	if listeners.metrics != nil {
+		a.MetricsURL = listeners.metrics.url()
+		parts.Go(func() error { return listeners.metrics.serve(ctx, metricsRoutes(front, metrics), log) })
+	}
+	if config.Role != RoleAPI {
+		parts.Go(func() error {
+			return jobs.Run(ctx, jobs.Config{
+				Store: db, Service: svc, Cloud: provider, Logger: log, Metrics: metrics,
+				Workers: config.Workers, Poll: config.Poll, DriftInterval: config.DriftInterval,
+			})
+		})
+	}
+	log.Info("started", "url", a.URL, "metrics_url", a.MetricsURL, "role", config.Role, "version", config.Version)
+	return a, nil
+}
+
+// Wait returns once the replica has shut down: its requests are answered, its streams ended, and
+// its applies handed over.
+func (a *App) Wait() error {
+	err := a.parts.Wait()
+	a.store.Close()
+	a.log.Info("stopped")
+	return err
+}
+
+// Serve runs a replica with the settings of the environment on top of config, until ctx ends.
+func Serve(ctx context.Context, config Config, logs io.Writer) error {
+	if err := config.Load(os.Getenv); err != nil {
+		return err
+	}
+	log := config.Logger(logs)
+	slog.SetDefault(log)
+	awsConfig, err := awsconfig.LoadDefaultConfig(ctx)
+	if err != nil {
+		return fmt.Errorf("the AWS settings (AWS_PROFILE, AWS_CONFIG_FILE and the other AWS_ variables): %w", err)
+	}
+	a, err := Start(ctx, config, awsConfig, log)
+	if errors.Is(err, context.Canceled) {
+		return nil // told to stop while starting
+	}
+	if err != nil {
+		return err
+	}
+	return a.Wait()
+}
+
+// UntilSignalled ends at SIGINT or SIGTERM. A second signal kills the process, which loses nothing.
+func UntilSignalled() context.Context {
+	ctx, restore := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, restore)
+	return ctx
+}

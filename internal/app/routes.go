@@ -1,0 +1,76 @@
+package app
+
+import (
+	"encoding/json"
+	"net/http"
+	"strings"
+
+	"github.com/go-chi/chi/v5"
+
+	"github.com/rackd/rackd/internal/api/exchange"
+	"github.com/rackd/rackd/internal/api/wire"
+	"github.com/rackd/rackd/internal/rack"
+)
+
+const metricsPath = "/metrics"
+
+// mainRoutes adds the metrics, behind a token, to the API. Of the API, a worker serves only the probes.
+func (a *App) mainRoutes(role Role, front http.Handler, m *metrics) http.Handler {
+	own := chi.NewRouter()
+	own.Use(exchange.Record(a.log, m.request, refuse))
+	own.With(a.requireToken).Handle(metricsPath, m.handler)
+	own.NotFound(func(w http.ResponseWriter, r *http.Request) {
+		refuse(w, r, rack.Errorf(rack.CodeNotFound, "this replica has the worker role, and serves only /healthz, /readyz and /metrics"))
+	})
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == metricsPath || (role == RoleWorker && !isProbe(r)) {
+			own.ServeHTTP(w, r)
+		} else {
+			front.ServeHTTP(w, r)
+		}
+	})
+}
+
+// metricsRoutes are those of the separate listener, which needs no token and so offers nothing else.
+func metricsRoutes(front http.Handler, m *metrics) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch {
+		case r.URL.Path == metricsPath:
+			m.handler.ServeHTTP(w, r)
+		case isProbe(r):
+			front.ServeHTTP(w, r)
+		default:
+			http.NotFound(w, r)
+		}
+	})
+}
+
+func isProbe(r *http.Request) bool { return r.URL.Path == "/healthz" || r.URL.Path == "/readyz" }
+
+// requireToken admits any valid token: the metrics name no rack and no person.
+func (a *App) requireToken(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		scheme, secret, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+		if !strings.EqualFold(scheme, "Bearer") {
+			secret = ""
+		}
+		if _, err := a.Service.Authenticate(r.Context(), secret, ""); err != nil {
+			refuse(w, r, err)
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
+func refuse(w http.ResponseWriter, r *http.Request, err error) {
+	refusal, status := exchange.Refusal(w, r, err)
+	if status == http.StatusUnauthorized {
+		w.Header().Set("WWW-Authenticate", `Bearer realm="rackd"`)
+	}
+	w.Header().Set("Content-Type", "application/problem+json")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(wire.Problem{ // it fails only if the client has gone
+		Type: "about:blank", Title: http.StatusText(status), Status: status,
+		Code: wire.Code(refusal.Code), Detail: refusal.Detail, RequestID: exchange.ID(r.Context()),
+	})
+}
