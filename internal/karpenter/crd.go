@@ -79,6 +79,8 @@ func compile(props apiextensions.JSONSchemaProps, tree *cel.Validator, rules map
 	}
 	n := &node{place: place, rule: rules[place]}
 	switch {
+	case props.Format == "int32":
+		n.rule = overflowsInt32
 	case props.Items != nil:
 		n.each = compile(*props.Items.Schema, tree.Items, rules, place+"[]")
 	case props.AdditionalProperties != nil:

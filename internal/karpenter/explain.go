@@ -74,7 +74,7 @@ func explain(n *node, value any, err *field.Error) string {
 		if props.Minimum != nil {
 			bounds = fmt.Sprintf(" of %.0f or more", *props.Minimum)
 		}
-		return fmt.Sprintf("must be an integer%s that fits in %s, not %s", bounds, props.Format, typed)
+		return "must be an integer" + bounds + ", not " + typed
 	case isString && (props.Type == "string" || props.XIntOrString):
 		return explainString(n, text, err)
 	case props.Type == "string" && value != nil && asObject(value) == nil && asList(value) == nil:

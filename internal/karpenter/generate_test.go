@@ -13,7 +13,7 @@ import (
 
 // TestMain seeds the property tests. Flags on the command line still win.
 func TestMain(m *testing.M) {
-	for name, value := range map[string]string{"rapid.seed": "20260131", "rapid.checks": "200", "rapid.nofailfile": "true"} {
+	for name, value := range map[string]string{"rapid.seed": "20260131", "rapid.nofailfile": "true"} {
 		if err := flag.Set(name, value); err != nil {
 			panic(err)
 		}

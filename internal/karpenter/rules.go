@@ -274,6 +274,14 @@ func budgetFault(nodes string) string {
 	return ""
 }
 
+// overflowsInt32 is the rule of every field of that format, which the API server does not enforce.
+func overflowsInt32(value any) []fault {
+	if n, _ := value.(int64); n > math.MaxInt32 || n < math.MinInt32 {
+		return []fault{{"", "does not fit in the 32 bits that Karpenter has for it"}}
+	}
+	return nil
+}
+
 var hugeExponent = regexp.MustCompile(`[eE][+-]?\d{3}`)
 
 // parseQuantity refuses what would take Kubernetes' parser minutes, such as 1e-999999999.

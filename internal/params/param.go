@@ -13,6 +13,8 @@ import (
 	"github.com/rackd/rackd/internal/rack"
 )
 
+//go:generate go run ./docgen ../../docs/parameters.md
+
 // The types of value, as Info.Type names them.
 const (
 	TypeBoolean  = "boolean"
