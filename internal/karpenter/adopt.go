@@ -119,7 +119,7 @@ func (a *adoption) readOverlays(overlays []rack.Object) {
 		maps.Copy(entry, object.Spec)
 		if len(entries) == params.MaxOverlays {
 			a.leave(object, fmt.Sprintf("a rack has at most %d overlays", params.MaxOverlays))
-		} else if problems := a.problemsWith(params.Overlays.Name, encodeJSON([]any{entry})); problems != nil {
+		} else if problems := Validate(nil, rack.Values{params.Overlays.Name: encodeJSON([]any{entry})}); problems != nil {
 			a.leave(object, strings.TrimLeft(strings.TrimPrefix(problems[0].Message, params.Overlays.Name+"[0]"), ". "))
 		} else {
 			entries = append(entries, entry)
