@@ -41,7 +41,7 @@ func admitApply(r *resource, live, wanted object, manager string, force bool) (o
 	}
 	next := merged.(*unstructured.Unstructured)
 	err = admit(r, live, next)
-	if err != nil && strings.Contains(err.Error(), "unknown field") {
+	if err != nil && strings.Contains(err.Error(), "is not a known field") {
 		// An error with no status is sent as a 500, which is what the API server does here.
 		return nil, fmt.Errorf("failed to create typed patch object (/%s; %s): field not declared in schema: %s", next.GetName(), r.gvk(), err.Error())
 	}

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/rackd/rackd/internal/cloud/kubewire"
+	"github.com/rackd/rackd/internal/karpenter"
 	"github.com/rackd/rackd/internal/rack"
 )
 
@@ -59,7 +60,7 @@ func (p *pass) controllerState() (running, overlayGate bool) {
 		if pod := kubewire.PodOf(o); pod.Ready && !pod.Deleting && pod.Owner == (rack.Owner{Kind: deployments.kind, Name: rack.ControllerName}) {
 			running = true
 			overlayGate = overlayGate && slices.ContainsFunc(o.Spec.Containers[0].Env, func(v corev1.EnvVar) bool {
-				return v.Name == featureGates && slices.Contains(strings.Split(strings.ReplaceAll(v.Value, " ", ""), ","), "NodeOverlay=true")
+				return v.Name == featureGates && karpenter.GateOn(v.Value)
 			})
 		}
 	}
