@@ -49,6 +49,10 @@ func (k *kube) ApplyObject(ctx context.Context, object rack.Object) (rack.Object
 	var applied kubewire.Object
 	err := untilUncontested(func() error {
 		live, err := k.object(ctx, object.Kind, object.Name)
+		if err == nil && emptiesAMap(live.Spec, object.Spec) {
+			live = &kubewire.Object{}
+			err = k.do(ctx, replaceCall(object), live)
+		}
 		if err == nil && !ownsSpecAlone(live) {
 			err = k.takeOver(ctx, live)
 		}
@@ -78,6 +82,33 @@ func applyCall(object rack.Object) kubeCall {
 	}
 }
 
+// jsonPatchOp is one operation of a JSON patch.
+type jsonPatchOp struct {
+	Op    string `json:"op"`
+	Path  string `json:"path"`
+	Value any    `json:"value"`
+}
+
+// replaceCall writes the spec whole, with no regard to who owns its fields.
+func replaceCall(object rack.Object, more ...jsonPatchOp) kubeCall {
+	return kubeCall{
+		op: "apply " + object.ID(), verb: http.MethodPatch, path: objectPath(object.Kind, object.Name),
+		query: map[string]string{}, patch: types.JSONPatchType, body: append(more, jsonPatchOp{"add", "/spec", object.Spec}),
+	}
+}
+
+// emptiesAMap reports whether wanted has {} where live has entries. Server-side apply turns a map
+// whose last entry it removes into null, and then refuses its own result.
+func emptiesAMap(live, wanted map[string]any) bool {
+	for name, value := range wanted {
+		before, _ := live[name].(map[string]any)
+		if after, isMap := value.(map[string]any); isMap && emptiesAMap(before, after) {
+			return true
+		}
+	}
+	return len(wanted) == 0 && len(live) > 0
+}
+
 // takeOver changes who owns the spec's fields, and none of their values.
 func (k *kube) takeOver(ctx context.Context, live *kubewire.Object) error {
 	op := "take over " + kubewire.ObjectOf(live).ID()
@@ -97,17 +128,13 @@ func (k *kube) DryRunObject(ctx context.Context, object rack.Object) error {
 		return err
 	}
 	call := applyCall(object)
-	if err == nil && !ownsSpecAlone(live) {
-		// Without the takeover, which is a write, an apply would keep the other managers' fields
-		// and judge a mixture. Replacing the spec gives what ApplyObject would leave.
+	if err == nil && (!ownsSpecAlone(live) || emptiesAMap(live.Spec, object.Spec)) {
+		// ApplyObject would write before it applies. An apply alone would judge another spec, such
+		// as a mixture with other managers' fields; a replacement judges the one that it would leave.
 		labels := map[string]string{}
 		maps.Copy(labels, live.Metadata.Labels)
 		maps.Copy(labels, object.Labels)
-		delete(call.query, "force")
-		call.patch, call.body = types.JSONPatchType, []map[string]any{
-			{"op": "add", "path": "/spec", "value": object.Spec},
-			{"op": "add", "path": "/metadata/labels", "value": labels},
-		}
+		call = replaceCall(object, jsonPatchOp{"add", "/metadata/labels", labels})
 	}
 	call.op, call.query["dryRun"] = "check "+object.ID(), metav1.DryRunAll
 	return k.do(ctx, call, nil)

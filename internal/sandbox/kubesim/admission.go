@@ -2,7 +2,7 @@ package kubesim
 
 import (
 	"fmt"
-	"strings"
+	"regexp"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -10,6 +10,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/managedfields"
 )
+
+// unknownField matches how karpenter.Check words a field that the schema lacks.
+var unknownField = regexp.MustCompile(`is not a (known field|field here)`)
 
 // fieldManager tracks who owns a Karpenter object's fields with the API server's own code. It
 // deduces the schema, which is exact for their specs: maps merge by key, and lists are atomic.
@@ -41,7 +44,7 @@ func admitApply(r *resource, live, wanted object, manager string, force bool) (o
 	}
 	next := merged.(*unstructured.Unstructured)
 	err = admit(r, live, next)
-	if err != nil && strings.Contains(err.Error(), "is not a known field") {
+	if err != nil && unknownField.MatchString(err.Error()) {
 		// An error with no status is sent as a 500, which is what the API server does here.
 		return nil, fmt.Errorf("failed to create typed patch object (/%s; %s): field not declared in schema: %s", next.GetName(), r.gvk(), err.Error())
 	}
