@@ -44,11 +44,9 @@ func (a *awsClient) EnsureQueue(ctx context.Context) error {
 	switch {
 	case err != nil:
 		return err
-	case queue.admitsEvents:
 	case !queue.ours:
-		return &Error{Fault: Refused, Op: op, Message: "rackd did not make this queue, and its policy does not let " +
-			"events.amazonaws.com send messages: allow that, or delete the queue"}
-	default:
+		return &Error{Fault: Refused, Op: op, Message: "a queue of that name exists, and rackd did not make it"}
+	case !queue.admitsEvents:
 		if _, err := a.sqs().SetQueueAttributes(ctx, &sqs.SetQueueAttributesInput{
 			QueueUrl: &queue.url, Attributes: map[string]string{"Policy": fmt.Sprintf(queuePolicy, queue.arn)},
 		}); err != nil {

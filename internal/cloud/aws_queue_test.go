@@ -60,25 +60,14 @@ func TestTheQueueAdmitsEventBridgeOverTLSOnly(t *testing.T) {
 }
 
 func TestSomeoneElsesQueueIsNeverChanged(t *testing.T) {
-	for name, policy := range map[string]string{"open to events": `{"Principal":"events.amazonaws.com"}`, "closed": "{}"} {
-		t.Run(name, func(t *testing.T) {
-			a := newAccount(t, sandbox.Options{}, sandbox.Spec{})
-			_, err := sqs.NewFromConfig(a.sandbox.AWSConfig()).CreateQueue(t.Context(), &sqs.CreateQueueInput{
-				QueueName: new("my-rack"), Attributes: map[string]string{"Policy": policy},
-			})
-			require.NoError(t, err)
-			a.sandbox.ResetLog()
-			if err := a.AWS.EnsureQueue(t.Context()); name == "closed" {
-				requireAWSFault(t, err, cloud.Refused, "rackd did not make this queue")
-			} else {
-				require.NoError(t, err)
-			}
-			require.Equal(t, rack.Queue{Exists: true, Complete: name != "closed"}, a.queue())
-			require.NoError(t, a.AWS.DeleteQueue(t.Context()))
-			require.Empty(t, a.cluster.Rules())
-			require.Empty(t, a.cluster.Writes("CreateQueue", "SetQueueAttributes", "DeleteQueue"))
-		})
-	}
+	a := newAccount(t, sandbox.Options{}, sandbox.Spec{})
+	_, err := sqs.NewFromConfig(a.sandbox.AWSConfig()).CreateQueue(t.Context(), &sqs.CreateQueueInput{QueueName: new("my-rack")})
+	require.NoError(t, err)
+	a.sandbox.ResetLog()
+	requireAWSFault(t, a.AWS.EnsureQueue(t.Context()), cloud.Refused, "rackd did not make it")
+	require.NoError(t, a.AWS.DeleteQueue(t.Context()))
+	require.Equal(t, rack.Queue{Exists: true}, a.queue())
+	require.Empty(t, a.sandbox.Writes())
 }
 
 func TestSomeoneElsesRuleIsNeverChanged(t *testing.T) {
