@@ -76,20 +76,28 @@ func (s *server) getSystem(r *http.Request, caller service.Caller) (detail, erro
 	return s.detailOf(found), err
 }
 
-// listReleases gives the versions that the rack has had, newest first.
+// listReleases gives the latest versions that the rack has had, newest first.
 func (s *server) listReleases(r *http.Request, caller service.Caller) ([]release, error) {
 	found, err := s.chosenRack(r, caller)
 	if err != nil {
 		return nil, err
 	}
 	page, err := s.service.History(r.Context(), caller, rack.HistoryFilter{Rack: found.Name, Param: rack.VersionParam}, service.Paging{})
-	releases := []release{}
+	if err != nil {
+		return nil, err
+	}
+	var releases []release
 	for _, row := range page.Items {
 		if row.RackID == found.ID && row.New != nil {
 			releases = append(releases, release{ID: *row.New, Created: row.Time.UTC()})
 		}
 	}
-	return releases, err
+	if page.NextCursor != "" {
+		return releases, nil
+	}
+	// The version at registration was no change, so history has no row for it.
+	first, err := s.service.Params(r.Context(), caller, found.Name, service.ParamsQuery{Revision: new(int64(rack.FirstRevision))})
+	return append(releases, release{ID: first.Version.String(), Created: found.CreatedAt.UTC()}), err
 }
 
 // chosenRack is the rack that a /system route speaks of.
