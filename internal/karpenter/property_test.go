@@ -84,3 +84,33 @@ func TestRollsAgreesWithKarpentersHash(t *testing.T) {
 		}
 	})
 }
+
+// Fuzzing bytes seldom gives sound JSON with a value of the wrong type deep inside, so this does.
+func TestAnyValueAnywhereGetsAVerdict(t *testing.T) {
+	t.Parallel()
+	strays := []any{nil, true, int64(-1), 0.5, "", "x", []any{}, []any{nil}, []any{fields{}}, fields{}, fields{"": []any{}}}
+	rapid.Check(t, func(t *rapid.T) {
+		values := draw(t, false)
+		name := rapid.SampledFrom([]string{params.KarpenterConfig.Name, params.Overlays.Name, params.ExtraPools.Name}).Draw(t, "param")
+		document, err := decodeJSON(values[name])
+		require.NoError(t, err)
+		var scramble func(value any) any
+		scramble = func(value any) any {
+			for _, key := range sortedKeys(asObject(value)) {
+				asObject(value)[key] = scramble(asObject(value)[key])
+			}
+			for i, item := range asList(value) {
+				asList(value)[i] = scramble(item)
+			}
+			if (generator{t: t}).oneIn(10) {
+				return clone(rapid.SampledFrom(strays).Draw(t, "stray"))
+			}
+			return value
+		}
+		if v, problems := try(typed{name: encodeJSON(scramble(document))}); problems == nil {
+			for id, object := range render(t, v) {
+				require.Empty(t, Check(object), id)
+			}
+		}
+	})
+}
