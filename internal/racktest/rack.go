@@ -163,7 +163,8 @@ func (r *Rack) RequireNeverLowered() {
 	t := r.session.t
 	t.Helper()
 	for _, write := range r.Writes("UpdateNodegroupConfig") {
-		if write.Update == nil || write.Update.Desired == nil {
+		// Before is nil if a fault turned the call away before it reached the group.
+		if write.Before == nil || write.Update.Desired == nil {
 			continue
 		}
 		require.NotNil(t, write.Served, "%s was resized without being read", write.Target)

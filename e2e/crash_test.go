@@ -1,0 +1,139 @@
+package e2e
+
+import (
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/rackd/rackd/client"
+	"github.com/rackd/rackd/internal/racktest"
+	"github.com/rackd/rackd/internal/sandbox"
+)
+
+// requireRaisedOnce holds if a raise to two nodes a zone succeeded, with nothing said or done twice.
+func requireRaisedOnce(t *testing.T, env *racktest.Env, r *racktest.Rack, apply client.Apply) {
+	t.Helper()
+	env.Expect(apply, client.StatusSucceeded)
+	require.ElementsMatch(t, raiseNotices(2, r.Groups()...), env.Notices(apply))
+	require.Len(t, effectiveUpdates(r), 3)
+	require.Equal(t, 6, readyNodes(r))
+}
+
+// stallWrites holds rackd's updates of groups in the cloud, before or after they take effect, so
+// that a worker is certain to be in the middle of a step.
+func stallWrites(t *testing.T, env *racktest.Env, afterEffect bool) (await, release func()) {
+	var first sync.Once
+	reached, released := make(chan struct{}), make(chan struct{})
+	stall := func(call sandbox.Call) {
+		if call.Op == updateGroup {
+			first.Do(func() { close(reached) })
+			<-released
+		}
+	}
+	hook := sandbox.Hook{Before: stall}
+	if afterEffect {
+		hook = sandbox.Hook{After: stall}
+	}
+	env.Cloud.AddHook(hook)
+	release = sync.OnceFunc(func() { close(released) })
+	t.Cleanup(release)
+	return func() {
+		racktest.Until(t, "a write to reach the cloud", func() bool {
+			select {
+			case <-reached:
+				return true
+			default:
+				return false
+			}
+		})
+	}, release
+}
+
+func TestRestartedServerFinishesAfterKill(t *testing.T) {
+	t.Parallel()
+	for name, afterEffect := range map[string]bool{"before the cloud acts": false, "before the reply arrives": true} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			env := racktest.New(t, racktest.WithoutServer())
+			first := env.Spawn()
+			r := env.AddRack(karpenterRack)
+			await, release := stallWrites(t, env, afterEffect)
+			apply := r.Set(perZone(2))
+			await()
+			first.Kill()
+			release()
+
+			env.Spawn()
+			requireRaisedOnce(t, env, r, apply)
+			require.Contains(t, env.Get("/metrics").Body, "rackd_takeovers_total 1\n")
+		})
+	}
+}
+
+func TestSecondServerFinishesAfterKill(t *testing.T) {
+	t.Parallel()
+	env := racktest.New(t, racktest.WithoutServer())
+	first := env.Spawn()
+	r := env.AddRack(karpenterRack)
+	apply, release := raiseAndHold(t, r, 2)
+	env.Start()
+	first.Kill()
+	release()
+	requireRaisedOnce(t, env, r, apply)
+}
+
+func TestPausedServerDoesNoHarmWhenItWakes(t *testing.T) {
+	t.Parallel()
+	env := racktest.New(t, racktest.WithoutServer())
+	first := env.Spawn()
+	r := env.AddRack(karpenterRack)
+	await, release := stallWrites(t, env, true)
+	apply := r.Set(perZone(2))
+	await()
+	first.Pause()
+	release()
+	env.Start()
+	requireRaisedOnce(t, env, r, apply)
+	story := env.Story(apply)
+
+	first.Resume()
+	require.Equal(t, 200, first.Get("/readyz").Status)
+	first.Stop()
+	require.Equal(t, story, env.Story(apply))
+	requireRaisedOnce(t, env, r, apply)
+}
+
+func TestShutdownEndsStreamsAndHandsAppliesOver(t *testing.T) {
+	t.Parallel()
+	env := racktest.New(t, racktest.WithoutServer())
+	first := env.Spawn()
+	r := env.AddRack(karpenterRack)
+	apply, release := raiseAndHold(t, r, 2)
+	stream, err := first.Client.ListEvents(t.Context(), apply.ID, nil, client.Accept("text/event-stream"))
+	require.NoError(t, err)
+	defer stream.Body.Close()
+
+	first.Stop()
+	require.NotContains(t, first.Log.String(), "outlasted the shutdown")
+	require.NotContains(t, first.Log.String(), `"level":"ERROR"`)
+	release()
+	env.Start()
+	requireRaisedOnce(t, env, r, apply)
+	require.Contains(t, env.Get("/metrics").Body, "rackd_takeovers_total 0\n", "nobody had to wait for a lease to expire")
+}
+
+func TestShutdownHandsOverInTheMiddleOfACall(t *testing.T) {
+	t.Parallel()
+	env := racktest.New(t)
+	r := env.AddRack(karpenterRack)
+	await, release := stallWrites(t, env, true)
+	apply := r.Set(perZone(2))
+	await()
+	env.Servers()[0].Stop()
+	release()
+
+	env.Start()
+	requireRaisedOnce(t, env, r, apply)
+	require.Contains(t, env.Get("/metrics").Body, "rackd_takeovers_total 0\n")
+}
