@@ -94,7 +94,7 @@ func (c *converter) recognise(objects []document.Map) ([]part, error) {
 
 func (c *converter) partsOf(root field) ([]part, error) {
 	kind, apiVersion := document.Text(root.value, "kind"), document.Text(root.value, "apiVersion")
-	_, version, _ := strings.Cut(apiVersion, "/")
+	group, version, _ := strings.Cut(apiVersion, "/")
 	var p part
 	switch {
 	case kind == "" && root.has("nodePool", "nodePoolSpec", "ec2NodeClass", "ec2NodeClassSpec"):
@@ -115,7 +115,7 @@ func (c *converter) partsOf(root field) ([]part, error) {
 	case p.form == "":
 		c.drop(cmp.Or(kind, "A document"), "It is neither a pool nor a node class.")
 		return nil, nil
-	case kind != "" && version != "" && !strings.HasPrefix(string(p.form), version+" "):
+	case kind != "" && version != "" && (!strings.HasPrefix(string(p.form), version+" ") || !strings.Contains(group, "karpenter")):
 		return nil, document.Refuse("apiVersion", "%.60q has no kind %s that can be converted", apiVersion, kind)
 	}
 	return []part{p}, nil

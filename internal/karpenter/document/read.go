@@ -5,13 +5,15 @@
 package document
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"strings"
 	"unicode"
 
-	"go.yaml.in/yaml/v3"
+	"go.yaml.in/yaml/v4"
 
 	"github.com/rackd/rackd/internal/rack"
 )
@@ -49,13 +51,13 @@ func Read(text string) ([]Map, error) {
 		return nil, Refuse("", "it is larger than 1 MiB")
 	}
 	var objects []Map
-	decoder, expander := yaml.NewDecoder(strings.NewReader(text)), expander{budget: maxExpanded}
+	decoder, expander := yaml.NewDecoder(strings.NewReader(joinSurrogates(text))), expander{budget: maxExpanded}
 	for {
 		var root yaml.Node
 		if err := decoder.Decode(&root); errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
-			return nil, syntaxError(err)
+			return nil, Refuse("", "not valid YAML or JSON: %s", strings.TrimPrefix(err.Error(), "yaml: "))
 		}
 		value, err := expander.value(root.Content[0], 0)
 		if err != nil {
@@ -75,15 +77,22 @@ func Read(text string) ([]Map, error) {
 	return objects, nil
 }
 
-func syntaxError(err error) error {
-	message := strings.TrimPrefix(err.Error(), "yaml: ")
-	// The parser leaves the line out when it is the first, and when the fault is not one of syntax.
-	if !strings.HasPrefix(message, "line ") && !strings.Contains(message, "UTF-") &&
-		!strings.Contains(message, "control characters") && !strings.Contains(message, "anchor") {
-		message = "line 1: " + message
+// joinSurrogates rewrites the pairs of escapes in which JSON spells an emoji, and which YAML lacks.
+func joinSurrogates(text string) string {
+	if !json.Valid([]byte(strings.TrimPrefix(text, "\uFEFF"))) {
+		return text
 	}
-	return Refuse("", "not valid YAML or JSON: %s", message)
+	return surrogatePair.ReplaceAllStringFunc(text, func(escape string) string {
+		var character string
+		if escape == `\\` || json.Unmarshal([]byte(`"`+escape+`"`), &character) != nil {
+			return escape
+		}
+		return character
+	})
 }
+
+// surrogatePair also matches an escaped backslash, so that it cannot begin a pair.
+var surrogatePair = regexp.MustCompile(`\\\\|(?i:\\ud[89ab]..\\ud[c-f]..)`)
 
 func items(value any) []any {
 	switch value := value.(type) {

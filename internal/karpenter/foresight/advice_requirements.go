@@ -98,7 +98,7 @@ func (f *fleet) poolMatchesNothing(p *pool, c *catalogue, zones []string) issue 
 	}
 	// The families or types that were asked for may all be of the other architecture.
 	requirements := slices.Clone(p.Template.Spec.Requirements)
-	if i := slices.IndexFunc(requirements, func(r written) bool { return r.Key == corev1.LabelArchStable }); i >= 0 && len(culprits) > 1 {
+	if i := slices.IndexFunc(requirements, func(r written) bool { return r.Key == corev1.LabelArchStable }); i >= 0 && len(culprits) > 1 && contradiction(culprits) == nil {
 		for _, arch := range fixedValues[corev1.LabelArchStable] {
 			if requirements[i] = (written{Key: corev1.LabelArchStable, Operator: "In", Values: []string{arch}}); c != nil && c.culprits(requirements, zones) == nil {
 				return found.mend(fmt.Sprintf("Those types are %s: choose others, or use that architecture if your images are built for it.", arch),

@@ -51,8 +51,10 @@ func (b bitset) overlaps(other bitset) bool {
 	return false
 }
 
-func (b bitset) remove(other bitset) {
+// move takes the members of other out of b, and makes them all that into holds.
+func (b bitset) move(other, into bitset) {
 	for i := range b {
+		into[i] = b[i] & other[i]
 		b[i] &^= other[i]
 	}
 }

@@ -32,20 +32,21 @@ func Week(objects []rack.Object, nodes func(pool string) int, from time.Time) ra
 	for _, p := range readPools(objects) {
 		week := rack.PoolCalendar{Pool: p.name, Nodes: nodes(p.name)}
 		words := map[*karpv1.Budget]string{}
-		for i, b := range p.Disruption.Budgets {
-			words[&p.Disruption.Budgets[i]] = describeBudget(b)
-			if _, ok := allowance(b, week.Nodes); !ok || t.activity(b).broken {
-				words[&p.Disruption.Budgets[i]] += ", which Karpenter cannot read"
-			}
-		}
 		for _, reason := range reasons {
 			stretches := t.stretches(p.Disruption.Budgets, reason, week.Nodes)
 			intervals := make([]rack.Interval, len(stretches))
 			for i, s := range stretches {
 				intervals[i] = rack.Interval{Start: t.time(s.start).In(from.Location()), End: t.time(s.end).In(from.Location())}
-				if s.budget != nil {
-					intervals[i].Allowed, intervals[i].Budget = new(s.allowed), words[s.budget]
+				if s.budget == nil {
+					continue
 				}
+				if words[s.budget] == "" {
+					words[s.budget] = describeBudget(*s.budget)
+					if _, ok := allowance(*s.budget, week.Nodes); !ok || t.activity(*s.budget).broken {
+						words[s.budget] += ", which Karpenter cannot read"
+					}
+				}
+				intervals[i].Allowed, intervals[i].Budget = &stretches[i].allowed, words[s.budget]
 			}
 			intervals[0].Start, intervals[len(intervals)-1].End = calendar.From, calendar.Until
 			week.Reasons = append(week.Reasons, rack.ReasonCalendar{Reason: string(reason), Disabled: p.disabled(reason), Intervals: intervals})

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"sync"
 
 	awsv1 "github.com/aws/karpenter-provider-aws/pkg/apis/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -24,9 +25,10 @@ type fleet struct {
 	overlays []*overlay
 	types    *catalogue // under the default node class; nil if unknown
 
-	config       document.Map // karpenter_config; read only
-	weeks        []*timeline  // of the reference year, made as they are needed
-	queueRemoved bool         // the controller's queue goes with the change under review
+	config       document.Map              // karpenter_config; read only
+	weeks        []*timeline               // of the reference year, made as they are needed
+	running      map[string]map[string]int // nodes by pool and instance type, for placement
+	queueRemoved bool                      // the controller's queue goes with the change under review
 }
 
 type overlay struct {
@@ -113,13 +115,19 @@ type supply struct {
 	*catalogue
 	pool     *pool
 	selected selection
-	overlays []*overlay // those in force on the pool, the winner first
+	overlays []*overlay    // those in force on the pool, the winner first
+	disk     func() amount // the allocatable ephemeral storage of its EBS disk
 }
 
 // supplyOf needs the instance types to be known.
 func (f *fleet) supplyOf(p *pool) supply {
 	s := supply{catalogue: catalogueFor(f.Cluster.InstanceTypes, p.class), pool: p}
 	s.selected = s.narrowAll(s.offeredIn(f.Zones), p.requirements)
+	s.disk = sync.OnceValue(func() amount {
+		sample := s.types[0].InstanceType
+		sample.LocalNVMeGB = 0
+		return amountOf(resolve(sample, s.region, p.class).Allocatable()[corev1.ResourceEphemeralStorage])
+	})
 	position := slices.Index(f.pools, p)
 	for _, o := range f.overlays {
 		if o.lostTo == nil && o.pools.has(position) {
@@ -135,9 +143,7 @@ func (s supply) amounts(columns map[corev1.ResourceName][]amount, name corev1.Re
 	amounts := make([]amount, len(s.types))
 	copy(amounts, columns[name])
 	if name == corev1.ResourceEphemeralStorage {
-		sample := s.types[0].InstanceType
-		sample.LocalNVMeGB = 0
-		disk := amountOf(resolve(sample, s.region, s.pool.class).Allocatable()[name])
+		disk := s.disk()
 		for i, t := range s.types {
 			if s.pool.class.InstanceStorePolicy == nil || t.LocalNVMeGB == 0 {
 				amounts[i] = disk

@@ -32,7 +32,18 @@ func Place(in Input, document string) (rack.Placement, error) {
 	if !params.KarpenterEnabled.Of(in.Values) {
 		w.warn("karpenter_off", "Set karpenter_enabled=true.", "Karpenter is off on this rack, so no pool launches nodes yet.")
 	}
+	maps.DeleteFunc(w.requests, func(_ corev1.ResourceName, q resource.Quantity) bool { return q.IsZero() })
 	w.requests[corev1.ResourcePods] = *resource.NewQuantity(1, resource.DecimalSI)
+
+	f.running = map[string]map[string]int{}
+	for _, node := range in.Cluster.Nodes {
+		if f.running[node.Pool()] == nil {
+			f.running[node.Pool()] = map[string]int{}
+		}
+		if !node.Deleting {
+			f.running[node.Pool()][node.Labels[corev1.LabelInstanceTypeStable]]++
+		}
+	}
 
 	placement := rack.Placement{Workload: w.name}
 	var simulated []string
@@ -75,15 +86,15 @@ func (f *fleet) fit(s supply, w workload) ([]slotSet, *rack.Finding) {
 		return nil, new(f.poolMatchesNothing(s.pool, s.catalogue, f.Zones).Finding)
 	}
 	slots := make([]slotSet, len(s.types))
-	var first, furthest *rack.Finding
+	var furthest *rack.Finding
 	fits := false
 	for _, t := range w.terms {
-		selected, ruledOut := s.meet(t)
-		if ruledOut != nil {
-			first = cmp.Or(first, ruledOut)
+		selected, unmet := s.meet(t)
+		if unmet != nil || t.impossible != "" {
 			continue
 		}
-		if selected, ruledOut = f.hold(s, selected, w.requests); ruledOut != nil {
+		selected, ruledOut := f.hold(s, selected, w.requests)
+		if ruledOut != nil {
 			furthest = cmp.Or(furthest, ruledOut)
 			continue
 		}
@@ -92,50 +103,50 @@ func (f *fleet) fit(s supply, w workload) ([]slotSet, *rack.Finding) {
 			slots[i] |= selected.slots & s.types[i].offered
 		}
 	}
-	if !fits {
-		return nil, cmp.Or(furthest, first)
+	switch {
+	case fits:
+		return slots, nil
+	case furthest != nil:
+		return nil, furthest
 	}
-	return slots, nil
+	return nil, s.whyUnmet(w.terms[0])
 }
 
-// meet narrows the pool's types to those whose labels satisfy a term.
-func (s supply) meet(t term) (selection, *rack.Finding) {
-	const code = "requirement_not_met"
-	selected := s.selected
-	if t.impossible != "" {
-		return selected, exclusion(code, "Correct the pod's node selector or affinity.", "%s", t.impossible)
-	}
+// meet narrows the pool's types to those whose labels satisfy a term. If one of its requirements
+// leaves none, meet returns that one, and the types that were left before it.
+func (s supply) meet(t term) (selected selection, unmet *written) {
+	selected = s.selected
 	combined := maps.Clone(s.pool.requirements)
-	for _, asked := range t.requirements {
-		r := newRequirement(asked)
+	for i, r := range t.parsed {
 		compatible := combined.IsCompatible(scheduling.NewRequirements(r), scheduling.AllowUndefinedWellKnownLabels)
-		own := combined[r.Key]
 		combined.Add(r)
 		narrowed := s.narrow(selected, combined[r.Key])
-		switch {
-		case compatible && !narrowed.empty():
-			selected = narrowed
-		case own == nil && !s.describes(r.Key):
-			return selected, exclusion(code, "Give the pool that label, or drop it from the pod.",
-				"The pod asks for %s, and the pool's nodes have no such label%s.", describeRequirement(asked), keyHint(r.Key))
-		default:
-			offered := s.values(selected, r.Key)
-			if !s.describes(r.Key) {
-				offered = slices.Sorted(slices.Values(own.Values()))
-			}
-			has := "no such label"
-			if len(offered) > 0 {
-				has = list(offered, "or")
-			}
-			if !s.describes(r.Key) && own.Operator() != corev1.NodeSelectorOpIn {
-				has = own.String()
-			}
-			return selected, exclusion(code, "Widen the pool's requirements, or the pod's.",
-				"The pod asks for %s%s, and the nodes that the pool could launch for it have %s.",
-				describeRequirement(asked), s.valueHint(asked), has)
+		if !compatible || narrowed.empty() {
+			return selected, &t.requirements[i]
 		}
+		selected = narrowed
 	}
 	return selected, nil
+}
+
+// whyUnmet explains a term that the pool does not meet.
+func (s supply) whyUnmet(t term) *rack.Finding {
+	const code = "requirement_not_met"
+	if t.impossible != "" {
+		return exclusion(code, "Correct the pod's node selector or affinity.", "%s", t.impossible)
+	}
+	selected, unmet := s.meet(t)
+	key, asked := newRequirement(*unmet).Key, describeRequirement(*unmet)+s.valueHint(*unmet)
+	own := s.pool.requirements[key]
+	switch offered := s.values(selected, key); {
+	case len(offered) > 0:
+		return exclusion(code, "Widen the pool's requirements, or the pod's.",
+			"The pod asks for %s, and the nodes that the pool could launch for it have %s.", asked, list(offered, "or"))
+	case own != nil && !s.describes(key):
+		return exclusion(code, "Change the pool's label, or the pod's requirement.", "The pod asks for %s, and the pool has %s.", asked, own)
+	}
+	return exclusion(code, "Use a pool whose nodes have that label, or drop it from the pod.",
+		"The pod asks for %s, and the pool's nodes have no such label%s.", asked, keyHint(key))
 }
 
 // hold narrows a selection to the types that have room for the requests and fit the pool's limits.
@@ -152,7 +163,7 @@ func (f *fleet) hold(s supply, selected selection, requests corev1.ResourceList)
 		}
 		selected.types = roomy
 	}
-	selected, ruledOut := s.withinLimits(selected, f.Cluster.Nodes)
+	selected, ruledOut := s.withinLimits(selected, f.running[s.pool.name])
 	if ruledOut != nil {
 		return selected, ruledOut
 	}
@@ -178,23 +189,22 @@ func (f *fleet) tooSmall(s supply, selected selection, name corev1.ResourceName,
 		finding.Params = f.addGPUOverlay(families)
 		return finding
 	}
+	remark, _ := resourceHint(name)
 	return exclusion("insufficient_resources", "Let the pool launch types that have it, or advertise it with an overlay.",
-		"The pod needs %s of %s, and none of its instance types in the pool has any.", &request, name)
+		"The pod needs %s of %s%s, and none of its instance types in the pool has any.", &request, name, remark)
 }
 
 // withinLimits keeps the types of which one more node stays within the pool's limits.
-func (s supply) withinLimits(selected selection, nodes []rack.Node) (selection, *rack.Finding) {
+func (s supply) withinLimits(selected selection, running map[string]int) (selection, *rack.Finding) {
 	for _, name := range slices.Sorted(maps.Keys(s.pool.Limits)) {
 		limit, capacity := s.pool.Limits[name], s.amounts(s.capacity, name)
 		if name == "nodes" {
 			capacity = slices.Repeat([]amount{1000}, len(s.types))
 		}
 		var used amount
-		for _, node := range nodes {
-			if node.Pool() == s.pool.name && !node.Deleting {
-				if i, known := s.index[node.Labels[corev1.LabelInstanceTypeStable]]; known {
-					used += capacity[i]
-				}
+		for instanceType, count := range running {
+			if i, known := s.index[instanceType]; known {
+				used += capacity[i] * amount(count)
 			}
 		}
 		left := amountOf(limit) - used
@@ -218,9 +228,9 @@ func describeAmount(name corev1.ResourceName, a amount) string {
 func (s supply) simulated(requests corev1.ResourceList, slots []slotSet) (names []string) {
 	for _, o := range s.overlays {
 		for name := range o.Capacity {
-			request, real := requests[name], s.capacity[name]
+			request, fitted := requests[name], s.capacity[name]
 			if request.Sign() > 0 && !o.selected.types.filter(func(i int) bool {
-				return slots[i] != 0 && (real == nil || real[i] < amountOf(request))
+				return slots[i] != 0 && (fitted == nil || fitted[i] < amountOf(request))
 			}).empty() {
 				names = append(names, string(name))
 			}

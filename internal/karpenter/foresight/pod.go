@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 	podresources "k8s.io/component-helpers/resource"
+	"sigs.k8s.io/karpenter/pkg/scheduling"
 
 	"github.com/rackd/rackd/internal/karpenter/document"
 	"github.com/rackd/rackd/internal/rack"
@@ -28,7 +29,8 @@ type workload struct {
 // term is the node selector together with one term of the required node affinity.
 type term struct {
 	requirements []written
-	impossible   string // why no new node meets it, whatever its labels
+	parsed       []*scheduling.Requirement // one for each of requirements
+	impossible   string                    // why no new node meets it, whatever its labels
 }
 
 // podSpecPaths are where kinds and fragments keep a pod's spec, the deepest first.
@@ -188,6 +190,9 @@ func readTerms(spec corev1.PodSpec, path string, shaper *document.Shaper) []term
 			if clash := contradiction(t.requirements); clash != nil {
 				t.impossible = fmt.Sprintf("The pod asks for both %s, which no node can meet.", describeRequirements(clash))
 			}
+		}
+		for _, r := range t.requirements {
+			t.parsed = append(t.parsed, newRequirement(r))
 		}
 		terms = append(terms, t)
 	}

@@ -94,8 +94,9 @@ func (t *timeline) addWindows(active bitset, schedule *cron.SpecSchedule, length
 		active.addRange(0, covered)
 	}
 	// The schedule finds the days on which it fires, and its fields give the times within them.
-	for hit := schedule.Next(t.start); !hit.IsZero() && hit.Before(t.time(t.minutes)); {
-		midnight := hit.Truncate(day)
+	daily := *schedule
+	daily.Hour, daily.Minute = 1, 1
+	for midnight := daily.Next(t.start.Add(-day)); !midnight.IsZero() && midnight.Before(t.time(t.minutes)); {
 		offset := int(midnight.Sub(t.start) / time.Minute)
 		for hour := range (bitset{schedule.Hour &^ cronStar}).all() {
 			for minute := range (bitset{schedule.Minute &^ cronStar}).all() {
@@ -106,7 +107,7 @@ func (t *timeline) addWindows(active bitset, schedule *cron.SpecSchedule, length
 				}
 			}
 		}
-		hit = schedule.Next(midnight.Add(day - time.Second))
+		midnight = daily.Next(midnight.Add(day - time.Second))
 	}
 }
 
@@ -128,9 +129,10 @@ func covers(b karpv1.Budget, reason karpv1.DisruptionReason) bool {
 func (t *timeline) stretches(budgets []karpv1.Budget, reason karpv1.DisruptionReason, nodes int) []stretch {
 	type candidate struct {
 		stretch
-		active bitset
+		schedule string
+		active   bitset
 	}
-	var candidates []candidate
+	candidates := make([]candidate, 0, len(budgets)+1)
 	for i, b := range budgets {
 		allowed, ok := allowance(b, nodes)
 		active := t.activity(b)
@@ -138,23 +140,23 @@ func (t *timeline) stretches(budgets []karpv1.Budget, reason karpv1.DisruptionRe
 			return []stretch{{end: t.minutes, budget: &budgets[i]}}
 		}
 		if covers(b, reason) {
-			candidates = append(candidates, candidate{stretch{allowed: allowed, budget: &budgets[i]}, active.minutes})
+			candidates = append(candidates, candidate{stretch{allowed: allowed, budget: &budgets[i]}, windowOf(b).schedule, active.minutes})
 		}
 	}
 	// On a tie an unscheduled budget decides, so that a window that changes nothing splits nothing.
 	slices.SortStableFunc(candidates, func(a, b candidate) int {
-		return cmp.Or(cmp.Compare(a.allowed, b.allowed), cmp.Compare(windowOf(*a.budget).schedule, windowOf(*b.budget).schedule))
+		return cmp.Or(cmp.Compare(a.allowed, b.allowed), cmp.Compare(a.schedule, b.schedule))
 	})
 	var stretches []stretch
-	undecided := fullBitset(t.minutes)
+	undecided, decided := fullBitset(t.minutes), newBitset(t.minutes)
 	for _, c := range append(candidates, candidate{active: fullBitset(t.minutes)}) {
-		if !undecided.overlaps(c.active) {
-			continue
+		if undecided.empty() {
+			break
 		}
-		for start, end := range undecided.and(c.active).runs() {
+		undecided.move(c.active, decided)
+		for start, end := range decided.runs() {
 			stretches = append(stretches, stretch{start, end, c.allowed, c.budget})
 		}
-		undecided.remove(c.active)
 	}
 	slices.SortFunc(stretches, func(a, b stretch) int { return cmp.Compare(a.start, b.start) })
 	return stretches
