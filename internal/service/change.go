@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -118,7 +119,7 @@ func accept(ctx context.Context, tx *store.RackTx, c Caller, ready prepared) (ra
 	if err != nil {
 		return rack.Apply{}, err
 	}
-	risks := append(ready.risks, plan.Unconfirmed(ready.risks, resolved.Risks)...)
+	risks := slices.Concat(ready.risks, plan.Unconfirmed(ready.risks, resolved.Risks))
 	if len(risks) > 0 && !ready.Confirm {
 		refusal := rack.Errorf(rack.CodeConfirmationRequired, `this change needs confirmation: %s. Send it again with "confirm": true`, describeRisks(risks))
 		refusal.Risks = risks
@@ -160,9 +161,9 @@ func describeRisks(risks []rack.Risk) string {
 }
 
 func blocked(r rack.Rack, blockers []rack.Finding) error {
-	messages := make([]string, len(blockers))
-	for i, blocker := range blockers {
-		messages[i] = blocker.Message
+	var messages []string
+	for _, blocker := range blockers {
+		messages = append(messages, blocker.Message)
 	}
 	if r.LiveApply != "" {
 		messages = append(messages, appliesAhead(r).Message)

@@ -112,12 +112,12 @@ func (f *fixture) audit(filter rack.AuditFilter) []rack.AuditEntry {
 	return page.Items
 }
 
-func requireRefusal(t *testing.T, code rack.Code, err error) *rack.Error {
+func requireRefusal(t *testing.T, code rack.Code, err error) rack.Error {
 	t.Helper()
 	refusal, ok := errors.AsType[*rack.Error](err)
 	require.True(t, ok, "want a refusal, got %v", err)
 	require.Equal(t, code, refusal.Code, refusal.Detail)
-	return refusal
+	return *refusal
 }
 
 // errOf drops a call's result.

@@ -63,7 +63,7 @@ func TestReplayingHistoryGivesTheStoredValues(t *testing.T) {
 			"revert": func(rt *rapid.T) {
 				ask(rack.Request{Kind: rack.KindRevert, Revision: rapid.Int64Range(1, current().Revision).Draw(rt, "revision")})
 			},
-			"succeed": func(rt *rapid.T) {
+			"succeed": func(*rapid.T) {
 				if live := current().LiveApply; live != "" {
 					f.end(live, rack.StatusSucceeded)
 				}

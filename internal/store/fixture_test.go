@@ -54,9 +54,9 @@ func succeed(t testing.TB, s *store.Store, name string, to rack.Values) {
 	require.NoError(t, finish(t.Context(), storetest.Claim(t, s, start(t, s, name, to).ID), rack.StatusSucceeded))
 }
 
-func readRack(t testing.TB, s *store.Store, name string) rack.Rack {
+func readProd(t testing.TB, s *store.Store) rack.Rack {
 	t.Helper()
-	r, err := s.Rack(t.Context(), name)
+	r, err := s.Rack(t.Context(), "prod")
 	require.NoError(t, err)
 	return r
 }

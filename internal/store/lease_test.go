@@ -30,7 +30,7 @@ func TestALostLeaseWritesNothing(t *testing.T) {
 			ctx := t.Context()
 			s, stale := leased(t)
 			lose(t, s, stale)
-			apply, r := readApply(t, s, stale.Apply.ID), readRack(t, s, "prod")
+			apply, r := readApply(t, s, stale.Apply.ID), readProd(t, s)
 
 			require.ErrorIs(t, stale.Renew(ctx), store.ErrLeaseLost)
 			require.ErrorIs(t, stale.Save(ctx, store.Progress{Steps: []rack.Step{{}}, Events: info("late"), Retire: []string{"g"}}), store.ErrLeaseLost)
@@ -41,7 +41,7 @@ func TestALostLeaseWritesNothing(t *testing.T) {
 			require.ErrorIs(t, finish(ctx, stale, rack.StatusNeedsAttention), store.ErrLeaseLost)
 
 			require.Equal(t, apply, readApply(t, s, stale.Apply.ID))
-			require.Equal(t, r, readRack(t, s, "prod"))
+			require.Equal(t, r, readProd(t, s))
 			require.Zero(t, count(t, s, "events"))
 		})
 	}
@@ -137,11 +137,11 @@ func TestRollBackRestoresValuesAbsenceAndVersion(t *testing.T) {
 	cause := rack.Failure{Code: rack.FailureQuota, Message: "out of vCPUs"}
 
 	require.NoError(t, lease.RollBack(t.Context(), store.Rollback{Cause: cause, Keep: []string{"kept"}}))
-	require.Equal(t, before.With(rack.Change{Param: "kept", New: new("2")}), readRack(t, s, "prod").Settings)
+	require.Equal(t, before.With(rack.Change{Param: "kept", New: new("2")}), readProd(t, s).Settings)
 	for range 2 { // the second time has nothing left to restore
 		require.NoError(t, lease.RollBack(t.Context(), store.Rollback{Cause: cause}))
 	}
-	after := readRack(t, s, "prod")
+	after := readProd(t, s)
 	require.Equal(t, before.Settings, after.Settings)
 	require.EqualValues(t, 4, after.Revision)
 
@@ -164,7 +164,7 @@ func TestAPausedTransactionLosesItsLocks(t *testing.T) {
 		return finish(t.Context(), lease, rack.StatusSucceeded)
 	})
 	require.Equal(t, rack.CodeUnavailable, rack.CodeOf(err), err)
-	require.Equal(t, rack.RackRunning, readRack(t, s, "prod").Status)
+	require.Equal(t, rack.RackRunning, readProd(t, s).Status)
 }
 
 func TestWatchWakesOnEventsAndOnTheEnd(t *testing.T) {

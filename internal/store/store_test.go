@@ -69,13 +69,13 @@ func TestAnOutageIsUnavailableAndLosesNothing(t *testing.T) {
 
 	require.NoError(t, server.Resume(t.Context()))
 	require.Eventually(t, func() bool { return lease.Renew(t.Context()) == nil }, patience, tick)
-	require.Equal(t, rack.Values{"a": "1"}, readRack(t, s, "prod").Values)
+	require.Equal(t, rack.Values{"a": "1"}, readProd(t, s).Values)
 }
 
 func TestAChangeCommitsWholeOrNotAtAll(t *testing.T) {
 	t.Parallel()
 	s, lease := leased(t)
-	before := readRack(t, s, "prod")
+	before := readProd(t, s)
 
 	_, err := tryStart(t.Context(), s, "prod", rack.Settings{Version: storetest.Version, Values: rack.Values{"a": "2"}})
 	require.ErrorContains(t, err, "applies_one_live", "the database allows one live apply to a rack")
@@ -86,7 +86,7 @@ func TestAChangeCommitsWholeOrNotAtAll(t *testing.T) {
 		return refusal
 	}), refusal)
 
-	require.Equal(t, before, readRack(t, s, "prod"))
+	require.Equal(t, before, readProd(t, s))
 	for _, table := range []string{"applies", "river_job", "history"} {
 		require.Equal(t, 1, count(t, s, table), table)
 	}
