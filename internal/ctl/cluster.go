@@ -1,0 +1,126 @@
+package ctl
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rackd/rackd/client"
+	"github.com/rackd/rackd/internal/ctl/display"
+)
+
+func (c *cli) nodesCommand() *cobra.Command {
+	return c.onRack(&cobra.Command{Use: "nodes", Short: "Show a rack's node groups as they are now"}, func(ctx context.Context, rack string, _ []string) error {
+		resp, err := c.api.ListNodeGroupsWithResponse(ctx, rack)
+		if err != nil {
+			return err
+		}
+		err = showList(c, list[client.NodeGroup](*resp.JSON200), columns[client.NodeGroup]{
+			header: []string{"GROUP", "KIND", "TYPE", "CAPACITY", "DISK", "READY", "MIN", "MAX", "STATUS"},
+			none:   "The cluster has no node groups.",
+			row: func(g client.NodeGroup) []string {
+				status := strings.ToLower(g.Status)
+				if g.Retiring {
+					status += ", retiring"
+				}
+				return []string{
+					g.Name, string(g.Kind), g.InstanceType, strings.ToLower(g.CapacityType), fmt.Sprint(g.Disk, "Gi"),
+					fmt.Sprintf("%d/%d", g.Ready, g.Desired), strconv.Itoa(g.Min), strconv.Itoa(g.Max), status,
+				}
+			},
+		})
+		for _, group := range resp.JSON200.Items {
+			for _, issue := range group.Issues {
+				c.stderr.Level(client.LevelWarning, fmt.Sprintf("%s: %s: %s", group.Name, issue.Code, issue.Message))
+			}
+		}
+		return err
+	})
+}
+
+func (c *cli) driftCommand() *cobra.Command {
+	var exitCode bool
+	cmd := c.onRack(&cobra.Command{Use: "drift", Short: "Compare a rack's values with its cluster"}, func(ctx context.Context, rack string, _ []string) error {
+		resp, err := c.api.GetDriftWithResponse(ctx, rack)
+		if err != nil {
+			return err
+		}
+		drift := *resp.JSON200
+		if err = c.answer(drift, func(p *display.Printer) { drawDrift(p, rack, drift) }); err == nil && exitCode && len(drift.Differences) > 0 {
+			return exitChanges
+		}
+		return err
+	})
+	cmd.Flags().BoolVar(&exitCode, "exit-code", false, "exit 2 if there is drift")
+	return cmd
+}
+
+func drawDrift(p *display.Printer, rack string, drift client.Drift) {
+	if len(drift.Differences) == 0 {
+		p.Line("No drift: the cluster of %s matches its values.", rack)
+	} else {
+		drawDifferences(p, rack, drift.Differences)
+	}
+	if len(drift.Surplus) > 0 {
+		p.Heading(display.Bold, "Above their minimum, which is not drift")
+	}
+	for _, surplus := range drift.Surplus {
+		p.Line("  %s runs %s, with a minimum of %d", surplus.Group, display.Count(surplus.Desired, "node"), surplus.Minimum)
+	}
+}
+
+func drawDifferences(p *display.Printer, rack string, differences []client.Difference) {
+	rows := make([][]string, len(differences))
+	for i, d := range differences {
+		rows[i] = []string{d.Resource, d.Field, cmp.Or(d.Want, "(absent)"), cmp.Or(d.Live, "(absent)")}
+	}
+	p.Table([]string{"RESOURCE", "FIELD", "WANT", "LIVE"}, rows)
+	p.Heading(display.Plain, "To see what would mend it: rackctl reconcile --plan -r "+rack)
+}
+
+func (c *cli) reconcileCommand() *cobra.Command {
+	var flags changeFlags
+	cmd := c.onRack(&cobra.Command{
+		Use:   "reconcile",
+		Short: "Make the cluster match the rack's values",
+		Long:  "Make the cluster match the rack's values. It asks before it replaces nodes or overwrites a hand edit.",
+	}, func(ctx context.Context, rack string, _ []string) error {
+		return c.runChange(ctx, rack, titles[client.ApplyKindReconcile], flags, client.PlanRequest{Reconcile: true})
+	})
+	flags.addTo(cmd)
+	return cmd
+}
+
+func (c *cli) manifestsCommand() *cobra.Command {
+	return c.onRack(&cobra.Command{
+		Use:         "manifests",
+		Short:       "Print a rack's Karpenter objects as YAML",
+		Annotations: map[string]string{moreFormats: "yaml"},
+	}, func(ctx context.Context, rack string, _ []string) error {
+		if c.format == formatJSON {
+			resp, err := c.api.ListManifestsWithResponse(ctx, rack)
+			if err != nil {
+				return err
+			}
+			return c.answer(resp.JSON200, nil)
+		}
+		resp, err := c.api.ListManifests(ctx, rack, client.Accept("application/yaml"))
+		if err != nil {
+			return err
+		}
+		defer resp.Body.Close()
+		var document bytes.Buffer
+		if _, err := document.ReadFrom(resp.Body); err != nil {
+			return err
+		}
+		if document.Len() == 0 {
+			c.stderr.Line("Karpenter is off on %s, so it has no objects.", rack)
+		}
+		return c.stdout.Copy(&document)
+	})
+}

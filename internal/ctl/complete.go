@@ -1,0 +1,100 @@
+package ctl
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rackd/rackd/client"
+	"github.com/rackd/rackd/internal/ctl/display"
+)
+
+// completionLimit keeps a slow server from freezing the shell.
+const completionLimit = 5 * time.Second
+
+// source asks the server for the words that could go where typed has been begun.
+type source func(ctx context.Context, typed string) ([]string, error)
+
+func completeFlag(cmd *cobra.Command, flag string, complete cobra.CompletionFunc) {
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(flag, complete))
+}
+
+func words[T ~string](choices ...T) cobra.CompletionFunc {
+	return cobra.FixedCompletions(each(choices, func(choice T) string { return string(choice) }), cobra.ShellCompDirectiveNoFileComp)
+}
+
+func each[T any](items []T, word func(T) string) []string {
+	found := make([]string, len(items))
+	for i, item := range items {
+		found[i] = word(item)
+	}
+	return found
+}
+
+func firstArg(complete cobra.CompletionFunc) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
+		if len(args) > 0 {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		return complete(cmd, args, typed)
+	}
+}
+
+// completion offers nothing if anything fails: a shell has nowhere to show an error.
+func (c *cli) completion(from source) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, _ []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
+		ctx, cancel := context.WithTimeout(cmd.Context(), completionLimit)
+		defer cancel()
+		var found []string
+		if c.connect() == nil {
+			found, _ = from(ctx, typed)
+		}
+		found = slices.DeleteFunc(found, func(word string) bool { return !strings.HasPrefix(word, typed) })
+		return each(found, display.Clean), cobra.ShellCompDirectiveNoFileComp
+	}
+}
+
+func (c *cli) rackNames(ctx context.Context, typed string) ([]string, error) {
+	racks, err := c.readRacks(ctx, &typed)
+	return each(racks.Items, func(r client.Rack) string { return r.Name }), err
+}
+
+func (c *cli) paramNames(ctx context.Context, _ string) ([]string, error) {
+	catalogue, err := c.readCatalogue(ctx, nil)
+	return each(catalogue.Items, func(info client.ParamInfo) string { return info.Name }), err
+}
+
+func (c *cli) groupNames(ctx context.Context, _ string) (groups []string, err error) {
+	catalogue, err := c.readCatalogue(ctx, nil)
+	for _, info := range catalogue.Items {
+		groups = append(groups, info.Groups...)
+	}
+	slices.Sort(groups)
+	return slices.Compact(groups), err
+}
+
+func (c *cli) tokenNames(ctx context.Context, _ string) ([]string, error) {
+	tokens, err := c.readTokens(ctx, false)
+	return each(tokens.Items, func(t client.Token) string { return t.Name }), err
+}
+
+func (c *cli) applyIDs(ctx context.Context, _ string) ([]string, error) {
+	rack, err := c.rack(ctx)
+	if err != nil {
+		return nil, err
+	}
+	applies, err := c.readApplies(ctx, rack, nil, 25)
+	return each(applies.Items, func(a client.Apply) string { return a.ID }), err
+}
+
+// completeAssignment offers KEY=, with no space after it.
+func (c *cli) completeAssignment(cmd *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
+	if strings.Contains(typed, "=") {
+		return nil, cobra.ShellCompDirectiveDefault // perhaps the path of a document
+	}
+	names, directive := c.completion(c.paramNames)(cmd, args, typed)
+	return each(names, func(name string) string { return name + "=" }), directive | cobra.ShellCompDirectiveNoSpace
+}

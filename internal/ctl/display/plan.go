@@ -1,0 +1,154 @@
+package display
+
+import (
+	"fmt"
+	"math"
+	"strings"
+
+	"github.com/rackd/rackd/client"
+)
+
+// HasChanges reports whether applying the plan would alter a value or the cluster.
+func HasChanges(plan client.Plan) bool { return len(plan.Changes)+len(plan.Steps) > 0 }
+
+// Plan draws a plan. What stops or endangers the change comes last, next to the prompt.
+func (p *Printer) Plan(rack string, plan client.Plan) {
+	p.Toned(Bold, "Plan for %s", rack)
+	if len(plan.Changes) > 0 {
+		p.Heading(Bold, "Changes")
+		p.Changes(plan.Changes)
+	}
+	switch {
+	case len(plan.Steps) > 0:
+		p.Heading(Bold, "Steps")
+		p.steps(plan.Steps)
+	case len(plan.Blockers) > 0:
+	case len(plan.Changes) > 0:
+		p.Heading(Plain, "No steps: the cluster needs no change.")
+	default:
+		p.Heading(Plain, "No changes.")
+	}
+	if effects := effectsOf(plan); effects != nil {
+		p.Heading(Bold, "Effect")
+		p.table("  ", Plain, effects)
+	}
+	if plan.Disruption != nil {
+		p.Blank()
+		p.Calendar(*plan.Disruption)
+	}
+	p.Findings(Yellow, "Warnings", rack, plan.Warnings)
+	if len(plan.Risks) > 0 {
+		p.Heading(Yellow, "Needs confirmation, since it")
+		for _, risk := range plan.Risks {
+			p.Prose(Yellow, "  - ", risk.Message)
+		}
+	}
+	p.Findings(Red, "Blockers", rack, plan.Blockers)
+}
+
+// Heading starts a section.
+func (p *Printer) Heading(tone Tone, title string) {
+	p.Blank()
+	p.Toned(tone, "%s", title)
+}
+
+// Changes lists values before and after. Long ones, which are documents, get a line each.
+func (p *Printer) Changes(changes []client.Change) {
+	const short = 60
+	var rows [][]string
+	var long []client.Change
+	for _, change := range changes {
+		if before, after := Value(change.Old), Value(change.New); len(before)+len(after) <= short {
+			rows = append(rows, []string{change.Param, before + " -> " + after})
+		} else {
+			long = append(long, change)
+		}
+	}
+	p.table("  ", Plain, rows)
+	for _, change := range long {
+		p.Line("  %s", change.Param)
+		p.Toned(Red, "    - %s", Value(change.Old))
+		p.Toned(Green, "    + %s", Value(change.New))
+	}
+}
+
+// steps numbers the stages. The steps that share a number run side by side.
+func (p *Printer) steps(steps []client.Step) {
+	for i, step := range steps {
+		lead, summary := "     ", step.Summary
+		if i == 0 || steps[i-1].Stage != step.Stage {
+			lead = fmt.Sprintf("%3d. ", step.Stage)
+		}
+		if step.Final {
+			summary += " (cannot be undone)"
+		}
+		p.Prose(Plain, lead, summary)
+		for _, field := range step.Diff {
+			p.fieldDiff(field)
+		}
+	}
+}
+
+func (p *Printer) fieldDiff(field client.FieldDiff) {
+	const indent = "       "
+	var rolls string
+	if field.Rolls {
+		rolls = "  (replaces the pool's nodes)"
+	}
+	switch {
+	case field.Old == nil:
+		p.Toned(Green, "%s+ %s: %s%s", indent, field.Path, Value(field.New), rolls)
+	case field.New == nil:
+		p.Toned(Red, "%s- %s: %s%s", indent, field.Path, *field.Old, rolls)
+	default:
+		p.Toned(Yellow, "%s~ %s: %s -> %s%s", indent, field.Path, *field.Old, *field.New, rolls)
+	}
+}
+
+func effectsOf(plan client.Plan) (rows [][]string) {
+	if len(plan.Steps) == 0 {
+		return nil
+	}
+	nodes := fmt.Sprintf("%d added, %d replaced", plan.NodesAdded, plan.NodesReplaced)
+	if plan.Waves > 0 {
+		nodes += ", drained in " + Count(plan.Waves, "wave")
+	}
+	rows = append(rows, []string{"Nodes", nodes})
+	if cost := plan.Cost; cost != nil {
+		amount := "unknown: no price for " + strings.Join(cost.UnknownTypes, ", ")
+		if cost.Hourly != nil && cost.Monthly != nil {
+			amount = fmt.Sprintf("%s an hour, %s a month", dollars(*cost.Hourly, 4), dollars(*cost.Monthly, 2))
+		}
+		rows = append(rows, []string{"Cost", amount}, []string{"", fmt.Sprintf("(on-demand prices in %s, as of %s)", cost.PriceRegion, cost.PriceDate)})
+	}
+	return rows
+}
+
+func dollars(change float64, decimals int) string {
+	sign := "+"
+	if change < 0 {
+		sign = "-"
+	}
+	return fmt.Sprintf("%s$%.*f", sign, decimals, math.Abs(change))
+}
+
+// Findings draws a section of warnings, blockers or advice, if there are any.
+func (p *Printer) Findings(tone Tone, title, rack string, findings []client.Finding) {
+	if len(findings) > 0 {
+		p.Heading(tone, title)
+	}
+	for _, finding := range findings {
+		p.Finding(tone, rack, finding)
+	}
+}
+
+// Finding draws one finding, with its remedy and the command that carries it out.
+func (p *Printer) Finding(tone Tone, rack string, finding client.Finding) {
+	p.Prose(tone, "  - ", finding.Message+" ["+finding.Code+"]")
+	if finding.Remedy != "" {
+		p.Prose(Dim, "    Fix: ", finding.Remedy)
+	}
+	if len(finding.Params) > 0 {
+		p.Tagged(Dim, "    Run:", SetCommand(rack, finding.Params))
+	}
+}

@@ -1,0 +1,179 @@
+package ctl
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/rackd/rackd/client"
+	"github.com/rackd/rackd/internal/ctl/display"
+)
+
+// progressPeriod is how often the steps are read. Events arrive by themselves.
+const progressPeriod = 500 * time.Millisecond
+
+// see follows an apply to its end and tells the outcome, which is a failure unless it is among wanted.
+func (c *cli) see(ctx context.Context, apply client.Apply, title string, wanted ...client.Status) error {
+	apply, err := c.follow(ctx, apply)
+	if err := c.answer(apply, func(*display.Printer) {}); err != nil {
+		return err
+	}
+	switch {
+	case err != nil:
+		return c.detach(ctx, apply, err)
+	case slices.Contains(wanted, apply.Status):
+		c.story().Outcome(title, display.Green, "OK")
+		return nil
+	}
+	c.story().Outcome(title, display.Red, "FAILED")
+	c.tellFailure(ctx, apply)
+	return exitFailed
+}
+
+// follower shows one apply. Its two sources, the event stream and the reads of the steps, take turns.
+type follower struct {
+	*cli
+	mu       sync.Mutex
+	apply    client.Apply
+	progress *display.Progress
+	lost     bool // the loss of the connection has been told, and its return has not
+}
+
+// follow returns the apply as it ended or, with an error, as it was last seen.
+func (c *cli) follow(ctx context.Context, apply client.Apply) (client.Apply, error) {
+	f := &follower{cli: c, apply: apply, progress: c.story().Progress()}
+	reading, stopReading := context.WithCancel(ctx)
+	var reader sync.WaitGroup
+	reader.Go(func() { f.readSteps(reading, apply.ID) })
+	ended, err := c.api.Follow(ctx, apply.ID, client.FollowOptions{OnEvent: f.onEvent, OnRetry: f.onRetry})
+	stopReading()
+	reader.Wait()
+
+	c.story().Live(nil)
+	if err != nil {
+		return f.apply, err
+	}
+	f.progress.Show(ended, time.Now())
+	return ended, nil
+}
+
+func (f *follower) readSteps(ctx context.Context, id string) {
+	for ticks := time.Tick(progressPeriod); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticks:
+		}
+		// Failures are left to the stream, which meets them too.
+		if resp, err := f.api.GetApplyWithResponse(ctx, id, nil); err == nil && !resp.JSON200.Status.Ended() {
+			f.update(func() {
+				f.onContact()
+				f.apply = *resp.JSON200
+			})
+		}
+	}
+}
+
+// update makes a change to the screen, and then puts the progress back under it.
+func (f *follower) update(change func()) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	change()
+	if !f.apply.Status.Ended() && !f.lost {
+		f.progress.Show(f.apply, time.Now())
+	}
+}
+
+func (f *follower) onEvent(event client.Event) {
+	f.update(func() {
+		f.onContact()
+		f.story().Level(event.Level, event.Message)
+	})
+}
+
+func (f *follower) onRetry(error) {
+	f.update(func() {
+		if !f.lost {
+			f.lost = true
+			f.aside("Lost the connection to rackd. The apply is not affected; reconnecting...")
+		}
+	})
+}
+
+func (f *follower) onContact() {
+	if f.lost {
+		f.lost = false
+		f.aside("Reconnected.")
+	}
+}
+
+func (f *follower) aside(text string) {
+	f.story().Live(nil)
+	f.stderr.Toned(display.Dim, "%s", text)
+}
+
+// detach leaves an apply to the server, and says how to get back to it.
+func (c *cli) detach(ctx context.Context, apply client.Apply, cause error) error {
+	code := exitInterrupted
+	if ctx.Err() == nil {
+		code = exitFailed
+		c.stderr.Level(client.LevelError, "cannot follow the apply any further: "+c.explain(cause))
+	} else if c.stderr.IsTerminal() {
+		c.stderr.Blank() // after the ^C
+	}
+	c.stderr.Line("Detached. The apply goes on without this command.")
+	c.stderr.Line("  To watch it:   rackctl watch %s", apply.ID)
+	if !apply.ForwardOnly {
+		c.stderr.Line("  To cancel it:  rackctl cancel %s", apply.ID)
+	}
+	return code
+}
+
+var endings = map[client.Status]string{
+	client.StatusSucceeded:      "had already succeeded",
+	client.StatusRolledBack:     "was rolled back",
+	client.StatusNeedsAttention: "needs attention",
+	client.StatusCancelled:      "was cancelled",
+	client.StatusRejected:       "was rejected",
+}
+
+// tellFailure sums up on stderr, since the events that told it may have scrolled away or gone to a file.
+func (c *cli) tellFailure(ctx context.Context, apply client.Apply) {
+	p, message := c.stderr, fmt.Sprintf("apply %s %s", apply.ID, endings[apply.Status])
+	if apply.Error != nil {
+		message += ": " + apply.Error.Message
+	}
+	p.Level(client.LevelError, message)
+	if restored := c.restoredBy(ctx, apply); len(restored) > 0 {
+		p.Heading(display.Bold, "Restored")
+		p.Changes(restored)
+	}
+	if len(apply.Leftovers) > 0 {
+		p.Heading(display.Yellow, "Left behind")
+	}
+	for _, leftover := range apply.Leftovers {
+		p.Prose(display.Yellow, "  - ", leftover.Message)
+		if leftover.Command != "" {
+			p.Tagged(display.Dim, "    Run:", leftover.Command)
+		}
+	}
+	if apply.Status == client.StatusNeedsAttention {
+		p.Heading(display.Plain, "Once the cause is mended, finish with: rackctl reconcile -r "+apply.Rack)
+	}
+}
+
+// restoredBy asks the history, since a rollback keeps a value that the cluster took for good.
+// If the history cannot be read, the events have told the same.
+func (c *cli) restoredBy(ctx context.Context, apply client.Apply) (restored []client.Change) {
+	rows, _ := c.readHistory(ctx, 0, client.ListHistoryParams{
+		Rack: &apply.Rack, Kind: new(client.HistoryKindRollback), Since: new(apply.CreatedAt.UTC().Format(time.RFC3339)),
+	})
+	for _, row := range rows.Items {
+		if row.ApplyID != nil && *row.ApplyID == apply.ID {
+			restored = append(restored, client.Change{Param: row.Param, Old: row.Old, New: row.New})
+		}
+	}
+	return restored
+}

@@ -1,0 +1,98 @@
+package input
+
+import (
+	"encoding/json"
+	"regexp"
+	"strings"
+)
+
+// DefaultMark follows a value that nobody set, in the output of `rackctl params --all`.
+const DefaultMark = "(default)"
+
+var (
+	// A row is a name, and then either an = or the gap before the column of values.
+	listingRow = regexp.MustCompile(`^([A-Za-z][\w.-]*)(?:[\s\p{Zs}]*=|[\s\p{Zs}]+|$)(.*)$`)
+	// Chatter is what a terminal shows around the rows. The convox CLI does print "waring".
+	chatter = regexp.MustCompile(`(?i)^((warn?ing|notice|error):|[$%>] |PS .*> )`)
+	yamlKey = regexp.MustCompile(`^[\w.-]+\s*:`)
+	masked  = regexp.MustCompile(`^\*{3,}$`)
+)
+
+// isListing tells the output of `convox rack params` from JSON and YAML, by its first line.
+func isListing(f File) bool {
+	for line := range strings.Lines(f.Text) {
+		if line = strings.TrimSpace(line); line != "" && line[0] != '#' && !chatter.MatchString(line) {
+			return listingRow.MatchString(line) && !yamlKey.MatchString(line) && (!isDocumentPath(f.Name) || !hasYAMLKeys(f))
+		}
+	}
+	return !isDocumentPath(f.Name)
+}
+
+func hasYAMLKeys(f File) bool {
+	for line := range strings.Lines(f.Text) {
+		if yamlKey.MatchString(line) && !chatter.MatchString(line) {
+			return true
+		}
+	}
+	return false
+}
+
+// fromListing keeps the rows that rackd can use, and notes each of the others. A Convox rack has
+// many parameters that are none of rackd's business, so here an unknown name is no error.
+func (g *gatherer) fromListing(f File) (entries []entry) {
+	var unmanaged, empty []string
+	for _, row := range g.listingRows(f) {
+		info, managed := g.catalogue[fold(row.name)]
+		switch {
+		case !managed:
+			unmanaged = append(unmanaged, row.name)
+		case masked.MatchString(row.value):
+			g.note("%s: skipped %s, whose value is masked; save the output with --reveal", row.place, row.name)
+		case row.value == "" && !info.Clearable:
+			empty = append(empty, row.name)
+		default:
+			if row.value == "" {
+				g.note("%s: %s has no value, which asks to unset it", row.place, row.name)
+			}
+			entries = append(entries, row)
+		}
+	}
+	if unmanaged != nil {
+		g.note("%s: skipped what rackd does not manage: %s", f.Name, strings.Join(unmanaged, ", "))
+	}
+	if empty != nil {
+		g.note("%s: skipped what has no value and cannot be unset: %s", f.Name, strings.Join(empty, ", "))
+	}
+	return entries
+}
+
+func (g *gatherer) listingRows(f File) (rows []entry) {
+	const maxProblems = 20
+	lines := strings.Split(f.Text, "\n")
+	for i := 0; i < len(lines) && len(g.problems) < maxProblems; i++ {
+		line := strings.TrimSpace(lines[i])
+		switch match := listingRow.FindStringSubmatch(line); {
+		case line == "" || line[0] == '#':
+		case strings.HasPrefix(line, "ERROR:"):
+			g.refuse(f.errorAt(i+1, "the command that wrote this file failed: %.200s", line))
+		case chatter.MatchString(line):
+			g.note("%s: skipped %.80q", f.place(i+1), line)
+		case match == nil:
+			g.refuse(f.errorAt(i+1, "expected a name and a value, as `convox rack params` prints them, not %.60q", line))
+		default:
+			row := entry{match[1], strings.TrimSpace(strings.TrimSuffix(match[2], DefaultMark)), f.place(i + 1)}
+			if opensJSON(row.value) && !json.Valid([]byte(row.value)) {
+				// A document of several lines goes on below, indented to the column of values.
+				first := i
+				for i+1 < len(lines) && indentOf(lines[i+1]) > indentOf(lines[first]) {
+					i++
+				}
+				row.value = strings.Join(append([]string{row.value}, lines[first+1:i+1]...), "\n")
+			}
+			rows = append(rows, row)
+		}
+	}
+	return rows
+}
+
+func indentOf(line string) int { return len(line) - len(strings.TrimLeft(line, " \t")) }

@@ -1,0 +1,226 @@
+package input
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/rackd/rackd/client"
+)
+
+// Params are the parameters of one change.
+type Params struct {
+	Values client.TypedValues // each is a string, and an empty one unsets
+	Places map[string]string  // for those that came from a file: where
+	Notes  []string           // what was skipped, overridden or taken to unset a parameter
+}
+
+// entry is one parameter as one source gives it.
+type entry struct {
+	name, value string
+	place       string // empty for an argument
+}
+
+// gatherer collects every problem, so that one run shows them all.
+type gatherer struct {
+	Params
+	catalogue map[string]client.ParamInfo
+	problems  []error
+}
+
+// ReadParams merges files of parameters and KEY=VALUE arguments. Of two sources the later wins,
+// and the arguments come last. Its error joins every problem.
+func ReadParams(catalogue []client.ParamInfo, paths, args []string) (Params, error) {
+	g := gatherer{
+		Params:    Params{Values: client.TypedValues{}, Places: map[string]string{}},
+		catalogue: map[string]client.ParamInfo{},
+	}
+	for _, info := range catalogue {
+		g.catalogue[info.Name] = info
+	}
+	for _, path := range paths {
+		g.merge(g.fromFile(path), filepath.Dir(path))
+	}
+	g.merge(g.fromArgs(args), "")
+	return g.Params, errors.Join(g.problems...)
+}
+
+func (g *gatherer) refuse(err error) { g.problems = append(g.problems, err) }
+
+func (g *gatherer) note(format string, args ...any) {
+	g.Notes = append(g.Notes, fmt.Sprintf(format, args...))
+}
+
+func fold(name string) string { return strings.ToLower(strings.TrimSpace(name)) }
+
+func (g *gatherer) takesJSON(name string) bool { return g.catalogue[fold(name)].Type == "json" }
+
+func (g *gatherer) fromArgs(args []string) (entries []entry) {
+	for _, arg := range args {
+		name, value, ok := strings.Cut(arg, "=")
+		switch {
+		case !ok && isDocumentPath(arg):
+			g.refuse(fmt.Errorf("%q is not KEY=VALUE; to read parameters from that file, put -f before it", arg))
+		case !ok || fold(name) == "":
+			g.refuse(fmt.Errorf("%q is not KEY=VALUE; put no spaces around the =, and quote a value that has any", arg))
+		default:
+			entries = append(entries, entry{name: name, value: value})
+		}
+	}
+	return entries
+}
+
+func (g *gatherer) fromFile(path string) []entry {
+	f, err := ReadFile(path)
+	if err != nil {
+		g.refuse(err)
+		return nil
+	}
+	read, known := g.fromMap, len(g.problems)
+	if isListing(f) {
+		read = g.fromListing
+	}
+	entries := read(f)
+	if len(entries) == 0 && len(g.problems) == known {
+		g.refuse(fmt.Errorf("%s: it holds no parameter that rackd manages", f.Name))
+	}
+	return entries
+}
+
+func (g *gatherer) fromMap(f File) (entries []entry) {
+	root, err := f.document()
+	if err == nil && root.kind != kindMap {
+		err = f.errorAt(root.line, "expected a map of parameters, such as `node_disk: 50`; give one parameter's document as KEY=%s", f.Name)
+	}
+	if err != nil {
+		g.refuse(err)
+		return nil
+	}
+	for _, item := range g.unwrap(f, root).items {
+		text, err := g.textOf(f, item)
+		if err != nil {
+			g.refuse(err)
+			continue
+		}
+		if item.kind == kindNull {
+			g.note("%s: %s has no value, which asks to unset it", f.place(item.line), item.key)
+		}
+		entries = append(entries, entry{item.key, text, f.place(item.line)})
+	}
+	return entries
+}
+
+// unwrap finds the parameters in saved output of `rackctl params -o json` or `rackctl convert -o json`.
+func (g *gatherer) unwrap(f File, root value) value {
+	at := slices.IndexFunc(root.items, func(item value) bool { return item.key == "params" && item.kind == kindMap })
+	if at < 0 {
+		return root
+	}
+	for _, item := range root.items {
+		switch item.key {
+		case "params":
+		case "revision", "version", "source", "notes":
+			g.note("%s: skipped %s, which is not a parameter", f.place(item.line), item.key)
+		default:
+			g.refuse(f.errorAt(item.line, "%s is outside `params`; move it inside, or remove it", item.key))
+		}
+	}
+	return root.items[at]
+}
+
+// textOf is a map's entry as it would be typed after KEY=.
+func (g *gatherer) textOf(f File, v value) (string, error) {
+	_, known := g.catalogue[fold(v.key)]
+	switch {
+	case v.kind == kindNull:
+		return "", nil
+	case v.kind == kindText, v.kind == kindLiteral:
+		return v.text, nil
+	case g.takesJSON(v.key), !known: // the server refuses an unknown name, and gives the nearest
+		return f.asJSON(v)
+	}
+	items := make([]string, len(v.items))
+	for i, item := range v.items {
+		if v.kind == kindMap || item.kind != kindText && item.kind != kindLiteral {
+			return "", f.errorAt(item.line, "%s takes text or a list of texts, such as a=b or [m5, c5]", v.key)
+		}
+		items[i] = item.text
+	}
+	if v.kind == kindMap || g.catalogue[fold(v.key)].Type != "list" {
+		return "", f.errorAt(v.line, "%s takes text, not a list or a map", v.key)
+	}
+	return strings.Join(items, ","), nil
+}
+
+// asJSON refuses a YAML key with nothing after it, which is more often a slip of indentation than a null.
+func (f File) asJSON(v value) (string, error) {
+	for pending := []value{v}; len(pending) > 0; pending = append(pending[1:], pending[0].items...) {
+		if next := pending[0]; next.kind == kindNull && next.text == "" {
+			return "", f.errorAt(next.line, `a value is missing; check the indentation, or write null or ""`)
+		}
+	}
+	return string(v.appendJSON(nil)), nil
+}
+
+// merge lays one source's entries over what has been gathered. Paths among them start from dir.
+func (g *gatherer) merge(entries []entry, dir string) {
+	seen := map[string]entry{}
+	for _, e := range entries {
+		name := fold(e.name)
+		if first, twice := seen[name]; twice {
+			if first.value != e.value {
+				g.refuse(e.errorf("%s is given twice, as %.60q and as %.60q", name, first.value, e.value))
+			}
+			continue
+		}
+		seen[name] = e
+		if path := strings.TrimSpace(e.value); g.takesJSON(name) && isDocumentPath(path) {
+			var err error
+			if e.value, e.place, err = readDocument(locate(dir, path)); err != nil {
+				g.refuse(err)
+			}
+		}
+		if earlier, set := g.Values[name]; set && earlier != e.value {
+			g.note("%s: skipped %s, which is given again later", g.Places[name], name)
+		}
+		g.Values[name], g.Places[name] = e.value, e.place
+	}
+}
+
+func (e entry) errorf(format string, args ...any) error {
+	if e.place == "" {
+		return fmt.Errorf(format, args...)
+	}
+	return fmt.Errorf("%s: %s", e.place, fmt.Sprintf(format, args...))
+}
+
+// locate expands ~, which not every shell does after KEY=.
+func locate(dir, path string) string {
+	if home, err := os.UserHomeDir(); err == nil && strings.HasPrefix(path, "~/") {
+		return filepath.Join(home, path[2:])
+	}
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(dir, path)
+}
+
+// readDocument reads the value of a JSON parameter from a JSON or YAML file.
+func readDocument(path string) (text, place string, err error) {
+	f, err := ReadFile(path)
+	if err != nil {
+		return "", "", err
+	}
+	root, err := f.document()
+	if err != nil {
+		return "", "", err
+	}
+	if root.kind != kindMap && root.kind != kindList {
+		return "", "", f.errorAt(root.line, "expected a map or a list")
+	}
+	text, err = f.asJSON(root)
+	return text, f.Name, err
+}

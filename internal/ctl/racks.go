@@ -1,0 +1,229 @@
+package ctl
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rackd/rackd/client"
+	"github.com/rackd/rackd/internal/ctl/display"
+)
+
+func (c *cli) racksCommand() *cobra.Command {
+	var search optional
+	cmd := c.online(&cobra.Command{Use: "racks", Short: "List, add, update and remove racks"}, func(ctx context.Context, _ []string) error {
+		racks, err := c.readRacks(ctx, search.value)
+		if err != nil {
+			return err
+		}
+		return showList(c, racks, columns[client.Rack]{
+			header: []string{"NAME", "REGION", "VERSION", "STATUS", "NODES", "DRIFT"},
+			none:   "No racks. Add one with: rackctl racks add NAME --region REGION --version VERSION",
+			row: func(r client.Rack) []string {
+				nodes := "-"
+				if r.LastCheck != nil && r.LastCheck.Error == "" {
+					nodes = strconv.Itoa(r.LastCheck.Nodes)
+				}
+				return []string{r.Name, r.Region, r.Version, statusOf(r), nodes, driftOf(r.LastCheck)}
+			},
+		})
+	})
+	cmd.Flags().Var(&search, "search", "only racks whose name contains this")
+	cmd.AddCommand(c.rackShowCommand(), c.rackAddCommand(), c.rackUpdateCommand(), c.rackRemoveCommand(), c.setVersionCommand())
+	return cmd
+}
+
+func (c *cli) readRacks(ctx context.Context, search *string) (list[client.Rack], error) {
+	return collect(0, func(size *int, cursor *string) (list[client.Rack], error) {
+		resp, err := c.api.ListRacksWithResponse(ctx, &client.ListRacksParams{Search: search, Limit: size, Cursor: cursor})
+		if err != nil {
+			return list[client.Rack]{}, err
+		}
+		return list[client.Rack](*resp.JSON200), nil
+	})
+}
+
+func statusOf(r client.Rack) string {
+	if r.Queued > 0 {
+		return fmt.Sprintf("%s (%d queued)", r.Status, r.Queued)
+	}
+	return string(r.Status)
+}
+
+func driftOf(check *client.DriftCheck) string {
+	if check == nil {
+		return "not checked yet"
+	}
+	found := "none"
+	if check.Error != "" {
+		found = "unreachable"
+	} else if check.Differences > 0 {
+		found = display.Count(check.Differences, "difference")
+	}
+	return fmt.Sprintf("%s (%s)", found, display.Relative(check.Time, time.Now()))
+}
+
+// onNamedRack is onRack for a command that also takes the rack as its argument.
+func (c *cli) onNamedRack(cmd *cobra.Command, run func(ctx context.Context, rack string) error) *cobra.Command {
+	cmd.ValidArgsFunction = firstArg(c.completion(c.rackNames))
+	return c.online(cmd, func(ctx context.Context, args []string) error {
+		if len(args) > 0 {
+			if flag := c.rackFlag.value; flag != nil && *flag != args[0] {
+				return fmt.Errorf("two racks are named: %q and %q", args[0], *flag)
+			}
+			c.rackFlag.value = &args[0]
+		}
+		rack, err := c.rack(ctx)
+		if err != nil {
+			return err
+		}
+		return run(ctx, rack)
+	})
+}
+
+func (c *cli) rackShowCommand() *cobra.Command {
+	return c.onNamedRack(&cobra.Command{Use: "show [NAME]", Short: "Show one rack"}, func(ctx context.Context, rack string) error {
+		resp, err := c.api.GetRackWithResponse(ctx, rack)
+		if err != nil {
+			return err
+		}
+		return c.answer(resp.JSON200, func(p *display.Printer) { p.Table(nil, rackRows(*resp.JSON200)) })
+	})
+}
+
+func rackRows(r client.Rack) [][]string {
+	role := cmp.Or(r.RoleARN, "the server's own")
+	if r.HasExternalID {
+		role += ", with an external id"
+	}
+	rows := [][]string{
+		{"Name", r.Name}, {"Cluster", r.Cluster}, {"Region", r.Region}, {"Role", role}, {"Version", r.Version},
+		{"Status", statusOf(r)}, {"Revision", fmt.Sprint(r.Revision)}, {"Max node increase", strconv.Itoa(r.MaxNodeIncrease)},
+		{"Added", display.Local(r.CreatedAt)}, {"Drift", driftOf(r.LastCheck)},
+	}
+	if r.LastCheck != nil && r.LastCheck.Error != "" {
+		rows = append(rows, []string{"", r.LastCheck.Error})
+	}
+	if r.LiveApply != nil {
+		rows = append(rows, []string{"Live apply", *r.LiveApply})
+	}
+	if len(r.RetiringGroups) > 0 {
+		rows = append(rows, []string{"Retiring", strings.Join(r.RetiringGroups, ", ")})
+	}
+	return rows
+}
+
+func (c *cli) rackAddCommand() *cobra.Command {
+	var request client.RegisterRequest
+	var paths []string
+	cmd := c.online(&cobra.Command{
+		Use:   "add NAME [KEY=VALUE...]",
+		Short: "Adopt a cluster as a rack",
+		Long:  "Adopt a cluster as a rack. Its values are read from the cluster, and nothing is written to it.",
+		Example: `  rackctl racks add prod --region us-east-2 --version 3.25.7
+  convox rack params -r prod | rackctl racks add prod --region us-east-2 --version 3.25.7 -f -`,
+	}, func(ctx context.Context, args []string) error {
+		params, err := c.readParams(ctx, paths, args[1:])
+		if err != nil {
+			return err
+		}
+		request.Name, request.Params = args[0], params.Values
+		resp, err := c.api.RegisterRackWithResponse(ctx, nil, request)
+		if err != nil {
+			return withPlaces(err, params)
+		}
+		return c.answer(resp.JSON201, func(p *display.Printer) { drawAdopted(p, *resp.JSON201) })
+	})
+	cmd.Flags().StringVar(&request.Region, "region", "", "the cluster's AWS region (required)")
+	cmd.Flags().StringVar(&request.Version, "version", "", "the rack's Convox version (required)")
+	cmd.Flags().StringVar(&request.Cluster, "cluster", "", "the EKS cluster, if its name is not the rack's")
+	cmd.Flags().StringVar(&request.RoleARN, "role-arn", "", "the IAM role for rackd to assume")
+	cmd.Flags().StringVar(&request.ExternalID, "external-id", "", "the external id that the role asks for")
+	addFiles(cmd, &paths)
+	cobra.CheckErr(errors.Join(cmd.MarkFlagRequired("region"), cmd.MarkFlagRequired("version")))
+	return cmd
+}
+
+func drawAdopted(p *display.Printer, r client.Rack) {
+	p.Outcome("Adding rack "+r.Name, display.Green, "OK")
+	if len(r.Params) > 0 {
+		p.Heading(display.Bold, "Stored values")
+		p.Table(nil, valueRows(r.Params, r.Params))
+	}
+	p.Findings(display.Yellow, "Warnings", r.Name, r.Warnings)
+	if len(r.Drift) > 0 {
+		p.Heading(display.Yellow, "The cluster differs from these values")
+		drawDifferences(p, r.Name, r.Drift)
+	}
+}
+
+func (c *cli) rackUpdateCommand() *cobra.Command {
+	var role, externalID optional
+	var increase number
+	cmd := c.onNamedRack(&cobra.Command{Use: "update [NAME]", Short: "Change how rackd reaches and guards a rack"}, func(ctx context.Context, rack string) error {
+		request := client.UpdateRackRequest{RoleARN: role.value, ExternalID: externalID.value, MaxNodeIncrease: increase.value}
+		if request == (client.UpdateRackRequest{}) {
+			return errors.New("give --role-arn, --external-id or --max-node-increase; rackctl racks set-version changes the version")
+		}
+		resp, err := c.api.UpdateRackWithResponse(ctx, rack, nil, request)
+		if err != nil {
+			return err
+		}
+		return c.done(resp.JSON200, "Updating rack "+rack)
+	})
+	cmd.Flags().Var(&role, "role-arn", "the IAM role for rackd to assume; empty for the server's own credentials")
+	cmd.Flags().Var(&externalID, "external-id", "the external id that the role asks for; empty for none")
+	cmd.Flags().Var(&increase, "max-node-increase", "how many nodes a change may add without confirmation")
+	return cmd
+}
+
+func (c *cli) rackRemoveCommand() *cobra.Command {
+	var yes bool
+	cmd := c.onNamedRack(&cobra.Command{
+		Use:   "remove [NAME]",
+		Short: "Forget a rack, leaving its cluster alone and keeping its history",
+	}, func(ctx context.Context, rack string) error {
+		if c.rackFlag.value == nil {
+			return errors.New("name the rack to remove; RACKD_RACK is not enough for that")
+		}
+		resp, err := c.api.GetRackWithResponse(ctx, rack)
+		switch {
+		case err != nil, yes:
+		case attended():
+			err = c.ask(ctx, fmt.Sprintf("Forget rack %s and its values? Its cluster is left alone.", rack))
+		default:
+			err = errors.New("removing a rack needs confirmation, and there is no terminal to ask on; run it again with --yes")
+		}
+		if err != nil {
+			return err
+		}
+		if _, err := c.api.DeleteRackWithResponse(ctx, rack, nil); err != nil {
+			return err
+		}
+		return c.done(resp.JSON200, "Removing rack "+rack)
+	})
+	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
+	return cmd
+}
+
+func (c *cli) setVersionCommand() *cobra.Command {
+	var flags changeFlags
+	cmd := c.onRack(&cobra.Command{
+		Use:   "set-version VERSION",
+		Short: "Move a rack's limits and parameters to those of a version",
+		Long:  "Move a rack's node group limits and allowed parameters to those of a version. It installs no Convox software.",
+	}, func(ctx context.Context, rack string, args []string) error {
+		if err := checkName("a version", args[0]); err != nil {
+			return err
+		}
+		return c.runChange(ctx, rack, titles[client.ApplyKindVersion], flags, client.PlanRequest{Version: args[0]})
+	})
+	flags.addTo(cmd)
+	return cmd
+}
