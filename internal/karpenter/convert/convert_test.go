@@ -197,6 +197,7 @@ var refusals = []struct{ text, path, says string }{
 	{`{kind: EC2NodeClass, spec: {amiSelectorTerms: [{alias: al2023@@latest}]}}`, "spec.amiSelectorTerms[0].alias", "exactly one @"},
 	{`{apiVersion: karpenter.sh/v1, kind: Provisioner, spec: {}}`, "apiVersion", "no kind Provisioner"},
 	{`{apiVersion: example.com/v1, kind: NodePool, spec: {}}`, "apiVersion", "no kind NodePool"},
+	{`{kind: provisioner, spec: {}}`, "kind", `"provisioner" is not Provisioner`},
 	{`kind: NodePool`, "spec", "needs a spec"},
 	{"spec: {weight: 1}\n---\nspec: {weight: 2}", "", "2 pools"},
 	{`spec: {template: {spec: {nodeSelector: {a: b}}}}`, "", "a workload"},

@@ -80,6 +80,8 @@ func (c *converter) recognise(objects []document.Map) ([]part, error) {
 	case len(pools) > 1 || len(classes) > 1:
 		return nil, document.Refuse("", "it holds %d pools and %d node classes, and karpenter_config describes one of each; "+
 			"convert one, and put other pools in additional_karpenter_nodepools_config", len(pools), len(classes))
+	case len(pools)+len(classes) == 0 && document.Text(objects[0], "kind") != "":
+		return nil, document.Refuse("kind", "%+.60q is not Provisioner, NodePool, AWSNodeTemplate or EC2NodeClass", document.Text(objects[0], "kind"))
 	case len(pools)+len(classes) == 0:
 		return nil, document.Refuse("", "it holds no Provisioner, NodePool, NodePoolSpec or node class, nor any field of one")
 	}

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"strconv"
 	"strings"
 	"unicode"
 
@@ -57,7 +58,7 @@ func Read(text string) ([]Map, error) {
 		if err := decoder.Decode(&root); errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
-			return nil, Refuse("", "not valid YAML or JSON: %s", strings.TrimPrefix(err.Error(), "yaml: "))
+			return nil, syntaxError(text, err)
 		}
 		value, err := expander.value(root.Content[0], 0)
 		if err != nil {
@@ -75,6 +76,20 @@ func Read(text string) ([]Map, error) {
 		return nil, Refuse("", "it is empty")
 	}
 	return objects, nil
+}
+
+var lineOfError = regexp.MustCompile(`^line ([0-9]+): `)
+
+// syntaxError quotes the line, so that a tab or an invisible character shows.
+func syntaxError(text string, err error) error {
+	message := strings.TrimPrefix(err.Error(), "yaml: ")
+	if match := lineOfError.FindStringSubmatch(message); match != nil {
+		number, _ := strconv.Atoi(match[1])
+		if lines := strings.Split(text, "\n"); number > 0 && number <= len(lines) && lines[number-1] != "" {
+			message += fmt.Sprintf("; the line reads %+.60q", strings.TrimSuffix(lines[number-1], "\r"))
+		}
+	}
+	return Refuse("", "not valid YAML or JSON: %s", message)
 }
 
 // joinSurrogates rewrites the pairs of escapes in which JSON spells an emoji, and which YAML lacks.

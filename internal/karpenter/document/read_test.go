@@ -38,7 +38,7 @@ func TestReadRefuses(t *testing.T) {
 		{"just words", "line 1: expected a YAML or JSON object"},
 		{"a: b: c", "line 1"},
 		{"a:\n  - b\n  - c\n  d: 1", "line 4"},
-		{"a:\n\tb: c", "line 2"},
+		{"a:\n\tb: c", `line 2: found character that cannot start any token; the line reads "\tb: c"`},
 		{"a: 1\nb: 2\na: 3", `line 3: key "a" is already on line 1`},
 		{"a:\n\u00a0\u00a0b: c", "line 2: key \"\\u00a0\\u00a0b\" holds the character U+00A0"},
 		{"a: {{ .Values.b }}", "render it first"},
