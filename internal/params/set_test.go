@@ -48,7 +48,7 @@ func TestPerZoneCountMessages(t *testing.T) {
 	)
 	for text, want := range map[string]string{
 		"0": inRange, "101": inRange, "1.5": inRange, "abc": inRange, "-1": inRange, "99999999999999999999": inRange,
-		"2\x00": inRange, "": explicit, " \t": explicit,
+		"2\x00": inRange, "": explicit, "  \t": explicit,
 	} {
 		values, problems := Set(current(rack.Values{name: "3"}), typed{name: text})
 		require.Equal(t, []rack.Problem{{Param: name, Message: want}}, problems)
@@ -106,7 +106,7 @@ func TestRefusalsNameTheCause(t *testing.T) {
 
 func TestNames(t *testing.T) {
 	t.Parallel()
-	values, problems := Set(current(nil), typed{" Node_Disk ": "50", "node_disk": "050"})
+	values, problems := Set(current(nil), typed{"  Node_Disk  ": "50", "node_disk": "050"})
 	require.Empty(t, problems)
 	require.Equal(t, rack.Values{"node_disk": "50"}, values)
 
