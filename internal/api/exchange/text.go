@@ -17,11 +17,11 @@ const MaxBody = 1 << 20
 // ReadBody reads a request's body. One that declares more than MaxBody is refused unread.
 func ReadBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 	if r.ContentLength > MaxBody {
-		return nil, tooLarge()
+		return nil, tooLarge(w)
 	}
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, MaxBody))
 	if _, over := errors.AsType[*http.MaxBytesError](err); over {
-		return nil, tooLarge()
+		return nil, tooLarge(w)
 	}
 	if err != nil {
 		return nil, rack.Errorf(rack.CodeBadRequest, "the body did not arrive whole")
@@ -29,7 +29,9 @@ func ReadBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 	return body, nil
 }
 
-func tooLarge() error {
+func tooLarge(w http.ResponseWriter) error {
+	// Otherwise net/http waits for more of the body before it sends the answer.
+	w.Header().Set("Connection", "close")
 	return rack.Errorf(rack.CodeTooLarge, "the body is larger than the limit of 1 MiB")
 }
 
