@@ -43,6 +43,14 @@ func (e *Env) AddRackAt(version string, spec sandbox.Spec, params ...string) *Ra
 	return &Rack{Cluster: cluster, Registered: *registered.JSON201, session: e.Session}
 }
 
+// RackOf is for a cluster that was registered, under its own name, some other way.
+func (e *Env) RackOf(cluster *sandbox.Cluster) *Rack {
+	e.t.Helper()
+	r := &Rack{Cluster: cluster, session: e.Session}
+	r.Registered = r.Info()
+	return r
+}
+
 // AddCluster builds a cluster without registering it.
 func (e *Env) AddCluster(spec sandbox.Spec) *sandbox.Cluster {
 	e.t.Helper()
