@@ -14,6 +14,7 @@ import (
 
 	"github.com/rackd/rackd/internal/cloud"
 	"github.com/rackd/rackd/internal/sandbox"
+	"github.com/rackd/rackd/internal/sandbox/kubetest"
 	"github.com/rackd/rackd/internal/sandbox/sandboxtest"
 )
 
@@ -103,4 +104,20 @@ func TestKubernetesCallsMeetFaultsHooksAndTheLog(t *testing.T) {
 		require.Equal(t, i == 4, write.Effective && write.ReplyLost && write.Target == node)
 	}
 	require.Equal(t, 4, s.Calls()["kubernetes:list nodes"])
+}
+
+func TestARealAPIServerCanStandBehindACluster(t *testing.T) {
+	t.Parallel()
+	server := kubetest.Server(t)
+	s := sandboxtest.Start(t, sandbox.Options{})
+	c := sandboxtest.Cluster(t, s, sandbox.Spec{Name: "my-rack", Zones: 1, Real: server})
+	conn := connect(s, c)
+	require.NoError(t, c.Scale(firstGroup, 2))
+	require.Eventually(t, func() bool { return len(c.Nodes(firstGroup)) == 2 }, patience, glance)
+	require.NoError(t, conn.Kube.Cordon(t.Context(), c.Nodes(firstGroup)[0], true))
+	nodes, err := conn.Kube.Nodes(t.Context(), "")
+	require.NoError(t, err)
+	require.Len(t, nodes, 2)
+	require.Equal(t, []bool{false, true}, []bool{nodes[0].Usable(), nodes[1].Usable()})
+	require.True(t, c.Writes("patch nodes")[0].Effective)
 }
