@@ -49,7 +49,7 @@ func TestWeekAcrossDaylightSaving(t *testing.T) {
 	require.NoError(t, err)
 	const budgets = `{"nodes":"10%"},{"nodes":"0","schedule":"0 14 * * mon,fri","duration":"8h","reasons":["Drifted"]}`
 	for from, want := range map[time.Time]struct {
-		hours time.Duration
+		hours float64
 		lines []string
 	}{
 		time.Date(2026, time.March, 6, 0, 0, 0, 0, newYork):    {167, []string{"Fri 00:00 2", "Fri 09:00 0", "Fri 17:00 2", "Mon 10:00 0", "Mon 18:00 2"}},
@@ -57,7 +57,7 @@ func TestWeekAcrossDaylightSaving(t *testing.T) {
 	} {
 		calendar := weekOf(t, budgets, 11, from)
 		require.Equal(t, "America/New_York", calendar.TimeZone)
-		require.Equal(t, want.hours*time.Hour, calendar.Until.Sub(calendar.From))
+		require.Equal(t, want.hours, calendar.Until.Sub(calendar.From).Hours())
 		require.Equal(t, []string{"Fri 00:00 2"}, lines(calendar.Pools[0].Reasons[0]))
 		drifted := calendar.Pools[0].Reasons[2]
 		require.Equal(t, want.lines, lines(drifted))

@@ -138,14 +138,18 @@ func (f *fleet) supplyOf(p *pool) supply {
 }
 
 // amounts is how much of a resource each type has, by the catalogue's capacity or allocatable
-// columns and the overlays.
+// columns and the overlays. The result may be shared.
 func (s supply) amounts(columns map[corev1.ResourceName][]amount, name corev1.ResourceName) []amount {
+	advertises := func(o *overlay) bool { _, ok := o.Capacity[name]; return ok }
+	if columns[name] != nil && name != corev1.ResourceEphemeralStorage && !slices.ContainsFunc(s.overlays, advertises) {
+		return columns[name]
+	}
 	amounts := make([]amount, len(s.types))
 	copy(amounts, columns[name])
 	if name == corev1.ResourceEphemeralStorage {
 		disk := s.disk()
-		for i, t := range s.types {
-			if s.pool.class.InstanceStorePolicy == nil || t.LocalNVMeGB == 0 {
+		for i := range s.types {
+			if s.pool.class.InstanceStorePolicy == nil || s.types[i].LocalNVMeGB == 0 {
 				amounts[i] = disk
 			}
 		}

@@ -242,13 +242,15 @@ func (s supply) simulated(requests corev1.ResourceList, slots []slotSet) (names 
 // candidates lists the types that have a slot, cheapest first. Those with the same slots share their
 // lists of zones and capacity types.
 func (s supply) candidates(slots []slotSet) []rack.Candidate {
-	var order []int
+	order := make([]int, 0, len(slots))
 	prices, overlays := make([]float64, len(slots)), make([][]string, len(slots))
 	for i, set := range slots {
 		if set != 0 {
 			order = append(order, i)
 			prices[i], overlays[i] = s.price(i, set)
-			prices[i] = round(prices[i], 6)
+			if overlays[i] != nil {
+				prices[i] = round(prices[i], 6)
+			}
 		}
 	}
 	slices.SortFunc(order, func(a, b int) int { return cmp.Or(cmp.Compare(prices[a], prices[b]), cmp.Compare(a, b)) })
