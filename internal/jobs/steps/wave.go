@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/rackd/rackd/internal/cloud"
 	"github.com/rackd/rackd/internal/rack"
@@ -14,12 +15,25 @@ import (
 const (
 	// stallPolls is how long a wave may take before an event says what holds it up.
 	stallPolls = 5
-	// replacementPolls is how long a controller whose wishes we cannot read gets to replace a pod.
+	// replacementPolls is the same for pods that are starting. It is also how long a controller
+	// whose wishes we cannot read gets to replace a pod.
 	replacementPolls = 30
+	// leavingPolls is the same for pods that are stopping, which by default may take 30 seconds.
+	leavingPolls = 60
 )
 
-// hold is one thing that a wave waits for. One with a key is worth an event if it lasts.
-type hold struct{ key, reason string }
+// hold is one thing that a wave waits for. Once the wave has lasted its patience, in polls, it is
+// worth one event for each key.
+type hold struct {
+	key, reason string
+	patience    time.Duration
+}
+
+// firstWord is the reason's name in one of Kubernetes' explanations, whose details keep changing.
+func firstWord(explanation string) string {
+	word, _, _ := strings.Cut(explanation, " ")
+	return word
+}
 
 // runWave evicts the pods of the nodes, and reports whether they have gone and been replaced.
 func (t *Turn) runWave(ctx context.Context, nodes []rack.Node) (bool, error) {
@@ -37,14 +51,12 @@ func (t *Turn) runWave(ctx context.Context, nodes []rack.Node) (bool, error) {
 		return err == nil, err
 	}
 
-	stalled := t.lasted(stallPolls)
 	for _, hold := range holds {
-		if stalled && hold.key != "" {
+		if t.lasted(hold.patience) {
 			t.Tell(hold.key, rack.LevelWarning, "the drain is stalled: %s", hold.reason)
 		}
 	}
-	worst := max(0, slices.IndexFunc(holds, func(h hold) bool { return h.key != "" }))
-	return t.wait("%s", holds[worst].reason)
+	return t.wait("%s", slices.MinFunc(holds, func(a, b hold) int { return cmp.Compare(a.patience, b.patience) }).reason)
 }
 
 func (t *Turn) evict(ctx context.Context, pods []rack.Pod) ([]hold, error) {
@@ -53,11 +65,12 @@ func (t *Turn) evict(ctx context.Context, pods []rack.Pod) ([]hold, error) {
 	}
 	var holds []hold
 	for _, pod := range pods {
-		leaving := hold{reason: fmt.Sprintf("pod %s is leaving node %s", pod.ID(), pod.Node)}
+		leaving := hold{"leaving " + pod.ID(), fmt.Sprintf("pod %s has not left node %s yet", pod.ID(), pod.Node), leavingPolls}
 		switch {
 		case pod.Deleting:
 		case pod.Owner == rack.Owner{}:
-			leaving = hold{"bare " + pod.ID(), fmt.Sprintf("pod %s on node %s has no controller, so rackd waits for it to finish or be deleted", pod.ID(), pod.Node)}
+			reason := fmt.Sprintf("pod %s on node %s has no controller, so rackd waits for it to finish or be deleted", pod.ID(), pod.Node)
+			leaving = hold{"bare " + pod.ID(), reason, stallPolls}
 		default:
 			err := t.write(ctx, func() error { return t.Kube.Evict(ctx, pod) })
 			if cloud.Is(err, cloud.Busy) {
@@ -84,7 +97,7 @@ func (t *Turn) refusedEviction(ctx context.Context, pod rack.Pod, refusal error)
 	if len(names) > 0 {
 		why = "PodDisruptionBudget " + strings.Join(names, " and ") + " does not allow it"
 	}
-	return hold{"held " + pod.ID(), fmt.Sprintf("pod %s cannot be evicted from node %s: %s", pod.ID(), pod.Node, why)}, err
+	return hold{"held " + pod.ID(), fmt.Sprintf("pod %s cannot be evicted from node %s: %s", pod.ID(), pod.Node, why), stallPolls}, err
 }
 
 // noteOwners records how each workload stands before the first of its pods is evicted.
@@ -119,30 +132,20 @@ func (t *Turn) awaitReplacements(ctx context.Context) ([]hold, error) {
 		switch {
 		case len(now.unscheduled) > moving.Unscheduled:
 			pod := now.unscheduled[0]
-			key := "pending " + workload
-			if pod.Waiting == "" { // the scheduler has not seen it yet
-				key = ""
-			}
-			holds = append(holds, hold{key, fmt.Sprintf("pod %s of %s is Pending: %s", pod.ID(), workload, cmp.Or(pod.Waiting, "not scheduled yet"))})
+			reason := fmt.Sprintf("pod %s of %s is Pending: %s", pod.ID(), workload, pod.Waiting)
+			holds = append(holds, hold{"pending " + workload + " " + firstWord(pod.Waiting), reason, stallPolls})
 		case now.ready >= moving.Ready:
 		case len(now.starting) > 0:
 			pod := now.starting[0]
-			key := "starting " + workload
-			if !t.lasted(replacementPolls) { // starting takes a while
-				key = ""
-			}
-			holds = append(holds, hold{key, fmt.Sprintf("pod %s of %s is not Ready: %s", pod.ID(), workload, cmp.Or(pod.Waiting, "starting"))})
+			reason := fmt.Sprintf("pod %s of %s is not Ready: %s", pod.ID(), workload, pod.Waiting)
+			holds = append(holds, hold{"starting " + workload + " " + firstWord(pod.Waiting), reason, replacementPolls})
 		default:
 			owed, err := t.owesPods(ctx, moving, now.ready)
 			if err != nil {
 				return nil, err
 			}
 			if owed {
-				key := "missing " + workload
-				if !t.lasted(replacementPolls) {
-					key = ""
-				}
-				holds = append(holds, hold{key, workload + " has not replaced its evicted pods"})
+				holds = append(holds, hold{"missing " + workload, workload + " has not replaced its evicted pods", replacementPolls})
 			}
 		}
 	}
