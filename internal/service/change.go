@@ -10,6 +10,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/rackd/rackd/internal/cloud"
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/plan"
 	"github.com/rackd/rackd/internal/rack"
@@ -209,9 +210,7 @@ func (s *Service) planLive(ctx context.Context, r rack.Rack, req rack.Request, p
 		return rack.Plan{}, err
 	}
 	in := plan.Input{Rack: r, After: resolved.After, Request: req, Preview: preview}
-	cluster, err := s.observe(ctx, r.Access, plan.Scope(in))
-	if err != nil {
-		return rack.Plan{}, err
-	}
-	return plan.Build(in, cluster), nil
+	return look(ctx, s, r.Access, func(ctx context.Context, conn cloud.Conn) (rack.Plan, error) {
+		return cloud.Plan(ctx, conn, in)
+	})
 }
