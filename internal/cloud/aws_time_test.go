@@ -37,13 +37,13 @@ func (c *cannedAWS) provider() cloud.Provider {
 }
 
 func (c *cannedAWS) Do(request *http.Request) (*http.Response, error) {
-	answer := func(status int, body string) (*http.Response, error) {
-		return &http.Response{StatusCode: status, Header: http.Header{}, Body: io.NopCloser(strings.NewReader(body))}, nil
+	answer := func(status int, body string) *http.Response {
+		return &http.Response{StatusCode: status, Header: http.Header{}, Body: io.NopCloser(strings.NewReader(body))}
 	}
 	if request.Method == http.MethodGet && c.eksError != "" {
-		return answer(http.StatusForbidden, c.eksError)
+		return answer(http.StatusForbidden, c.eksError), nil
 	} else if request.Method == http.MethodGet {
-		return answer(http.StatusOK, "{}")
+		return answer(http.StatusOK, "{}"), nil
 	}
 	body, _ := io.ReadAll(request.Body)
 	form, _ := url.ParseQuery(string(body))
@@ -52,7 +52,7 @@ func (c *cannedAWS) Do(request *http.Request) (*http.Response, error) {
 	c.actions[form.Get("Action")]++
 	return answer(http.StatusOK, fmt.Sprintf("<Response><AssumeRoleResult><Credentials><AccessKeyId>a</AccessKeyId>"+
 		"<SecretAccessKey>b</SecretAccessKey><SessionToken>session-secret</SessionToken><Expiration>%s</Expiration>"+
-		"</Credentials></AssumeRoleResult></Response>", time.Now().Add(time.Hour).UTC().Format(time.RFC3339)))
+		"</Credentials></AssumeRoleResult></Response>", time.Now().Add(time.Hour).UTC().Format(time.RFC3339))), nil
 }
 
 func TestRolesAndInstanceTypesAreRefreshedWithinTheHour(t *testing.T) {

@@ -66,7 +66,7 @@ func TestTheControlAPINamesMistakes(t *testing.T) {
 		text        string
 	}{
 		{"POST clusters", `{`, 400, "JSON object"},
-		{"POST clusters", `{"nmae":"a"}`, 400, "nmae"},
+		{"POST clusters", `{"title":"a"}`, 400, "title"},
 		{"POST clusters", `{"name":"a/b"}`, 400, "name must be"},
 		{"POST clusters", `{"name":"my-rack"}`, 400, "already exists"},
 		{"POST clusters", `{"name":"a","zones":4}`, 400, "zones must be from 1 to 3"},
