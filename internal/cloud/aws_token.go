@@ -12,8 +12,6 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 )
 
-// KubeToken signs afresh for each request, which calls nothing and takes microseconds. So no wait
-// outlasts a token, and none that the server has refused is sent again.
 func (a *awsClient) KubeToken(ctx context.Context) (string, error) {
 	url, err := a.presignIdentity(ctx)
 	if err != nil {

@@ -44,7 +44,7 @@ type AWS interface {
 	// DeleteQueue removes whatever EnsureQueue made, and nothing that someone else made.
 	DeleteQueue(ctx context.Context) error
 
-	// KubeToken is a bearer token for the cluster's API server, renewed before it expires.
+	// KubeToken signs a new bearer token for the cluster's API server, good for 15 minutes.
 	KubeToken(ctx context.Context) (string, error)
 }
 

@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -28,6 +29,8 @@ const (
 	kubeCallTimeout = 30 * time.Second
 	kubeIdleTimeout = 20 * time.Second // short, so that only racks at work hold a socket
 	kubePageSize    = 500
+	// kubeTokenReuse is well within a token's 15 minutes. EKS asks STS about each token that is new to it.
+	kubeTokenReuse = 10 * time.Minute
 )
 
 // kubeCodecs knows only Status, which is all that client-go decodes for us.
@@ -43,6 +46,12 @@ type kube struct {
 	aws     AWS
 	client  atomic.Pointer[rest.RESTClient]
 	dialing chan struct{} // a lock that a caller can give up waiting for
+	token   atomic.Pointer[kubeToken]
+}
+
+type kubeToken struct {
+	text   string
+	signed time.Time
 }
 
 func newKube(a AWS) Kube {
@@ -156,14 +165,24 @@ func (k *kube) do(ctx context.Context, call kubeCall, out any) error {
 	if err != nil {
 		return &Error{Fault: Refused, Op: call.op, Message: err.Error()}
 	}
-	token, err := k.aws.KubeToken(ctx)
-	if err != nil {
-		return err
+	token := k.token.Load()
+	kept := token != nil && time.Since(token.signed) < kubeTokenReuse
+	if !kept {
+		token = &kubeToken{signed: time.Now().Round(0)} // the wall clock also runs while a machine sleeps
+		if token.text, err = k.aws.KubeToken(ctx); err != nil {
+			return err
+		}
+		k.token.Store(token)
 	}
 	silent, cancel := context.WithTimeout(klog.NewContext(ctx, klog.Logger{}), kubeCallTimeout)
 	defer cancel()
-	result := req.SetHeader("Authorization", "Bearer "+token).Do(silent)
+	result := req.SetHeader("Authorization", "Bearer "+token.text).Do(silent)
 	if err := result.Error(); err != nil {
+		// A token dies early with the credentials that signed it, so only a new one's refusal counts.
+		if apierrors.IsUnauthorized(err) && kept {
+			k.token.CompareAndSwap(token, nil)
+			return k.do(ctx, call, out)
+		}
 		if refusal, answered := kubeRefusal(call.op, err); answered {
 			return refusal
 		}

@@ -130,7 +130,7 @@ func (r *kubeRig) workloadPool() (class, pool rack.Object) {
 	return objects[0], objects[1]
 }
 
-func TestKubeConnectsOnceAndSignsEveryCall(t *testing.T) {
+func TestKubeConnectsAndSignsOnce(t *testing.T) {
 	t.Parallel()
 	r := newKubeRig(t, kubesim.Options{})
 	require.Zero(t, r.aws.describes.Load())
@@ -139,7 +139,7 @@ func TestKubeConnectsOnceAndSignsEveryCall(t *testing.T) {
 		r.ok(err)
 	}
 	require.EqualValues(t, 1, r.aws.describes.Load())
-	require.EqualValues(t, 3, r.aws.signs.Load())
+	require.EqualValues(t, 1, r.aws.signs.Load())
 
 	gone, cancel := context.WithCancel(r.ctx)
 	cancel()
