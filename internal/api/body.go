@@ -93,7 +93,7 @@ func typedText(values wire.TypedValues) (map[string]string, error) {
 	var problems []rack.Problem
 	for _, name := range slices.Sorted(maps.Keys(values)) {
 		raw := values[name]
-		typed[name] = scalarText(raw)
+		typed[name] = valueText(raw)
 		if raw[0] != '[' && raw[0] != '{' {
 			continue
 		}
@@ -107,7 +107,7 @@ func typedText(values wire.TypedValues) (map[string]string, error) {
 			problems = append(problems, params.ProblemAt(info.Name, "", "must be a comma-separated string or an array of strings"))
 			continue
 		}
-		typed[name] = strings.Join(each(items, scalarText), ",")
+		typed[name] = strings.Join(each(items, valueText), ",")
 	}
 	if problems != nil {
 		return nil, rack.Invalid(problems...)
@@ -115,11 +115,14 @@ func typedText(values wire.TypedValues) (map[string]string, error) {
 	return typed, nil
 }
 
-// scalarText is a string's contents, nothing for null, and any other JSON as it was sent.
-func scalarText(raw json.RawMessage) string {
+// valueText is a string's contents, nothing for null, and any other JSON as it was sent but for its
+// white space, which must not make a retry look like another request.
+func valueText(raw json.RawMessage) string {
 	var text string
-	if json.Unmarshal(raw, &text) != nil {
-		return string(raw)
+	if json.Unmarshal(raw, &text) == nil {
+		return text
 	}
-	return text
+	var compact bytes.Buffer
+	_ = json.Compact(&compact, raw) // raw is part of a valid body
+	return compact.String()
 }

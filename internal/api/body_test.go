@@ -34,7 +34,7 @@ func TestValuesAreReadAsTyped(t *testing.T) {
 		{"karpenter_arch", `[]`, ""},
 		{"KARPENTER_ARCH", `[ "amd64" , "arm64" ]`, "amd64,arm64"},
 		{"karpenter_node_labels", `"a=\\u0000"`, `a=\u0000`},
-		{"karpenter_config", `{"a": 1, "a": 2}`, `{"a": 1, "a": 2}`},
+		{"karpenter_config", `{"a": 1.0, "a": "b <c>"}`, `{"a":1.0,"a":"b <c>"}`},
 		{"karpenter_node_overlays_config", `[]`, "[]"},
 		{"karpenter_node_overlays_config", `["a"]`, `["a"]`},
 	} {
