@@ -71,13 +71,16 @@ func TestRaiseMovesGroupsSideBySideAndWaitsForNodes(t *testing.T) {
 func TestRaiseAboveTheLiveMaximumWidensIt(t *testing.T) {
 	t.Parallel()
 	env := racktest.New(t)
-	r := env.AddRack(sandbox.Spec{Karpenter: true, Zones: 1, OldLimits: true})
-	require.Equal(t, 10, r.Sizes()[0].Max)
+	r := env.AddRack(sandbox.Spec{Karpenter: true, OldLimits: true})
+	require.Equal(t, inEachZone(1, 1, 10), r.Sizes())
 
-	r.Change(perZone(11))
-	require.Equal(t, 11, readyNodes(r))
-	require.GreaterOrEqual(t, r.Sizes()[0].Max, 11)
-	require.Len(t, r.Writes(), 1, "the three sizes go in one call")
+	apply := r.Change(perZone(11))
+	require.ElementsMatch(t, raiseNotices(11, r.Groups()...), env.Notices(apply))
+	require.Equal(t, 33, readyNodes(r))
+	for _, sizes := range r.Sizes() {
+		require.GreaterOrEqual(t, sizes.Max, 11)
+	}
+	require.Len(t, r.Writes(), 3, "a group's three sizes go in one call")
 }
 
 func TestGroupThatRunsEnoughNodesKeepsItsSize(t *testing.T) {
