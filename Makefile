@@ -8,10 +8,11 @@ VERSION   ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo de
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 PACKAGES  ?= ./...
 FUZZTIME  ?= 10s
+SEED      ?= 1
 # Two packages at a time and four tests in each keep two cores busy without starving any test.
 TESTFLAGS ?= -race -p 2 -parallel 4 -timeout 30m
 
-.PHONY: build dev test lint vet generate check-generated check-compose check fuzz dist clean help
+.PHONY: build dev test lint vet generate check-generated check-compose check fuzz chaos dist clean help
 
 build: ## Build bin/rackd and bin/rackctl
 	@echo "==> Building (the first build takes several minutes)"
@@ -49,6 +50,11 @@ check: check-generated check-compose vet lint test ## Everything that CI runs
 
 fuzz: ## Run each fuzz target for FUZZTIME
 	@scripts/fuzz.sh "$(FUZZTIME)"
+
+chaos: ## Run 1,000 changes under faults drawn from SEED, then crash a worker at every call
+	@scripts/tools.sh postgres
+	go test ./chaos -count 1 -timeout 30m -v -run TestChaos -full -seed $(SEED)
+	go test ./e2e -count 1 -timeout 30m -v -run TestCrashPoints -all-points
 
 dist: ## Build an archive in dist/ for each of PLATFORMS
 	@scripts/dist.sh "$(VERSION)" $(PLATFORMS)
