@@ -116,7 +116,9 @@ func TestLogsHaveIDsAndNoSecrets(t *testing.T) {
 		require.True(t, json.Valid([]byte(line)), line)
 	}
 	require.Contains(t, log, `"request_id":"`+requestID+`"`)
-	require.Regexp(t, `"apply(_id)?":"`+apply.ID+`"`, log)
+	for _, message := range []string{"request", "apply ended"} {
+		require.Regexp(t, `"msg":"`+message+`".*"apply_id":"`+apply.ID+`"`, log)
+	}
 	database, err := url.Parse(env.DatabaseURL)
 	require.NoError(t, err)
 	password, _ := database.User.Password()

@@ -30,7 +30,7 @@ type run struct {
 func newRun(r *runner, lease *store.Lease) *run {
 	return &run{
 		runner: r, ledger: newLedger(lease), apply: lease.Apply,
-		log: r.Logger.With("apply", lease.Apply.ID, "rack", lease.Rack.Name),
+		log: r.Logger.With("apply_id", lease.Apply.ID, "rack", lease.Rack.Name),
 		site: &steps.Site{
 			Conn: r.Cloud.Connect(lease.Rack.Access), Access: lease.Rack.Access,
 			OverwriteDrift: lease.Apply.Request.OverwriteDrift, Now: lease.Now, Poll: r.Poll,

@@ -23,7 +23,7 @@ const (
 // workApply is one run of an apply. Whatever goes wrong with the run itself, the job snoozes and
 // the apply resumes from what was recorded.
 func (r *runner) workApply(ctx context.Context, job *river.Job[store.ApplyArgs]) error {
-	log := r.Logger.With("apply", job.Args.ApplyID)
+	log := r.Logger.With("apply_id", job.Args.ApplyID)
 	then, err := r.runApply(ctx, job)
 	switch {
 	case errors.Is(err, store.ErrLeaseLost):
