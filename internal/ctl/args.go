@@ -15,6 +15,14 @@ func usageError(cmd *cobra.Command, err error) error {
 	return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 }
 
+// formatIn finds --output in a command line that may have been refused before that flag was reached.
+func formatIn(args []string) string {
+	lenient := &cobra.Command{FParseErrWhitelist: cobra.FParseErrWhitelist{UnknownFlags: true}}
+	format := lenient.Flags().StringP("output", "o", formatText, "")
+	_ = lenient.ParseFlags(args) // the real error is being reported
+	return strings.ToLower(*format)
+}
+
 // checkArgs holds a command to its Use, where NAME is required, [NAME] is optional and ... is any number.
 func checkArgs(cmd *cobra.Command, args []string) error {
 	wanted := strings.Fields(cmd.Use)[1:]

@@ -135,10 +135,14 @@ func (ch *change) start(ctx context.Context) (client.Apply, error) {
 		// Without a confirmation the server refuses any risk, so changes may queue side by side.
 		return ch.submit(ctx, nil)
 	}
+	tag := current.HTTPResponse.Header.Get("ETag")
+	if tag == "" {
+		return client.Apply{}, errors.New("a confirmation cannot be tied to its plan, since a proxy in front of rackd removes the ETag header")
+	}
 	if err := ch.confirm(ctx, plan); err != nil {
 		return client.Apply{}, err
 	}
-	return ch.submit(ctx, new(current.HTTPResponse.Header.Get("ETag")))
+	return ch.submit(ctx, &tag)
 }
 
 func (ch *change) confirm(ctx context.Context, plan client.Plan) error {
@@ -172,11 +176,17 @@ func (ch *change) confirm(ctx context.Context, plan client.Plan) error {
 
 // submit sends the change, confirmed if it has a tag, until the server has said yes or no.
 func (ch *change) submit(ctx context.Context, tag *string) (client.Apply, error) {
-	apply, err := retry(ctx, ch.cli, fullPatience, func() (*client.Apply, error) { return ch.send(ctx, tag) })
+	var inDoubt bool
+	apply, err := retry(ctx, ch.cli, fullPatience, func() (*client.Apply, error) {
+		apply, err := ch.send(ctx, tag)
+		refusal, answered := errors.AsType[*client.Error](err)
+		inDoubt = inDoubt || !answered || refusal.Status >= http.StatusInternalServerError && refusal.Code != client.CodeCloudError
+		return apply, err
+	})
 	if err == nil {
 		return *apply, nil
 	}
-	if refusal, ok := errors.AsType[*client.Error](err); !ok || refusal.Status >= http.StatusInternalServerError {
+	if inDoubt && !isStale(err) {
 		ch.stderr.Level(client.LevelWarning, "the change may have been accepted; before you repeat it, look at: rackctl applies -r "+ch.rack)
 	}
 	return client.Apply{}, err

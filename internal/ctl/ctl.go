@@ -44,6 +44,8 @@ func Run(ctx context.Context, version string, args []string) int {
 	err := root.ExecuteContext(ctx)
 	if err == nil {
 		err = c.stdout.Err()
+	} else if !root.PersistentFlags().Changed("output") {
+		c.format = formatIn(args)
 	}
 	return c.report(ctx, err)
 }
@@ -135,12 +137,17 @@ func (c *cli) onRack(cmd *cobra.Command, run func(ctx context.Context, rack stri
 	})
 }
 
-// rack is never guessed. An empty -r, as from a variable that is not set, does not fall back on RACKD_RACK.
-func (c *cli) rack(ctx context.Context) (string, error) {
-	if name := c.rackFlag.value; name != nil {
-		return *name, checkName("a rack", *name)
+// rackName does not let an empty -r, as from a variable that is not set, fall back on RACKD_RACK.
+func (c *cli) rackName() string {
+	if c.rackFlag.value != nil {
+		return *c.rackFlag.value
 	}
-	if name := os.Getenv("RACKD_RACK"); name != "" {
+	return setting("RACKD_RACK")
+}
+
+// rack is the rack to act on, which is never guessed.
+func (c *cli) rack(ctx context.Context) (string, error) {
+	if name := c.rackName(); name != "" || c.rackFlag.value != nil {
 		return name, checkName("a rack", name)
 	}
 	message := "name the rack with -r RACK, or set RACKD_RACK"

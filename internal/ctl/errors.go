@@ -48,7 +48,7 @@ func (c *cli) report(ctx context.Context, err error) int {
 	for _, line := range linesOf(err, problem) {
 		c.stderr.Level(client.LevelError, line)
 	}
-	c.stderr.Findings(display.Red, "Blockers", c.rackFlag.String(), problem.Blockers)
+	c.stderr.Findings(display.Red, "Blockers", c.rackName(), problem.Blockers)
 	if c.format == formatJSON && !c.answered {
 		_ = c.stdout.JSON(problem) // stderr has told it, and the exit code is a failure already
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -13,6 +14,9 @@ import (
 
 // progressPeriod is how often the steps are read. Events arrive by themselves.
 const progressPeriod = 500 * time.Millisecond
+
+// lastEvent begins the event that rackctl leaves out, since it tells the outcome itself.
+const lastEvent = "the apply ended: "
 
 // see follows an apply to its end and tells the outcome, which is a failure unless it is among wanted.
 func (c *cli) see(ctx context.Context, apply client.Apply, title string, wanted ...client.Status) error {
@@ -89,7 +93,9 @@ func (f *follower) update(change func()) {
 func (f *follower) onEvent(event client.Event) {
 	f.update(func() {
 		f.onContact()
-		f.story().Level(event.Level, event.Message)
+		if !strings.HasPrefix(event.Message, lastEvent) {
+			f.story().Level(event.Level, event.Message)
+		}
 	})
 }
 

@@ -83,8 +83,12 @@ func localZone() string {
 	return "UTC"
 }
 
-// inFile puts the file's name where the server's messages say "document".
+// inFile puts the file's name where the server's messages say "document". A syntax error is
+// worded here, where the file's name tells JSON from YAML.
 func inFile(err error, file input.File) error {
+	if refusedWith(err, client.CodeInvalid) && strings.Contains(err.Error(), "not valid YAML") {
+		err = cmp.Or(file.SyntaxError(), err)
+	}
 	return reword(err, func(invalid client.InvalidValue) string {
 		return file.Name + ": " + strings.TrimPrefix(invalid.Message, "document: ")
 	})
@@ -181,14 +185,7 @@ func drawNote(p *display.Printer, note client.ConversionNote) {
 	if note.Action == "dropped" {
 		tone = display.Yellow
 	}
-	text := cmp.Or(note.From, note.To)
-	if note.From != "" && note.To != "" {
-		text += " -> " + note.To
-	}
-	if note.Message != "" {
-		text += ": " + note.Message
-	}
-	p.Prose(tone, fmt.Sprintf("  %-10s ", note.Action), text)
+	p.Prose(tone, fmt.Sprintf("  %-10s ", note.Action), note.Message)
 }
 
 // withDocuments shows JSON values as documents, which can be read and edited, not as strings.

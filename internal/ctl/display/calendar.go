@@ -17,7 +17,10 @@ const (
 )
 
 // Calendar draws a grid of days by hours for each pool and reason. Reasons with the same week share one.
-func (p *Printer) Calendar(calendar client.Calendar) {
+func (p *Printer) Calendar(calendar client.Calendar) { p.calendar(calendar, false) }
+
+// calendar, if brief, gives one line to a week that never varies.
+func (p *Printer) calendar(calendar client.Calendar, brief bool) {
 	zone, err := time.LoadLocation(calendar.TimeZone)
 	if err != nil {
 		zone = calendar.From.Location() // a bare offset
@@ -26,12 +29,15 @@ func (p *Printer) Calendar(calendar client.Calendar) {
 	for _, pool := range calendar.Pools {
 		for _, group := range groupReasons(pool.Reasons) {
 			p.Heading(Bold, fmt.Sprintf("Pool %s (%s): %s", pool.Pool, Count(pool.Nodes, "node"), group.Reason))
-			if group.Disabled != "" {
+			switch {
+			case group.Disabled != "":
 				p.Prose(Plain, "  ", "never: "+group.Disabled)
-				continue
+			case brief && len(group.Intervals) == 1 && group.Intervals[0].Allowed != nil:
+				p.Prose(Plain, "  ", fmt.Sprintf("%s, all week (budget: %s)", cellOf(group.Intervals[0]), group.Intervals[0].Budget))
+			default:
+				p.grid(daysOf(group.Intervals, zone))
+				p.legend(group.Intervals, zone)
 			}
-			p.grid(daysOf(group.Intervals, zone))
-			p.legend(group.Intervals, zone)
 		}
 	}
 	if len(calendar.NotHeldBack) > 0 {

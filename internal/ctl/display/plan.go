@@ -8,6 +8,9 @@ import (
 	"github.com/rackd/rackd/client"
 )
 
+// shortChange is the most text, before and after, that goes on one line.
+const shortChange = 60
+
 // HasChanges reports whether applying the plan would alter a value or the cluster.
 func HasChanges(plan client.Plan) bool { return len(plan.Changes)+len(plan.Steps) > 0 }
 
@@ -34,7 +37,7 @@ func (p *Printer) Plan(rack string, plan client.Plan) {
 	}
 	if plan.Disruption != nil {
 		p.Blank()
-		p.Calendar(*plan.Disruption)
+		p.calendar(*plan.Disruption, true)
 	}
 	p.Findings(Yellow, "Warnings", rack, plan.Warnings)
 	if len(plan.Risks) > 0 {
@@ -54,11 +57,10 @@ func (p *Printer) Heading(tone Tone, title string) {
 
 // Changes lists values before and after. Long ones, which are documents, get a line each.
 func (p *Printer) Changes(changes []client.Change) {
-	const short = 60
 	var rows [][]string
 	var long []client.Change
 	for _, change := range changes {
-		if before, after := Value(change.Old), Value(change.New); len(before)+len(after) <= short {
+		if before, after := Value(change.Old), Value(change.New); len(before)+len(after) <= shortChange {
 			rows = append(rows, []string{change.Param, before + " -> " + after})
 		} else {
 			long = append(long, change)
@@ -84,7 +86,9 @@ func (p *Printer) steps(steps []client.Step) {
 		}
 		p.Prose(Plain, lead, summary)
 		for _, field := range step.Diff {
-			p.fieldDiff(field)
+			if !strings.Contains(summary, field.Path+" "+Value(field.Old)+" -> "+Value(field.New)) {
+				p.fieldDiff(field)
+			}
 		}
 	}
 }
@@ -100,6 +104,10 @@ func (p *Printer) fieldDiff(field client.FieldDiff) {
 		p.Toned(Green, "%s+ %s: %s%s", indent, field.Path, Value(field.New), rolls)
 	case field.New == nil:
 		p.Toned(Red, "%s- %s: %s%s", indent, field.Path, *field.Old, rolls)
+	case len(*field.Old)+len(*field.New) > shortChange:
+		p.Toned(Yellow, "%s~ %s%s", indent, field.Path, rolls)
+		p.Toned(Red, "%s    - %s", indent, *field.Old)
+		p.Toned(Green, "%s    + %s", indent, *field.New)
 	default:
 		p.Toned(Yellow, "%s~ %s: %s -> %s%s", indent, field.Path, *field.Old, *field.New, rolls)
 	}
@@ -116,7 +124,11 @@ func effectsOf(plan client.Plan) (rows [][]string) {
 	rows = append(rows, []string{"Nodes", nodes})
 	if cost := plan.Cost; cost != nil {
 		amount := "unknown: no price for " + strings.Join(cost.UnknownTypes, ", ")
-		if cost.Hourly != nil && cost.Monthly != nil {
+		switch {
+		case cost.Hourly == nil || cost.Monthly == nil:
+		case *cost.Hourly == 0:
+			amount = "no change"
+		default:
 			amount = fmt.Sprintf("%s an hour, %s a month", dollars(*cost.Hourly, 4), dollars(*cost.Monthly, 2))
 		}
 		rows = append(rows, []string{"Cost", amount}, []string{"", fmt.Sprintf("(on-demand prices in %s, as of %s)", cost.PriceRegion, cost.PriceDate)})
@@ -144,9 +156,10 @@ func (p *Printer) Findings(tone Tone, title, rack string, findings []client.Find
 
 // Finding draws one finding, with its remedy and the command that carries it out.
 func (p *Printer) Finding(tone Tone, rack string, finding client.Finding) {
-	p.Prose(tone, "  - ", finding.Message+" ["+finding.Code+"]")
+	message := strings.TrimSuffix(finding.Message, "; "+finding.Remedy) // which some carry for clients that show no more
+	p.Prose(tone, "  - ", message+" ["+finding.Code+"]")
 	if finding.Remedy != "" {
-		p.Prose(Dim, "    Fix: ", finding.Remedy)
+		p.Prose(Dim, "    Fix: ", strings.ReplaceAll(finding.Remedy, "set overwrite_drift", "add --overwrite-drift"))
 	}
 	if len(finding.Params) > 0 {
 		p.Tagged(Dim, "    Run:", SetCommand(rack, finding.Params))

@@ -13,8 +13,12 @@ var levelTones = map[client.Level]Tone{
 	client.LevelInfo: Dim, client.LevelNotice: Cyan, client.LevelWarning: Yellow, client.LevelError: Red,
 }
 
-// Level writes a line such as "NOTICE: message".
+// Level writes a line such as "NOTICE: message". Only INFO is wrapped: the others may hold a command to copy.
 func (p *Printer) Level(level client.Level, message string) {
+	if level == client.LevelInfo {
+		p.Prose(levelTones[level], string(level)+": ", message)
+		return
+	}
 	p.Tagged(levelTones[level], string(level)+":", message)
 }
 

@@ -11,7 +11,7 @@ const DefaultMark = "(default)"
 
 var (
 	// A row is a name, and then either an = or the gap before the column of values.
-	listingRow = regexp.MustCompile(`^([A-Za-z][\w.-]*)(?:[\s\p{Zs}]*=|[\s\p{Zs}]+|$)(.*)$`)
+	listingRow = regexp.MustCompile(`^([A-Za-z][\w.-]*)(?:[\s\p{Zs}]*(=)|[\s\p{Zs}]+|$)(.*)$`)
 	// Chatter is what a terminal shows around the rows. The convox CLI does print "waring".
 	chatter = regexp.MustCompile(`(?i)^((warn?ing|notice|error):|[$%>] |PS .*> )`)
 	yamlKey = regexp.MustCompile(`^[\w.-]+\s*:`)
@@ -44,17 +44,17 @@ func (g *gatherer) fromListing(f File) (entries []entry) {
 	for _, row := range g.listingRows(f) {
 		info, managed := g.catalogue[fold(row.name)]
 		switch {
-		case !managed:
+		case !managed && !row.typed:
 			unmanaged = append(unmanaged, row.name)
 		case masked.MatchString(row.value):
 			g.note("%s: skipped %s, whose value is masked; save the output with --reveal", row.place, row.name)
-		case row.value == "" && !info.Clearable:
+		case row.value == "" && !info.Clearable && !row.typed:
 			empty = append(empty, row.name)
 		default:
 			if row.value == "" {
 				g.note("%s: %s has no value, which asks to unset it", row.place, row.name)
 			}
-			entries = append(entries, row)
+			entries = append(entries, row.entry)
 		}
 	}
 	if unmanaged != nil {
@@ -66,7 +66,12 @@ func (g *gatherer) fromListing(f File) (entries []entry) {
 	return entries
 }
 
-func (g *gatherer) listingRows(f File) (rows []entry) {
+type row struct {
+	entry
+	typed bool // as KEY=VALUE, which no program prints, so an unknown name is a mistake
+}
+
+func (g *gatherer) listingRows(f File) (rows []row) {
 	const maxProblems = 20
 	lines := strings.Split(f.Text, "\n")
 	for i := 0; i < len(lines) && len(g.problems) < maxProblems; i++ {
@@ -80,7 +85,8 @@ func (g *gatherer) listingRows(f File) (rows []entry) {
 		case match == nil:
 			g.refuse(f.errorAt(i+1, "expected a name and a value, as `convox rack params` prints them, not %.60q", line))
 		default:
-			row := entry{match[1], strings.TrimSpace(strings.TrimSuffix(match[2], DefaultMark)), f.place(i + 1)}
+			value := strings.TrimSpace(strings.TrimSuffix(match[3], DefaultMark))
+			row := row{entry{match[1], value, f.place(i + 1)}, match[2] != ""}
 			if opensJSON(row.value) && !json.Valid([]byte(row.value)) {
 				// A document of several lines goes on below, indented to the column of values.
 				first := i

@@ -105,7 +105,7 @@ func (g *gatherer) fromMap(f File) (entries []entry) {
 			g.refuse(err)
 			continue
 		}
-		if item.kind == kindNull {
+		if strings.TrimSpace(text) == "" {
 			g.note("%s: %s has no value, which asks to unset it", f.place(item.line), item.key)
 		}
 		entries = append(entries, entry{item.key, text, f.place(item.line)})

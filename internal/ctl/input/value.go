@@ -13,6 +13,12 @@ import (
 // maxDepth is several times the depth of any parameter.
 const maxDepth = 64
 
+// A document copied from a chat or a wiki may bring its Markdown fence along.
+const (
+	fence     = "```"
+	fenceHint = "; remove the " + fence + " lines around it"
+)
+
 type kind int
 
 const (
@@ -32,12 +38,28 @@ type value struct {
 	items []value // of a list or a map, in order
 }
 
-// document parses the file as JSON if its name or its first character says so, and else as YAML.
+// isJSON goes by the file's name, and failing that by its first character.
+func (f File) isJSON() bool {
+	return extensionOf(f.Name) == ".json" || !isDocumentPath(f.Name) && opensJSON(f.Text)
+}
+
 func (f File) document() (value, error) {
-	if extension := extensionOf(f.Name); extension == ".json" || !isDocumentPath(f.Name) && opensJSON(f.Text) {
+	if f.isJSON() {
 		return f.parseJSON()
 	}
 	return f.parseYAML()
+}
+
+// SyntaxError says where and why the file is not JSON or YAML, or is nil.
+func (f File) SyntaxError() error {
+	if f.isJSON() {
+		_, err := f.parseJSON()
+		return err
+	}
+	if _, err := yamlDocuments(f.Text); err != nil {
+		return f.yamlError(err)
+	}
+	return nil
 }
 
 func extensionOf(path string) string { return strings.ToLower(filepath.Ext(path)) }
@@ -110,6 +132,8 @@ func (f File) parseJSON() (value, error) {
 // jsonHint names the habit behind a syntax error, given the text from the error on.
 func jsonHint(rest string) string {
 	switch {
+	case strings.HasPrefix(rest, fence):
+		return fenceHint
 	case strings.IndexAny(rest, "/#") == 0:
 		return "; JSON has no comments"
 	case strings.IndexAny(rest, "'“”‘’") == 0:

@@ -62,9 +62,18 @@ func (f File) yamlError(err error) error {
 			low = middle + 1
 		}
 	}
+	// A no-break space joins a line to the next, where the error then shows.
+	for line := max(low-1, 1); line <= low; line++ {
+		if strings.Contains(lines[line-1], "\u00a0") {
+			return f.errorAt(line, "not valid YAML: it holds a no-break space (U+00A0); retype it with plain spaces")
+		}
+	}
 	cause := yamlErrorPrefix.ReplaceAllString(err.Error(), "")
-	if strings.HasPrefix(strings.TrimLeft(lines[low-1], " "), "\t") {
+	switch line := strings.TrimLeft(lines[low-1], " "); {
+	case strings.HasPrefix(line, "\t"):
 		cause += "; indent with spaces, not tabs"
+	case strings.HasPrefix(line, fence):
+		cause += fenceHint
 	}
 	return f.errorAt(low, "not valid YAML: %s", cause)
 }
