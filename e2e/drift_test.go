@@ -74,3 +74,16 @@ func TestReconcileMendsSizesAndLeavesSurplus(t *testing.T) {
 	require.NoError(t, s.Edit(s.groupNames()[1], rack.GroupUpdate{Max: new(9)}))
 	racktest.Until(t, "the periodic check to notice", func() bool { return s.Info().LastCheck.Differences == 1 })
 }
+
+func TestAChangeCannotStartAFleetThroughDrift(t *testing.T) {
+	t.Parallel()
+	env := racktest.New(t)
+	s := scene{env.AddRack(karpenterRack, perZone(100)), t, env}
+	require.True(t, s.Plan(perZone(99)).NeedsConfirmation)
+
+	require.Contains(t, s.rolledBack(s.Set(perZone(99)), rack.FailureBlocked), "from 3 to 297 nodes")
+	require.Empty(t, s.Writes())
+
+	s.HoldJoins()
+	s.awaitEvent(s.SetConfirmed(perZone(99)), "desired size to 99")
+}

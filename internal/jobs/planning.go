@@ -46,10 +46,11 @@ func (r *run) plan(ctx context.Context) (next, error) {
 	for _, blocker := range planned.Blockers {
 		blockers = append(blockers, blocker.Message)
 	}
-	// Only a reconcile's risks depend on the cluster, which may have moved since it was accepted.
-	for _, risk := range plan.Unconfirmed(r.apply.Risks, planned.Risks) {
-		if r.apply.Request.Kind == rack.KindReconcile {
-			blockers = append(blockers, "the cluster has changed so that this reconcile now needs confirmation: it "+risk.Message)
+	// A reconcile was confirmed against the cluster as it was then. Any other change was accepted
+	// without a look, so its confirmation covers what the cluster turns out to add.
+	if request := r.apply.Request; request.Kind == rack.KindReconcile || !request.Confirm {
+		for _, risk := range plan.Unconfirmed(r.apply.Risks, planned.Risks) {
+			blockers = append(blockers, "on the cluster as it is now, this change needs confirmation: it "+risk.Message)
 		}
 	}
 	if len(blockers) > 0 {

@@ -100,10 +100,9 @@ func Scope(in Input) rack.Scope {
 // Build plans a change against a cluster that was observed within Scope(in).
 func Build(in Input, cluster rack.Cluster) rack.Plan {
 	p := run(in, cluster, Scope(in))
+	p.plan.Risks = append(p.plan.Risks, risks(in.Rack, in.After, p.plan.NodesAdded)...)
 	if in.reconciling() {
-		p.plan.Risks = append(p.plan.Risks, p.liveRisks()...)
-	} else {
-		p.plan.Risks = risks(in.Rack, in.After)
+		p.plan.Risks = append(p.plan.Risks, p.reconcileRisks()...)
 	}
 	p.plan.Changes = in.Rack.Diff(in.After)
 	p.plan.Warnings = append(valueWarnings(in.Rack.Settings, in.After), p.plan.Warnings...)

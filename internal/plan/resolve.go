@@ -47,7 +47,7 @@ func Resolve(r rack.Rack, req rack.Request) (Resolution, error) {
 	}
 	res.Changes = r.Diff(res.After)
 	res.Warnings = valueWarnings(r.Settings, res.After)
-	res.Risks = risks(r, res.After)
+	res.Risks = risks(r, res.After, 0)
 	return res, nil
 }
 

@@ -19,9 +19,11 @@ func Unconfirmed(confirmed, now []rack.Risk) []rack.Risk {
 	})
 }
 
-// risks are the reasons to confirm a change of values. They need no look at the cluster.
-func risks(r rack.Rack, after rack.Settings) []rack.Risk {
-	found := increaseRisk(r, minimumNodes(r.Settings), minimumNodes(after))
+// risks are the reasons to confirm a change of values. Where a look at the cluster has told how
+// many nodes it starts, that counts too: a cluster may run far fewer than the stored values ask.
+func risks(r rack.Rack, after rack.Settings, started int) []rack.Risk {
+	from, to := minimumNodes(r.Settings), minimumNodes(after)
+	found := increaseRisk(r, min(from, to-started), to)
 	before := r.Values
 	if params.BuildEnabled.Of(before) && !params.BuildEnabled.Of(after.Values) {
 		found = append(found, groupRemoval("build", "the build node group"))
@@ -77,10 +79,8 @@ func architectures(pool rack.Object) []string {
 	return slices.DeleteFunc([]string{"amd64", "arm64"}, func(arch string) bool { return !pool.Allows("kubernetes.io/arch", arch) })
 }
 
-// liveRisks are the reasons to confirm a reconcile, which only its steps can tell.
-func (p *planner) liveRisks() []rack.Risk {
-	to := minimumNodes(p.After)
-	found := increaseRisk(p.Rack, to-p.plan.NodesAdded, to)
+// reconcileRisks are the reasons to confirm a reconcile, which only its steps can tell.
+func (p *planner) reconcileRisks() (found []rack.Risk) {
 	var replaced []string
 	for _, step := range p.plan.Steps {
 		if step.NewGroup != nil && step.NewGroup.Replaces != "" {
