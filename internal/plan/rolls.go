@@ -1,0 +1,59 @@
+package plan
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/rackd/rackd/internal/karpenter"
+	"github.com/rackd/rackd/internal/rack"
+)
+
+// judgeRolls warns of the pools whose nodes Karpenter will replace, and returns their names. A pool
+// and its class share a name.
+func (p *planner) judgeRolls(writes []objectWrite, is []rack.Object) []string {
+	var rolled []string
+	for _, pool := range is {
+		if pool.Kind != rack.KindNodePool {
+			continue
+		}
+		var causes []string
+		narrowed := false
+		for _, write := range writes {
+			if write.want.Name != pool.Name || write.want.Kind == rack.KindNodeOverlay || write.live == nil {
+				continue
+			}
+			for _, field := range write.diff {
+				if field.Rolls {
+					causes = append(causes, fmt.Sprintf("%s %s", write.want.Kind, field.Path))
+				}
+				narrowed = narrowed || strings.Contains(field.Path, "requirements")
+			}
+		}
+		nodes, misfits := 0, 0
+		for _, node := range p.cluster.Nodes {
+			if node.Pool() == pool.Name {
+				nodes++
+				if narrowed && karpenter.Drifts(pool, node) {
+					misfits++
+				}
+			}
+		}
+
+		var message string
+		switch {
+		case len(causes) > 0:
+			p.plan.NodesReplaced += nodes
+			message = fmt.Sprintf("Karpenter will replace every node of pool %s (%s now) for the change to %s", pool.Name, rack.Count(nodes, "node"), some(causes))
+		case misfits > 0:
+			p.plan.NodesReplaced += misfits
+			message = fmt.Sprintf("Karpenter will replace %s of pool %s that the new requirements exclude", rack.Count(misfits, "node"), pool.Name)
+		default:
+			continue
+		}
+		rolled = append(rolled, pool.Name)
+		p.warn(rack.Finding{Code: "rolls_nodes", Resource: pool.ID(), Message: message + "; pace: " + karpenter.Pace(pool)})
+	}
+	return rolled
+}
