@@ -159,3 +159,14 @@ func TestInterruptionQueue(t *testing.T) {
 		require.Contains(t, message(t, p.Warnings, "queue_left_alone"), "theirs")
 	})
 }
+
+func TestNewBudgetsAreInForceBeforeAClassRollsThePool(t *testing.T) {
+	w := karpenterWorld(t, "karpenter_disruption_budget_nodes=100%")
+
+	p := w.set("karpenter_node_disk=80", "karpenter_disruption_budget_nodes=1", "karpenter_node_labels=team=a")
+
+	require.Equal(t, []string{"apply_object NodePool/workload", "apply_object EC2NodeClass/workload", "apply_object NodePool/workload"}, outline(p))
+	require.Equal(t, []rack.FieldDiff{{Path: "spec.disruption.budgets", Old: `[{"nodes":"100%"}]`, New: `[{"nodes":"1"}]`}}, p.Steps[0].Diff)
+	require.Equal(t, p.Steps[0].Object.Object, *p.Steps[2].Object.Previous)
+	require.Len(t, w.set("karpenter_node_disk=80", "karpenter_disruption_budget_nodes=1").Steps, 2)
+}

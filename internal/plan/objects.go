@@ -101,6 +101,12 @@ func (p *planner) guardHandEdit(live rack.Object, stored *rack.Object) {
 	}
 }
 
+func writesClass(writes []objectWrite, name string) bool {
+	return slices.ContainsFunc(writes, func(write objectWrite) bool {
+		return write.want.Kind == rack.KindNodeClass && write.want.Name == name
+	})
+}
+
 func (p *planner) addWrite(write objectWrite, all []objectWrite, rolled []string) {
 	want := write.want
 	change := rack.ObjectChange{Object: want, Previous: write.live.Restorable()}
@@ -126,10 +132,7 @@ func (p *planner) addWrite(write objectWrite, all []objectWrite, rolled []string
 		if write.live == nil {
 			step.Drain = p.drainOf(nil, want.Name)
 		}
-		classComes := slices.ContainsFunc(all, func(other objectWrite) bool {
-			return other.want.Kind == rack.KindNodeClass && other.want.Name == want.Name
-		})
-		if !classComes && find(p.cluster.Objects, rack.KindNodeClass, want.Name) == nil {
+		if !writesClass(all, want.Name) && find(p.cluster.Objects, rack.KindNodeClass, want.Name) == nil {
 			p.block(rack.Finding{
 				Code: "class_missing", Resource: want.ID(), Remedy: "reconcile the rack to create it",
 				Message: fmt.Sprintf("%s cannot become Ready, since its EC2NodeClass is missing", want.ID()),

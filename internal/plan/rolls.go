@@ -3,7 +3,6 @@ package plan
 import (
 	"fmt"
 	"maps"
-	"slices"
 	"strings"
 
 	"github.com/rackd/rackd/internal/karpenter"
@@ -56,4 +55,24 @@ func (p *planner) judgeRolls(writes []objectWrite, is []rack.Object) []string {
 		p.warn(rack.Finding{Code: "rolls_nodes", Resource: pool.ID(), Message: message + "; pace: " + karpenter.Pace(pool)})
 	}
 	return rolled
+}
+
+// paceFirst gives a pool its new disruption settings ahead of its class, and returns what is left to
+// write. Otherwise the roll that the class starts would begin under the old budgets.
+func (p *planner) paceFirst(write objectWrite) objectWrite {
+	if write.live == nil {
+		return write
+	}
+	paced := write.want
+	paced.Spec = maps.Clone(write.live.Spec)
+	paced.Spec["disruption"] = write.want.Spec["disruption"]
+	diff := karpenter.Diff(*write.live, paced)
+	if len(diff) == 0 {
+		return write
+	}
+	p.add(stagePools, rack.Step{
+		Kind: rack.StepApplyObject, Target: paced.ID(), Summary: "update the disruption settings of " + paced.ID() + " before its nodes roll",
+		Diff: diff, Object: &rack.ObjectChange{Object: paced, Previous: write.live.Restorable(), NoWait: true},
+	})
+	return objectWrite{write.want, &paced, karpenter.Diff(paced, write.want)}
 }

@@ -64,7 +64,7 @@ type Moving struct {
 type ObjectChange struct {
 	Object   Object  `json:"object"`
 	Previous *Object `json:"previous,omitempty"` // nil: it did not exist
-	// NoWait skips the wait for Ready, for a pool that is on its way out.
+	// NoWait skips the wait for Ready, for a pool that is on its way out or whose class comes next.
 	NoWait bool `json:"no_wait,omitempty"`
 	// Rolls names the pool whose nodes Karpenter replaces because of this write.
 	Rolls string `json:"rolls,omitempty"`

@@ -25,7 +25,7 @@ func (applyObject) do(ctx context.Context, t *Turn) (bool, error) {
 		return false, err
 	case live != nil && sameSpec(*live, change.Object):
 		return true, nil
-	case live == nil && change.NoWait: // a pool to close has gone already
+	case live == nil && change.NoWait: // the pool has gone, and this write is not worth bringing it back
 		return true, nil
 	case live != nil && (change.Previous == nil || !sameSpec(*live, *change.Previous)):
 		if !t.OverwriteDrift {
