@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/rackd/rackd/internal/api/exchange"
 	"github.com/rackd/rackd/internal/api/wire"
 	"github.com/rackd/rackd/internal/rack"
 )
@@ -27,7 +28,7 @@ func (s *server) GetApply(ctx context.Context, req wire.GetApplyRequestObject) (
 	if err != nil {
 		return nil, err
 	}
-	allowWriting(callOf(ctx).writer, wait)
+	exchange.AllowWriting(callOf(ctx).writer, wait)
 	waiting, stop := s.untilClosing(ctx)
 	defer stop()
 	a, err := s.service.Wait(waiting, callerOf(ctx), req.ID, wait)

@@ -67,7 +67,7 @@ func (e *eventWriter) events(events []rack.Event) error {
 		e.w.Header().Set("X-Accel-Buffering", "no") // or nginx holds the events back
 	}
 	if len(events) == 0 {
-		if _, err := fmt.Fprint(patient{e.w}, ": waiting\n\n"); err != nil {
+		if _, err := fmt.Fprint(exchange.Patient(e.w), ": waiting\n\n"); err != nil {
 			return err
 		}
 	}
@@ -82,7 +82,7 @@ func (e *eventWriter) events(events []rack.Event) error {
 func (e *eventWriter) message(heading string, value any) error {
 	data, err := json.Marshal(value)
 	if err == nil {
-		_, err = fmt.Fprintf(patient{e.w}, "%s\ndata: %s\n\n", heading, data)
+		_, err = fmt.Fprintf(exchange.Patient(e.w), "%s\ndata: %s\n\n", heading, data)
 	}
 	return err
 }

@@ -3,8 +3,10 @@ package api
 import (
 	"cmp"
 	"context"
+	"net/http"
 	"time"
 
+	"github.com/rackd/rackd/internal/api/export"
 	"github.com/rackd/rackd/internal/api/wire"
 	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/service"
@@ -19,7 +21,7 @@ func (s *server) ListHistory(ctx context.Context, req wire.ListHistoryRequestObj
 	filter := rack.HistoryFilter{Rack: q.Rack, Param: q.Param, Actor: q.Actor, Kind: rack.HistoryKind(q.Kind), Since: since, Until: until}
 	if format, ok := preferredExport(ctx); ok {
 		rows, err := s.service.ExportHistory(ctx, callerOf(ctx), filter)
-		return format.stream(rows), err
+		return stream(func(w http.ResponseWriter) error { return format.Send(w, rows) }), err
 	}
 	paging, err := pagingOf(q.Limit, q.Cursor)
 	if err != nil {
@@ -29,7 +31,7 @@ func (s *server) ListHistory(ctx context.Context, req wire.ListHistoryRequestObj
 	if err != nil {
 		return nil, err
 	}
-	return wire.ListHistory200JSONResponse{Items: each(page.Items, historyRowOf), NextCursor: page.NextCursor}, nil
+	return wire.ListHistory200JSONResponse{Items: each(page.Items, export.Row), NextCursor: page.NextCursor}, nil
 }
 
 func periodOf(sinceText, untilText string) (since, until time.Time, err error) {
@@ -56,10 +58,12 @@ func (s *server) GetDiff(ctx context.Context, req wire.GetDiffRequestObject) (wi
 	}, nil
 }
 
-func historyRowOf(row rack.HistoryRow) wire.HistoryRow {
-	return wire.HistoryRow{
-		Rack: row.Rack, Revision: row.Revision, Param: row.Param, Old: row.Old, New: row.New, Kind: wire.HistoryKind(row.Kind),
-		ApplyID: textOrNull(row.ApplyID), ApplyStatus: textOrNull(string(row.ApplyStatus)),
-		Actor: row.Actor, OnBehalfOf: row.OnBehalfOf, Reason: row.Reason, Time: row.Time.UTC(),
+func preferredExport(ctx context.Context) (export.Format, bool) {
+	switch preferred(ctx, "text/csv", "application/jsonl", "application/x-ndjson") {
+	case "text/csv":
+		return export.CSV, true
+	case "application/jsonl", "application/x-ndjson":
+		return export.JSONLines, true
 	}
+	return export.Format{}, false
 }

@@ -1,8 +1,8 @@
-package api
+// Package export writes the history as a file to download, for the API and the console alike.
+package export
 
 import (
 	"bufio"
-	"context"
 	"encoding/csv"
 	"encoding/json"
 	"iter"
@@ -12,41 +12,50 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/rackd/rackd/internal/api/exchange"
+	"github.com/rackd/rackd/internal/api/wire"
 	"github.com/rackd/rackd/internal/rack"
 )
 
-const exportBuffer = 64 << 10
+const bufferSize = 64 << 10
 
 type historyRows = iter.Seq2[rack.HistoryRow, error]
 
-// export is a format for the whole history.
-type export struct {
+// Format is a kind of file.
+type Format struct {
 	contentType string
 	file        string
 	write       func(*bufio.Writer, historyRows) error
 }
 
-func preferredExport(ctx context.Context) (export, bool) {
-	switch preferred(ctx, "text/csv", "application/jsonl", "application/x-ndjson") {
-	case "text/csv":
-		return export{"text/csv; charset=utf-8", "history.csv", writeCSV}, true
-	case "application/jsonl", "application/x-ndjson":
-		return export{"application/jsonl", "history.jsonl", writeJSONLines}, true
+// The formats.
+var (
+	CSV       = Format{"text/csv; charset=utf-8", "history.csv", writeCSV}
+	JSONLines = Format{"application/jsonl", "history.jsonl", writeJSONLines}
+)
+
+// Send answers with the rows. It leaves a failure to exchange.Refusal, which breaks the connection
+// if rows have already gone out.
+func (f Format) Send(w http.ResponseWriter, rows historyRows) error {
+	w.Header().Set("Content-Type", f.contentType)
+	w.Header().Set("Content-Disposition", `attachment; filename="`+f.file+`"`)
+	out := bufio.NewWriterSize(exchange.Patient(w), bufferSize)
+	if err := f.write(out, rows); err != nil {
+		return err
 	}
-	return export{}, false
+	return out.Flush()
 }
 
-// stream leaves a failure to refuse, which breaks the connection if rows have already gone out.
-func (e export) stream(rows historyRows) stream {
-	return func(w http.ResponseWriter) error {
-		w.Header().Set("Content-Type", e.contentType)
-		w.Header().Set("Content-Disposition", `attachment; filename="`+e.file+`"`)
-		out := bufio.NewWriterSize(patient{w}, exportBuffer)
-		if err := e.write(out, rows); err != nil {
-			return err
-		}
-		return out.Flush()
+// Row is a history row as JSON has it, in a list and in an export.
+func Row(row rack.HistoryRow) wire.HistoryRow {
+	shown := wire.HistoryRow{
+		Rack: row.Rack, Revision: row.Revision, Param: row.Param, Old: row.Old, New: row.New, Kind: wire.HistoryKind(row.Kind),
+		Actor: row.Actor, OnBehalfOf: row.OnBehalfOf, Reason: row.Reason, Time: row.Time.UTC(),
 	}
+	if row.ApplyID != "" {
+		shown.ApplyID, shown.ApplyStatus = &row.ApplyID, new(string(row.ApplyStatus))
+	}
+	return shown
 }
 
 func writeJSONLines(out *bufio.Writer, rows historyRows) error {
@@ -54,7 +63,7 @@ func writeJSONLines(out *bufio.Writer, rows historyRows) error {
 	encoder.SetEscapeHTML(false)
 	for row, err := range rows {
 		if err == nil {
-			err = encoder.Encode(historyRowOf(row))
+			err = encoder.Encode(Row(row))
 		}
 		if err != nil {
 			return err
@@ -78,10 +87,10 @@ func writeCSV(out *bufio.Writer, rows historyRows) error {
 	}
 	for row, err := range rows {
 		if err == nil {
-			err = table.Write(each([]string{
+			err = table.Write(inertCells(
 				row.Rack, strconv.FormatInt(row.Revision, 10), row.Param, text(row.Old), text(row.New), string(row.Kind), row.ApplyID,
 				row.Actor, row.Reason, row.Time.UTC().Format(time.RFC3339Nano), row.OnBehalfOf, string(row.ApplyStatus),
-			}, inert))
+			))
 		}
 		if err != nil {
 			return err
@@ -89,6 +98,13 @@ func writeCSV(out *bufio.Writer, rows historyRows) error {
 	}
 	table.Flush()
 	return table.Error()
+}
+
+func inertCells(cells ...string) []string {
+	for i, cell := range cells {
+		cells[i] = inert(cell)
+	}
+	return cells
 }
 
 // inert puts an apostrophe before text that a spreadsheet would run as a formula. Spreadsheets skip

@@ -1,4 +1,4 @@
-package api
+package export
 
 import (
 	"errors"
@@ -17,15 +17,20 @@ import (
 	"github.com/rackd/rackd/internal/rack"
 )
 
-var formats = []export{{"text/csv", "history.csv", writeCSV}, {"application/jsonl", "history.jsonl", writeJSONLines}}
+var formats = []Format{CSV, JSONLines}
+
+func refuse(w http.ResponseWriter, r *http.Request, err error) {
+	refusal, status := exchange.Refusal(w, r, err)
+	http.Error(w, refusal.Detail, status)
+}
 
 // download serves an export of rows from a server whose write timeout has passed before it begins.
-func download(t *testing.T, format export, rows historyRows) (status int, body string, err error) {
+func download(t *testing.T, format Format, rows historyRows) (status int, body string, err error) {
 	router := chi.NewRouter()
 	router.Use(exchange.Record(slog.New(slog.DiscardHandler), nil, refuse))
 	router.Get("/", func(w http.ResponseWriter, r *http.Request) {
-		if err := format.stream(rows)(w); err != nil {
-			allowWriting(w, 0)
+		if err := format.Send(w, rows); err != nil {
+			exchange.AllowWriting(w, 0)
 			refuse(w, r, err)
 		}
 	})
