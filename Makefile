@@ -12,7 +12,7 @@ SEED      ?= 1
 # Two packages at a time and four tests in each keep two cores busy without starving any test.
 TESTFLAGS ?= -race -p 2 -parallel 4 -timeout 30m
 
-.PHONY: build dev test lint vet generate check-generated check-compose check fuzz chaos dist clean help
+.PHONY: build dev test lint vet generate check-generated check-compose check fuzz chaos bench dist clean help
 
 build: ## Build bin/rackd and bin/rackctl
 	@echo "==> Building (the first build takes several minutes)"
@@ -55,6 +55,11 @@ chaos: ## Run 1,000 changes under faults drawn from SEED, then crash a worker at
 	@scripts/tools.sh postgres
 	go test ./chaos -count 1 -timeout 30m -v -run TestChaos -full -seed $(SEED)
 	go test ./e2e -count 1 -timeout 30m -v -run TestCrashPoints -all-points
+
+bench: ## Measure each figure beside its baseline; BENCH is a pattern that selects some
+	@scripts/tools.sh postgres
+	@$(MAKE) --no-print-directory build
+	go test -C bench -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout 2h
 
 dist: ## Build an archive in dist/ for each of PLATFORMS
 	@scripts/dist.sh "$(VERSION)" $(PLATFORMS)
