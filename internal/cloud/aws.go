@@ -93,6 +93,11 @@ func (r *region) paced(onCall func(service, operation string, throttled bool)) f
 	}
 }
 
+func (a *awsClient) Backlog() time.Duration {
+	limiter := a.region.limiter
+	return time.Duration(max(0, -limiter.Tokens()) / float64(limiter.Limit()) * float64(time.Second))
+}
+
 // optional is nil for the zero value, which the SDK then leaves out of the request.
 func optional[T comparable](value T) *T {
 	var zero T

@@ -103,6 +103,23 @@ func TestTheDefaultPaceIsTwentyCallsASecond(t *testing.T) {
 	})
 }
 
+func TestBacklogIsTheWaitForATurn(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		provider := new(cannedAWS).provider()
+		crowded := provider.Connect(rack.Access{Region: "us-east-2", Cluster: "my-rack"}).AWS
+		require.Zero(t, crowded.Backlog())
+		for range 80 {
+			go func() { _, _ = crowded.Cluster(t.Context()) }()
+		}
+		synctest.Wait()
+		require.Equal(t, 3*time.Second, provider.Connect(rack.Access{Region: "us-east-2", Cluster: "neighbour"}).AWS.Backlog())
+		require.Zero(t, provider.Connect(rack.Access{Region: "eu-west-1", Cluster: "abroad"}).AWS.Backlog())
+		time.Sleep(4 * time.Second)
+		require.Zero(t, crowded.Backlog())
+	})
+}
+
 func TestRefusedCredentialsAreReplacedAndNeverShown(t *testing.T) {
 	t.Parallel()
 	canned := &cannedAWS{eksError: `{"__type":"ExpiredTokenException","message":"The security token has expired"}`}

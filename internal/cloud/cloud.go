@@ -4,12 +4,16 @@ package cloud
 
 import (
 	"context"
+	"time"
 
 	"github.com/rackd/rackd/internal/rack"
 )
 
 // AWS is one cluster's side of EKS, EC2, SQS and EventBridge. A token makes a write idempotent.
 type AWS interface {
+	// Backlog is how long a call made now would wait for its turn in the account and region.
+	Backlog() time.Duration
+
 	// Cluster describes the cluster. It is never cached.
 	Cluster(ctx context.Context) (ClusterInfo, error)
 	SetAuthMode(ctx context.Context, mode rack.AuthMode, token string) (rack.Update, error)

@@ -10,6 +10,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -24,7 +25,7 @@ import (
 )
 
 // DefaultWorkers is high because a worker spends its time waiting for the cloud, holding no
-// database connection, and clusters that hang must not use them all up.
+// database connection.
 const DefaultWorkers = 200
 
 // Config is what the workers need.
@@ -35,7 +36,7 @@ type Config struct {
 	Logger  *slog.Logger
 	Metrics Metrics // nil: none
 
-	Workers       int           // applies that advance at once; 0: DefaultWorkers
+	Workers       int           // runs at once, not counting slow ones; 0: DefaultWorkers
 	Poll          time.Duration // between looks at a waiting apply; 0: a second
 	DriftInterval time.Duration // between checks of one rack; 0: no periodic checks
 }
@@ -74,8 +75,10 @@ func Run(ctx context.Context, config Config) error {
 		r.Metrics = noMetrics{}
 	}
 
+	working, interrupt := context.WithCancel(context.WithoutCancel(ctx))
+	defer interrupt()
 	workers := river.NewWorkers()
-	river.AddWorker(workers, river.WorkFunc(r.workApply))
+	river.AddWorker(workers, &applyWorker{runner: r, working: working})
 	river.AddWorker(workers, river.WorkFunc(func(ctx context.Context, job *river.Job[store.DriftArgs]) error {
 		return r.Service.CheckDrift(ctx, job.Args.RackID)
 	}))
@@ -89,6 +92,8 @@ func Run(ctx context.Context, config Config) error {
 		FetchCooldown:     cooldown,
 		FetchPollInterval: max(r.Poll/4, cooldown),
 		JobTimeout:        jobTimeout,
+		JobStuckThreshold: slowAfter / 2,
+		JobStuckHandler:   replaceSlowWorker,
 		Logger:            slog.New(atLeast{r.Logger.Handler(), slog.LevelWarn}),
 		// The applies table is the record, so finished jobs are of no use for long.
 		CompletedJobRetentionPeriod: time.Hour,
@@ -98,8 +103,6 @@ func Run(ctx context.Context, config Config) error {
 	if err != nil {
 		return fmt.Errorf("set up the workers: %w", err)
 	}
-	working, interrupt := context.WithCancel(context.WithoutCancel(ctx))
-	defer interrupt()
 	if err := client.Start(working); err != nil {
 		return fmt.Errorf("start the workers: %w", err)
 	}
@@ -126,4 +129,12 @@ type atLeast struct {
 
 func (h atLeast) Enabled(ctx context.Context, level slog.Level) bool {
 	return level >= h.level && h.Handler.Enabled(ctx, level)
+}
+
+// Handle drops the warning that River gives for every slow run.
+func (h atLeast) Handle(ctx context.Context, record slog.Record) error {
+	if strings.HasSuffix(record.Message, "Job appears to be stuck") {
+		return nil
+	}
+	return h.Handler.Handle(ctx, record)
 }

@@ -57,6 +57,9 @@ func (r *runner) runApply(ctx context.Context, job *river.Job[store.ApplyArgs]) 
 	if err != nil {
 		return poll, err
 	}
+	if r.Cloud.Connect(lease.Rack.Access).AWS.Backlog() > maxBacklog {
+		return poll, nil
+	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	go keepLease(ctx, lease, cancel)
