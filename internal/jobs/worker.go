@@ -53,6 +53,7 @@ func (r *runner) snooze() time.Duration {
 }
 
 func (r *runner) runApply(ctx context.Context, job *river.Job[store.ApplyArgs]) (next, error) {
+	asked := time.Now()
 	lease, err := r.Store.Claim(ctx, job.Args.ApplyID, job.ID)
 	if err != nil {
 		return poll, err
@@ -62,33 +63,7 @@ func (r *runner) runApply(ctx context.Context, job *river.Job[store.ApplyArgs]) 
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	go keepLease(ctx, lease, cancel)
-	return newRun(r, lease).advance(ctx)
-}
-
-// keepLease renews the lease while the run lasts, and ends the run before the lease can run out,
-// so that it makes no call that a successor might be undoing.
-func keepLease(ctx context.Context, lease *store.Lease, lose context.CancelCauseFunc) {
-	const period = time.Second
-	expiry := time.AfterFunc(store.LeaseTerm, func() { lose(errors.New("the lease could not be renewed")) })
-	defer expiry.Stop()
-	ticker := time.NewTicker(period)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-		}
-		// Not under ctx: cancelling a query in flight costs its connection.
-		renewing, done := context.WithTimeout(context.WithoutCancel(ctx), store.LeaseTerm)
-		asked := time.Now()
-		err := lease.Renew(renewing)
-		done()
-		if err == nil {
-			expiry.Reset(store.LeaseTerm - time.Since(asked))
-		} else if errors.Is(err, store.ErrLeaseLost) {
-			lose(err)
-		}
-	}
+	held := newTenure(asked, cancel)
+	go held.keep(ctx, lease)
+	return newRun(r, lease).advance(held.guard(ctx))
 }

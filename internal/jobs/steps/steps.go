@@ -8,6 +8,8 @@ package steps
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/rackd/rackd/internal/rack"
 )
@@ -36,6 +38,9 @@ var actions = map[rack.StepKind]action{
 	rack.StepCreateQueue:    setQueue{exists: true},
 	rack.StepDeleteQueue:    setQueue{exists: false},
 }
+
+// Kinds lists the kinds of step that this release can carry out.
+func Kinds() []rack.StepKind { return slices.Sorted(maps.Keys(actions)) }
 
 // Advance takes the step one turn forward, and reports whether it is done.
 func Advance(ctx context.Context, t *Turn) (bool, error) {
