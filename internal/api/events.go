@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"strings"
 
 	"github.com/rackd/rackd/internal/api/exchange"
 	"github.com/rackd/rackd/internal/api/wire"
@@ -80,9 +81,12 @@ func (e *eventWriter) events(events []rack.Event) error {
 }
 
 func (e *eventWriter) message(heading string, value any) error {
-	data, err := json.Marshal(value)
+	var data strings.Builder
+	encoder := json.NewEncoder(&data)
+	encoder.SetEscapeHTML(false) // people read "1 -> 2" in a terminal
+	err := encoder.Encode(value) // which ends the line
 	if err == nil {
-		_, err = fmt.Fprintf(exchange.Patient(e.w), "%s\ndata: %s\n\n", heading, data)
+		_, err = fmt.Fprintf(exchange.Patient(e.w), "%s\ndata: %s\n", heading, data.String())
 	}
 	return err
 }

@@ -74,7 +74,7 @@ func TestOversizedBodies(t *testing.T) {
 	// The answer must not wait for the server's read timeout of a minute.
 	defer time.AfterFunc(45*time.Second, func() { feed.CloseWithError(errors.New("no answer yet")) }).Stop()
 	_, err := env.Client.SetParamsWithBodyWithResponse(t.Context(), r.Name(), nil, "application/json", endless)
-	racktest.Refusal(t, err, client.CodeTooLarge)
+	require.Equal(t, http.StatusRequestEntityTooLarge, racktest.Refusal(t, err, client.CodeTooLarge).Status)
 
 	refused(t, env.Do(http.MethodPatch, r.Path("/params"), padded(1<<20+1), "Expect: 100-continue"),
 		http.StatusRequestEntityTooLarge, client.CodeTooLarge, "1 MiB")

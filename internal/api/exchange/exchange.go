@@ -76,7 +76,7 @@ func Record(logger *slog.Logger, observe Observer, refuse func(http.ResponseWrit
 			defer func() {
 				switch cause := recover(); cause {
 				case nil:
-				case http.ErrAbortHandler: //nolint:errorlint // net/http knows this panic by identity
+				case http.ErrAbortHandler:
 					panic(cause)
 				default:
 					refuse(rec.writer, r, fmt.Errorf("panic: %v\n%s", cause, debug.Stack()))
