@@ -102,10 +102,13 @@ func loginPath() (string, error) {
 
 // loadLogin returns the zero login if none is saved.
 func loadLogin() (saved login, err error) {
-	path, homeless := loginPath()
+	path, err := loginPath()
+	if err != nil {
+		return login{}, nil //nolint:nilerr // with no home directory, nothing can have been saved
+	}
 	info, err := os.Stat(path)
 	switch {
-	case homeless != nil, errors.Is(err, fs.ErrNotExist):
+	case errors.Is(err, fs.ErrNotExist):
 		return login{}, nil
 	case err != nil:
 		return login{}, err

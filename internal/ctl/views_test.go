@@ -52,7 +52,7 @@ func TestAdviceGivesCommandsThatWork(t *testing.T) {
 	require.True(t, found)
 	command, _, _ = strings.Cut(command, "\n")
 	pasted := exec.Command("/bin/sh", "-c", command)
-	pasted.Env = append(sh.env, "PATH="+binDir)
+	pasted.Env = sh.with("PATH=" + binDir).env
 	output, err := pasted.CombinedOutput()
 	require.NoError(t, err, "%s", output)
 	require.Less(t, len(asJSON[client.FindingList](sh, 0, "advice").Items), len(before))
