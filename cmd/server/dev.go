@@ -112,6 +112,7 @@ Try this in another terminal:
 func devConfig(flags devFlags) (app.Config, error) {
 	config := app.DefaultConfig()
 	config.Version, config.LogFormat, config.DatabaseURL = programVersion(), "text", "private"
+	config.SignInLinks = true
 	problems := []error{config.Load(func(name string) string {
 		// It may be production's, and dev mode prints its token.
 		if name == "RACKD_BOOTSTRAP_TOKEN" {

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/rackd/rackd/internal/api"
+	"github.com/rackd/rackd/internal/api/web"
 	"github.com/rackd/rackd/internal/cloud"
 	"github.com/rackd/rackd/internal/jobs"
 	"github.com/rackd/rackd/internal/service"
@@ -64,7 +65,10 @@ func Start(ctx context.Context, config Config, awsConfig aws.Config, log *slog.L
 	parts, ctx := errgroup.WithContext(ctx)
 	a := &App{URL: listeners.main.url(), Service: svc, store: db, log: log, parts: parts}
 	front := api.New(api.Config{Service: svc, Logger: log, ConvoxOrg: config.ConvoxOrg, OnRequest: metrics.request, Closing: ctx})
-	parts.Go(func() error { return listeners.main.serve(ctx, a.mainRoutes(config.Role, front, metrics), log) })
+	console := web.New(web.Config{Service: svc, Logger: log, OnRequest: metrics.request, SignInLinks: config.SignInLinks})
+	parts.Go(func() error {
+		return listeners.main.serve(ctx, a.mainRoutes(config.Role, front, console, metrics), log)
+	})
 	if listeners.metrics != nil {
 		a.MetricsURL = listeners.metrics.url()
 		parts.Go(func() error { return listeners.metrics.serve(ctx, metricsRoutes(front, metrics), log) })

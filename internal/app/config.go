@@ -48,6 +48,7 @@ type Config struct {
 	BootstrapToken string           // empty: none
 	RateLimit      float64          // requests a second per token; 0: no limit
 	AWSCallRate    float64          // calls a second per account and region
+	SignInLinks    bool             // the console takes a token from a link; only dev mode sets it
 	ConvoxOrg      string
 	Workers        int
 	Poll           time.Duration // between looks at an apply that is waiting

@@ -14,8 +14,8 @@ import (
 
 const metricsPath = "/metrics"
 
-// mainRoutes adds the metrics, behind a token, to the API. Of the API, a worker serves only the probes.
-func (a *App) mainRoutes(role Role, front http.Handler, m *metrics) http.Handler {
+// mainRoutes joins the API, the console and, behind a token, the metrics. Of the API, a worker serves only the probes.
+func (a *App) mainRoutes(role Role, front, console http.Handler, m *metrics) http.Handler {
 	own := chi.NewRouter()
 	own.Use(exchange.Record(a.log, m.request, refuse))
 	own.With(a.requireToken).Handle(metricsPath, m.handler)
@@ -23,10 +23,13 @@ func (a *App) mainRoutes(role Role, front http.Handler, m *metrics) http.Handler
 		refuse(w, r, rack.Errorf(rack.CodeNotFound, "this replica has the worker role, and serves only /healthz, /readyz and /metrics"))
 	})
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Path == metricsPath || (role == RoleWorker && !isProbe(r)) {
+		switch {
+		case r.URL.Path == metricsPath || (role == RoleWorker && !isProbe(r)):
 			own.ServeHTTP(w, r)
-		} else {
+		case isAPI(r):
 			front.ServeHTTP(w, r)
+		default:
+			console.ServeHTTP(w, r)
 		}
 	})
 }
@@ -43,6 +46,12 @@ func metricsRoutes(front http.Handler, m *metrics) http.Handler {
 			http.NotFound(w, r)
 		}
 	})
+}
+
+// isAPI claims whole prefixes, so that a mistyped route gets its client's kind of error and not a page.
+func isAPI(r *http.Request) bool {
+	first, _, _ := strings.Cut(strings.TrimLeft(r.URL.Path, "/"), "/")
+	return first == "v1" || first == "convox" || first == "openapi.yaml" || isProbe(r)
 }
 
 func isProbe(r *http.Request) bool { return r.URL.Path == "/healthz" || r.URL.Path == "/readyz" }

@@ -1,0 +1,186 @@
+package web
+
+import (
+	"cmp"
+	"crypto/rand"
+	"slices"
+
+	"github.com/rackd/rackd/internal/api/exchange"
+	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/service"
+)
+
+// driftBlocker is the code of the blocker that overwrite_drift lifts.
+const driftBlocker = "drift"
+
+// refuse keeps a refusal for the next page to show.
+func (d *draft) refuse(v *visit, err error) {
+	d.refusal, d.status = exchange.Refusal(v.w, v.Request, err)
+}
+
+type changeView struct {
+	Draft     *draft
+	Sections  []section
+	Meanwhile *meanwhile
+	Refusal   string
+	Problems  []listedProblem
+}
+
+type listedProblem struct {
+	Message string
+	Field   string // empty if the form has none for it
+}
+
+// edit draws the form, with the draft's edits in it.
+func (c *console) edit(v *visit, d *draft) error {
+	view := changeView{Draft: d, Sections: sectionsOf(d.rack.Settings), Meanwhile: d.meanwhile}
+	fields := map[string]*field{}
+	for _, s := range view.Sections {
+		for _, f := range s.Fields {
+			fields[f.Name] = f
+			if text, edited := d.Params[f.Name]; edited {
+				f.Input, f.Overtaken = text, d.meanwhile.touches(f.Name)
+			}
+		}
+	}
+	if d.refusal != nil && d.meanwhile == nil {
+		view.Refusal = d.refusal.Detail
+		for _, problem := range d.refusal.Problems {
+			listed := listedProblem{Message: problem.Message}
+			if f := fields[problem.Param]; f != nil {
+				f.Problems, listed.Field = append(f.Problems, problem), f.Name
+			}
+			view.Problems = append(view.Problems, listed)
+		}
+	}
+	return render(v, "change", frame{Title: "Change " + d.rack.Name, Rack: &d.rack, status: d.status}, view)
+}
+
+type planView struct {
+	rack.Plan
+	Draft              *draft
+	Key                string // so that sending the form twice makes one apply
+	Meanwhile          *meanwhile
+	Refusal            string
+	ReasonProblem      string
+	Blockers, Warnings []finding
+	CanOverwrite       bool
+	Idle               bool          // there is nothing to apply
+	Kept               []rack.Change // what a revert leaves as it is
+	Week               []poolWeek
+}
+
+// review draws the plan, or the form again if its edits have to be looked at first.
+func (c *console) review(v *visit, d *draft) error {
+	editable := d.Kind == rack.KindSet
+	if editable && d.meanwhile == nil && len(d.Params) == 0 {
+		d.refuse(v, rack.Errorf(rack.CodeInvalid, "nothing is edited yet: change a value, then review the plan"))
+	}
+	if editable && (d.meanwhile != nil || len(d.Params) == 0) {
+		return c.edit(v, d)
+	}
+	plan, err := c.service.Plan(v.Context(), v.caller, d.rack.Name, service.Change{Request: d.Request})
+	if err != nil && editable {
+		d.refuse(v, err)
+		return c.edit(v, d)
+	}
+	if err != nil {
+		return err
+	}
+
+	view := planView{
+		Plan: plan, Draft: d, Key: rand.Text(), Meanwhile: d.meanwhile,
+		// A reconcile with no steps still clears the rack's status.
+		Idle:         len(plan.Changes)+len(plan.Steps) == 0 && (d.Kind != rack.KindReconcile || d.rack.Status != rack.RackNeedsAttention),
+		CanOverwrite: slices.ContainsFunc(plan.Blockers, func(f rack.Finding) bool { return f.Code == driftBlocker }),
+	}
+	var mendable *draft
+	if editable {
+		mendable = d
+	}
+	view.Blockers, view.Warnings = findingsOf(plan.Blockers, mendable), findingsOf(plan.Warnings, mendable)
+	if plan.Disruption != nil {
+		view.Week = heatMaps(*plan.Disruption, v.zone())
+	}
+	if view.Kept, err = c.keptByRevert(v, d, plan); err != nil {
+		return err
+	}
+	if d.refusal != nil && d.meanwhile == nil {
+		view.explain(d.refusal)
+		// If the database's answer was lost, the apply may exist: the same key finds it.
+		if d.refusal.Code == rack.CodeUnavailable || d.refusal.Code == rack.CodeInternal {
+			view.Key = cmp.Or(v.fields.Get("key"), view.Key)
+		}
+	}
+	return render(v, "plan", frame{Title: "Plan for " + d.rack.Name, Rack: &d.rack, status: d.status}, view)
+}
+
+// explain words a refusal of the apply, whose own text speaks to clients of the API.
+func (view *planView) explain(refusal *rack.Error) {
+	view.Refusal = refusal.Detail
+	switch {
+	case refusal.Code == rack.CodeConfirmationRequired:
+		view.Refusal = "this change needs your confirmation: read the risks below, and tick the box"
+	case len(refusal.Problems) == 1 && refusal.Problems[0].Param == "reason":
+		view.ReasonProblem = refusal.Detail
+	}
+}
+
+func (c *console) keptByRevert(v *visit, d *draft, plan rack.Plan) ([]rack.Change, error) {
+	if d.Kind != rack.KindRevert || d.rack.Queued > 0 { // behind a queue, the plan starts from other values
+		return nil, nil
+	}
+	diff, err := c.service.Diff(v.Context(), v.caller, service.Side{Rack: d.rack.Name}, service.Side{Rack: d.rack.Name, Revision: &d.Revision})
+	return slices.DeleteFunc(diff.Changes, func(wanted rack.Change) bool {
+		return slices.ContainsFunc(plan.Changes, func(made rack.Change) bool { return made.Param == wanted.Param })
+	}), err
+}
+
+// submit starts the apply. A refusal leads back to the plan or the form, with all that was typed.
+func (c *console) submit(v *visit) error {
+	d, err := c.readDraft(v, v.submittedKind())
+	if err != nil {
+		c.audit(v, err)
+		return err
+	}
+	// Staleness is left to the service: a second submit is stale because of the first, and is its replay.
+	a, refused := c.service.Change(v.Context(), v.caller, d.rack.Name, service.Change{
+		Request: d.Request, Reason: d.Reason, IfMatch: d.ETag, IdempotencyKey: v.fields.Get("key"),
+	})
+	if refused == nil {
+		exchange.Note(v.Context(), "apply_id", a.ID)
+		return v.redirect("/applies/" + a.ID)
+	}
+	if d.rack, err = c.service.Rack(v.Context(), v.caller, d.rack.Name); err != nil {
+		return err
+	}
+	if err := c.catchUp(v, d); err != nil {
+		return err
+	}
+	if d.meanwhile == nil {
+		d.refuse(v, refused)
+	}
+	return c.review(v, d)
+}
+
+// finding is a warning, a blocker or a piece of advice, with the form that opens its ready change.
+type finding struct {
+	rack.Finding
+	Action string
+	Fields map[string]string // nil: it has none, or the visitor may not make it
+}
+
+// findingsOf offers each ready change on top of a draft, if one is given.
+func findingsOf(found []rack.Finding, d *draft) []finding {
+	findings := make([]finding, len(found))
+	for i, f := range found {
+		findings[i].Finding = f
+		if d != nil && len(f.Params) > 0 {
+			findings[i].Action, findings[i].Fields = "/racks/"+d.rack.Name+"/change", d.Carried()
+			for name, value := range f.Params {
+				findings[i].Fields[paramPrefix+name] = readable(name, value)
+			}
+		}
+	}
+	return findings
+}

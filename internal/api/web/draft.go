@@ -1,0 +1,171 @@
+package web
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/service"
+)
+
+// paramPrefix starts the name of a form field that holds a parameter.
+const paramPrefix = "p."
+
+// actions are the kinds of change that the console makes, with their names in the audit log.
+var actions = map[rack.ApplyKind]rack.Action{
+	rack.KindSet: rack.ActionParamsSet, rack.KindRevert: rack.ActionRevert, rack.KindReconcile: rack.ActionReconcile,
+}
+
+// draft is a change on its way from the form, through the plan, to the apply.
+type draft struct {
+	// Request's Params hold only what was edited.
+	rack.Request
+	Reason string
+	// Base and ETag are the rack's revision and tag as the author last saw it.
+	Base int64
+	ETag string
+
+	rack      rack.Rack // as it is now
+	refusal   *rack.Error
+	status    int // of the refusal
+	meanwhile *meanwhile
+}
+
+// meanwhile is what happened to a rack after the author last saw it.
+type meanwhile struct {
+	Changes []rack.Change
+	Actors  []string
+	Queued  []rack.Apply
+}
+
+// submittedKind comes from the address, so that a form that cannot be read is still audited as what it was.
+func (v *visit) submittedKind() rack.ApplyKind {
+	if kind := rack.ApplyKind(v.URL.Query().Get("kind")); actions[kind] != "" {
+		return kind
+	}
+	return rack.KindSet
+}
+
+// drafting makes a page that comes before an apply.
+func (c *console) drafting(kind rack.ApplyKind, serve func(*visit, *draft) error) handler {
+	return func(v *visit) error {
+		d, err := c.readDraft(v, kind)
+		if err == nil {
+			err = c.catchUp(v, d)
+		}
+		if err != nil {
+			return err
+		}
+		return serve(v, d)
+	}
+}
+
+func (c *console) readDraft(v *visit, kind rack.ApplyKind) (*draft, error) {
+	r, err := c.service.Rack(v.Context(), v.caller, v.rackName())
+	if err = cmp.Or(err, v.caller.Require(rack.Operator)); err != nil {
+		return nil, err
+	}
+	d := &draft{
+		Request: rack.Request{Kind: kind, Confirm: v.fields.Has("confirm"), OverwriteDrift: v.fields.Has("overwrite_drift")},
+		Reason:  typed(v.fields.Get("reason")), Base: r.Revision, ETag: service.ETag(r), rack: r,
+	}
+	if etag := v.fields.Get("etag"); etag != "" {
+		d.ETag = etag
+		if d.Base, err = v.number("base"); err != nil {
+			return nil, err
+		}
+	}
+	switch kind {
+	case rack.KindRevert:
+		d.Revision, err = v.number("revision")
+	case rack.KindSet:
+		d.Params, err = c.readEdits(v, d.Base)
+	default:
+	}
+	return d, err
+}
+
+// readEdits compares the form with the values that it was drawn from, and not with those of now:
+// otherwise an untouched field would undo someone else's change.
+func (c *console) readEdits(v *visit, base int64) (map[string]string, error) {
+	shown, err := c.service.Params(v.Context(), v.caller, v.rackName(), service.ParamsQuery{Revision: &base})
+	if err != nil {
+		return nil, err
+	}
+	edits := map[string]string{}
+	for key := range v.fields {
+		name, isParam := strings.CutPrefix(key, paramPrefix)
+		if text := typed(v.fields.Get(key)); isParam && text != readable(name, shown.Values[name]) {
+			edits[name] = text
+		}
+	}
+	return edits, nil
+}
+
+// typed undoes what a browser does to line ends, and drops the blanks around a value.
+func typed(text string) string { return strings.TrimSpace(strings.ReplaceAll(text, "\r\n", "\n")) }
+
+func (v *visit) number(name string) (int64, error) {
+	n, err := strconv.ParseInt(strings.TrimSpace(v.fields.Get(name)), 10, 64)
+	if err != nil {
+		return 0, rack.Errorf(rack.CodeBadRequest, "%s must be a whole number, not %.40q", name, v.fields.Get(name))
+	}
+	return n, nil
+}
+
+// catchUp moves a stale draft onto the rack as it is now, and notes what happened in between.
+func (c *console) catchUp(v *visit, d *draft) (err error) {
+	if d.ETag == service.ETag(d.rack) {
+		return nil
+	}
+	if d.meanwhile, err = c.since(v.Context(), v.caller, d.rack, d.Base); err != nil {
+		return err
+	}
+	d.Base, d.ETag = d.rack.Revision, service.ETag(d.rack)
+	d.refuse(v, rack.Errorf(rack.CodePreconditionFailed, "the rack changed while you were working"))
+	return nil
+}
+
+func (c *console) since(ctx context.Context, caller service.Caller, r rack.Rack, base int64) (*meanwhile, error) {
+	diff, diffErr := c.service.Diff(ctx, caller, service.Side{Rack: r.Name, Revision: &base}, service.Side{Rack: r.Name, Revision: &r.Revision})
+	rows, historyErr := c.service.History(ctx, caller, rack.HistoryFilter{Rack: r.Name}, service.Paging{})
+	queued, err := c.service.Applies(ctx, caller, r.Name, rack.StatusQueued, service.Paging{})
+	m := &meanwhile{Changes: diff.Changes, Queued: queued.Items}
+	for _, row := range rows.Items {
+		if name := actor(row.Actor, row.OnBehalfOf); row.RackID == r.ID && row.Revision > base && !slices.Contains(m.Actors, name) {
+			m.Actors = append(m.Actors, name)
+		}
+	}
+	return m, cmp.Or(diffErr, historyErr, err)
+}
+
+// touches says whether the parameter changed meanwhile, or is queued to.
+func (m *meanwhile) touches(param string) bool {
+	has := func(changes []rack.Change) bool {
+		return slices.ContainsFunc(changes, func(c rack.Change) bool { return c.Param == param })
+	}
+	return m != nil && (has(m.Changes) || slices.ContainsFunc(m.Queued, func(a rack.Apply) bool { return has(a.Changes) }))
+}
+
+// Carried are the hidden fields that take the draft, but for its reason, to the next page.
+func (d *draft) Carried() map[string]string {
+	fields := d.Seen()
+	for name, value := range d.Params {
+		fields[paramPrefix+name] = value
+	}
+	if d.Kind == rack.KindRevert {
+		fields["revision"] = strconv.FormatInt(d.Revision, 10)
+	}
+	if d.OverwriteDrift {
+		fields["overwrite_drift"] = "on"
+	}
+	return fields
+}
+
+// Seen are the hidden fields that say which state of the rack a page was drawn from.
+func (d *draft) Seen() map[string]string {
+	return map[string]string{"base": strconv.FormatInt(d.Base, 10), "etag": d.ETag}
+}

@@ -1,0 +1,133 @@
+package web
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"html/template"
+	"math"
+	"regexp"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/rackd/rackd/internal/params"
+	"github.com/rackd/rackd/internal/rack"
+)
+
+// words are the templates' functions. None returns markup.
+var words = template.FuncMap{
+	"count": rack.Count, "join": strings.Join,
+	"badge": badgeOf, "label": label, "sentence": sentence, "actor": actor, "headline": headline,
+	"dollars": dollars, "lasted": lasted, "compare": compare,
+}
+
+// badge is a status in words, with the tone that gives it its colour and its sign.
+type badge struct{ Label, Tone string }
+
+// tones covers the statuses of racks, applies, steps and node groups, and the levels of events.
+var tones = map[string]string{
+	"succeeded": "good", "done": "good", "active": "good",
+	"running": "busy", "updating": "busy", "creating": "busy", "deleting": "busy", "rolling_back": "busy", "undoing": "busy",
+	"rolled_back": "warn", "rejected": "warn", "undone": "warn", "degraded": "warn", "warning": "warn",
+	"needs_attention": "bad", "failed": "bad", "stuck": "bad", "create_failed": "bad", "delete_failed": "bad", "error": "bad",
+	"notice": "note",
+}
+
+func badgeOf(status any) badge {
+	if status == rack.RackRunning { // which for a rack means at rest
+		return badge{"Running", "good"}
+	}
+	return badge{label(status), tones[strings.ToLower(fmt.Sprint(status))]}
+}
+
+// label turns a name such as ON_DEMAND or rolled_back into words.
+func label(name any) string {
+	return capital(strings.ReplaceAll(strings.ToLower(fmt.Sprint(name)), "_", " "))
+}
+
+func capital(text string) string {
+	first, size := utf8.DecodeRuneInString(text)
+	if size == 0 {
+		return ""
+	}
+	return string(unicode.ToUpper(first)) + text[size:]
+}
+
+// plainWord is a first word that cannot be the name of a parameter, a field or a resource.
+var plainWord = regexp.MustCompile(`^[a-z]+[ ,:]`)
+
+// sentence starts a message with a capital, unless that would misspell a name.
+func sentence(message string) string {
+	if plainWord.MatchString(message) && !strings.HasPrefix(message, "rackd") {
+		return capital(message)
+	}
+	return message
+}
+
+func actor(token, onBehalfOf string) string {
+	if onBehalfOf == "" {
+		return token
+	}
+	return onBehalfOf + " via " + token
+}
+
+// headline says in a few words what an apply was asked to do.
+func headline(a rack.Apply) string {
+	switch {
+	case a.Request.Kind == rack.KindRevert:
+		return fmt.Sprint("Revert to revision ", a.Request.Revision)
+	case a.Request.Kind == rack.KindReconcile:
+		return "Reconcile"
+	case a.Request.Kind == rack.KindVersion:
+		return "Set version " + a.Request.Version.String()
+	case len(a.Changes) == 1:
+		return "Change " + a.Changes[0].Param
+	}
+	return "Change " + rack.Count(len(a.Changes), "parameter")
+}
+
+func dollars(change float64, decimals int) string {
+	sign := "+"
+	if change < 0 {
+		sign = "−"
+	}
+	return fmt.Sprintf("%s$%.*f", sign, decimals, math.Abs(change))
+}
+
+func lasted(from, until time.Time) string {
+	return max(until.Sub(from), time.Second).Round(time.Second).String()
+}
+
+// readable lays a JSON parameter out over lines, and leaves any other value as it is.
+func readable(param, value string) string {
+	var laidOut bytes.Buffer
+	if info, _ := params.Lookup(param); info.Type != params.TypeJSON || json.Indent(&laidOut, []byte(value), "", "  ") != nil {
+		return value
+	}
+	return laidOut.String()
+}
+
+// comparison is a change as a table shows it.
+type comparison struct {
+	Param    string
+	Old, New side
+}
+
+type side struct {
+	Set      bool
+	Text     string // the value, or else the default
+	Document bool
+}
+
+func compare(change rack.Change) comparison {
+	info, _ := params.Lookup(change.Param)
+	sideOf := func(value *string) side {
+		if value == nil {
+			return side{Text: info.Default}
+		}
+		return side{Set: true, Text: readable(change.Param, *value), Document: info.Type == params.TypeJSON}
+	}
+	return comparison{change.Param, sideOf(change.Old), sideOf(change.New)}
+}
