@@ -31,7 +31,7 @@ func TestAdoptingAndReconcilingWritesNothing(t *testing.T) {
 
 		// Convox's field manager owns this label, and it must go all the same.
 		s.Change("karpenter_node_labels=")
-		require.NotContains(t, s.objectText(rack.KindNodePool, "workload"), `"team"`)
+		require.NotContains(t, s.workloadSpec(rack.KindNodePool), `"team"`)
 		s.requireSound()
 	})
 }

@@ -21,9 +21,9 @@ import (
 
 const poolsParam = "additional_karpenter_nodepools_config"
 
-// objectText is a live object's spec as JSON.
-func (s scene) objectText(kind rack.Kind, name string) string {
-	text, err := json.Marshal(s.object(kind, name).Spec)
+// workloadSpec is the live spec of the workload pool or of its class, as JSON.
+func (s scene) workloadSpec(kind rack.Kind) string {
+	text, err := json.Marshal(s.object(kind, "workload").Spec)
 	require.NoError(s.t, err)
 	return string(text)
 }
@@ -46,7 +46,7 @@ func TestRenamingAPoolMovesItsPodsFirst(t *testing.T) {
 		require.NoError(t, s.Kube.PutObject(rack.Object{Kind: theirs.Kind, Name: "theirs", Spec: theirs.Spec}))
 
 		rename := poolsParam + `=[{"name":"new","labels":"tier=batch"}]`
-		s.Refused(client.CodeConfirmationRequired, rename)
+		_ = s.Refused(client.CodeConfirmationRequired, rename)
 		s.Change(rename)
 
 		s.requireOrder("patch nodepools new", "patch nodepools old", "patch nodes", "pods/eviction", "delete nodepools old", "delete ec2nodeclasses old")
@@ -58,7 +58,7 @@ func TestRenamingAPoolMovesItsPodsFirst(t *testing.T) {
 
 func TestAFailedConditionRestoresTheObjects(t *testing.T) {
 	onBothServers(t, karpenterRack, func(t *testing.T, s scene) {
-		class, pool := s.objectText(rack.KindNodeClass, "workload"), s.objectText(rack.KindNodePool, "workload")
+		class, pool := s.workloadSpec(rack.KindNodeClass), s.workloadSpec(rack.KindNodePool)
 		_, err := s.Kube.AddPoolNodes("workload", 3)
 		require.NoError(t, err)
 		s.Kube.AddJudge(func(object rack.Object) kubesim.Verdict {
@@ -75,8 +75,8 @@ func TestAFailedConditionRestoresTheObjects(t *testing.T) {
 
 		require.Contains(t, s.rolledBack(s.Set(change...), rack.FailureNotReady), "AMISelector did not match any AMIs")
 
-		require.JSONEq(t, class, s.objectText(rack.KindNodeClass, "workload"))
-		require.JSONEq(t, pool, s.objectText(rack.KindNodePool, "workload"))
+		require.JSONEq(t, class, s.workloadSpec(rack.KindNodeClass))
+		require.JSONEq(t, pool, s.workloadSpec(rack.KindNodePool))
 		require.Equal(t, []string{"workload"}, s.objectNames(rack.KindNodePool))
 		require.Equal(t, []string{"workload"}, s.objectNames(rack.KindNodeClass))
 		s.requireSound()

@@ -28,7 +28,7 @@ func TestReplacementCopiesEachGroup(t *testing.T) {
 			old, templates := s.Groups(), s.Templates()
 			plan := s.Plan("node_type=t4g.medium")
 			require.Equal(t, []int{6, 2}, []int{plan.NodesReplaced, plan.Waves})
-			s.Refused(client.CodeConfirmationRequired, "node_type=t4g.medium")
+			_ = s.Refused(client.CodeConfirmationRequired, "node_type=t4g.medium")
 
 			s.Change("node_type=t4g.medium")
 
@@ -217,7 +217,7 @@ func TestBuildGroupLifecycle(t *testing.T) {
 	require.Equal(t, "c5.large 2", build().InstanceType()+" "+strconv.Itoa(len(s.Nodes(build().Name))))
 	require.Equal(t, system, s.groupNames()[1:])
 
-	s.Refused(client.CodeConfirmationRequired, "build_node_enabled=false")
+	_ = s.Refused(client.CodeConfirmationRequired, "build_node_enabled=false")
 	s.Change("build_node_enabled=false")
 	require.Equal(t, system, s.groupNames())
 	s.requireSound()

@@ -36,7 +36,7 @@ func TestTurningKarpenterOnAndOff(t *testing.T) {
 		s.requireSound()
 
 		s.env.Cloud.ResetLog()
-		s.Refused(client.CodeConfirmationRequired, "karpenter_enabled=false")
+		_ = s.Refused(client.CodeConfirmationRequired, "karpenter_enabled=false")
 		s.Change("karpenter_enabled=false")
 
 		s.requireOrder(updateGroup, "delete nodeoverlays", "cluster-autoscaler", "pods/eviction", "delete nodepools", "delete ec2nodeclasses")

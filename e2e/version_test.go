@@ -52,7 +52,7 @@ func TestADowngradeWaitsForTheGroupsToBeReplaced(t *testing.T) {
 		rows = append(rows, row.Param)
 	}
 	require.ElementsMatch(t, []string{"version", perZoneParam}, rows)
-	s.Refused(client.CodeInvalid, perZone(2))
+	_ = s.Refused(client.CodeInvalid, perZone(2))
 
 	s.env.Expect(s.setVersion("3.25.7"), client.StatusSucceeded)
 	require.Equal(t, inEachZone(1, 2, 100), s.Sizes())

@@ -123,7 +123,7 @@ func (t *Turn) waited() time.Duration {
 	return t.Now.Sub(t.journal().Since)
 }
 
-func (t *Turn) lasted(polls time.Duration) bool { return t.waited() >= polls*t.Poll }
+func (t *Turn) lasted(polls int) bool { return t.waited() >= time.Duration(polls)*t.Poll }
 
 func (t *Turn) resetClock() { t.journal().Since = time.Time{} }
 

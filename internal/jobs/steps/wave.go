@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/rackd/rackd/internal/cloud"
 	"github.com/rackd/rackd/internal/rack"
@@ -26,7 +25,7 @@ const (
 // worth one event for each key.
 type hold struct {
 	key, reason string
-	patience    time.Duration
+	patience    int
 }
 
 // firstWord is the reason's name in one of Kubernetes' explanations, whose details keep changing.
