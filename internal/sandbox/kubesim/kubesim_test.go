@@ -69,6 +69,18 @@ func TestPodsStartAfterTheDelayAndThenNothingRuns(t *testing.T) {
 	})
 }
 
+func TestACordonKeepsOffOnlyThePodsThatDoNotTolerateIt(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, c *Cluster, settle func()) {
+		here := map[string]string{"place": "closed"}
+		require.NoError(t, c.PutNode(rack.Node{Name: "closed", Labels: here, Ready: true, Cordoned: true}))
+		require.NoError(t, c.PutWorkload(Workload{Name: "web", Replicas: 1, NodeSelector: here}))
+		require.NoError(t, c.PutWorkload(Workload{Name: "operator", Replicas: 1, NodeSelector: here, Tolerations: []rack.Toleration{{Operator: "Exists"}}}))
+		settle()
+		require.False(t, must(c.Deployment("default", "web")).RolledOut)
+		require.True(t, must(c.Deployment("default", "operator")).RolledOut)
+	})
+}
+
 func TestPoolLaunchesWhatPendingPodsNeedUnlessItsLimitIsZero(t *testing.T) {
 	inFakeTime(t, func(t *testing.T, c *Cluster, settle func()) {
 		limit := func(cpu string) {

@@ -58,7 +58,7 @@ func (p *pass) runScheduler() {
 // refusal is why a node will not take a pod now, in the scheduler's words, or empty if it will.
 func (p *pass) refusal(pod *corev1.Pod, node *corev1.Node, load int) string {
 	switch why := misfit(pod, node); {
-	case node.Spec.Unschedulable:
+	case node.Spec.Unschedulable && !tolerates(pod, corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}):
 		return "node(s) were unschedulable"
 	case !nodeReady(node):
 		return untolerated(corev1.Taint{Key: corev1.TaintNodeNotReady})
@@ -72,10 +72,7 @@ func (p *pass) refusal(pod *corev1.Pod, node *corev1.Node, load int) string {
 // misfit is why a node's taints or labels rule a pod out, or empty if they do not.
 func misfit(pod *corev1.Pod, node *corev1.Node) string {
 	for _, taint := range node.Spec.Taints {
-		tolerates := func(t corev1.Toleration) bool {
-			return kubewire.TolerationOf(t).Tolerates(rack.Taint{Key: taint.Key, Value: taint.Value, Effect: string(taint.Effect)})
-		}
-		if taint.Effect != corev1.TaintEffectPreferNoSchedule && !slices.ContainsFunc(pod.Spec.Tolerations, tolerates) {
+		if taint.Effect != corev1.TaintEffectPreferNoSchedule && !tolerates(pod, taint) {
 			return untolerated(taint)
 		}
 	}
@@ -83,6 +80,12 @@ func misfit(pod *corev1.Pod, node *corev1.Node) string {
 		return "node(s) didn't match Pod's node affinity/selector"
 	}
 	return ""
+}
+
+func tolerates(pod *corev1.Pod, taint corev1.Taint) bool {
+	return slices.ContainsFunc(pod.Spec.Tolerations, func(t corev1.Toleration) bool {
+		return kubewire.TolerationOf(t).Tolerates(rack.Taint{Key: taint.Key, Value: taint.Value, Effect: string(taint.Effect)})
+	})
 }
 
 func untolerated(taint corev1.Taint) string {
