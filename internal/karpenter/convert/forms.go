@@ -33,6 +33,8 @@ type part struct {
 }
 
 var (
+	kinds = []string{"Provisioner", "NodePool", "AWSNodeTemplate", "EC2NodeClass"}
+
 	// sections hold fields, and have no meaning of their own.
 	sections = []string{"template", "spec", "metadata", "disruption", "consolidation", "provider"}
 
@@ -81,7 +83,7 @@ func (c *converter) recognise(objects []document.Map) ([]part, error) {
 		return nil, document.Refuse("", "it holds %d pools and %d node classes, and karpenter_config describes one of each; "+
 			"convert one, and put other pools in additional_karpenter_nodepools_config", len(pools), len(classes))
 	case len(pools)+len(classes) == 0 && document.Text(objects[0], "kind") != "":
-		return nil, document.Refuse("kind", "%+.60q is not Provisioner, NodePool, AWSNodeTemplate or EC2NodeClass", document.Text(objects[0], "kind"))
+		return nil, document.Refuse("kind", "%+.60q is not one of %s", document.Text(objects[0], "kind"), strings.Join(kinds, ", "))
 	case len(pools)+len(classes) == 0:
 		return nil, document.Refuse("", "it holds no Provisioner, NodePool, NodePoolSpec or node class, nor any field of one")
 	}
@@ -98,7 +100,9 @@ func (c *converter) partsOf(root field) ([]part, error) {
 	kind, apiVersion := document.Text(root.value, "kind"), document.Text(root.value, "apiVersion")
 	group, version, _ := strings.Cut(apiVersion, "/")
 	var p part
-	switch {
+	switch meant := slices.IndexFunc(kinds, func(k string) bool { return strings.EqualFold(k, strings.TrimSpace(kind)) }); {
+	case meant >= 0 && kinds[meant] != kind:
+		return nil, document.Refuse("kind", "%+.60q must be written %s: Kubernetes reads a kind exactly, letter case included", kind, kinds[meant])
 	case kind == "" && root.has("nodePool", "nodePoolSpec", "ec2NodeClass", "ec2NodeClassSpec"):
 		return c.wrapped(root), nil
 	case kind == "" && !root.has("spec"):
