@@ -80,7 +80,7 @@ func (s *server) authenticate(r *http.Request) (service.Caller, error) {
 
 // turnAway refuses a request that has not reached the service.
 func (s *server) turnAway(w http.ResponseWriter, r *http.Request, err error) {
-	refuse(w, r, s.audited(r.Context(), err))
+	Refuse(w, r, s.audited(r.Context(), err))
 }
 
 // audited records a refusal that the service has not seen, if it is of a write, and returns it.

@@ -47,14 +47,14 @@ func New(config Config) http.Handler {
 	s := &server{service: config.Service, closing: cmp.Or(config.Closing, context.Background())}
 
 	router := chi.NewRouter()
-	router.Use(exchange.Record(cmp.Or(config.Logger, slog.Default()), config.OnRequest, refuse), middleware.GetHead)
+	router.Use(exchange.Record(cmp.Or(config.Logger, slog.Default()), config.OnRequest, Refuse), middleware.GetHead)
 	router.NotFound(refuseRoute)
 	router.MethodNotAllowed(refuseMethod)
 	router.Mount("/convox", convox.New(config.Service, cmp.Or(config.ConvoxOrg, "default")))
 
 	strict := wire.NewStrictHandlerWithOptions(s, nil, wire.StrictHTTPServerOptions{
 		RequestErrorHandlerFunc:  s.turnAway,
-		ResponseErrorHandlerFunc: refuse,
+		ResponseErrorHandlerFunc: Refuse,
 	})
 	wire.HandlerWithOptions(strict, wire.ChiServerOptions{
 		BaseRouter:       router.With(s.admit),

@@ -14,8 +14,8 @@ import (
 	"github.com/rackd/rackd/internal/rack"
 )
 
-// refuse answers with the problem document for err. Every error of the API passes through it.
-func refuse(w http.ResponseWriter, r *http.Request, err error) {
+// Refuse answers with the problem document for err. Every error of the API passes through it.
+func Refuse(w http.ResponseWriter, r *http.Request, err error) {
 	refusal, status := exchange.Refusal(w, r, err)
 	problem := wire.Problem{
 		Type:      "about:blank",
@@ -63,7 +63,7 @@ func badParameter(r *http.Request, err error) error {
 }
 
 func refuseRoute(w http.ResponseWriter, r *http.Request) {
-	refuse(w, r, rack.Errorf(rack.CodeNotFound, "no route has this path; /openapi.yaml lists the routes"))
+	Refuse(w, r, rack.Errorf(rack.CodeNotFound, "no route has this path; /openapi.yaml lists the routes"))
 }
 
 func refuseMethod(w http.ResponseWriter, r *http.Request) {
@@ -73,5 +73,5 @@ func refuseMethod(w http.ResponseWriter, r *http.Request) {
 	})
 	list := strings.Join(allowed, ", ")
 	w.Header().Set("Allow", list)
-	refuse(w, r, rack.Errorf(exchange.CodeMethodNotAllowed, "this route takes %s, not %.20s", list, r.Method))
+	Refuse(w, r, rack.Errorf(exchange.CodeMethodNotAllowed, "this route takes %s, not %.20s", list, r.Method))
 }

@@ -1,14 +1,13 @@
 package app
 
 import (
-	"encoding/json"
 	"net/http"
 	"strings"
 
 	"github.com/go-chi/chi/v5"
 
+	"github.com/rackd/rackd/internal/api"
 	"github.com/rackd/rackd/internal/api/exchange"
-	"github.com/rackd/rackd/internal/api/wire"
 	"github.com/rackd/rackd/internal/rack"
 )
 
@@ -17,10 +16,10 @@ const metricsPath = "/metrics"
 // mainRoutes joins the API, the console and, behind a token, the metrics. Of the API, a worker serves only the probes.
 func (a *App) mainRoutes(role Role, front, console http.Handler, m *metrics) http.Handler {
 	own := chi.NewRouter()
-	own.Use(exchange.Record(a.log, m.request, refuse))
+	own.Use(exchange.Record(a.log, m.request, api.Refuse))
 	own.With(a.requireToken).Handle(metricsPath, m.handler)
 	own.NotFound(func(w http.ResponseWriter, r *http.Request) {
-		refuse(w, r, rack.Errorf(rack.CodeNotFound, "this replica has the worker role, and serves only /healthz, /readyz and /metrics"))
+		api.Refuse(w, r, rack.Errorf(rack.CodeNotFound, "this replica has the worker role, and serves only /healthz, /readyz and /metrics"))
 	})
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch {
@@ -64,22 +63,9 @@ func (a *App) requireToken(next http.Handler) http.Handler {
 			secret = ""
 		}
 		if _, err := a.Service.Authenticate(r.Context(), secret, ""); err != nil {
-			refuse(w, r, err)
+			api.Refuse(w, r, err)
 			return
 		}
 		next.ServeHTTP(w, r)
-	})
-}
-
-func refuse(w http.ResponseWriter, r *http.Request, err error) {
-	refusal, status := exchange.Refusal(w, r, err)
-	if status == http.StatusUnauthorized {
-		w.Header().Set("WWW-Authenticate", `Bearer realm="rackd"`)
-	}
-	w.Header().Set("Content-Type", "application/problem+json")
-	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(wire.Problem{ // it fails only if the client has gone
-		Type: "about:blank", Title: http.StatusText(status), Status: status,
-		Code: wire.Code(refusal.Code), Detail: refusal.Detail, RequestID: exchange.ID(r.Context()),
 	})
 }
