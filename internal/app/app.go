@@ -53,7 +53,7 @@ func Start(ctx context.Context, config Config, awsConfig aws.Config, log *slog.L
 	}
 	metrics := newMetrics(config, db)
 	provider := cloud.NewProvider(awsConfig, cloud.Options{CallsPerSecond: config.AWSCallRate, OnCall: metrics.cloudCall})
-	svc := service.New(service.Config{Store: db, Cloud: provider, Logger: log, RateLimit: config.RateLimit})
+	svc := service.New(service.Config{Store: db, Cloud: provider, Logger: log, RateLimit: config.RateLimit, OnDrop: metrics.countApply})
 	if config.BootstrapToken != "" {
 		if err := svc.Bootstrap(ctx, config.BootstrapToken); err != nil {
 			db.Close()

@@ -44,7 +44,7 @@ func newMetrics(config Config, db *store.Store) *metrics {
 		requests: counter("http_requests_total", "Requests answered.", "method", "route", "status"),
 		requestTime: histogram("http_request_duration_seconds", "Time to answer a request, waits and streams included.",
 			[]float64{.001, .005, .025, .1, .25, 1, 2.5, 10, 30, 60}, "method", "route"),
-		applies: counter("applies_total", "Applies that this replica's workers ended.", "kind", "status"),
+		applies: counter("applies_total", "Applies that this replica ended.", "kind", "status"),
 		applyTime: histogram("apply_duration_seconds", "Time from an apply's start to its end.",
 			[]float64{1, 5, 15, 60, 120, 300, 600, 1200, 1800, 3600, 7200, 14400}, "kind", "status"),
 		live:      gauge("applies_live", "Applies in progress, across all replicas."),
@@ -55,7 +55,9 @@ func newMetrics(config Config, db *store.Store) *metrics {
 	}
 	// An alert on increase() misses a series that is born at 1.
 	for _, kind := range []rack.ApplyKind{rack.KindSet, rack.KindVersion, rack.KindRevert, rack.KindReconcile} {
-		for _, status := range []rack.Status{rack.StatusSucceeded, rack.StatusRolledBack, rack.StatusNeedsAttention} {
+		for _, status := range []rack.Status{
+			rack.StatusSucceeded, rack.StatusRolledBack, rack.StatusNeedsAttention, rack.StatusCancelled, rack.StatusRejected,
+		} {
 			m.applies.WithLabelValues(string(kind), string(status))
 		}
 	}
@@ -79,8 +81,12 @@ func (m *metrics) cloudCall(service, operation string, throttled bool) {
 	}
 }
 
-func (m *metrics) ApplyEnded(kind rack.ApplyKind, status rack.Status, took time.Duration) {
+func (m *metrics) countApply(kind rack.ApplyKind, status rack.Status) {
 	m.applies.WithLabelValues(string(kind), string(status)).Inc()
+}
+
+func (m *metrics) ApplyEnded(kind rack.ApplyKind, status rack.Status, took time.Duration) {
+	m.countApply(kind, status)
 	m.applyTime.WithLabelValues(string(kind), string(status)).Observe(took.Seconds())
 }
 

@@ -166,6 +166,9 @@ func (s *Service) Cancel(ctx context.Context, c Caller, id string) (a rack.Apply
 		}
 		return nil
 	})
+	if err == nil && a.Status == rack.StatusCancelled {
+		s.onDrop(a.Request.Kind, a.Status)
+	}
 	return a, err
 }
 

@@ -12,26 +12,33 @@ import (
 // Finish ends a worker's apply and, in the same transaction, starts the first queued apply that
 // still holds, rejecting those before it. So a rack never has a queue and no live apply.
 func (s *Service) Finish(ctx context.Context, lease *store.Lease, outcome store.Outcome) error {
-	return lease.Finish(ctx, outcome, func(tx *store.RackTx) error {
+	var rejected []rack.Apply
+	err := lease.Finish(ctx, outcome, func(tx *store.RackTx) error {
 		queue, err := tx.Queue(ctx)
 		if err != nil {
 			return err
 		}
-		for _, next := range queue {
+		for i, next := range queue {
 			if outcome.Status == rack.StatusNeedsAttention {
 				reject(tx, next, rack.FailureNeedsAttention,
 					fmt.Sprintf("apply %s left the rack needing attention: look at it, reconcile, and send this change again", lease.Apply.ID))
-				continue
-			}
-			if startQueued(tx, next) {
+			} else if startQueued(tx, next) {
 				break
 			}
+			rejected = queue[:i+1]
 			if err := tx.KeepAlive(ctx); err != nil { // a whole queue of large values may be rejected
 				return err
 			}
 		}
 		return nil
 	})
+	if err != nil {
+		return err
+	}
+	for _, a := range rejected {
+		s.onDrop(a.Request.Kind, rack.StatusRejected)
+	}
+	return nil
 }
 
 // startQueued resolves an apply again, since those ahead of it may have been rolled back or cancelled.

@@ -25,6 +25,8 @@ type Config struct {
 	// RateLimit is how many requests a second this replica admits from each token, in bursts of
 	// up to twice as many. Zero admits any number.
 	RateLimit float64
+	// OnDrop is told of each apply that was cancelled or rejected in the queue, once that is committed.
+	OnDrop func(rack.ApplyKind, rack.Status)
 }
 
 // Service is safe for concurrent use.
@@ -34,16 +36,21 @@ type Service struct {
 	log    *slog.Logger
 	tokens *tokenCache
 	limits *rateLimits
+	onDrop func(rack.ApplyKind, rack.Status)
 }
 
 // New makes a Service. It starts nothing.
 func New(config Config) *Service {
+	if config.OnDrop == nil {
+		config.OnDrop = func(rack.ApplyKind, rack.Status) {}
+	}
 	return &Service{
 		store:  config.Store,
 		cloud:  config.Cloud,
 		log:    cmp.Or(config.Logger, slog.Default()),
 		tokens: newTokenCache(config.Store),
 		limits: &rateLimits{perSecond: config.RateLimit},
+		onDrop: config.OnDrop,
 	}
 }
 
