@@ -31,6 +31,10 @@ func newLongHistory(b *testing.B, rows int) longHistory {
 			CASE WHEN n < $1 / 5 THEN 'former' ELSE 'token-' || n % 7 END,
 			CASE WHEN n % 3 = 0 THEN 'user-' || n % 11 ELSE '' END, 'routine capacity change'
 		FROM generate_series(1, $1::integer) n`, rows, historyStart)
+	// Two quiet racks have a few rows, all at the start: the worst case for a token that sees only them.
+	exec(b, h.Store, `INSERT INTO history (at, rack_id, rack, revision, param, kind, apply_id, actor, on_behalf_of, reason)
+		SELECT $1::timestamptz + n * interval '1 second', 100 + n % 2, 'quiet-' || n % 2, n, 'param_0', 'set', 'quiet-' || n, 'ops', '', ''
+		FROM generate_series(1, 300) n`, historyStart)
 	exec(b, h.Store, `INSERT INTO applies (id, rack_id, rack, request, status, actor, on_behalf_of, reason, created_at, finished_at)
 		SELECT apply_id, rack_id, rack, '{}', 'succeeded', actor, on_behalf_of, reason, at, at FROM history`)
 	exec(b, h.Store, `VACUUM ANALYZE`)
@@ -68,18 +72,21 @@ func BenchmarkHistory(b *testing.B) {
 	for _, c := range []struct {
 		name   string
 		filter rack.HistoryFilter
+		scope  rack.Patterns
 	}{
-		{"all", rack.HistoryFilter{}},
-		{"rack", rack.HistoryFilter{Rack: "rack-1"}},
-		{"param", rack.HistoryFilter{Param: "param_3"}},
-		{"rack+param", rack.HistoryFilter{Rack: "rack-1", Param: "param_3"}},
-		{"actor", rack.HistoryFilter{Actor: "token-3"}},
-		{"user", rack.HistoryFilter{Actor: "user-3"}},
-		{"former-actor", rack.HistoryFilter{Actor: "former"}},
-		{"kind", rack.HistoryFilter{Kind: rack.HistoryRollback}},
-		{"early-kind", rack.HistoryFilter{Kind: rack.HistoryImport}},
-		{"since", rack.HistoryFilter{Since: historyStart.Add(time.Hour)}},
-		{"until", rack.HistoryFilter{Until: historyStart.Add(10 * time.Hour)}},
+		{"all", rack.HistoryFilter{}, nil},
+		{"rack", rack.HistoryFilter{Rack: "rack-1"}, nil},
+		{"param", rack.HistoryFilter{Param: "param_3"}, nil},
+		{"rack+param", rack.HistoryFilter{Rack: "rack-1", Param: "param_3"}, nil},
+		{"actor", rack.HistoryFilter{Actor: "token-3"}, nil},
+		{"user", rack.HistoryFilter{Actor: "user-3"}, nil},
+		{"former-actor", rack.HistoryFilter{Actor: "former"}, nil},
+		{"kind", rack.HistoryFilter{Kind: rack.HistoryRollback}, nil},
+		{"early-kind", rack.HistoryFilter{Kind: rack.HistoryImport}, nil},
+		{"since", rack.HistoryFilter{Since: historyStart.Add(time.Hour)}, nil},
+		{"until", rack.HistoryFilter{Until: historyStart.Add(10 * time.Hour)}, nil},
+		{"quiet-scope", rack.HistoryFilter{}, rack.Patterns{"quiet-*"}},
+		{"busy-scope", rack.HistoryFilter{}, rack.Patterns{"rack-*"}},
 	} {
 		for _, page := range []string{"first", "deep"} {
 			compare(c.name+"/"+page, func(b *testing.B, h longHistory) {
@@ -87,7 +94,7 @@ func BenchmarkHistory(b *testing.B) {
 				if page == "deep" {
 					before.Time = h.at(0.7)
 				}
-				rows, err := h.History(b.Context(), c.filter, nil, before, pageSize)
+				rows, err := h.History(b.Context(), c.filter, c.scope, before, pageSize)
 				require.NoError(b, err)
 				require.Len(b, rows, pageSize)
 			})

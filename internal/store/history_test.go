@@ -77,6 +77,10 @@ func TestHistoryFilters(t *testing.T) {
 		"both ends":      {filter: rack.HistoryFilter{Since: day(2), Until: day(3)}, want: []int64{3, 2}},
 		"just short":     {filter: rack.HistoryFilter{Until: day(2).Add(-time.Nanosecond)}, want: []int64{1}},
 		"scope":          {scope: rack.Patterns{"staging-*", "pro"}, want: []int64{2}},
+		"merged racks":   {scope: rack.Patterns{"prod", "*-1", "p*"}, want: []int64{4, 3, 2, 1}},
+		"scope and time": {filter: rack.HistoryFilter{Since: day(2), Until: day(3)}, scope: rack.Patterns{"*o*"}, want: []int64{3}},
+		"scope and kind": {filter: rack.HistoryFilter{Kind: rack.HistorySet}, scope: rack.Patterns{"prod"}, want: []int64{3}},
+		"empty scope":    {scope: rack.Patterns{"qa-*"}},
 		"wildcards":      {filter: rack.HistoryFilter{Rack: "%"}},
 	} {
 		var got []int64
@@ -89,6 +93,22 @@ func TestHistoryFilters(t *testing.T) {
 			got, before = append(got, page[0].Revision), store.Position{Time: page[0].Time, ID: page[0].ID}
 		}
 		require.Equal(t, c.want, got, name)
+	}
+}
+
+func TestAScopeOfAnySizeGetsItsNewestRows(t *testing.T) {
+	t.Parallel()
+	s := storetest.New(t)
+	exec(t, s, `INSERT INTO history (at, rack_id, rack, revision, param, kind, apply_id, actor, on_behalf_of, reason)
+		SELECT '2020-01-01Z'::timestamptz + n / 3 * interval '1 second', n % 300, 'rack-' || n % 300, n, 'a', 'set', '', 'ops', '', ''
+		FROM generate_series(1, 900) n`)
+	all, err := s.History(t.Context(), rack.HistoryFilter{}, nil, store.Position{}, 1000)
+	require.NoError(t, err)
+	for _, scope := range []rack.Patterns{{"rack-7"}, {"rack-29*", "*7"}, {"rack-1*"}, {"rack-*"}} {
+		want := slices.DeleteFunc(slices.Clone(all), func(row rack.HistoryRow) bool { return !scope.Match(row.Rack) })
+		got, err := s.History(t.Context(), rack.HistoryFilter{}, scope, store.Position{}, 50)
+		require.NoError(t, err)
+		require.Equal(t, want[:min(len(want), 50)], got, scope)
 	}
 }
 

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -26,6 +27,16 @@ type logQuery struct {
 	scope          rack.Patterns
 	before         Position
 	limit          int
+
+	racks []string // if not nil, every name in the log that is within scope
+}
+
+// fewRacks is the most racks whose rows a page merges from the index by rack, which reads up to a
+// page of each. Beyond that, walking the log by time and skipping other racks' rows is usually cheaper.
+const fewRacks = 100
+
+func (q logQuery) filtered() bool {
+	return q.actor != "" || slices.ContainsFunc(q.equal, func(m match) bool { return m.value != "" })
 }
 
 // match asks for a column's value, unless that is empty.
@@ -41,9 +52,36 @@ func readLog[T any](ctx context.Context, s *Store, q logQuery, scan func(pgx.Row
 	if end := q.until.Truncate(time.Microsecond).Add(time.Microsecond); !q.until.IsZero() && !end.After(q.before.Time) {
 		q.before = Position{Time: end}
 	}
+	if !q.scope.All() && !q.filtered() {
+		racks, err := s.racksInLog(ctx, q.table, q.scope, fewRacks+1)
+		if err != nil || len(racks) == 0 {
+			return nil, err
+		}
+		if len(racks) <= fewRacks {
+			q.racks = racks
+		}
+	}
 	sql, args := q.build()
 	// This mode plans for the values at hand; which index is best depends on them.
 	return collect(ctx, s.pool, scan, sql, append([]any{pgx.QueryExecModeCacheDescribe}, args...)...)
+}
+
+// racksInLog finds the names within scope that a log holds, those of deleted racks included. It
+// probes the index once for each name that starts as a pattern does.
+func (s *Store) racksInLog(ctx context.Context, table string, scope rack.Patterns, limit int) ([]string, error) {
+	prefixes := make([]string, len(scope))
+	for i, pattern := range scope {
+		prefixes[i], _, _ = strings.Cut(pattern, "*")
+	}
+	slices.Sort(prefixes)
+	return collect(ctx, s.pool, func(row pgx.Row) (name string, err error) {
+		err = row.Scan(&name)
+		return name, err
+	}, `WITH RECURSIVE names (prefix, name) AS (
+			SELECT prefix, (SELECT rack FROM `+table+` WHERE rack >= prefix ORDER BY rack LIMIT 1) FROM unnest($1::text[]) prefix
+			UNION ALL
+			SELECT prefix, (SELECT rack FROM `+table+` WHERE rack > name ORDER BY rack LIMIT 1) FROM names WHERE starts_with(name, prefix))
+		SELECT DISTINCT name FROM names WHERE name LIKE ANY ($2) LIMIT $3`, slices.Compact(prefixes), likePatterns(scope), limit)
 }
 
 func (q logQuery) build() (sql string, args []any) {
@@ -57,20 +95,25 @@ func (q logQuery) build() (sql string, args []any) {
 			conditions = append(conditions, m.column+" = "+bind(m.value))
 		}
 	}
-	if len(conditions) == 0 && q.actor == "" {
+	if !q.filtered() && q.racks == nil {
 		conditions = append(conditions, "id > 0") // admits the index by time
 	}
 	conditions = append(conditions, "(at, id) < ("+bind(q.before.Time)+", "+bind(q.before.ID)+")")
 	if !q.since.IsZero() {
 		conditions = append(conditions, "at >= "+bind(q.since))
 	}
-	if !q.scope.All() {
+	if q.racks != nil {
+		conditions = append(conditions, "rack = names.name")
+	} else if !q.scope.All() {
 		conditions = append(conditions, "rack LIKE ANY ("+bind(likePatterns(q.scope))+")")
 	}
 
 	rows := "SELECT * FROM " + q.table + " WHERE " + strings.Join(conditions, " AND ")
 	newest := " ORDER BY at DESC, id DESC LIMIT " + bind(q.limit)
 	page := rows + newest
+	if q.racks != nil {
+		page = "SELECT own.* FROM unnest(" + bind(q.racks) + "::text[]) names (name), LATERAL (" + page + ") own" + newest
+	}
 	if q.actor != "" {
 		// An OR could follow neither index in order.
 		actor := bind(q.actor)
