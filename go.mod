@@ -31,6 +31,7 @@ require (
 	golang.org/x/time v0.14.0
 	k8s.io/apiextensions-apiserver v0.35.0
 	k8s.io/client-go v0.35.3
+	k8s.io/kube-openapi v0.0.0-20251125145642-4e65d59e963e
 	pgregory.net/rapid v1.2.0
 	sigs.k8s.io/karpenter v1.10.0
 	sigs.k8s.io/yaml v1.6.0
@@ -191,7 +192,6 @@ require (
 	k8s.io/component-helpers v0.35.0
 	k8s.io/csi-translation-lib v0.35.0 // indirect
 	k8s.io/klog/v2 v2.130.1 // indirect
-	k8s.io/kube-openapi v0.0.0-20251125145642-4e65d59e963e // indirect
 	k8s.io/utils v0.0.0-20251222233032-718f0e51e6d2
 	sigs.k8s.io/controller-runtime v0.22.4 // indirect
 	sigs.k8s.io/json v0.0.0-20250730193827-2d320260d730

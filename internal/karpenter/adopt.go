@@ -105,6 +105,10 @@ func (a *adoption) readExtraPools(pools []rack.Object) {
 		for _, problem := range a.problemsWith(params.ExtraPools.Name, params.EncodePools([]rack.Values{entry})) {
 			delete(entry, strings.TrimPrefix(problem.Path, "[0]."))
 		}
+		if len(params.EncodePools(append(entries, entry))) > params.MaxDocumentBytes {
+			a.leave(object, noRoomIn(params.ExtraPools.Name))
+			continue
+		}
 		entries = append(entries, entry)
 	}
 	if entries != nil {
@@ -119,6 +123,8 @@ func (a *adoption) readOverlays(overlays []rack.Object) {
 		maps.Copy(entry, object.Spec)
 		if len(entries) == params.MaxOverlays {
 			a.leave(object, fmt.Sprintf("a rack has at most %d overlays", params.MaxOverlays))
+		} else if len(encodeJSON(append(entries, entry))) > params.MaxDocumentBytes {
+			a.leave(object, noRoomIn(params.Overlays.Name))
 		} else if problems := Validate(nil, rack.Values{params.Overlays.Name: encodeJSON([]any{entry})}); problems != nil {
 			a.leave(object, strings.TrimLeft(strings.TrimPrefix(problems[0].Message, params.Overlays.Name+"[0]"), ". "))
 		} else {
@@ -128,6 +134,10 @@ func (a *adoption) readOverlays(overlays []rack.Object) {
 	if entries != nil {
 		take(a.values, params.Overlays, encodeJSON(entries))
 	}
+}
+
+func noRoomIn(param string) string {
+	return fmt.Sprintf("it would take %s over its limit of %d KiB", param, params.MaxDocumentBytes>>10)
 }
 
 // reportDifferences finds the adopted objects that the values do not render as they are.

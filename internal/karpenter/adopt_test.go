@@ -1,6 +1,8 @@
 package karpenter
 
 import (
+	"maps"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -51,6 +53,24 @@ func TestAdoptLeavesOthersObjectsAlone(t *testing.T) {
 	values, findings := Adopt(cluster, base, live)
 	require.Empty(t, findings)
 	require.Equal(t, base, values)
+}
+
+func TestAdoptLeavesWhatWouldNotFit(t *testing.T) {
+	t.Parallel()
+	long := strings.Repeat("x", 50)
+	for param, entry := range map[string]string{
+		params.Overlays.Name: `[{"name":"NAME","price":"1","requirements":[{"key":"k","operator":"In","values":[` + repeat(600, `"`+long+`%d"`) + `]}]}]`,
+		params.ExtraPools.Name: `[{"name":"NAME","labels":"` + repeat(99, strings.Repeat(long+".", 4)+"com/"+long+"%[1]d="+long+"%[1]d") +
+			`","taints":"` + repeat(99, long+"%d:NoSchedule") + `"}]`,
+	} {
+		objects := render(t, valid(t, typed{param: strings.Replace(entry, "NAME", "first", 1)}))
+		maps.Copy(objects, render(t, valid(t, typed{param: strings.Replace(entry, "NAME", "second", 1)})))
+		values, findings := Adopt(cluster, nil, asConvoxMade(objects))
+		require.Equal(t, values, valid(t, values))
+		require.Contains(t, values, param)
+		require.NotEmpty(t, findings)
+		require.Contains(t, findings[0].Message, "over its limit of 64 KiB")
+	}
 }
 
 func TestAdoptReportsWhatItCannotExpress(t *testing.T) {

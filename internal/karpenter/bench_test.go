@@ -3,6 +3,7 @@ package karpenter
 import (
 	"fmt"
 	"maps"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -40,13 +41,53 @@ func fullConfig() string {
 		`],"taints":[` + repeat(100, `{"key":"example.com/taint-%[1]d","value":"v%[1]d","effect":"NoSchedule"}`) +
 		`]}}},"ec2NodeClass":{"tags":{` + repeat(48, `"tag-%[1]d":"value-%[1]d"`) +
 		`},"blockDeviceMappings":[` + repeat(50, `{"deviceName":"/dev/xvd%[1]d","ebs":{"volumeSize":"%[1]dGi"}}`) + `],"userData":"`
-	return config + strings.Repeat("x", params.MaxConfigBytes-len(config)-len(`"}}`)) + `"}}`
+	return config + strings.Repeat("x", params.MaxDocumentBytes-len(config)-len(`"}}`)) + `"}}`
 }
 
 // denseConfig fills the 64 KiB with the smallest entries that the format makes.
 func denseConfig(around, format string) string {
 	size := len(fmt.Sprintf(format, 10000)) + 1
-	return fmt.Sprintf(around, repeat((params.MaxConfigBytes-len(around))/size, format))
+	return fmt.Sprintf(around, repeat((params.MaxDocumentBytes-len(around))/size, format))
+}
+
+// denseList is n entries with as many items each as the 64 KiB hold, up to most. No two items are
+// alike, so that no verdict can be reused.
+func denseList(n, most int, entry, item string) string {
+	for each := most; ; each-- {
+		entries := make([]string, n)
+		for i := range entries {
+			items := make([]string, each)
+			for j := range items {
+				items[j] = fmt.Sprintf(item, strconv.FormatInt(int64(i*each+j), 36))
+			}
+			entries[i] = fmt.Sprintf(entry, i, strings.Join(items, ","))
+		}
+		if list := "[" + strings.Join(entries, ",") + "]"; len(list) <= params.MaxDocumentBytes {
+			return list
+		}
+	}
+}
+
+// densest are the values of each JSON parameter that cost the most for their size.
+func densest() map[string]typed {
+	overlays := func(n int, entry, item string) typed {
+		return typed{params.Overlays.Name: denseList(n, 100, `{"name":"o%d","price":"1",`+entry+`}`, item)}
+	}
+	pools := func(most int, entry, item string) typed {
+		return typed{params.ExtraPools.Name: denseList(params.MaxExtraPools, most, `{"name":"p%d",`+entry+`}`, item)}
+	}
+	config := func(around, item string) typed { return typed{params.KarpenterConfig.Name: denseConfig(around, item)} }
+	return map[string]typed{
+		"overlays=requirements":     overlays(params.MaxOverlays, `"requirements":[%s]`, `{"key":"%s","operator":"Exists"}`),
+		"overlays=100-requirements": overlays(19, `"requirements":[%s]`, `{"key":"%s","operator":"Exists"}`),
+		"overlays=values":           overlays(params.MaxOverlays, `"requirements":[{"key":"k","operator":"In","values":[%s]}]`, `"%s"`),
+		"overlays=capacity":         overlays(72, `"requirements":[{"key":"k","operator":"Exists"}],"capacity":{%s}`, `"r%s":1`),
+		"pools=labels-and-taints":   pools(99, `"labels":"%s","taints":"`+repeat(45, "t%d:NoExecute")+`"`, `%s=v`),
+		"pools=families":            pools(500, `"instance_families":"%s"`, `c%s`),
+		"config=full":               {params.KarpenterConfig.Name: fullConfig()},
+		"config=annotations":        config(`{"nodePool":{"template":{"metadata":{"annotations":{%s}}}}}`, `"%d":""`),
+		"config=values":             config(`{"nodePool":{"template":{"spec":{"requirements":[{"key":"k","operator":"In","values":[%s]}]}}}}`, `"%d"`),
+	}
 }
 
 func largest() typed {
@@ -60,6 +101,18 @@ func largest() typed {
 func TestLargestValuesAreValid(t *testing.T) {
 	t.Parallel()
 	require.Len(t, render(t, valid(t, largest())), 2*(1+params.MaxExtraPools)+params.MaxOverlays)
+}
+
+func TestOverlayRequirementsThatSkipCELWouldPassIt(t *testing.T) {
+	t.Parallel()
+	for _, operator := range []string{"In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt", "Gte", "Lte"} {
+		for _, values := range []string{"null", "[]", `["a"]`, `["1"]`, `["-1"]`, `["+1"]`, `["01"]`, `["1","2"]`, `["9223372036854775808"]`} {
+			overlay := fmt.Sprintf(`[{"name":"o","price":"1","requirements":[{"key":"k","operator":%q,"values":%s}]}]`, operator, values)
+			if after, problems := try(typed{params.Overlays.Name: overlay}); len(problems) == 0 {
+				require.Empty(t, Check(render(t, after)["NodeOverlay/o"]), overlay)
+			}
+		}
+	}
 }
 
 // BenchmarkValidate times all that a request pays, parsing included, once the CRDs are compiled.
@@ -79,10 +132,21 @@ func BenchmarkValidate(b *testing.B) {
 	for _, n := range []int{12, 25, 50} {
 		run(fmt.Sprintf("pools=%d", n), typed{params.ExtraPools.Name: manyPools(n)})
 	}
-	run("config=full", typed{params.KarpenterConfig.Name: fullConfig()})
-	run("config=annotations", typed{params.KarpenterConfig.Name: denseConfig(`{"nodePool":{"template":{"metadata":{"annotations":{%s}}}}}`, `"t%d":"v"`)})
-	run("config=values", typed{params.KarpenterConfig.Name: denseConfig(
-		`{"nodePool":{"template":{"spec":{"requirements":[{"key":"k","operator":"In","values":[%s]}]}}}}`, `"m%d.large"`)})
+	for name, values := range densest() {
+		run(name, values)
+	}
+}
+
+// BenchmarkValidateTogether times one request that fills all three JSON parameters with their dearest values.
+func BenchmarkValidateTogether(b *testing.B) {
+	values, all := typed{}, densest()
+	for _, name := range []string{"overlays=requirements", "pools=labels-and-taints", "config=values"} {
+		maps.Copy(values, all[name])
+	}
+	valid(b, values)
+	for b.Loop() {
+		try(values)
+	}
 }
 
 // BenchmarkValidateChange times one small change on a rack that holds the largest values.

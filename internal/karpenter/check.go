@@ -92,12 +92,22 @@ func (c *checker) walk(n *node, value any, path string) {
 	}
 	c.walkChildren(n, value, path)
 	c.checkRule(n, value, path)
-	if n.cel != nil {
+	if n.cel != nil && (len(c.faults) > start || !c.vouchesFor(n, value)) {
 		c.checkCEL(n, value, path, c.faults[start:])
 	}
 	if isString && len(c.faults) == start {
 		c.passed[leaf{n, text}] = true
 	}
+}
+
+// vouchesFor reports that a value with no fault so far cannot break the node's CEL rules. Those on
+// an overlay's requirements would take half the time of the largest value, and ask only one thing
+// that requirementFaults does not: values for NotIn.
+func (c *checker) vouchesFor(n *node, value any) bool {
+	return c.kind == rack.KindNodeOverlay && n.place == ".requirements" && !c.serverOnly &&
+		!slices.ContainsFunc(asList(value), func(item any) bool {
+			return dig(item, "operator") == "NotIn" && len(asList(dig(item, "values"))) == 0
+		})
 }
 
 // checkSchema reports whether the value is sound enough to look into.

@@ -12,6 +12,8 @@ import (
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/defaulting"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/validation"
 	celconfig "k8s.io/apiserver/pkg/apis/cel"
+	"k8s.io/kube-openapi/pkg/validation/strfmt"
+	"k8s.io/kube-openapi/pkg/validation/validate"
 
 	"github.com/rackd/rackd/internal/rack"
 )
@@ -66,7 +68,7 @@ func mustCompile(err error) {
 type node struct {
 	place  string // such as ".disruption.budgets[].nodes"; the values of a map are "[]" too
 	props  apiextensions.JSONSchemaProps
-	schema validation.SchemaValidator
+	schema prebuilt
 	cel    *cel.Validator   // nil: no CEL rules here
 	rule   rule             // nil: the controller asks no more than the API server
 	fields map[string]*node // of an object with fixed fields
@@ -98,10 +100,17 @@ func compile(props apiextensions.JSONSchemaProps, tree *cel.Validator, rules map
 		n.cel = &own
 	}
 	props.Items, props.Properties, props.AdditionalProperties = nil, nil, nil
-	schema, _, err := validation.NewSchemaValidator(&props)
+	_, schema, err := validation.NewSchemaValidator(&props)
 	mustCompile(err)
-	n.props, n.schema = props, schema
+	n.props, n.schema = props, prebuilt{validate.NewSchemaValidator(schema, nil, "", strfmt.Default)}
 	return n
+}
+
+// prebuilt is the validator that the API server's own would build afresh for every value.
+type prebuilt struct{ validator *validate.SchemaValidator }
+
+func (p prebuilt) Validate(value any, _ ...validation.ValidationOption) *validate.Result {
+	return p.validator.Validate(value)
 }
 
 // Defaulted returns a copy of the object with the defaults that the API server would fill in.

@@ -30,11 +30,20 @@ func Validate(before, after rack.Values) []rack.Problem {
 		v.add(params.KarpenterConfig.Name, "", "cannot be read: "+err.Error())
 	}
 	pools := allPools(after, c)
-	flatFaults := v.checkPool(pools[0], source{labels: params.PoolLabels.Name, taints: params.PoolTaints.Name, volumeType: params.PoolVolumeType.Name})
-	v.checkPool(pools[1], source{labels: params.BuildPoolLabels.Name})
-	v.checkConfig(c, pools[0], workloadPool(before, oldConfig), flatFaults)
+	faults := sideBySide(len(pools), func(c *checker, i int) []fault {
+		switch {
+		case v.valid[pools[i].poolKey()]:
+			return nil
+		case i < 2:
+			return c.specFaults(rack.KindNodePool, pools[i].spec())
+		}
+		return c.freeFormFaults(pools[i].spec())
+	})
+	v.checkPool(pools[0], faults[0], source{labels: params.PoolLabels.Name, taints: params.PoolTaints.Name, volumeType: params.PoolVolumeType.Name})
+	v.checkPool(pools[1], faults[1], source{labels: params.BuildPoolLabels.Name})
+	v.checkConfig(c, pools[0], workloadPool(before, oldConfig), faults[0])
 	for i, p := range pools[2:] {
-		v.checkPool(p, source{params.FieldLabels.Name, params.FieldTaints.Name, params.FieldVolumeType.Name, indexStep(i)})
+		v.checkPool(p, faults[2+i], source{params.FieldLabels.Name, params.FieldTaints.Name, params.FieldVolumeType.Name, indexStep(i)})
 	}
 	v.checkOverlays()
 	return v.listed()
@@ -88,21 +97,14 @@ func (v *validator) listed() (problems []rack.Problem) {
 // or, if entry is set, fields of that entry of the additional pools.
 type source struct{ labels, taints, volumeType, entry string }
 
-// checkPool checks a pool without karpenter_config, and returns the faults of its NodePool.
-func (v *validator) checkPool(p pool, from source) (faults []fault) {
+// checkPool reports the faults of a pool's NodePool without karpenter_config, and checks its class.
+func (v *validator) checkPool(p pool, faults []fault, from source) {
 	report := func(setting, text string) {
 		if from.entry != "" {
 			v.add(params.ExtraPools.Name, from.entry+"."+setting, text)
 		} else if setting != "" {
 			v.add(setting, "", text)
 		}
-	}
-	switch {
-	case v.valid[p.poolKey()]:
-	case from.entry != "":
-		faults = v.freeFormFaults(p.spec())
-	default:
-		faults = v.specFaults(rack.KindNodePool, p.spec())
 	}
 	for _, f := range faults {
 		if step, ok := strings.CutPrefix(f.path, ".template.metadata.labels"); ok {
@@ -114,18 +116,17 @@ func (v *validator) checkPool(p pool, from source) (faults []fault) {
 		}
 	}
 	if v.valid[p.classKey()] {
-		return faults
+		return
 	}
 	if needsIOPS(p.disk.volumeType) && p.disk.iops == 0 {
 		report(from.volumeType, fmt.Sprintf("is %s, which needs IOPS: give the root disk (%s) an ebs.iops in %s.%s.blockDeviceMappings",
 			p.disk.volumeType, rootDevice, params.KarpenterConfig.Name, classKey))
-		return faults
+		return
 	}
 	v.valid[p.classKey()] = true
 	for _, f := range v.specFaults(rack.KindNodeClass, p.classSpec(anyCluster)) {
 		report(from.volumeType, f.text)
 	}
-	return faults
 }
 
 // checkConfig checks the workload pool with karpenter_config over it. Faults that the pool has
@@ -165,7 +166,13 @@ func (v *validator) checkOverlays() {
 	for _, entry := range old {
 		unchanged[encodeJSON(entry)] = true
 	}
-	first, start := map[string]int{}, len(v.problems)
+	faults := sideBySide(len(entries), func(c *checker, i int) []fault {
+		if len(old) > 0 && unchanged[encodeJSON(entries[i])] {
+			return nil
+		}
+		return c.overlayFaults(entries[i])
+	})
+	first := map[string]int{}
 	for i, entry := range entries {
 		overlay := asString(dig(entry, "name"))
 		if earlier, taken := first[overlay]; taken {
@@ -173,10 +180,7 @@ func (v *validator) checkOverlays() {
 		} else if overlay != "" {
 			first[overlay] = i
 		}
-		if len(v.problems)-start > params.MaxProblems || len(old) > 0 && unchanged[encodeJSON(entry)] {
-			continue
-		}
-		for _, f := range v.overlayFaults(entry) {
+		for _, f := range faults[i] {
 			v.add(name, indexStep(i)+f.path, f.text)
 		}
 	}

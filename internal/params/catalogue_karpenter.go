@@ -14,9 +14,9 @@ const (
 
 // Limits of the JSON parameters.
 const (
-	MaxConfigBytes = 64 << 10 // as compact JSON
-	MaxOverlays    = 100
-	MaxExtraPools  = 50
+	MaxDocumentBytes = 64 << 10 // each, as compact JSON; it bounds the time that validation takes
+	MaxOverlays      = 100
+	MaxExtraPools    = 50
 )
 
 // Syntaxes that the workload pool, the build pool and the additional pools share.
@@ -49,7 +49,7 @@ var (
 		Description: "Creates the SQS queue and EventBridge rules that tell Karpenter of Spot interruptions and maintenance, " +
 			"and points the controller at the queue.",
 	})
-	KarpenterConfig = declare(document(objectOfAtMost(MaxConfigBytes)), Info{
+	KarpenterConfig = declare(document(anObject), Info{
 		Name: "karpenter_config", Groups: inKarpenter, Clearable: true,
 		Description: "A JSON object whose nodePool and ec2NodeClass are laid over the specs of the workload pool and its class.",
 	})

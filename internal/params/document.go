@@ -23,13 +23,13 @@ type shape struct {
 	check parser // of a compact document of this shape
 }
 
-func objectOfAtMost(size int) shape {
-	return shape{"a JSON object", "{}", func(compact string) (string, []fault) {
-		if len(compact) > size {
-			return refuse("is %d bytes as compact JSON, over the limit of %d KiB", len(compact), size>>10)
-		}
-		return compact, nil
-	}}
+var anObject = shape{"a JSON object", "{}", withinSize}
+
+func withinSize(compact string) (string, []fault) {
+	if len(compact) > MaxDocumentBytes {
+		return refuse("is %d bytes as compact JSON, over the limit of %d KiB", len(compact), MaxDocumentBytes>>10)
+	}
+	return compact, nil
 }
 
 func listOfAtMost(count int) shape {
@@ -37,7 +37,7 @@ func listOfAtMost(count int) shape {
 		if n := len(entries(compact)); n > count {
 			return refuse("has %d entries, over the limit of %d", n, count)
 		}
-		return compact, nil
+		return withinSize(compact)
 	}}
 }
 

@@ -42,7 +42,7 @@ func TestEmptyDocumentsClear(t *testing.T) {
 func TestBadDocuments(t *testing.T) {
 	t.Parallel()
 	padded := func(size int) string { return `{"a":"` + strings.Repeat("x", size-8) + `"}` }
-	requireStored(t, KarpenterConfig.Name, strings.Replace(padded(MaxConfigBytes), ":", " : ", 1), padded(MaxConfigBytes))
+	requireStored(t, KarpenterConfig.Name, strings.Replace(padded(MaxDocumentBytes), ":", " : ", 1), padded(MaxDocumentBytes))
 	for text, want := range map[string]string{
 		"/home/ops/config.JSON":              "the client must read the file",
 		"nodePool:\n  weight: 1":             "must be a JSON object, as UTF-8 text or in base64",
@@ -56,13 +56,16 @@ func TestBadDocuments(t *testing.T) {
 		`{"a":"\ud800"}`:                     "surrogate",
 		`{"a":[1`:                            "ends too early",
 		`{"a":` + strings.Repeat("[", 1<<19): "at line 1, column 37: more than 32 levels",
-		padded(MaxConfigBytes + 1):           "65537 bytes as compact JSON, over the limit of 64 KiB",
+		padded(MaxDocumentBytes + 1):         "65537 bytes as compact JSON, over the limit of 64 KiB",
 		padded(1<<20 + 1):                    "at most 1024 KiB",
 	} {
 		requireRefused(t, KarpenterConfig.Name, text, want)
 	}
 	requireRefused(t, Overlays.Name, "[{}"+strings.Repeat(",{}", MaxOverlays)+"]", "101 entries, over the limit of 100")
 	requireRefused(t, ExtraPools.Name, "[{}"+strings.Repeat(",{}", MaxExtraPools)+"]", "51 entries, over the limit of 50")
+	for _, name := range []string{Overlays.Name, ExtraPools.Name} {
+		requireRefused(t, name, "["+padded(MaxDocumentBytes-1)+"]", "65537 bytes as compact JSON, over the limit of 64 KiB")
+	}
 }
 
 func TestExtraPools(t *testing.T) {

@@ -10,9 +10,9 @@ import (
 
 // Limits on typed text, checked before it is parsed.
 const (
-	maxTyped         = 200
-	maxValueBytes    = 64 << 10
-	maxDocumentBytes = 1 << 20
+	maxTyped      = 200
+	maxValueBytes = 64 << 10
+	maxTypedJSON  = 1 << 20
 )
 
 // Set applies values as someone typed them: it makes them canonical, unsets the empty ones and
@@ -75,7 +75,7 @@ func merge(before rack.Settings, typed map[string]string) (after rack.Settings, 
 func (d declaration) Parse(typed string) (canonical string, problems []rack.Problem) {
 	most := maxValueBytes
 	if d.Type == TypeJSON {
-		most = maxDocumentBytes
+		most = maxTypedJSON
 	}
 	var faults []fault
 	switch text := trim(typed); {

@@ -54,7 +54,7 @@ func encode(param string, value any) map[string]string {
 	var text strings.Builder
 	encoder := json.NewEncoder(&text)
 	encoder.SetEscapeHTML(false)
-	if encoder.Encode(value) != nil || param == params.KarpenterConfig.Name && text.Len() > params.MaxConfigBytes {
+	if encoder.Encode(value) != nil || text.Len() > params.MaxDocumentBytes {
 		return nil
 	}
 	return map[string]string{param: strings.TrimSpace(text.String())}
