@@ -60,8 +60,10 @@ func Advance(ctx context.Context, t *Turn) (bool, error) {
 // BeginUndo turns a step round.
 func BeginUndo(step *rack.Step) {
 	old := step.Journal
+	// Only EKS calls have a token. For the others, a step that is still writing is all there is to go by.
+	inDoubt := old.Token != "" || step.Status == rack.StepRunning && !old.Sent
 	step.Status, step.Detail, step.Progress = rack.StepUndoing, "", nil
-	step.Journal = rack.Journal{Intended: old.Intended, UpdateID: old.UpdateID, Told: old.Told, InDoubt: old.Token != ""}
+	step.Journal = rack.Journal{Intended: old.Intended, UpdateID: old.UpdateID, Told: old.Told, InDoubt: inDoubt}
 }
 
 // doubtPolls is how long a call with no answer gets to arrive, before an undo looks for its effect.
