@@ -156,6 +156,9 @@ func (p *Process) Kill() {
 	p.program.Kill()
 }
 
+// Exited reports whether the process has ended.
+func (p *Process) Exited() bool { return p.program.Exited() }
+
 // Pause is SIGSTOP. The Env's requests go to another replica meanwhile.
 func (p *Process) Pause() {
 	p.down.Store(true)
