@@ -88,7 +88,10 @@ func glance[T any](v *visit, r rack.Rack, read func(context.Context, service.Cal
 // byZone puts the zones in alphabetical order, and the groups that have none last.
 func byZone(groups []rack.GroupView) []zoneGroups {
 	const last = "~"
-	slices.SortStableFunc(groups, func(a, b rack.GroupView) int { return cmp.Compare(cmp.Or(a.Zone, last), cmp.Or(b.Zone, last)) })
+	roles := []rack.GroupRole{rack.RoleSystem, rack.RoleBuild, rack.RoleOther}
+	slices.SortStableFunc(groups, func(a, b rack.GroupView) int {
+		return cmp.Or(cmp.Compare(cmp.Or(a.Zone, last), cmp.Or(b.Zone, last)), slices.Index(roles, a.Kind)-slices.Index(roles, b.Kind))
+	})
 	var zones []zoneGroups
 	for _, group := range groups {
 		if len(zones) == 0 || zones[len(zones)-1].Name != group.Zone {

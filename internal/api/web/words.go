@@ -20,7 +20,7 @@ import (
 var words = template.FuncMap{
 	"count": rack.Count, "join": strings.Join,
 	"badge": badgeOf, "label": label, "sentence": sentence, "actor": actor, "headline": headline,
-	"dollars": dollars, "lasted": lasted, "compare": compare,
+	"dollars": dollars, "free": free, "outline": outlineOf, "lasted": lasted, "compare": compare,
 }
 
 // badge is a status in words, with the tone that gives it its colour and its sign.
@@ -94,6 +94,24 @@ func dollars(change float64, decimals int) string {
 		sign = "−"
 	}
 	return fmt.Sprintf("%s$%.*f", sign, decimals, math.Abs(change))
+}
+
+// free says whether a cost is known to be nothing.
+func free(cost *rack.Cost) bool { return cost == nil || cost.Hourly != nil && *cost.Hourly == 0 }
+
+// outline is a step as a heading with its particulars below.
+type outline struct {
+	Heading, Particulars string
+	Diff                 []rack.FieldDiff
+}
+
+func outlineOf(step rack.Step) outline {
+	heading, particulars, _ := strings.Cut(step.Summary, ": ")
+	o := outline{sentence(heading), strings.ReplaceAll(particulars, " -> ", " → "), step.Diff}
+	if step.Kind == rack.StepUpdateGroup { // whose summary spells its diff out
+		o.Diff = nil
+	}
+	return o
 }
 
 func lasted(from, until time.Time) string {
