@@ -2,15 +2,16 @@ package bench
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -128,10 +129,11 @@ func (sh *shelf) begin(r route) (first int) {
 	return sh.rounds * connections * r.turns
 }
 
-// request runs one round through rackd. It writes requests by hand, since the client shares the cores.
+// request runs one round through rackd. It speaks HTTP by hand, so that it takes no more of the
+// shared cores than pgbench does.
 func (sh *shelf) request(r route) float64 {
 	first, ends := sh.begin(r), make([]time.Time, connections*r.turns)
-	var body string
+	status, body := fmt.Appendf(nil, "HTTP/1.1 %d ", r.status), ""
 	if r.method == http.MethodPatch {
 		body = `{"params":{"` + perZone + `":"3"}}`
 	}
@@ -147,21 +149,35 @@ func (sh *shelf) request(r route) float64 {
 				r.method, (first+i)*stride%sh.racks+1, token, len(body), body); err != nil {
 				return err
 			}
-			reply, err := http.ReadResponse(replies, nil)
-			if err != nil {
+			if err := readReply(replies, status); err != nil {
 				return err
 			}
-			if reply.StatusCode != r.status {
-				text, _ := io.ReadAll(reply.Body)
-				return fmt.Errorf("%s: %s", reply.Status, text)
-			}
-			reply.Body.Close() // which reads it to its end
 			ends[i] = time.Now()
 		}
 		return nil
 	})
 	sh.checkWritten(r)
 	return steadyRate(ends)
+}
+
+// readReply reads a reply whole, and requires that its first line begins with status.
+func readReply(replies *bufio.Reader, status []byte) error {
+	line, err := replies.ReadSlice('\n')
+	if err == nil && !bytes.HasPrefix(line, status) {
+		rest, _ := replies.Peek(replies.Buffered())
+		return fmt.Errorf("%s%s", line, rest)
+	}
+	length := -1
+	for err == nil && len(line) > len("\r\n") {
+		if value, ok := bytes.CutPrefix(line, []byte("Content-Length:")); ok {
+			length, _ = strconv.Atoi(string(bytes.TrimSpace(value)))
+		}
+		line, err = replies.ReadSlice('\n')
+	}
+	if err == nil {
+		_, err = replies.Discard(length) // which fails if there was no length
+	}
+	return err
 }
 
 // transact runs one round through pgbench.

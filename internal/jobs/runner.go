@@ -56,7 +56,8 @@ func (noMetrics) Backlog(int, time.Duration)                            {}
 
 type runner struct {
 	Config
-	live atomic.Int64 // applies in the whole fleet, as of the last sweep
+	live    atomic.Int64 // applies in the whole fleet, as of the last sweep
+	running atomic.Int64 // runs in progress on this replica
 }
 
 const (

@@ -24,7 +24,9 @@ const (
 // the apply resumes from what was recorded.
 func (r *runner) workApply(ctx context.Context, job *river.Job[store.ApplyArgs]) error {
 	log := r.Logger.With("apply_id", job.Args.ApplyID)
+	r.running.Add(1)
 	then, err := r.runApply(ctx, job)
+	r.running.Add(-1)
 	switch {
 	case errors.Is(err, store.ErrLeaseLost):
 		log.Info("the apply has ended or passed to another worker")
@@ -47,9 +49,11 @@ func (r *runner) workApply(ctx context.Context, job *river.Job[store.ApplyArgs])
 const longestSnooze = 4
 
 // snooze stretches the poll when very many applies wait, so that polling cannot starve new work.
+// An apply that is held up in a run does not poll, and does not count.
 func (r *runner) snooze() time.Duration {
 	const appliesPerPoll = 250
-	return min(max(r.Poll, r.Poll*time.Duration(r.live.Load())/appliesPerPoll), longestSnooze*r.Poll)
+	waiting := r.live.Load() - r.running.Load()
+	return min(max(r.Poll, r.Poll*time.Duration(waiting)/appliesPerPoll), longestSnooze*r.Poll)
 }
 
 func (r *runner) runApply(ctx context.Context, job *river.Job[store.ApplyArgs]) (next, error) {
