@@ -52,7 +52,7 @@ func New(config Config) http.Handler {
 	router.MethodNotAllowed(refuseMethod)
 	router.Mount("/convox", convox.New(config.Service, cmp.Or(config.ConvoxOrg, "default")))
 
-	strict := wire.NewStrictHandlerWithOptions(s, nil, wire.StrictHTTPServerOptions{
+	strict := wire.NewStrictHandlerWithOptions(s, []wire.StrictMiddlewareFunc{s.knownQuery}, wire.StrictHTTPServerOptions{
 		RequestErrorHandlerFunc:  s.turnAway,
 		ResponseErrorHandlerFunc: Refuse,
 	})

@@ -54,6 +54,25 @@ func TestBadBodiesAreRefusedAndChangeNothing(t *testing.T) {
 	require.Empty(t, r.Applies())
 }
 
+func TestUnknownQueryParametersAreRefused(t *testing.T) {
+	env, r := withRack(t, noWorker())
+	for path, text := range map[string]string{
+		"/v1/history?racks=prod":      `"racks" (did you mean "rack"?)`,
+		r.Path("/params?revison=1"):   `"revison" (did you mean "revision"?)`,
+		r.Path("/params?View=stored"): `"View" (did you mean "view"?)`,
+	} {
+		refused(t, env.Get(path), http.StatusBadRequest, client.CodeBadRequest, text)
+	}
+	refused(t, env.Do(http.MethodPatch, r.Path("/params?dry_run=true"), setBody(perZone, "2")),
+		http.StatusBadRequest, client.CodeBadRequest, `"dry_run": this route takes none`)
+	require.Empty(t, r.Applies())
+	require.Contains(t, env.Get("/v1/audit?outcome=refused").Body, "dry_run")
+
+	for _, path := range []string{r.Path("/manifests?limit=10"), "/healthz?probe=1"} {
+		require.Equal(t, http.StatusOK, env.Get(path).Status, path)
+	}
+}
+
 func TestEveryInvalidValueIsListed(t *testing.T) {
 	_, r := withRack(t, noWorker())
 	problems := r.Refused(client.CodeInvalid, "node_dsk=30", perZone+"=0", `karpenter_node_overlays_config=[{"name":"a","weight":"x"}]`).Errors
