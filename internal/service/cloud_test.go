@@ -197,6 +197,18 @@ func TestADisruptionWeekStartsInTheUsersZone(t *testing.T) {
 	require.Equal(t, "2026-03-23T00:00:00+01:00", calendar.From.Format(time.RFC3339))
 	require.Equal(t, 20, calendar.Pools[0].Nodes)
 
+	for _, c := range []struct{ zone, from, want string }{
+		{"america/new york", "2027-01-04", "2027-01-04T00:00:00-05:00 2027-01-11T00:00:00-05:00"},
+		{"utc", "2027-01-04", "2027-01-04T00:00:00Z 2027-01-11T00:00:00Z"},
+		// These clocks skip midnight.
+		{"America/Santiago", "2027-09-05", "2027-09-05T01:00:00-03:00 2027-09-12T00:00:00-03:00"},
+		{"America/Havana", "2027-03-07", "2027-03-07T00:00:00-05:00 2027-03-14T01:00:00-04:00"},
+		{"Asia/Beirut", "2027-03-28", "2027-03-28T01:00:00+03:00 2027-04-04T00:00:00+03:00"},
+	} {
+		calendar, err := week(service.DisruptionQuery{TimeZone: c.zone, From: c.from})
+		require.NoError(t, err)
+		require.Equal(t, c.want, calendar.From.Format(time.RFC3339)+" "+calendar.Until.Format(time.RFC3339))
+	}
 	for _, bad := range []service.DisruptionQuery{{TimeZone: "Local"}, {TimeZone: "Berlin"}, {TimeZone: "\x00"}, {From: "monday"}} {
 		requireRefusal(t, rack.CodeBadRequest, errOf(week(bad)))
 	}

@@ -3,6 +3,7 @@ package service
 import (
 	"cmp"
 	"context"
+	"regexp"
 	"strings"
 	"time"
 	_ "time/tzdata" // a container image may have no zone files
@@ -115,18 +116,28 @@ func (s *Service) Disruption(ctx context.Context, c Caller, name string, q Disru
 	return foresight.Week(objects, func(pool string) int { return sizes[pool] }, from), nil
 }
 
-func (q DisruptionQuery) start() (time.Time, error) {
-	name := strings.TrimSpace(q.TimeZone)
-	if strings.EqualFold(name, "UTC") {
-		name = "UTC"
+var zoneWord = regexp.MustCompile(`[a-z]+`)
+
+// loadZone forgives letter case in names of the usual forms, and spaces for underscores.
+func loadZone(typed string) (*time.Location, error) {
+	name := strings.ReplaceAll(strings.TrimSpace(typed), " ", "_")
+	titled := zoneWord.ReplaceAllStringFunc(strings.ToLower(name), func(word string) string { return strings.ToUpper(word[:1]) + word[1:] })
+	for _, spelling := range []string{name, titled, strings.ToUpper(name)} {
+		if zone, err := time.LoadLocation(spelling); err == nil && zone != time.Local { // the server's own zone means nothing to a client
+			return zone, nil
+		}
 	}
-	zone, err := time.LoadLocation(name)
-	if err != nil || zone == time.Local { // the server's own zone means nothing to a client
-		return time.Time{}, rack.Errorf(rack.CodeBadRequest, "tz must be an IANA time zone such as Europe/Berlin or UTC, not %.40q", q.TimeZone)
+	return nil, rack.Errorf(rack.CodeBadRequest, "tz must be an IANA time zone such as Europe/Berlin or UTC, not %.40q", typed)
+}
+
+func (q DisruptionQuery) start() (time.Time, error) {
+	zone, err := loadZone(q.TimeZone)
+	if err != nil {
+		return time.Time{}, err
 	}
 	text := cmp.Or(strings.TrimSpace(q.From), time.Now().In(zone).Format(time.DateOnly))
-	if midnight, err := time.ParseInLocation(time.DateOnly, text, zone); err == nil {
-		return midnight, nil
+	if date, err := time.Parse(time.DateOnly, text); err == nil {
+		return rack.DayStart(date, 0, zone), nil
 	}
 	from, err := rack.ParseSince("from", text)
 	return from.In(zone), err

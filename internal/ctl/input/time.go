@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/rackd/rackd/internal/rack"
 )
 
 // Edge picks an instant out of the day, minute or second that a time names.
@@ -49,14 +51,16 @@ func parseMoment(text string, edge Edge, zone *time.Location) (time.Time, error)
 	if moment, err := time.Parse(time.RFC3339, clean); err == nil {
 		return moment, nil
 	}
-	for _, form := range []struct {
-		layout string
-		days   int
-		length time.Duration
-	}{{time.DateOnly, 1, 0}, {"2006-01-02T15:04", 0, time.Minute}, {"2006-01-02T15:04:05", 0, time.Second}} {
-		if moment, err := time.ParseInLocation(form.layout, clean, zone); err == nil {
+	if date, err := time.Parse(time.DateOnly, clean); err == nil {
+		if edge == Last {
+			return rack.DayStart(date, 1, zone).Add(-time.Microsecond), nil
+		}
+		return rack.DayStart(date, 0, zone), nil
+	}
+	for layout, length := range map[string]time.Duration{"2006-01-02T15:04": time.Minute, "2006-01-02T15:04:05": time.Second} {
+		if moment, err := time.ParseInLocation(layout, clean, zone); err == nil {
 			if edge == Last {
-				moment = moment.AddDate(0, 0, form.days).Add(form.length - time.Microsecond)
+				moment = moment.Add(length - time.Microsecond)
 			}
 			return moment, nil
 		}

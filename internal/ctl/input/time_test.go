@@ -3,6 +3,7 @@ package input_test
 import (
 	"testing"
 	"time"
+	_ "time/tzdata"
 
 	"github.com/stretchr/testify/require"
 
@@ -36,4 +37,16 @@ func TestTimes(t *testing.T) {
 	end, err := input.Future("2d", now)
 	require.NoError(t, err)
 	require.Equal(t, now.Add(48*time.Hour), end)
+}
+
+func TestDaysMeetWhereTheClockSkipsMidnight(t *testing.T) {
+	t.Parallel()
+	santiago, err := time.LoadLocation("America/Santiago")
+	require.NoError(t, err)
+	end, err := input.Past("2027-09-04", input.Last, time.Now().In(santiago))
+	require.NoError(t, err)
+	start, err := input.Past("2027-09-05", input.First, time.Now().In(santiago))
+	require.NoError(t, err)
+	require.Equal(t, "2027-09-05T01:00:00-03:00", start.Format(time.RFC3339))
+	require.Equal(t, time.Microsecond, start.Sub(end))
 }

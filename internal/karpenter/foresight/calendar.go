@@ -20,7 +20,7 @@ func Week(objects []rack.Object, nodes func(pool string) int, from time.Time) ra
 	calendar := rack.Calendar{
 		TimeZone: from.Location().String(),
 		From:     from,
-		Until:    from.AddDate(0, 0, 7),
+		Until:    weekAfter(from),
 		NotHeldBack: []string{
 			"expiry: a node is drained when it reaches its pool's expireAfter",
 			"interruptions: Spot reclaims and EC2 maintenance",
@@ -54,6 +54,13 @@ func Week(objects []rack.Object, nodes func(pool string) int, from time.Time) ra
 		calendar.Pools = append(calendar.Pools, week)
 	}
 	return calendar
+}
+
+func weekAfter(from time.Time) time.Time {
+	if from.Equal(rack.DayStart(from, 0, from.Location())) {
+		return rack.DayStart(from, 7, from.Location())
+	}
+	return from.AddDate(0, 0, 7)
 }
 
 // disabled says why the pool never disrupts nodes for a reason, or is empty if it does.
