@@ -47,6 +47,9 @@ func TestARefusedChangeLeavesOnlyAnAuditEntry(t *testing.T) {
 		{with(func(ch *service.Change) { ch.Reason = "\x00" }), rack.CodeInvalid, "NUL"},
 		{with(func(ch *service.Change) { ch.IdempotencyKey = "\xff" }), rack.CodeBadRequest, "Idempotency-Key"},
 		{with(func(ch *service.Change) { ch.IfMatch = `"stale"` }), rack.CodePreconditionFailed, "read them again"},
+		{with(func(ch *service.Change) { ch.IfMatch = `"1"` }), rack.CodePreconditionFailed, "not a revision"},
+		{with(func(ch *service.Change) { ch.IfMatch = `"1.9.0"` }), rack.CodePreconditionFailed, "have changed"},
+		{service.Change{Request: rack.Request{Kind: rack.KindRevert}}, rack.CodeInvalid, "revision is required"},
 		{service.Change{Request: rack.Request{Kind: rack.KindRevert, Revision: 2}}, rack.CodeInvalid, "revisions 1 to 1"},
 	} {
 		refusal := requireRefusal(t, c.code, errOf(f.try(c.change)))

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -133,6 +134,8 @@ func entityTag(rackID, revision, queueEdits int64) string {
 	return fmt.Sprintf(`"%d.%d.%d"`, rackID, revision, queueEdits)
 }
 
+var tagShape = regexp.MustCompile(`\d+\.\d+\.\d+`)
+
 // checkMatch applies an If-Match header. It forgives the quotes that shells drop, and the weak
 // mark that compressing proxies add.
 func checkMatch(ifMatch string, r rack.Rack) error {
@@ -144,6 +147,10 @@ func checkMatch(ifMatch string, r rack.Rack) error {
 		if tag == "*" || `"`+tag+`"` == ETag(r) {
 			return nil
 		}
+	}
+	if !tagShape.MatchString(ifMatch) {
+		return rack.Errorf(rack.CodePreconditionFailed,
+			"If-Match must hold the ETag header that comes with the rack's values, not a revision or other text such as %.40q: read them again", ifMatch)
 	}
 	return rack.Errorf(rack.CodePreconditionFailed,
 		"the values or the queue of rack %q have changed since they were read (it is at revision %d, with %d queued): read them again",

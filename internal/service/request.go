@@ -53,6 +53,8 @@ func (ch Change) check() error {
 		wrong.add("params", "must name at least one parameter")
 	case ch.Kind == rack.KindVersion && ch.Version == rack.Version{}:
 		wrong.add(rack.VersionParam, "is required")
+	case ch.Kind == rack.KindRevert && ch.Revision == 0:
+		wrong.add("revision", "is required, and the first is %d", rack.FirstRevision)
 	}
 	if length := utf8.RuneCountInString(ch.Reason); length > MaxReason {
 		wrong.add("reason", "may have at most %d characters, not %d", MaxReason, length)
