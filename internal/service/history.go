@@ -6,7 +6,9 @@ import (
 	"iter"
 	"time"
 
+	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/store"
 )
 
 // History lists changes of values, newest first. A rack outside the caller's scope has none.
@@ -21,7 +23,10 @@ func (s *Service) History(ctx context.Context, c Caller, f rack.HistoryFilter, p
 	); err != nil {
 		return Page[rack.HistoryRow]{}, err
 	}
-	f.Param = fold(f.Param)
+	f.Rack, f.Param = fold(f.Rack), fold(f.Param)
+	if err := s.checkSpelling(ctx, c, f.Param); err != nil {
+		return Page[rack.HistoryRow]{}, err
+	}
 	return listing[rack.HistoryRow]{
 		name: "history",
 		read: func(after cursor, limit int) ([]rack.HistoryRow, error) {
@@ -62,6 +67,27 @@ func (s *Service) ExportHistory(ctx context.Context, c Caller, f rack.HistoryFil
 			}
 		}
 	}, nil
+}
+
+// checkSpelling refuses a near miss of a parameter's name, whose empty history would say that nobody
+// had changed it. A name that has left the catalogue still finds its rows.
+func (s *Service) checkSpelling(ctx context.Context, c Caller, param string) error {
+	if _, known := params.Lookup(param); known || param == "" || param == rack.VersionParam {
+		return nil
+	}
+	names := []string{rack.VersionParam}
+	for _, info := range params.Catalogue() {
+		names = append(names, info.Name)
+	}
+	hint := params.DidYouMean(param, names)
+	if hint == "" {
+		return nil
+	}
+	rows, err := s.store.History(ctx, rack.HistoryFilter{Param: param}, c.Racks, store.Position{}, 1)
+	if err != nil || len(rows) > 0 {
+		return err
+	}
+	return rack.Errorf(rack.CodeBadRequest, "param %q is not a parameter%s", param, hint)
 }
 
 func checkPeriod(since, until time.Time) error {

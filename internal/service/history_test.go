@@ -147,6 +147,21 @@ func TestReadingThePast(t *testing.T) {
 	requireRefusal(t, rack.CodeBadRequest, errOf(read(service.ParamsQuery{At: a.CreatedAt, Revision: new(int64(1))})))
 }
 
+func TestASlipInAFilterDoesNotReadAsNoChanges(t *testing.T) {
+	f := newFixture(t)
+	storetest.AddRack(t, f.store, "old", rack.Values{"node_disks": "2"})
+	history := func(filter rack.HistoryFilter) (service.Page[rack.HistoryRow], error) {
+		return f.History(t.Context(), f.admin, filter, service.Paging{})
+	}
+	refusal := requireRefusal(t, rack.CodeBadRequest, errOf(history(rack.HistoryFilter{Param: "node_disc"})))
+	require.Contains(t, refusal.Detail, `did you mean "node_disk"`)
+	for _, filter := range []rack.HistoryFilter{{Rack: "Prod", Param: "Karpenter_Enabled"}, {Param: "node_disks"}} {
+		page, err := history(filter)
+		require.NoError(t, err)
+		require.Len(t, page.Items, 1, filter)
+	}
+}
+
 func TestAnExportHoldsNoConnectionAndIgnoresLaterWrites(t *testing.T) {
 	f := newFixture(t)
 	const rows = 2*service.MaxPageSize + 1
