@@ -226,6 +226,10 @@ func checkKey(key *yaml.Node, lines map[string]int) error {
 	if first, seen := lines[key.Value]; seen {
 		return Refuse("", "line %d: key %q is already on line %d; put --- between documents", key.Line, key.Value, first)
 	}
+	// Within braces, YAML reads such a comment as the start of the next key, whose value would be lost.
+	if strings.HasPrefix(key.Value, "//") || strings.HasPrefix(key.Value, "/*") {
+		return Refuse("", "line %d: YAML and JSON have no %.2s comments; remove it, or start it with #", key.Line, key.Value)
+	}
 	// Text copied from a web page is often indented with no-break spaces, which YAML reads as letters.
 	for _, r := range key.Value {
 		if r > unicode.MaxASCII && unicode.In(r, unicode.Z, unicode.Cf, unicode.Pi, unicode.Pf) {

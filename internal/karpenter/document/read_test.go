@@ -42,6 +42,8 @@ func TestReadRefuses(t *testing.T) {
 		{"a: 1\nb: 2\na: 3", `line 3: key "a" is already on line 1`},
 		{"a:\n\u00a0\u00a0b: c", "line 2: key \"\\u00a0\\u00a0b\" holds the character U+00A0"},
 		{"a: {{ .Values.b }}", "render it first"},
+		{"{\n a: 1, // why\n b: 2}", "no // comments"},
+		{"{/* why */ a: 1}", "no /* comments"},
 		{"a: &a [*a]", "nested"},
 		{"a: {<<: b}", "takes a mapping"},
 		{bomb, "too many values"},
