@@ -204,7 +204,11 @@ var refusals = []struct{ text, path, says string }{
 	{`kind: NodePool`, "spec", "needs a spec"},
 	{"spec: {weight: 1}\n---\nspec: {weight: 2}", "", "2 pools"},
 	{`spec: {template: {spec: {nodeSelector: {a: b}}}}`, "", "a workload"},
-	{`metadata: {annotations: {karpenter.sh/do-not-disrupt: "true"}}`, "", "no Provisioner"},
+	{`metadata: {annotations: {karpenter.sh/do-not-disrupt: "true"}}`, "metadata", "a pod's or a node's"},
+	{`budgets: [{nodes: 5%}]`, "budgets", "under `disruption:`"},
+	{`{consolidationPolicy: WhenEmpty, consolidateAfter: 5m}`, "consolidateAfter", "under `disruption:`"},
+	{`[{key: kubernetes.io/arch, operator: In, values: [arm64]}]`, "", "under `requirements:`"},
+	{`colour: blue`, "", "no Provisioner"},
 	{"spec:\n  weight: 1\n  limits: a: b\n", "", "line 3"},
 }
 

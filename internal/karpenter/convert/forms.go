@@ -66,6 +66,9 @@ func (c *converter) recognise(objects []document.Map) ([]part, error) {
 		if root.has("spec.template.spec.containers", "spec.template.spec.nodeSelector", "spec.containers") && len(objects) == 1 {
 			return nil, document.Refuse("", "it is a workload, not a pool; placement tells where it would run")
 		}
+		if err := checkFragment(root); err != nil {
+			return nil, err
+		}
 		parts, err := c.partsOf(root)
 		if err != nil {
 			return nil, err
@@ -94,6 +97,26 @@ func (c *converter) recognise(objects []document.Map) ([]part, error) {
 		classes = []part{{nodeTemplate, pools[0].spec.take("provider"), true}}
 	}
 	return append(pools, classes...), nil
+}
+
+// checkFragment refuses a fragment that was cut too small to tell its form, and says what it lacks.
+func checkFragment(root field) error {
+	if root.has("kind", "spec", "template", "disruption") || root.has(flatPoolFields...) {
+		return nil
+	}
+	for _, key := range []string{"budgets", "consolidateAfter", "consolidationPolicy"} {
+		if root.has(key) {
+			return document.Refuse(key, "it belongs under `disruption:`; include that line")
+		}
+	}
+	switch {
+	case root.has("key") && root.has("operator", "op"):
+		return document.Refuse("", "it is a list of requirements, which belongs under `requirements:`; include that line")
+	case root.has("metadata.annotations", "metadata.labels") && len(root.keys()) == 1:
+		return document.Refuse("metadata", "alone, it could be a pod's or a node's, and karpenter_config holds nothing about pods; "+
+			"if it is meant for every node of the pool, put it under `template:`")
+	}
+	return nil
 }
 
 func (c *converter) partsOf(root field) ([]part, error) {

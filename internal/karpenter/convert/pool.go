@@ -34,7 +34,7 @@ func (c *converter) pool(p part) {
 	}
 	c.dropFields(p.spec, "The workload pool scales with its pods, and cannot become a static one.", "replicas")
 	c.disruption(p)
-	c.dropFields(p.spec, "The pool always uses the rack's own node class; convert that object along with the pool to carry its settings.",
+	c.dropFields(p.spec, "The pool always uses the rack's own node class, which takes the settings of a class in the same document.",
 		"providerRef", "template.spec.nodeClassRef")
 }
 
