@@ -70,7 +70,7 @@ func findPodSpec(object document.Map) (spec document.Map, path string) {
 	for _, path := range podSpecPaths {
 		spec, _ := document.At(object, strings.FieldsFunc(path, func(r rune) bool { return r == '.' })...).(document.Map)
 		// Other kinds, such as PersistentVolumeClaim, have fields of these names too.
-		fragment := kind == "" || kind == "Pod" || strings.Contains(path, "template")
+		fragment := kind == "" || strings.EqualFold(kind, "Pod") || strings.Contains(path, "template")
 		for _, key := range []string{"containers", "initContainers", "nodeSelector", "affinity", "tolerations", "resources"} {
 			if spec[key] != nil && (fragment || key == "containers") {
 				return spec, path
@@ -111,6 +111,12 @@ func readPod(object document.Map) (workload, error) {
 
 	if unknown := append(misplaced(object, path), shaper.Unknown...); len(unknown) > 0 {
 		w.warn("unknown_field", "Check the spelling and the indentation.", "Kubernetes has no field %s, so it is ignored.", list(unknown, "or"))
+	}
+	for _, name := range []corev1.ResourceName{corev1.ResourceMemory, corev1.ResourceEphemeralStorage} {
+		if request := w.requests[name]; request.Sign() > 0 && request.CmpInt64(1e6) < 0 {
+			w.warn("request_without_unit", "Write Mi or Gi: a bare number is bytes, and m is thousandths of one.",
+				"The pod asks for %s of %s, which is less than a megabyte.", request.String(), name)
+		}
 	}
 	if unjudged := notJudged(object, spec, claims); len(unjudged) > 0 {
 		w.warn("not_evaluated", "", "The answer does not account for %s.", list(unjudged, "or"))
@@ -253,6 +259,8 @@ func readRequests(spec corev1.PodSpec, path string, shaper *document.Shaper) cor
 			request := requests[name]
 			if limit, limited := r.Limits[name]; request.Sign() < 0 || limited && request.Cmp(limit) > 0 {
 				shaper.Fail(document.Join(path, at), "the request for %s must be between 0 and its limit", name)
+			} else if strings.Contains(string(name), "/") && request.MilliValue()%1000 != 0 {
+				shaper.Fail(document.Join(path, at), "Kubernetes takes only whole numbers of %s, even for a fractional GPU", name)
 			}
 		}
 		r.Requests = requests

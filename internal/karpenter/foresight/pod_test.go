@@ -14,6 +14,7 @@ const podSpec = `{"nodeSelector":{"node.kubernetes.io/instance-type":"m5.large"}
 
 var workloads = map[string]string{
 	podSpec: "Pod",
+	"{kind: pod, spec: {nodeSelector: {node.kubernetes.io/instance-type: m5.large}}}":                                                  "pod",
 	"spec:\n  template:\n    spec:\n      nodeSelector:\n        node.kubernetes.io/instance-type: m5.large\n":                         "Pod",
 	"\uFEFFkind: Pod\r\nmetadata:\r\n  name: web\r\n  creationTimestamp: null\r\nspec: " + podSpec + "\r\n":                            "Pod/web",
 	"{\n\t\"kind\": \"StatefulSet\",\n\t\"metadata\": {\"name\": \"db\"},\n\t\"spec\": {\"template\": {\"spec\": " + podSpec + "}}\n}": "StatefulSet/db",
@@ -48,6 +49,8 @@ func TestPlaceWarnsOfWhatItLeavesOut(t *testing.T) {
 		"spec: {nodeSelector: {a: b}, template: {spec: {containers: [{}]}}}":       {"unknown_field", "spec.nodeSelector"},
 		"{containers: [{resources: {request: {cpu: 1}}}]}":                         {"unknown_field", "containers[0].resources.request"},
 		"{containers: [{}], topologySpreadConstraints: [{maxSkew: 1}]}":            {"not_evaluated", "topology spread"},
+		limited("memory", "512m"):                                                  {"request_without_unit", "512m of memory"},
+		limited("ephemeral-storage", "20"):                                         {"request_without_unit", "20 of ephemeral-storage"},
 		podSpec + "\n---\n{kind: Pod, metadata: {name: b}, spec: " + podSpec + "}": {"other_workloads", "Pod/b"},
 	} {
 		require.Contains(t, find(t, place(t, in, text).Warnings, want[0]).Message, want[1])
@@ -68,6 +71,7 @@ var badPods = map[string]string{
 	"resources: {requests: {cpu: 2}, limits: {cpu: 1}}":          "between 0 and its limit",
 	limited("memory", "4GB"):                                     `limits.memory: "4GB" is not a quantity`,
 	limited("memory", "1e999999999"):                             "not a quantity",
+	limited("nvidia.com/gpu", "0.5"):                             "only whole numbers of nvidia.com/gpu",
 	limited("cpu", "-1"):                                         "between 0 and its limit",
 	affinity(`{key: a, operator: Gt}`):                           "matchExpressions[0]: operator Gt takes exactly one",
 	affinity(`{key: a, operator: Lt, values: [4Gi]}`):            "whole number",
