@@ -1,6 +1,7 @@
 package foresight
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -76,8 +77,24 @@ func hint(typed string, known []string) string {
 func (c *catalogue) valueHint(r written) string {
 	unknown, known := c.unknownValues(r)
 	for _, value := range unknown[:min(len(unknown), 3)] {
-		if remark := hint(value, known); remark != "" {
+		if remark := cmp.Or(c.labelHint(r.Key, value), hint(value, known)); remark != "" {
 			return remark
+		}
+	}
+	return ""
+}
+
+// nameLabels hold an instance type's name and its parts, which people take for one another.
+var nameLabels = []string{corev1.LabelInstanceTypeStable, awsv1.LabelInstanceFamily, awsv1.LabelInstanceSize, awsv1.LabelInstanceCategory}
+
+// labelHint is a remark, with a leading space, on a value that mistakes what its label holds.
+func (c *catalogue) labelHint(key, value string) string {
+	if key == awsv1.LabelInstanceMemory || key == awsv1.LabelInstanceGPUMemory {
+		return " (the label is a plain number of MiB: 16 GiB is 16384)"
+	}
+	for _, other := range nameLabels {
+		if slices.Contains(nameLabels, key) && slices.Contains(c.knownValues(other), value) {
+			return fmt.Sprintf(" (%q is a value of %s)", value, other)
 		}
 	}
 	return ""
