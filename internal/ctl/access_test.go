@@ -36,6 +36,7 @@ func TestLogin(t *testing.T) {
 	require.Contains(t, sh.piping(racktest.AdminToken+"\r\n").ok("login", env.URL()+"/"), "(admin)... OK")
 	require.Contains(t, sh.ok("racks"), "my-rack")
 	require.Contains(t, sh.with("RACKD_URL="+env.URL()).ok("whoami"), "admin")
+	require.Contains(t, sh.with("RACKD_URL="+env.URL()+"/v1/").ok("whoami"), "admin")
 	require.Contains(t, sh.with("RACKD_TOKEN="+env.As(client.RoleViewer).Token).ok("whoami"), "viewer")
 
 	var calls atomic.Int64

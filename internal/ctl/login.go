@@ -74,6 +74,7 @@ func parseServer(text string) (*url.URL, error) {
 		return nil, errors.New("the server must be a URL such as https://rackd.example.com, with no user, password or query")
 	}
 	u.Host = strings.ToLower(u.Host)
+	u.Path = strings.TrimSuffix(u.Path, "/v1") // every route adds it
 	return u, nil
 }
 
