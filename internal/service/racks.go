@@ -5,7 +5,9 @@ import (
 	"context"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/rackd/rackd/internal/cloud"
 	"github.com/rackd/rackd/internal/params"
@@ -69,8 +71,24 @@ func (s *Service) valueFilter(c Caller, f RackFilter) (keep func(rack.Rack) bool
 	}
 	return func(r rack.Rack) bool {
 		value, stored := ValueOf(r.Settings, info.Name)
-		return (!f.Default || !stored) && (f.Value == nil || value == want)
+		return (!f.Default || !stored) && (f.Value == nil || sameValue(info, value, want))
 	}, nil
+}
+
+// sameValue compares canonical values. Those keep a duration's units and a list's order as typed,
+// and order matters only among instance types, where the first is used.
+func sameValue(info params.Info, a, b string) bool {
+	if info.Type == params.TypeList && info.Name != params.NodeType.Name && info.Name != params.BuildType.Name {
+		return slices.Equal(slices.Sorted(strings.SplitSeq(a, ",")), slices.Sorted(strings.SplitSeq(b, ",")))
+	}
+	if info.Type == params.TypeDuration {
+		first, errA := time.ParseDuration(a)
+		second, errB := time.ParseDuration(b)
+		if errA == nil && errB == nil {
+			return first == second
+		}
+	}
+	return a == b
 }
 
 // canonical spells one typed value as it would be stored, whatever other values it would need.

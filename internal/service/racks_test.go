@@ -14,7 +14,7 @@ func TestFindingRacksByNameAndValue(t *testing.T) {
 	f := newFixture(t)
 	storetest.AddRack(t, f.store, "arm", rack.Values{"node_type": "m7g.large", "node_disk": "50"})
 	storetest.AddRack(t, f.store, "staging-1", rack.Values{"node_disk": "20"})
-	storetest.AddRack(t, f.store, "staging-2", rack.Values{perZone: "2"})
+	storetest.AddRack(t, f.store, "staging-2", rack.Values{perZone: "2", "karpenter_instance_families": "m5,c5", "node_type": "t3.large,m5.large"})
 
 	for name, c := range map[string]struct {
 		filter service.RackFilter
@@ -27,6 +27,10 @@ func TestFindingRacksByNameAndValue(t *testing.T) {
 		"the default's value":  {service.RackFilter{Param: "node_disk", Value: new("20")}, []string{"prod", "staging-1", "staging-2"}},
 		"a derived default":    {service.RackFilter{Param: "karpenter_arch", Value: new("arm64")}, []string{"arm"}},
 		"a newer parameter":    {service.RackFilter{Param: perZone, Value: new("2")}, []string{"staging-2"}},
+		"an equal duration":    {service.RackFilter{Search: "prod", Param: timeout, Value: new("120m")}, []string{"prod"}},
+		"another duration":     {service.RackFilter{Param: "karpenter_node_expiry", Value: new("Never")}, nil},
+		"a list in any order":  {service.RackFilter{Param: "karpenter_instance_families", Value: new("c5,m5")}, []string{"staging-2"}},
+		"another first type":   {service.RackFilter{Param: "node_type", Value: new("m5.large,t3.large")}, nil},
 		"unset":                {service.RackFilter{Param: "node_disk", Default: true}, []string{"prod", "staging-2"}},
 	} {
 		var got []string
