@@ -182,6 +182,10 @@ func TestKarpenterViews(t *testing.T) {
 				`{"apiVersion":"v1","kind":"Pod","metadata":{"name":"web"},"spec":{"containers":[{"name":"web"}]}}`)
 			require.NoError(t, err)
 			require.Equal(t, on, len(placement.Pools) > 0)
+			if !on {
+				require.Len(t, placement.Warnings, 1)
+				require.Equal(t, "karpenter_off", placement.Warnings[0].Code)
+			}
 		})
 	}
 }

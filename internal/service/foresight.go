@@ -11,7 +11,6 @@ import (
 	"github.com/rackd/rackd/internal/cloud"
 	"github.com/rackd/rackd/internal/karpenter/convert"
 	"github.com/rackd/rackd/internal/karpenter/foresight"
-	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/plan"
 	"github.com/rackd/rackd/internal/rack"
 )
@@ -39,15 +38,7 @@ func (s *Service) Placement(ctx context.Context, c Caller, name, document string
 	if err != nil {
 		return rack.Placement{}, err
 	}
-	placement, err := foresight.Place(in, document)
-	if err == nil && len(objects) == 0 {
-		placement.Warnings = append(placement.Warnings, rack.Finding{
-			Code:    "karpenter_off",
-			Message: "Karpenter is off on this rack, so it has no pools",
-			Remedy:  "set " + params.KarpenterEnabled.Name + "=true",
-		})
-	}
-	return placement, err
+	return foresight.Place(in, document)
 }
 
 func (s *Service) foresee(ctx context.Context, r rack.Rack, objects []rack.Object, scope rack.Scope) (foresight.Input, error) {
