@@ -160,6 +160,26 @@ func TestAHandEditBlocksUntilItIsOverwritten(t *testing.T) {
 	requireApplied(t, env, r, v.post(applyPath, formOf(v.post(planPath, formOf(blocked, "overwrite_drift=on")))))
 }
 
+func TestAdviceOpensItsFixInTheForm(t *testing.T) {
+	env, r := withRack(t)
+	v := signIn(t, env.Session)
+	fixes := formOf(v.get("/racks/my-rack/disruption"))
+	form := v.post(changePath, fixes)
+	requirePage(t, form, http.StatusOK, "Change parameters")
+	require.Contains(t, form.Body, `class="param edited"`)
+	requirePage(t, v.post(planPath, formOf(form)), http.StatusOK, "Apply to my-rack", "disruption budgets after this change")
+	require.Empty(t, r.Applies())
+}
+
+func TestARevertSaysWhatItLeaves(t *testing.T) {
+	t.Parallel()
+	env := racktest.New(t)
+	env.AddRack(sandbox.Spec{}).Change("karpenter_auth_mode=true", timeout+"=1h")
+	v := signIn(t, env.Session)
+	requirePage(t, v.get("/racks/my-rack/revert?revision=1"), http.StatusOK, "Not reverted: karpenter_auth_mode", timeout+" 1h unset")
+	requirePage(t, v.get("/racks/my-rack/revert?revision=9"), http.StatusUnprocessableEntity, "has revisions 1 to 2")
+}
+
 func TestAnUnreachableClusterLosesNothing(t *testing.T) {
 	env, r := withRack(t)
 	r.Change(timeout + "=45m")

@@ -3,6 +3,7 @@ package web
 import (
 	"cmp"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -31,6 +32,12 @@ type revision struct {
 	rack.HistoryRow
 	Changes  []rack.Change
 	RevertTo int64 // the revision before; zero if it is not offered
+}
+
+// revertible leaves out a change that was rolled back, and its rollback: going back to before
+// that would make the failed change again.
+func (r revision) revertible() bool {
+	return (r.Kind == rack.HistorySet || r.Kind == rack.HistoryRevert) && r.ApplyStatus != rack.StatusRolledBack
 }
 
 // history is the page of the whole fleet, or of the rack in the address.
@@ -76,7 +83,7 @@ func (c *console) listRevisions(v *visit, view *historyView) error {
 			view.Revisions = append(view.Revisions, revision{HistoryRow: row})
 		}
 		last := &view.Revisions[len(view.Revisions)-1]
-		last.Changes = append(last.Changes, row.Change)
+		last.Changes = slices.Insert(last.Changes, 0, row.Change) // rows come last first
 	}
 	return c.offerReverts(v, view.Revisions)
 }
@@ -85,7 +92,7 @@ func (c *console) listRevisions(v *visit, view *historyView) error {
 func (c *console) offerReverts(v *visit, revisions []revision) error {
 	ids := map[string]int64{}
 	for i, rev := range revisions {
-		if !v.caller.Can(rack.Operator) || rev.Revision == rack.FirstRevision || rev.Kind == rack.HistoryVersion {
+		if !v.caller.Can(rack.Operator) || !rev.revertible() {
 			continue
 		}
 		if _, asked := ids[rev.Rack]; !asked {

@@ -85,6 +85,10 @@ func TestARollbackShowsItsCause(t *testing.T) {
 	require.Contains(t, b.text("#cause"), "VcpuLimitExceeded")
 	require.Contains(t, b.text("#leftovers"), "aws eks update-nodegroup-config")
 	require.NotContains(t, r.Params(), perZone)
+
+	b.open("/history")
+	require.Contains(t, b.text(".revision"), "VcpuLimitExceeded")
+	require.Zero(t, b.count(".revert"), "a revert of the rollback would make the failed change again")
 }
 
 func TestRevert(t *testing.T) {
