@@ -203,7 +203,8 @@ func accountsFor(apply client.Apply, write sandbox.Write) bool {
 	unnamed := write.Service == "ec2" || write.Op == "patch nodes" || write.Op == "create pods/eviction"
 	name := write.Target[strings.LastIndex(write.Target, "/")+1:]
 	return slices.ContainsFunc(apply.Steps, func(step client.Step) bool {
-		return unnamed || step.Kind != string(rack.StepDrain) && strings.HasSuffix(step.Target, name)
+		named := step.Kind != string(rack.StepDrain) && strings.HasSuffix(step.Target, name)
+		return step.Status != client.StepStatusPending && (named || unnamed)
 	})
 }
 

@@ -34,6 +34,7 @@ type request struct {
 type clients struct {
 	api     *client.ClientWithResponses
 	network network
+	ended   atomic.Int64 // changes
 
 	mu  sync.Mutex
 	log map[string][]*request // by rack, in the order of acceptance
@@ -94,6 +95,7 @@ func (c *clients) follow(ctx context.Context, r *request) {
 		OnEvent: func(event client.Event) { r.events = append(r.events, event) },
 		OnRetry: func(error) { c.network.reconnects.Add(1) },
 	})
+	c.ended.Add(1)
 }
 
 func (c *clients) cancel(ctx context.Context, r *request) {

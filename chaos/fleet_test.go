@@ -32,9 +32,11 @@ type replica struct {
 }
 
 func newFleet(t *testing.T, replicas, racks int) *fleet {
+	// Longer for more racks, or their polls alone would keep a small machine busy.
+	poll := max(100*time.Millisecond, time.Duration(racks)*8*time.Millisecond)
 	timing := sandbox.Timing{Update: 100 * time.Millisecond, Join: 200 * time.Millisecond}
 	f := &fleet{t: t, clients: newClients(t, replicas), Env: racktest.New(t,
-		racktest.WithoutServer(), racktest.WithPrivatePostgres(), racktest.WithSettings("RACKD_POLL_INTERVAL=100ms"),
+		racktest.WithoutServer(), racktest.WithPrivatePostgres(), racktest.WithSettings("RACKD_POLL_INTERVAL="+poll.String()),
 		racktest.WithSandbox(sandbox.Options{Seed: *seed, Timing: timing}),
 	)}
 	f.replicas = make([]*replica, replicas)
@@ -103,13 +105,14 @@ func (f *fleet) storm(ctx context.Context, random *rand.Rand, opened func()) map
 		struck[fault.name]++
 	}
 	for _, fault := range processFaults {
-		f.rest(f.t.Context(), time.Second)
+		f.rest(f.t.Context(), time.Second, 0)
 		strike(fault)
 	}
 	opened()
 	// A replica is struck three times as often as Postgres.
 	hat := []int{0, 0, 0, 1, 1, 1, 2, 3}
-	for f.rest(ctx, between(random, 500*time.Millisecond, 4*time.Second)) {
+	// Paced by the work as well as the clock, so that a slow machine meets no more faults than a fast one.
+	for f.rest(ctx, between(random, 200*time.Millisecond, 2*time.Second), 3+random.Int64N(10)) {
 		strike(processFaults[hat[random.IntN(len(hat))]])
 	}
 	f.Cloud.ClearFaults()
@@ -119,9 +122,11 @@ func (f *fleet) storm(ctx context.Context, random *rand.Rand, opened func()) map
 	return struck
 }
 
-// rest waits, waking the paused replicas whose time comes. It reports whether ctx lasted.
-func (f *fleet) rest(ctx context.Context, period time.Duration) bool {
-	for end := time.Now().Add(period); time.Now().Before(end) && pause(ctx, 20*time.Millisecond); {
+// rest waits for the period to pass and that many more changes to end, waking the paused replicas
+// whose time comes. It reports whether ctx lasted.
+func (f *fleet) rest(ctx context.Context, period time.Duration, changes int64) bool {
+	end, goal := time.Now().Add(period), f.clients.ended.Load()+changes
+	for (time.Now().Before(end) || f.clients.ended.Load() < goal) && pause(ctx, 20*time.Millisecond) {
 		for _, r := range f.replicas {
 			require.False(f.t, r.Exited(), "a replica died by itself")
 			if !r.wakesAt.IsZero() && time.Now().After(r.wakesAt) {
