@@ -67,11 +67,13 @@ func (r *run) forward(ctx context.Context) (next, error) {
 	}
 	stage := r.stageOf(first, unfinished)
 	if r.steps[first].Final && !r.apply.ForwardOnly && !r.overdue() {
-		if ok, err := r.lease.GoForwardOnly(ctx, r.freshDeadline()); !ok {
-			return proceed, err
-		}
+		_, err := r.lease.GoForwardOnly(ctx, r.freshDeadline()) // the next run sees if a cancel got in first
+		return proceed, err
+	}
+	// Told as the first such step starts, so that the two commit together and no crash loses the event.
+	firstFinal := slices.IndexFunc(r.steps, func(step rack.Step) bool { return step.Final })
+	if r.apply.ForwardOnly && first == firstFinal && r.steps[first].Status == rack.StepPending {
 		r.tell(rack.LevelInfo, "the remaining steps cannot be undone: from here the apply only goes forward")
-		return proceed, r.flush(ctx)
 	}
 
 	if r.overdue() {
