@@ -128,3 +128,17 @@ func TestKubectlTakesTheManifests(t *testing.T) {
 	require.Equal(t, 3, strings.Count(string(output), " configured\n"), string(output))
 	s.requireSound()
 }
+
+func TestARollbackDoesNotWaitForPodsThatWerePendingBefore(t *testing.T) {
+	s := onSandbox(t, karpenterRack)
+	require.NoError(t, s.Kube.PutWorkload(kubesim.Workload{Name: "jobs", Replicas: 2, NodeSelector: map[string]string{"tier": "batch"}}))
+	s.HoldJoins()
+	apply := s.Set(poolsParam+`=[{"name":"batch","labels":"tier=batch"}]`, perZone(2))
+	s.awaitEvent(apply, "raising node group")
+	s.runOn("tier", "batch")
+
+	s.env.Cancel(apply)
+
+	s.rolledBack(apply, rack.FailureCancelled)
+	s.requireSound()
+}

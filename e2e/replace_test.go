@@ -222,3 +222,16 @@ func TestBuildGroupLifecycle(t *testing.T) {
 	require.Equal(t, system, s.groupNames())
 	s.requireSound()
 }
+
+func TestAWorkloadThatIgnoresCordonsEndsTheDrain(t *testing.T) {
+	s := onSandbox(t, sandbox.Spec{Zones: 1})
+	old := s.groupNames()
+	require.NoError(t, s.Kube.PutWorkload(kubesim.Workload{Name: "agent", Replicas: 4, Tolerations: []rack.Toleration{{Operator: "Exists"}}}))
+	require.Contains(t, racktest.Codes(s.Plan("node_disk=30").Warnings), "ignores_cordon")
+
+	ended := s.env.Wait(s.Set("node_disk=30"))
+
+	require.Contains(t, ended.Error.Message, "pods keep landing on drained nodes, such as default/agent-")
+	require.Subset(t, s.groupNames(), old)
+	require.NotContains(t, s.Params(), "node_disk")
+}

@@ -2,14 +2,13 @@ package cloud
 
 import (
 	"context"
-	"maps"
-	"slices"
-	"strings"
-
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/eks"
 	"github.com/aws/aws-sdk-go-v2/service/eks/types"
 	"golang.org/x/sync/errgroup"
+	"maps"
+	"slices"
+	"strings"
 
 	"github.com/rackd/rackd/internal/rack"
 )
@@ -178,6 +177,9 @@ func groupFromEKS(live types.Nodegroup) rack.NodeGroup {
 	}
 	if template := live.LaunchTemplate; template != nil {
 		group.Template = &rack.Template{ID: aws.ToString(template.Id), Name: aws.ToString(template.Name), Version: aws.ToString(template.Version)}
+		if strings.HasPrefix(group.AMIType, "BOTTLEROCKET") { // whose root disk holds only the system
+			group.Template.Device = "/dev/xvdb"
+		}
 	}
 	if access := live.RemoteAccess; access != nil {
 		group.RemoteAccess = &rack.RemoteAccess{SSHKey: aws.ToString(access.Ec2SshKey), SecurityGroups: access.SourceSecurityGroups}

@@ -28,13 +28,14 @@ func (a *awsClient) Template(ctx context.Context, ref rack.Template) (rack.Templ
 		Name:         aws.ToString(version.LaunchTemplateName),
 		Version:      strconv.FormatInt(aws.ToInt64(version.VersionNumber), 10),
 		InstanceType: string(data.InstanceType),
-		Disk:         rootDiskSize(data),
+		Disk:         diskSize(data, ref.Device),
+		Device:       ref.Device,
 		ImageID:      aws.ToString(data.ImageId),
 	}, nil
 }
 
 func (a *awsClient) CopyTemplate(ctx context.Context, source, want rack.Template, token string) (rack.Template, error) {
-	copied := rack.Template{Name: want.Name}
+	copied := rack.Template{Name: want.Name, Device: want.Device}
 	if existing, err := a.Template(ctx, copied); !Is(err, NotFound) {
 		return existing, err
 	}
@@ -64,7 +65,7 @@ func (a *awsClient) CopyTemplate(ctx context.Context, source, want rack.Template
 	copied.ID = aws.ToString(made.LaunchTemplateId)
 	copied.Version = strconv.FormatInt(aws.ToInt64(made.DefaultVersionNumber), 10)
 	copied.InstanceType, copied.ImageID = string(data.InstanceType), aws.ToString(data.ImageId)
-	copied.Disk = cmp.Or(want.Disk, rootDiskSize(contents))
+	copied.Disk = cmp.Or(want.Disk, diskSize(contents, want.Device))
 	return copied, nil
 }
 
@@ -106,15 +107,16 @@ func idOrName(template rack.Template) (id, name *string) {
 	return nil, &template.Name
 }
 
-// rootDisk is the index of the root disk's mapping, or -1.
-func rootDisk(data types.ResponseLaunchTemplateData) int {
+// diskIndex is the index of a device's mapping, or -1. No device means the root disk.
+func diskIndex(data types.ResponseLaunchTemplateData, device string) int {
 	return slices.IndexFunc(data.BlockDeviceMappings, func(mapping types.LaunchTemplateBlockDeviceMapping) bool {
-		return slices.Contains(rootDevices, aws.ToString(mapping.DeviceName))
+		name := aws.ToString(mapping.DeviceName)
+		return name == device || device == "" && slices.Contains(rootDevices, name)
 	})
 }
 
-func rootDiskSize(data types.ResponseLaunchTemplateData) int {
-	if i := rootDisk(data); i >= 0 {
+func diskSize(data types.ResponseLaunchTemplateData, device string) int {
+	if i := diskIndex(data, device); i >= 0 {
 		return toInt(valueOf(data.BlockDeviceMappings[i].Ebs).VolumeSize)
 	}
 	return 0
@@ -135,10 +137,11 @@ func templateRequest(source types.ResponseLaunchTemplateData, want rack.Template
 		data.InstanceType = types.InstanceType(want.InstanceType)
 	}
 	if want.Disk > 0 {
-		i := rootDisk(source)
+		i := diskIndex(source, want.Device)
 		if i < 0 {
 			i = len(data.BlockDeviceMappings)
-			data.BlockDeviceMappings = append(data.BlockDeviceMappings, types.LaunchTemplateBlockDeviceMappingRequest{DeviceName: &rootDevices[0]})
+			device := cmp.Or(want.Device, rootDevices[0])
+			data.BlockDeviceMappings = append(data.BlockDeviceMappings, types.LaunchTemplateBlockDeviceMappingRequest{DeviceName: &device})
 		}
 		root := &data.BlockDeviceMappings[i]
 		root.Ebs = new(valueOf(root.Ebs))

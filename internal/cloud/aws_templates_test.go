@@ -101,3 +101,18 @@ func TestEveryTemplateFieldHasItsNameInARequest(t *testing.T) {
 	onlyReported := []string{".MetadataOptions.State", ".NetworkInterfaces.Ipv6Addresses.IsPrimaryIpv6", ".Operator.Managed"}
 	require.ElementsMatch(t, onlyReported, lost)
 }
+
+func TestABottlerocketGroupsDiskIsItsDataVolume(t *testing.T) {
+	a := newAccount(t, sandbox.Options{}, sandbox.Spec{Disk: 30})
+	group := a.group(groupA)
+	copied, err := a.AWS.CopyTemplate(t.Context(), *group.Template, rack.Template{Name: "my-rack-copy", Device: "/dev/xvdb", Disk: 80}, uuid.NewString())
+	require.NoError(t, err)
+	group.Name, group.Template, group.AMIType = "copy", &copied, "BOTTLEROCKET_x86_64"
+	require.NoError(t, a.AWS.CreateGroup(t.Context(), group, uuid.NewString()))
+
+	data, err := a.AWS.Template(t.Context(), *a.group("copy").Template)
+	require.NoError(t, err)
+	root, err := a.AWS.Template(t.Context(), rack.Template{ID: copied.ID})
+	require.NoError(t, err)
+	require.Equal(t, []int{80, 30}, []int{data.Disk, root.Disk})
+}

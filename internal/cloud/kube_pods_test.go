@@ -63,14 +63,17 @@ func TestKubePods(t *testing.T) {
 			pods[i].Namespace, pods[i].UID, pods[i].Labels, pods[i].Annotations = "", "", nil, nil
 		}
 		require.Equal(r, []rack.Pod{
-			{Name: "agent", Node: "a", Ready: true, Owner: rack.Owner{Kind: "DaemonSet", Name: "agent"}},
+			{Name: "agent", Node: "a", Ready: true, NodeSelector: onA, Owner: rack.Owner{Kind: "DaemonSet", Name: "agent"}},
 			{Name: "bare", Node: "b", Ready: true, EmptyDir: true},
-			{Name: "crash", Node: "a", Owner: rack.Owner{Kind: "Deployment", Name: "crash"}, Waiting: "CrashLoopBackOff: back-off restarting failed container"},
-			{Name: "db", Node: "a", Ready: true, Owner: rack.Owner{Kind: "StatefulSet", Name: "db"}},
+			{
+				Name: "crash", Node: "a", NodeSelector: onA, Owner: rack.Owner{Kind: "Deployment", Name: "crash"},
+				Waiting: "CrashLoopBackOff: back-off restarting failed container",
+			},
+			{Name: "db", Node: "a", Ready: true, NodeSelector: onA, Owner: rack.Owner{Kind: "StatefulSet", Name: "db"}},
 			{Name: "done", Node: "b", Finished: true, Owner: rack.Owner{Kind: "Job", Name: "migrate"}},
 			{Name: "mirror", Node: "b", Ready: true, Mirror: true},
 			{
-				Name: "picky-web", Owner: rack.Owner{Kind: "Deployment", Name: "picky-web"},
+				Name: "picky-web", NodeSelector: map[string]string{"gpu": "true"}, Owner: rack.Owner{Kind: "Deployment", Name: "picky-web"},
 				Waiting: "Unschedulable: 0/2 nodes are available: 2 node(s) didn't match Pod's node affinity/selector.",
 			},
 		}, pods)

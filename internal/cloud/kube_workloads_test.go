@@ -64,7 +64,10 @@ func TestKubeEditDeploymentChangesOnlyWhatItNames(t *testing.T) {
 		require.Equal(r, map[string]string{"kept": "1", "added": "2"}, edited.Annotations)
 		require.Equal(r, []rack.Container{
 			{Name: "sidecar", Image: "sidecar", Env: map[string]string{"GATES": "its own"}},
-			{Name: "main", Image: "web", Command: []string{"serve"}, Env: map[string]string{"Z": "kept", "GATES": "new", "QUEUE": "demo", "ADDED": "1"}},
+			{
+				Name: "main", Image: "web", Command: []string{"serve"}, Indirect: []string{"POD"},
+				Env: map[string]string{"Z": "kept", "GATES": "new", "QUEUE": "demo", "ADDED": "1"},
+			},
 		}, edited.Containers)
 		live, err := r.kube.(*kube).deployment(r.ctx, "default", "web")
 		r.ok(err)

@@ -12,7 +12,7 @@ import (
 // Observe reads the parts of a cluster that the scope names, side by side. Karpenter's CRDs, its
 // controller and the autoscaler may be missing: they are then absent from the result.
 func Observe(ctx context.Context, conn Conn, scope rack.Scope) (rack.Cluster, error) {
-	c := rack.Cluster{Time: time.Now()}
+	c, outer := rack.Cluster{Time: time.Now()}, ctx
 	reads, ctx := errgroup.WithContext(ctx)
 	read := func(wanted bool, fill func() error) {
 		if wanted {
@@ -51,6 +51,13 @@ func Observe(ctx context.Context, conn Conn, scope rack.Scope) (rack.Cluster, er
 
 	if err := reads.Wait(); err != nil {
 		return rack.Cluster{}, err
+	}
+	// A queue in use may be ours whatever the values say. If we may not read it, it is not.
+	if !scope.Queue && c.Controller != nil && c.Controller.Container("controller").Env[rack.EnvInterruptionQueue] != "" {
+		var err error
+		if c.Queue, err = conn.AWS.Queue(outer); Is(err, Transient) {
+			return rack.Cluster{}, err
+		}
 	}
 	return c, nil
 }

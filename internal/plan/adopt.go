@@ -26,6 +26,7 @@ func Adopt(r rack.Rack, typed map[string]string, cluster rack.Cluster) (rack.Val
 	on := find(cluster.Objects, rack.KindNodePool, karpenter.WorkloadPool) != nil
 	a.store(params.KarpenterEnabled.Info, strconv.FormatBool(on))
 	a.store(params.AuthMode.Info, strconv.FormatBool(on || cluster.AuthMode.AllowsAccessEntries()))
+	a.store(params.InterruptionQueue.Info, strconv.FormatBool(on && cluster.Queue.Ours))
 	a.readMachines()
 	a.readSizes(on)
 	if len(a.problems) > 0 {

@@ -22,15 +22,16 @@ func (p *planner) planController(is []rack.Object) {
 	}
 	container := p.cluster.Controller.Container("controller")
 	change := rack.DeploymentChange{
-		Edit:    rack.DeploymentEdit{Container: container.Name},
-		Restore: rack.DeploymentEdit{Container: container.Name},
+		Edit:      rack.DeploymentEdit{Container: container.Name},
+		Restore:   rack.DeploymentEdit{Container: container.Name},
+		Available: p.cluster.Controller.Available,
 	}
 	var diff []rack.FieldDiff
 	var what []string
 
 	gates := container.Env[rack.EnvFeatureGates]
 	gate := karpenter.GateOn(gates)
-	if want := p.wantGate(is, gate); want != gate {
+	if want := p.wantGate(is, gate); want != gate && p.mayEdit(container, rack.EnvFeatureGates) {
 		gate, change.Gate = want, &want
 		p.differ(controllerResource, "feature_gates.NodeOverlay", want, !want)
 		diff = append(diff, rack.FieldDiff{Path: "env." + rack.EnvFeatureGates, Old: gates, New: karpenter.WithGate(gates, want)})
@@ -38,7 +39,7 @@ func (p *planner) planController(is []rack.Object) {
 	}
 
 	queue := container.Env[rack.EnvInterruptionQueue]
-	if want := p.planQueue(queue); want != queue {
+	if want := p.planQueue(container); want != queue {
 		change.Edit.Env = map[string]*string{rack.EnvInterruptionQueue: unlessEmpty(want)}
 		change.Restore.Env = map[string]*string{rack.EnvInterruptionQueue: unlessEmpty(queue)}
 		p.differ(controllerResource, "interruption_queue", cmp.Or(want, "absent"), cmp.Or(queue, "absent"))
@@ -60,6 +61,18 @@ func (p *planner) planController(is []rack.Object) {
 	if gate {
 		p.checkClassesReady()
 	}
+}
+
+// mayEdit refuses a variable whose value comes from elsewhere, which rackd can neither read nor restore.
+func (p *planner) mayEdit(container rack.Container, variable string) bool {
+	indirect := slices.Contains(container.Indirect, variable)
+	if indirect {
+		p.warn(rack.Finding{
+			Code: "controller_setting_left_alone", Resource: controllerResource,
+			Message: fmt.Sprintf("the controller takes %s from a ConfigMap or a Secret, so rackd leaves it alone: set it there", variable),
+		})
+	}
+	return !indirect
 }
 
 // wantGate is whether the NodeOverlay gate should be on afterwards.
@@ -109,11 +122,12 @@ func (p *planner) checkClassesReady() {
 
 // planQueue creates or deletes the interruption queue, and returns the name that the controller
 // should have. A queue that someone else gave the controller is left alone.
-func (p *planner) planQueue(current string) string {
-	if !p.scope.Queue {
+func (p *planner) planQueue(controller rack.Container) string {
+	current, name, live := controller.Env[rack.EnvInterruptionQueue], rack.QueueName(p.Rack.Cluster), p.cluster.Queue
+	concerned := p.scope.Queue || p.reconciling() && live.Ours
+	if !concerned || !p.mayEdit(controller, rack.EnvInterruptionQueue) {
 		return current
 	}
-	name, live := rack.QueueName(p.Rack.Cluster), p.cluster.Queue
 	want := wantsQueue(p.After.Values)
 	if current != "" && (current != name || live.Exists && !live.Ours) {
 		if !p.reconciling() {
@@ -126,9 +140,10 @@ func (p *planner) planQueue(current string) string {
 	}
 	switch {
 	case want && live.Exists && !live.Ours:
-		p.warn(rack.Finding{
-			Code:    "queue_left_alone",
-			Message: fmt.Sprintf("SQS queue %s already exists, so rackd points the controller at it and leaves the queue and its rules alone", name),
+		p.block(rack.Finding{
+			Code:    "queue_name_taken",
+			Message: fmt.Sprintf("SQS queue %s exists and rackd did not make it; Karpenter would delete every message in it", name),
+			Remedy:  "if it is meant for Karpenter, set the chart's settings.interruptionQueue to it yourself",
 		})
 	case want && !live.Complete:
 		p.differ("queue/"+name, "complete", true, false)

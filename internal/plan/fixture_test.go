@@ -58,7 +58,7 @@ func worldOf(t *testing.T, values rack.Values) *world {
 		Time: time.Date(2026, 3, 2, 0, 0, 0, 0, time.UTC), AuthMode: rack.AuthConfigMap, GroupQuota: 30, InstanceTypes: instanceTypes(),
 		KarpenterKinds: []rack.Kind{rack.KindNodeClass, rack.KindNodePool, rack.KindNodeOverlay},
 		Controller: &rack.Workload{
-			Replicas: 2, Tolerations: []rack.Toleration{{Key: systemTaint.Key, Operator: "Exists"}},
+			Replicas: 2, Available: 2, Tolerations: []rack.Toleration{{Key: systemTaint.Key, Operator: "Exists"}},
 			Containers: []rack.Container{{Name: "controller", Env: map[string]string{
 				rack.EnvFeatureGates: fmt.Sprintf("NodeRepair=true,NodeOverlay=%t", values[params.Overlays.Name] != ""),
 			}}},

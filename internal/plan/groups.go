@@ -73,14 +73,16 @@ func (p *planner) reshape(at slot, group rack.GroupView, was, is shape) (tooMany
 	}
 	tooMany = goal.Max != nil && *goal.Max < group.Sizes.Desired
 
+	// The controller may need the label to run, and so even on a group that is about to be replaced.
+	if at != buildSlot && (want == have || is.tainted && !unusable(group)) {
+		p.update(stageLabel, group, rack.GroupChange{Want: rack.GroupUpdate{SetLabels: labels}, OneWay: true})
+	}
 	if want != have {
 		p.replace(at, group, want, whole, is)
 		return tooMany && !params.KarpenterEnabled.Of(p.After.Values)
 	}
 	if at == buildSlot {
 		goal = whole
-	} else {
-		p.update(stageLabel, group, rack.GroupChange{Want: rack.GroupUpdate{SetLabels: labels}, OneWay: true})
 	}
 	change, when := rack.GroupChange{Want: goal}, stageGroups
 	if is.min > was.min || is.min > group.Sizes.Min && goal.Min != nil {
@@ -136,13 +138,7 @@ func (p *planner) update(when stage, group rack.GroupView, change rack.GroupChan
 	if call.Empty() && (group.Ready >= change.Nodes || p.reconciling()) {
 		return
 	}
-	if group.Status == rack.GroupCreateFailed || group.Status == rack.GroupDeleteFailed {
-		p.block(rack.Finding{
-			Code: "group_unusable", Resource: groupResource(group.Name),
-			Message: fmt.Sprintf("node group %s is %s, and EKS takes no update of it", group.Name, group.Status),
-			Remedy:  fmt.Sprintf("replace it by changing %s or %s", params.NodeDisk.Name, params.NodeType.Name),
-		})
-	}
+	p.checkUpdatable(group, change)
 	if call.Desired != nil {
 		added := *call.Desired - group.Sizes.Desired
 		p.plan.NodesAdded += added

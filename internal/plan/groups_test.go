@@ -197,3 +197,21 @@ func TestDowngradeWithinTheOldLimits(t *testing.T) {
 	require.Equal(t, rack.GroupUpdate{Min: new(1), Max: new(10)}, p.Steps[0].Group.Want)
 	require.Equal(t, rack.Change{Param: perZone, Old: new("10")}, p.Changes[1])
 }
+
+func TestARaiseThatCouldNeverEndIsBlocked(t *testing.T) {
+	w := karpenterWorld(t)
+	w.cluster.Nodes[0].Cordoned = true
+	w.cluster.Groups[1].Issues = []rack.Issue{{Code: "IamNodeRoleNotFound"}}
+	w.cluster.Groups[2].Issues = []rack.Issue{{Code: "AsgInstanceLaunchFailures"}}
+
+	blockers := w.set(perZone + "=2").Blockers
+
+	require.Equal(t, []string{"nodes_cordoned", "group_unusable"}, codes(blockers))
+	require.Contains(t, blockers[0].Message, "node-0-0")
+}
+
+func TestAReplacementTakesTheClustersKubernetesVersion(t *testing.T) {
+	w := classicWorld(t)
+	w.cluster.Groups[0].KubernetesVersion = "1.32"
+	require.Empty(t, w.set("node_disk=30").Steps[0].NewGroup.Group.KubernetesVersion)
+}

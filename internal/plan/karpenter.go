@@ -39,8 +39,7 @@ func (p *planner) render(values rack.Values) []rack.Object {
 
 // checkInstalled blocks a change that needs CRDs or a controller that the cluster lacks.
 func (p *planner) checkInstalled(wanted []rack.Object) {
-	install := fmt.Sprintf("install Karpenter and its IAM roles first: helm upgrade --install karpenter oci://public.ecr.aws/karpenter/karpenter "+
-		"--version %s --namespace %s --set settings.clusterName=%s", karpenterRelease, rack.SystemNamespace, p.Rack.Cluster)
+	const helm = "helm upgrade --install %[1]s oci://public.ecr.aws/karpenter/%[1]s --version " + karpenterRelease + " --namespace " + rack.SystemNamespace
 	var missing []string
 	for _, object := range wanted {
 		if !slices.Contains(p.cluster.KarpenterKinds, object.Kind) && !slices.Contains(missing, string(object.Kind)) {
@@ -49,17 +48,30 @@ func (p *planner) checkInstalled(wanted []rack.Object) {
 	}
 	if len(missing) > 0 {
 		p.block(rack.Finding{
-			Code: "karpenter_crds_missing", Remedy: install,
+			Code: "karpenter_crds_missing", Remedy: "install them: " + fmt.Sprintf(helm, "karpenter-crd"),
 			Message: "the cluster lacks Karpenter's CRDs for " + strings.Join(missing, ", "),
 		})
 	}
 	if p.cluster.Controller == nil {
 		p.differ(controllerResource, "exists", len(wanted) > 0, false)
 		p.block(rack.Finding{
-			Code: "karpenter_controller_missing", Resource: controllerResource, Remedy: install,
+			Code: "karpenter_controller_missing", Resource: controllerResource,
+			Remedy: fmt.Sprintf("create its IAM roles and install it: "+helm+" --set settings.clusterName=%[2]s "+
+				"--set 'tolerations[0].key=%[3]s,tolerations[0].operator=Exists'", "karpenter", p.Rack.Cluster, systemLabel),
 			Message: fmt.Sprintf("the cluster has no Karpenter controller (Deployment %s in %s)", rack.ControllerName, rack.SystemNamespace),
 		})
 		return
+	}
+
+	// A controller that selects the system label cannot run until this plan has set it.
+	labelling := slices.ContainsFunc(p.plan.Steps, func(step rack.Step) bool { return step.Stage == int(stageLabel) })
+	waits := slices.ContainsFunc(p.plan.Steps, func(step rack.Step) bool { return step.Object != nil })
+	if controller := p.cluster.Controller; waits && controller.Available == 0 && (controller.Replicas == 0 || !labelling) {
+		p.block(rack.Finding{
+			Code: "controller_unavailable", Resource: controllerResource,
+			Message: "the Karpenter controller has no available replica, so no object that rackd writes could become Ready",
+			Remedy:  "get it running first",
+		})
 	}
 
 	tolerated := slices.ContainsFunc(p.cluster.Controller.Tolerations, func(t rack.Toleration) bool { return t.Tolerates(systemTaint) })

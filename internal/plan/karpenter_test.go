@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/rackd/rackd/internal/plan"
 	"github.com/rackd/rackd/internal/rack"
 )
 
@@ -66,7 +67,7 @@ func TestTurningKarpenterOnBlockers(t *testing.T) {
 		prepare func(*world)
 		says    string
 	}{
-		"karpenter_crds_missing":       {func(w *world) { w.cluster.KarpenterKinds = nil }, "helm upgrade --install karpenter"},
+		"karpenter_crds_missing":       {func(w *world) { w.cluster.KarpenterKinds = nil }, "helm upgrade --install karpenter-crd"},
 		"karpenter_controller_missing": {func(w *world) { w.cluster.Controller = nil }, "settings.clusterName=prod"},
 		"controller_intolerant":        {func(w *world) { w.cluster.Controller.Tolerations = nil }, "convox.io/system-node=true:NoSchedule"},
 		"version_group_limit": {func(w *world) {
@@ -169,4 +170,54 @@ func TestNewBudgetsAreInForceBeforeAClassRollsThePool(t *testing.T) {
 	require.Equal(t, []rack.FieldDiff{{Path: "spec.disruption.budgets", Old: `[{"nodes":"100%"}]`, New: `[{"nodes":"1"}]`}}, p.Steps[0].Diff)
 	require.Equal(t, p.Steps[0].Object.Object, *p.Steps[2].Object.Previous)
 	require.Len(t, w.set("karpenter_node_disk=80", "karpenter_disruption_budget_nodes=1").Steps, 2)
+}
+
+func TestSomeoneElsesQueueIsNeverHandedToKarpenter(t *testing.T) {
+	w := karpenterWorld(t)
+	w.cluster.Queue = rack.Queue{Exists: true}
+	require.Equal(t, []string{"queue_name_taken"}, codes(w.set("karpenter_interruption_queue_enable=true").Blockers))
+}
+
+func TestAQueueLeftByAFailedUndoIsDrift(t *testing.T) {
+	w := karpenterWorld(t)
+	w.cluster.Queue = rack.Queue{Exists: true, Ours: true, Complete: true}
+	w.cluster.Controller.Containers[0].Env[rack.EnvInterruptionQueue] = "prod"
+	require.Equal(t, []string{"edit_deployment karpenter", "delete_queue"}, outline(w.reconcile()))
+
+	values, _, err := plan.Adopt(w.rack, nil, w.cluster)
+	require.NoError(t, err)
+	require.Equal(t, "true", values["karpenter_interruption_queue_enable"])
+}
+
+func TestSettingsFromAConfigMapAreLeftAlone(t *testing.T) {
+	w := karpenterWorld(t)
+	w.cluster.Controller.Containers[0] = rack.Container{Name: "controller", Indirect: []string{rack.EnvFeatureGates, rack.EnvInterruptionQueue}}
+
+	p := w.set(oneOverlay, "karpenter_interruption_queue_enable=true")
+
+	require.Equal(t, []string{"apply_object NodeOverlay/cheap"}, outline(p))
+	require.Contains(t, message(t, p.Warnings, "controller_setting_left_alone"), rack.EnvFeatureGates)
+}
+
+func TestThePaceOfARollIsTheLivePools(t *testing.T) {
+	w := karpenterWorld(t)
+	w.object("NodePool/workload").Spec["disruption"] = map[string]any{"consolidateAfter": "30s", "budgets": []any{map[string]any{"nodes": "100%"}}}
+	require.Contains(t, message(t, w.set("karpenter_node_disk=50").Warnings, "rolls_nodes"), "100%")
+}
+
+func TestAStoppedControllerBlocksWhatWouldWaitForIt(t *testing.T) {
+	w := karpenterWorld(t)
+	w.cluster.Controller.Available = 0
+	require.Equal(t, []string{"controller_unavailable"}, codes(w.set("karpenter_cpu_limit=200").Blockers))
+	require.Empty(t, w.set(perZone+"=2").Blockers)
+}
+
+func TestGroupsToReplaceAreLabelledForTheController(t *testing.T) {
+	w := classicWorld(t)
+	w.cluster.Controller.Available = 0 // it selects the label
+
+	p := w.set("karpenter_enabled=true", "karpenter_auth_mode=true", "node_disk=30")
+
+	require.Empty(t, p.Blockers)
+	require.Equal(t, []string{"set_auth_mode", "update_node_group", "apply_object EC2NodeClass/workload"}, outline(p)[:3])
 }

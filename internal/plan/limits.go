@@ -2,6 +2,7 @@ package plan
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/rackd/rackd/internal/params"
@@ -99,6 +100,49 @@ func (p *planner) checkArchitectures() {
 				params.NodeType.Name, nodeType, node.Arch, buildType, build.Arch),
 			Remedy: fmt.Sprintf("set %s and %s to types of one architecture in the same request, or clear %s",
 				params.NodeType.Name, params.BuildType.Name, params.BuildType.Name),
+		})
+	}
+}
+
+func unusable(group rack.GroupView) bool {
+	return group.Status == rack.GroupCreateFailed || group.Status == rack.GroupDeleteFailed
+}
+
+// cannotLaunch are the issues that say something is gone. Unlike a failed launch, they are not history.
+var cannotLaunch = []string{"Ec2LaunchTemplateNotFound", "IamNodeRoleNotFound", "AutoScalingGroupNotFound"}
+
+// checkUpdatable blocks an update that EKS would refuse, or whose nodes could never be Ready.
+func (p *planner) checkUpdatable(group rack.GroupView, change rack.GroupChange) {
+	resource := groupResource(group.Name)
+	if unusable(group) {
+		p.block(rack.Finding{
+			Code: "group_unusable", Resource: resource,
+			Message: fmt.Sprintf("node group %s is %s, and EKS takes no update of it", group.Name, group.Status),
+			Remedy:  fmt.Sprintf("replace it by changing %s or %s", params.NodeDisk.Name, params.NodeType.Name),
+		})
+	}
+	if group.Ready >= change.Nodes {
+		return
+	}
+	for _, issue := range group.Issues {
+		if slices.Contains(cannotLaunch, issue.Code) {
+			p.block(rack.Finding{
+				Code: "group_unusable", Resource: resource, Remedy: "mend that first",
+				Message: fmt.Sprintf("node group %s cannot launch nodes: %s: %s", group.Name, issue.Code, issue.Message),
+			})
+		}
+	}
+	var cordoned []string
+	for _, node := range p.cluster.Nodes {
+		if node.Group() == group.Name && node.Cordoned && node.Ready && !node.Deleting {
+			cordoned = append(cordoned, node.Name)
+		}
+	}
+	// During an update of EKS's own, cordons come and go.
+	if group.Status != rack.GroupUpdating && max(group.Sizes.Desired, change.Nodes)-len(cordoned) < change.Nodes {
+		p.block(rack.Finding{
+			Code: "nodes_cordoned", Resource: resource, Remedy: "uncordon or terminate them first",
+			Message: fmt.Sprintf("node group %s cannot reach %s while these are cordoned: %s", group.Name, rack.Count(change.Nodes, "schedulable node"), some(cordoned)),
 		})
 	}
 }

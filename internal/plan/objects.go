@@ -130,7 +130,7 @@ func (p *planner) addWrite(write objectWrite, all []objectWrite, rolled []string
 			when = stageRollPools
 		}
 		if write.live == nil {
-			step.Drain = p.drainOf(nil, want.Name)
+			step.Drain = p.undoDrainOf(nil, want.Name)
 		}
 		if !writesClass(all, want.Name) && find(p.cluster.Objects, rack.KindNodeClass, want.Name) == nil {
 			p.block(rack.Finding{

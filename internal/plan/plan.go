@@ -9,6 +9,7 @@ package plan
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/rackd/rackd/internal/karpenter"
 	"github.com/rackd/rackd/internal/params"
@@ -122,6 +123,7 @@ func run(in Input, cluster rack.Cluster, scope rack.Scope) *planner {
 	if scope.Karpenter {
 		p.planKarpenter()
 	}
+	p.checkDrains()
 	return p
 }
 
@@ -149,7 +151,11 @@ func (p *planner) warn(finding rack.Finding) { p.plan.Warnings = append(p.plan.W
 
 // block adds a blocker once. Its remedy also goes into the message, which is all that some clients show.
 func (p *planner) block(finding rack.Finding) {
-	if finding.Remedy != "" {
+	switch {
+	case finding.Remedy == "":
+	case strings.HasSuffix(finding.Message, ".") || strings.HasSuffix(finding.Message, "?"):
+		finding.Message += " " + finding.Remedy
+	default:
 		finding.Message += "; " + finding.Remedy
 	}
 	if !slices.ContainsFunc(p.plan.Blockers, func(known rack.Finding) bool { return known.Message == finding.Message }) {

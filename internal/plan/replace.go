@@ -54,12 +54,14 @@ func (p *planner) create(at slot, zone string, model rack.NodeGroup, want machin
 	have := machineOf(model)
 	group := model
 	group.Name, group.Status, group.CapacityType = p.newGroupName(at, zone, model, want), "", want.capacity
+	group.KubernetesVersion = "" // the cluster's, which is the only one that EKS accepts
 	if group.MaxUnavailable > group.Sizes.Max {
 		group.MaxUnavailable = group.Sizes.Max
 	}
 	if model.Template != nil {
 		// Always a template of its own, since the old group's goes with the old group.
-		group.Template = &rack.Template{Name: group.Name, InstanceType: model.Template.InstanceType, Disk: model.Template.Disk, ImageID: model.Template.ImageID}
+		group.Template = new(*model.Template)
+		group.Template.ID, group.Template.Name, group.Template.Version = "", group.Name, ""
 	}
 	if want.disk != have.disk {
 		if group.Template != nil {
@@ -92,7 +94,7 @@ func (p *planner) create(at slot, zone string, model rack.NodeGroup, want machin
 		Summary: fmt.Sprintf("create node group %s with %s (%s, %d GiB, %s)",
 			group.Name, rack.Count(group.Sizes.Desired, "node"), want.instanceType, want.disk, strings.ToLower(string(want.capacity))),
 		NewGroup: &rack.NewGroup{Group: group, Source: model.Template, Replaces: replaces},
-		Drain:    p.drainOf([]string{group.Name}, ""),
+		Drain:    p.undoDrainOf([]string{group.Name}, ""),
 		Progress: &rack.Progress{Want: group.Sizes.Desired},
 	}
 	if replaces != "" {

@@ -3,6 +3,7 @@ package plan
 import (
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 
 	"github.com/rackd/rackd/internal/karpenter"
@@ -52,6 +53,10 @@ func (p *planner) judgeRolls(writes []objectWrite, is []rack.Object) []string {
 			continue
 		}
 		rolled = append(rolled, pool.Name)
+		written := slices.ContainsFunc(writes, func(write objectWrite) bool { return write.want.ID() == pool.ID() })
+		if live := find(p.cluster.Objects, pool.Kind, pool.Name); live != nil && !written {
+			pool = *live // whose budgets may have been edited by hand
+		}
 		p.warn(rack.Finding{Code: "rolls_nodes", Resource: pool.ID(), Message: message + "; pace: " + karpenter.Pace(pool)})
 	}
 	return rolled

@@ -26,8 +26,14 @@ type Node struct {
 	Deleting bool
 }
 
-// Group is the name of the node's EKS node group, if it has one.
-func (n Node) Group() string { return n.Labels[LabelNodeGroup] }
+// Group is the name of the node's EKS node group, if it has one. A pool's node has none, even if
+// the pool gives it a group's label to attract that group's pods.
+func (n Node) Group() string {
+	if n.Pool() != "" {
+		return ""
+	}
+	return n.Labels[LabelNodeGroup]
+}
 
 // Pool is the name of the node's Karpenter pool, if it has one.
 func (n Node) Pool() string { return n.Labels[LabelNodePool] }
@@ -50,6 +56,10 @@ type Pod struct {
 	Mirror      bool
 	EmptyDir    bool   // it has an emptyDir volume
 	Waiting     string // why it is unscheduled or not Ready, in Kubernetes' words
+
+	NodeSelector map[string]string
+	// IgnoresCordon means that it tolerates a cordon, so that its replacement may land on a drained node.
+	IgnoresCordon bool
 }
 
 // ID is the pod's namespace and name.
@@ -89,8 +99,11 @@ type Workload struct {
 	Namespace   string
 	Name        string
 	Annotations map[string]string
-	Replicas    int  // wanted; for a DaemonSet, the nodes that should run it
-	RolledOut   bool // every replica is of the current generation and available
+	Replicas    int    // wanted; for a DaemonSet, the nodes that should run it
+	RolledOut   bool   // every replica is of the current generation and available
+	Available   int    // a Deployment's available replicas
+	Updated     bool   // a Deployment has as many replicas as it wants, and all are of the current generation
+	Stalled     string // why Kubernetes has given up on a Deployment's rollout, if it has
 	PodLabels   map[string]string
 	Tolerations []Toleration
 	ZoneSpread  bool // a spread constraint or anti-affinity over zones
@@ -117,6 +130,8 @@ type Container struct {
 	Command []string
 	Args    []string
 	Env     map[string]string // literal values only
+	// Indirect names the variables whose values come from elsewhere, such as a ConfigMap.
+	Indirect []string
 }
 
 // Toleration is a pod's toleration of a taint.

@@ -95,7 +95,7 @@ func (g NodeGroup) DiskSize() int {
 	return eksDefault
 }
 
-// Template is one version of an EC2 launch template. EKS tells only the first three fields.
+// Template is one version of an EC2 launch template. EKS tells only which one, and its Device.
 type Template struct {
 	ID           string `json:"id,omitempty"`
 	Name         string `json:"name,omitempty"`
@@ -103,6 +103,8 @@ type Template struct {
 	InstanceType string `json:"instance_type,omitempty"`
 	Disk         int    `json:"disk,omitempty"`
 	ImageID      string `json:"image_id,omitempty"`
+	// Device is the disk that holds pods' data, and that Disk speaks of, if that is not the root disk.
+	Device string `json:"device,omitempty"`
 }
 
 // RemoteAccess is the SSH access of a group that has no launch template.

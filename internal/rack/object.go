@@ -112,16 +112,39 @@ func (o Object) ClassName() string {
 
 // Allows reports whether a pool's In and NotIn requirements admit that value of a node label.
 func (o Object) Allows(label, value string) bool {
-	requirements, _ := o.nodeSpec()["requirements"].([]any)
-	for _, item := range requirements {
-		requirement, _ := item.(map[string]any)
+	for _, requirement := range o.requirementsOn(label) {
 		values, _ := requirement["values"].([]any)
 		listed, operator := slices.Contains(values, any(value)), requirement["operator"]
-		if requirement["key"] == label && (operator == "In" && !listed || operator == "NotIn" && listed) {
+		if operator == "In" && !listed || operator == "NotIn" && listed {
 			return false
 		}
 	}
 	return true
+}
+
+// Requires reports whether a pool has a requirement on the label, and so may set it.
+func (o Object) Requires(label string) bool { return len(o.requirementsOn(label)) > 0 }
+
+func (o Object) requirementsOn(label string) (found []map[string]any) {
+	requirements, _ := o.nodeSpec()["requirements"].([]any)
+	for _, item := range requirements {
+		if requirement, _ := item.(map[string]any); requirement["key"] == label {
+			found = append(found, requirement)
+		}
+	}
+	return found
+}
+
+// NodeLabels are the labels that every node of a pool has.
+func (o Object) NodeLabels() map[string]string {
+	template, _ := o.Spec["template"].(map[string]any)
+	metadata, _ := template["metadata"].(map[string]any)
+	given, _ := metadata["labels"].(map[string]any)
+	labels := map[string]string{LabelNodePool: o.Name}
+	for key, value := range given {
+		labels[key], _ = value.(string)
+	}
+	return labels
 }
 
 func (o Object) nodeSpec() map[string]any {

@@ -31,11 +31,15 @@ type Drain struct {
 	Groups  []string `json:"groups,omitempty"`
 	Pool    string   `json:"pool,omitempty"`
 	Percent int      `json:"percent,omitempty"`
+	// Homeless are the workloads that had Pending pods before the apply. An undo that takes their
+	// new nodes away does not wait for them to find others.
+	Homeless []Moving `json:"homeless,omitempty"`
 
 	Cordoned []string `json:"cordoned,omitempty"` // by us, so that an undo frees no other node
 	Emptied  []string `json:"emptied,omitempty"`
 	Wave     []string `json:"wave,omitempty"`
-	Moving   []Moving `json:"moving,omitempty"` // the owners of the wave's pods
+	Moving   []Moving `json:"moving,omitempty"`  // the owners of the wave's pods
+	Returns  int      `json:"returns,omitempty"` // how often the last look has found pods on emptied nodes
 }
 
 // Holds reports whether the node is one of those to drain.
@@ -58,7 +62,11 @@ type Moving struct {
 	Owner       Owner  `json:"owner"`
 	Ready       int    `json:"ready"`
 	Unscheduled int    `json:"unscheduled,omitempty"`
+	Evicted     int    `json:"evicted,omitempty"` // in this wave
 }
+
+// Owns reports whether the pod is one of the workload's.
+func (m Moving) Owns(pod Pod) bool { return m.Namespace == pod.Namespace && m.Owner == pod.Owner }
 
 // ObjectChange is the write or the deletion of a Karpenter object.
 type ObjectChange struct {
@@ -85,4 +93,7 @@ type DeploymentChange struct {
 	// Gate sets the NodeOverlay feature gate, and the undo sets its opposite. It is merged into
 	// the live gates at the time of the write, so that the other gates stay as they are.
 	Gate *bool `json:"gate,omitempty"`
+	// Available, if not zero, is how many replicas make the rollout good enough: a Deployment that
+	// was short of replicas before the edit need not be whole after it.
+	Available int `json:"available,omitempty"`
 }

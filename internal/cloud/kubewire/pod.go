@@ -30,6 +30,10 @@ func PodOf(p *corev1.Pod) rack.Pod {
 		Mirror:      metav1.HasAnnotation(p.ObjectMeta, corev1.MirrorPodAnnotationKey),
 		EmptyDir:    slices.ContainsFunc(p.Spec.Volumes, func(v corev1.Volume) bool { return v.EmptyDir != nil }),
 	}
+	pod.NodeSelector = p.Spec.NodeSelector
+	pod.IgnoresCordon = slices.ContainsFunc(p.Spec.Tolerations, func(t corev1.Toleration) bool {
+		return TolerationOf(t).Tolerates(rack.Taint{Key: corev1.TaintNodeUnschedulable, Effect: string(corev1.TaintEffectNoSchedule)})
+	})
 	if !pod.Ready && !pod.Finished {
 		pod.Waiting = podWaiting(p)
 	}

@@ -15,8 +15,14 @@ import (
 func DeploymentOf(d *appsv1.Deployment) rack.Workload {
 	want, status := ptr.Deref(d.Spec.Replicas, 1), d.Status
 	w := workloadOf("Deployment", &d.ObjectMeta, &d.Spec.Template, want)
-	w.RolledOut = status.ObservedGeneration >= d.Generation &&
-		status.Replicas == want && status.UpdatedReplicas == want && status.AvailableReplicas == want
+	current := status.ObservedGeneration >= d.Generation
+	w.Available, w.Updated = int(status.AvailableReplicas), current && status.Replicas == want && status.UpdatedReplicas == want
+	w.RolledOut = w.Updated && status.AvailableReplicas == want
+	for _, condition := range status.Conditions {
+		if current && condition.Type == appsv1.DeploymentProgressing && condition.Reason == "ProgressDeadlineExceeded" {
+			w.Stalled = condition.Reason + ": " + condition.Message
+		}
+	}
 	return w
 }
 
@@ -47,13 +53,15 @@ func workloadOf(kind string, meta *metav1.ObjectMeta, template *corev1.PodTempla
 		w.Tolerations = append(w.Tolerations, TolerationOf(t))
 	}
 	for _, c := range template.Spec.Containers {
-		env := make(map[string]string, len(c.Env))
+		container := rack.Container{Name: c.Name, Image: c.Image, Command: c.Command, Args: c.Args, Env: make(map[string]string, len(c.Env))}
 		for _, variable := range c.Env {
 			if variable.ValueFrom == nil {
-				env[variable.Name] = variable.Value
+				container.Env[variable.Name] = variable.Value
+			} else {
+				container.Indirect = append(container.Indirect, variable.Name)
 			}
 		}
-		w.Containers = append(w.Containers, rack.Container{Name: c.Name, Image: c.Image, Command: c.Command, Args: c.Args, Env: env})
+		w.Containers = append(w.Containers, container)
 	}
 	return w
 }

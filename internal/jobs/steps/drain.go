@@ -70,6 +70,9 @@ func (t *Turn) setCordons(ctx context.Context, nodes []string, cordoned bool) er
 	return nil
 }
 
+// maxReturns ends a drain that would otherwise evict the same workload until the deadline.
+const maxReturns = 3
+
 // drain takes the step's drain as far as it can go now. It reports true only when it has just seen
 // every node without a pod to move.
 func (t *Turn) drain(ctx context.Context) (bool, error) {
@@ -101,7 +104,18 @@ func (t *Turn) drain(ctx context.Context) (bool, error) {
 	for _, pod := range late {
 		drain.Emptied = slices.DeleteFunc(drain.Emptied, func(node string) bool { return node == pod.Node })
 	}
-	return len(late) == 0 && err == nil, err
+	if len(late) == 0 {
+		return err == nil, err
+	}
+	if drain.Returns++; drain.Returns > maxReturns {
+		return false, keepsReturning(late[0])
+	}
+	return false, nil
+}
+
+func keepsReturning(pod rack.Pod) error {
+	return fail(rack.FailureRefused, "pods keep landing on drained nodes, such as %s on %s: take away their toleration of node.kubernetes.io/unschedulable",
+		pod.ID(), pod.Node)
 }
 
 // nextWave takes the drain's share of each group, or of the pool, from the nodes not yet emptied.

@@ -17,8 +17,13 @@ func (e editDeployment) do(ctx context.Context, t *Turn) (bool, error) {
 
 func (editDeployment) check(ctx context.Context, t *Turn) (bool, error) {
 	live, err := t.Kube.Deployment(ctx, rack.SystemNamespace, t.Step.Target)
-	if err != nil || live.RolledOut {
-		return err == nil, err
+	switch enough := t.Step.Deployment.Available; {
+	case err != nil:
+		return false, err
+	case live.RolledOut || live.Updated && enough > 0 && live.Available >= enough:
+		return true, nil
+	case live.Stalled != "":
+		return false, fail(rack.FailureNotReady, "Deployment %s/%s did not roll out: %s", live.Namespace, live.Name, live.Stalled)
 	}
 	return t.wait("waiting for Deployment %s/%s to roll out", live.Namespace, live.Name)
 }

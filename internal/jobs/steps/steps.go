@@ -85,12 +85,13 @@ func Undo(ctx context.Context, t *Turn) (bool, error) {
 	return act.undo(ctx, t)
 }
 
-// UndoRemoves reports whether undoing the step takes away nodes, or what they launch from.
+// UndoRemoves reports whether undoing the step takes away something that later steps put to use:
+// nodes, what they launch from, or the queue.
 func UndoRemoves(step rack.Step) bool {
 	if step.Kind == rack.StepApplyObject {
 		return step.Object.Previous == nil && step.Object.Object.Kind != rack.KindNodeOverlay
 	}
-	return step.Kind == rack.StepCreateGroup
+	return step.Kind == rack.StepCreateGroup || step.Kind == rack.StepCreateQueue
 }
 
 func actionOf(step *rack.Step) (action, error) {

@@ -72,7 +72,9 @@ func (t *Turn) evict(ctx context.Context, pods []rack.Pod) ([]hold, error) {
 			leaving = hold{"bare " + pod.ID(), reason, stallPolls}
 		default:
 			err := t.write(ctx, func() error { return t.Kube.Evict(ctx, pod) })
-			if cloud.Is(err, cloud.Busy) {
+			if err == nil {
+				err = t.countEviction(pod)
+			} else if cloud.Is(err, cloud.Busy) {
 				leaving, err = t.refusedEviction(ctx, pod, err)
 			}
 			if err != nil {
@@ -82,6 +84,19 @@ func (t *Turn) evict(ctx context.Context, pods []rack.Pod) ([]hold, error) {
 		holds = append(holds, leaving)
 	}
 	return holds, nil
+}
+
+// countEviction fails when a workload's replacements keep coming back to the nodes of the wave.
+func (t *Turn) countEviction(pod rack.Pod) error {
+	moving := t.Step.Drain.Moving
+	i := slices.IndexFunc(moving, func(workload rack.Moving) bool { return workload.Owns(pod) })
+	if i < 0 || !pod.IgnoresCordon {
+		return nil
+	}
+	if moving[i].Evicted++; moving[i].Evicted > (maxReturns+1)*max(1, moving[i].Ready) {
+		return keepsReturning(pod)
+	}
+	return nil
 }
 
 func (t *Turn) refusedEviction(ctx context.Context, pod rack.Pod, refusal error) (hold, error) {
@@ -103,8 +118,8 @@ func (t *Turn) refusedEviction(ctx context.Context, pod rack.Pod, refusal error)
 func (t *Turn) noteOwners(ctx context.Context, pods []rack.Pod) error {
 	drain, neighbours := t.Step.Drain, namespaces{}
 	for _, pod := range pods {
-		noted := slices.ContainsFunc(drain.Moving, func(m rack.Moving) bool { return m.Namespace == pod.Namespace && m.Owner == pod.Owner })
-		if noted || pod.Owner == (rack.Owner{}) {
+		owns := func(workload rack.Moving) bool { return workload.Owns(pod) }
+		if pod.Owner == (rack.Owner{}) || slices.ContainsFunc(drain.Moving, owns) || slices.ContainsFunc(drain.Homeless, owns) {
 			continue
 		}
 		moving := rack.Moving{Namespace: pod.Namespace, Owner: pod.Owner}
