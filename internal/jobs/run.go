@@ -14,8 +14,8 @@ import (
 	"github.com/rackd/rackd/internal/store"
 )
 
-// maxTakeovers is how many workers an apply may outlive with no progress before it is suspected of
-// killing them. Database restarts count too, so it is not tight.
+// maxTakeovers is how many runs in a row may die before their apply is suspected of
+// killing its workers. Database restarts count too, so it is not tight.
 const maxTakeovers = 10
 
 // run is one claim's worth of work on an apply.

@@ -69,5 +69,10 @@ func (r *runner) runApply(ctx context.Context, job *river.Job[store.ApplyArgs]) 
 	defer cancel(nil)
 	held := newTenure(asked, cancel)
 	go held.keep(ctx, lease)
-	return newRun(r, lease).advance(held.guard(ctx))
+	then, err := newRun(r, lease).advance(held.guard(ctx))
+	if err == nil && then != stop && lease.Takeovers > 0 {
+		// A run that ends by itself shows that the apply does not kill its workers, even if it only waited.
+		err = lease.Save(ctx, store.Progress{})
+	}
+	return then, err
 }
