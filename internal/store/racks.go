@@ -66,30 +66,6 @@ func (s *Store) findRack(ctx context.Context, sql string, key any) (rack.Rack, b
 	return r, err == nil, failed(ctx, "read a rack", err)
 }
 
-// Params are a rack's stored values and what identifies their state.
-type Params struct {
-	RackID, Revision, QueueEdits int64
-	rack.Settings
-}
-
-// Params is the part of Rack that is read most often.
-func (s *Store) Params(ctx context.Context, name string) (Params, error) {
-	var (
-		p       Params
-		version string
-	)
-	err := s.pool.QueryRow(ctx, `SELECT id, revision, queue_edits, version, params FROM racks WHERE name = $1`, name).
-		Scan(&p.RackID, &p.Revision, &p.QueueEdits, &version, &p.Values)
-	if errors.Is(err, pgx.ErrNoRows) {
-		return p, NoRack(name)
-	}
-	if err != nil {
-		return p, failed(ctx, "read a rack's values", err)
-	}
-	p.Version, err = rack.ParseVersion(version)
-	return p, err
-}
-
 // Racks lists, by name, the racks within scope whose names contain search and sort behind after.
 func (s *Store) Racks(ctx context.Context, scope rack.Patterns, search, after string, limit int) ([]rack.Rack, error) {
 	racks, err := collect(ctx, s.pool, func(row pgx.Row) (rack.Rack, error) { return scanRack(row) },

@@ -27,6 +27,7 @@ const (
 type Store struct {
 	pool    *pgxpool.Pool
 	watcher *watcher
+	params  paramsReader
 	wakes   *rate.Limiter
 }
 
@@ -53,7 +54,7 @@ func Open(ctx context.Context, url string) (*Store, error) {
 		pool.Close()
 		return nil, err
 	}
-	return &Store{pool: pool, watcher: newWatcher(pool), wakes: rate.NewLimiter(rate.Every(wakeCooldown), 1)}, nil
+	return &Store{pool: pool, watcher: newWatcher(pool), params: paramsReader{pool: pool}, wakes: rate.NewLimiter(rate.Every(wakeCooldown), 1)}, nil
 }
 
 func prepareSession(ctx context.Context, conn *pgx.Conn) error {
