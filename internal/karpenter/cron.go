@@ -54,12 +54,25 @@ var (
 	cronYear   = regexp.MustCompile(`^\d{4}`)
 )
 
+var (
+	typographicDashes = strings.NewReplacer("\u2013", "-", "\u2014", "-", "\u2212", "-")
+	spacedSeparator   = regexp.MustCompile(`\s*([,-])\s*`)
+)
+
 // mendSchedule rewrites what other cron dialects allow into Karpenter's, and says what it changed.
 func mendSchedule(schedule string) (mended string, causes []string) {
 	note := func(cause string) {
 		if !slices.Contains(causes, cause) {
 			causes = append(causes, cause)
 		}
+	}
+	if plain := typographicDashes.Replace(schedule); plain != schedule {
+		schedule = plain
+		note("a range takes a plain hyphen")
+	}
+	if joined := spacedSeparator.ReplaceAllString(schedule, "$1"); joined != schedule {
+		schedule = joined
+		note("a space ends a field, so lists and ranges take none")
 	}
 	parts := strings.Fields(schedule)
 	if len(parts) > 0 && zonePrefix.MatchString(parts[0]) {

@@ -92,6 +92,9 @@ func TestSchedulesGetASuggestion(t *testing.T) {
 	t.Parallel()
 	for schedule, meant := range map[string]string{
 		"0 6 * * sat-sun":                "0 6 * * sat,sun",
+		"0 6 * * sat, sun":               "0 6 * * sat,sun",
+		"0 6 * * mon - fri":              "0 6 * * mon-fri",
+		"0 6 * * mon\u2013fri":           "0 6 * * mon-fri",
 		"0 6 * * FRI-MON":                "0 6 * * fri-sat,sun-mon",
 		"0 22-2 * nov-feb *":             "0 22-23,0-2 * nov-dec,jan-feb *",
 		"0 6 * * 7":                      "0 6 * * 0",
