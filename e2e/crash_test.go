@@ -4,6 +4,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/stretchr/testify/require"
 
 	"github.com/rackd/rackd/client"
@@ -136,4 +137,27 @@ func TestShutdownHandsOverInTheMiddleOfACall(t *testing.T) {
 	env.Start()
 	requireRaisedOnce(t, env, r, apply)
 	require.Contains(t, env.Get("/metrics").Body, "rackd_takeovers_total 0\n")
+}
+
+func TestOnlyConsecutiveDeathsCountAgainstAnApply(t *testing.T) {
+	s := onSandbox(t, karpenterRack)
+	apply, _ := raiseAndHold(t, s.Rack, 2)
+	db, err := pgx.Connect(t.Context(), s.env.DatabaseURL)
+	require.NoError(t, err)
+	defer db.Close(t.Context())
+	// setDeaths reports how many deaths the apply had on record.
+	setDeaths := func(n int) (before int) {
+		const swap = `UPDATE applies SET takeovers = $1 FROM (SELECT takeovers FROM applies) AS old RETURNING old.takeovers`
+		require.NoError(t, db.QueryRow(t.Context(), swap, n).Scan(&before))
+		return before
+	}
+
+	setDeaths(10)
+	racktest.Until(t, "a run that only waits to clear the count", func() bool { return setDeaths(10) == 0 })
+
+	racktest.Until(t, "the apply to give up", func() bool {
+		setDeaths(11)
+		return s.env.Refresh(apply).Error != nil
+	})
+	require.Contains(t, s.env.Refresh(apply).Error.Message, "11 workers in a row stopped")
 }
