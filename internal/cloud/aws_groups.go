@@ -2,13 +2,14 @@ package cloud
 
 import (
 	"context"
+	"maps"
+	"slices"
+	"strings"
+
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/eks"
 	"github.com/aws/aws-sdk-go-v2/service/eks/types"
 	"golang.org/x/sync/errgroup"
-	"maps"
-	"slices"
-	"strings"
 
 	"github.com/rackd/rackd/internal/rack"
 )

@@ -157,7 +157,7 @@ func TestRefusedWritesAreAuditedOnce(t *testing.T) {
 
 	var logged []string
 	for _, entry := range racktest.Decode[client.AuditList](env.Get("/v1/audit?outcome=refused"), http.StatusOK).Items {
-		logged = append(logged, string(entry.Action))
+		logged = append(logged, entry.Action)
 	}
 	require.Equal(t, []string{"apply.cancel", "rack.revert", "apply.cancel", "params.set"}, logged)
 }

@@ -24,9 +24,9 @@ const (
 	nightsOnly = `karpenter_config={"nodePool":{"disruption":{"budgets":[{"nodes":"50%"},{"nodes":"0","schedule":"0 9 * * *","duration":"8h"}]}}}`
 )
 
-func withRack(t *testing.T, options ...racktest.Option) (*racktest.Env, *racktest.Rack) {
+func withRack(t *testing.T) (*racktest.Env, *racktest.Rack) {
 	t.Parallel()
-	env := racktest.New(t, options...)
+	env := racktest.New(t)
 	return env, env.AddRack(sandbox.Spec{Karpenter: true})
 }
 
