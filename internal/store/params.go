@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"errors"
+	"runtime"
 	"sync"
 	"time"
 
@@ -95,6 +96,7 @@ func (r *paramsReader) send() {
 }
 
 func (r *paramsReader) take() (trip *paramsTrip) {
+	runtime.Gosched() // so that requests which are ready to run can still join
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	trip, r.next, r.sending = r.next, nil, r.next != nil

@@ -101,18 +101,24 @@ func (rec *record) finish(r *http.Request, logger *slog.Logger, observe Observer
 	case route == "/healthz" || route == "/readyz":
 		level = slog.LevelDebug
 	}
-	attrs := append([]slog.Attr{
+	if !logger.Enabled(r.Context(), level) {
+		return
+	}
+	// Made by hand, since the logger would walk the stack for a source line that is never printed.
+	line := slog.NewRecord(time.Now(), level, "request", 0)
+	line.AddAttrs(
 		slog.String("request_id", rec.id), slog.String("method", method), slog.String("route", route),
 		slog.Int("status", status), slog.Int("bytes", rec.writer.BytesWritten()), slog.Duration("took", took),
 		slog.String("remote", r.RemoteAddr),
-	}, rec.attrs...)
+	)
+	line.AddAttrs(rec.attrs...)
 	// Only a request that succeeded is known to hold real names.
 	if status < http.StatusBadRequest {
 		if name := chi.URLParam(r, "rack"); name != "" {
-			attrs = append(attrs, slog.String("rack", name))
+			line.AddAttrs(slog.String("rack", name))
 		}
 	}
-	logger.LogAttrs(r.Context(), level, "request", attrs...)
+	_ = logger.Handler().Handle(r.Context(), line) // as the logger does: there is nowhere to report it
 }
 
 // Methods are the HTTP methods that some route takes.
