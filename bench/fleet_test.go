@@ -3,7 +3,8 @@ package bench
 import (
 	"context"
 	"fmt"
-	"sync/atomic"
+	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -57,21 +58,29 @@ func BenchmarkPacing(b *testing.B) {
 	r := s.serve("all")
 	s.cloud.SetTiming(sandbox.Timing{Update: updateTime, Join: 10 * time.Second})
 
-	// The window opens before the first request, so that a call's time on the way cannot move it in.
-	const window = 10 * time.Second
-	var calls atomic.Int64
-	began := time.Now()
+	var mu sync.Mutex
+	var calls []time.Time
 	s.cloud.AddHook(sandbox.Hook{Before: func(call sandbox.Call) {
-		if call.Service != sandbox.Kubernetes && time.Since(began) < window {
-			calls.Add(1)
+		mu.Lock()
+		defer mu.Unlock()
+		if call.Service != sandbox.Kubernetes {
+			calls = append(calls, time.Now())
 		}
 	}})
 	took := r.timeFleet(crowd)
+	r.kill()
 
+	mu.Lock()
+	defer mu.Unlock()
 	// The pace allows a burst of one second's calls on top.
-	allowed := cloud.DefaultCallsPerSecond * int64((window + time.Second).Seconds())
-	report(figure{fmt.Sprintf("%d racks in one account: AWS calls in the first 10 s", len(crowd)),
-		fmt.Sprintf("%d; all succeeded in %s", calls.Load(), seconds(took)), "", fmt.Sprint("at most ", allowed), calls.Load() <= allowed})
+	const window = 10 * time.Second
+	most, allowed := 0, cloud.DefaultCallsPerSecond*int((window+time.Second).Seconds())
+	for i, first := range calls {
+		n, _ := slices.BinarySearchFunc(calls[i:], first.Add(window), time.Time.Compare)
+		most = max(most, n)
+	}
+	report(figure{fmt.Sprintf("%d racks in one account: most AWS calls in 10 s", len(crowd)),
+		fmt.Sprintf("%d; all succeeded in %s", most, seconds(took)), "", fmt.Sprint("at most ", allowed), most <= allowed})
 }
 
 // BenchmarkUnreachable times raises before, while and after more clusters hang than there are
