@@ -44,7 +44,7 @@ func BenchmarkReady(b *testing.B) {
 		var ended, returned time.Time
 		var waiters errgroup.Group
 		waiters.Go(func() error {
-			_, err := r.succeeded(ctx, id)
+			err := r.succeeded(ctx, id)
 			ended = time.Now()
 			return err
 		})
@@ -163,7 +163,7 @@ func BenchmarkResume(b *testing.B) {
 	}
 	proceed <- struct{}{}
 	release()
-	_, err := front.succeeded(b.Context(), id)
+	err := front.succeeded(b.Context(), id)
 	require.NoError(b, err)
 	for i, by := range []string{"another replica", "a restart"} {
 		report(figure{"Resuming after kill -9, by " + by, spread(took[i]), "", "at most 10 s", slices.Max(took[i]) <= 10*time.Second})

@@ -20,7 +20,7 @@ func (r *replica) timeFleet(clusters []*sandbox.Cluster) time.Duration {
 	began := time.Now()
 	applies := r.raiseAll(clusters)
 	each(r.b, len(applies), connections, func(ctx context.Context, i int) error {
-		_, err := r.succeeded(ctx, applies[i])
+		err := r.succeeded(ctx, applies[i])
 		return err
 	})
 	return time.Since(began)
@@ -104,7 +104,7 @@ func BenchmarkUnreachable(b *testing.B) {
 
 	s.cloud.ClearFaults()
 	for _, id := range stuck {
-		_, err := r.succeeded(b.Context(), id)
+		err := r.succeeded(b.Context(), id)
 		require.NoError(b, err)
 	}
 	baseline = append(baseline, r.timeRaises(healthy, 4, gap)...)

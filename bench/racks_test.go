@@ -99,12 +99,12 @@ func (r *replica) raiseAll(clusters []*sandbox.Cluster) (applies []string) {
 }
 
 // succeeded follows an apply to its end, which must be success.
-func (r *replica) succeeded(ctx context.Context, id string) (client.Apply, error) {
+func (r *replica) succeeded(ctx context.Context, id string) error {
 	apply, err := r.Follow(ctx, id, client.FollowOptions{})
 	if err == nil && apply.Status != client.StatusSucceeded {
 		err = fmt.Errorf("the apply on %s ended %s: %+v", apply.Rack, apply.Status, apply.Error)
 	}
-	return apply, err
+	return err
 }
 
 // timeRaises raises one rack after another, a gap apart, and tells how long each took from the
@@ -116,7 +116,7 @@ func (r *replica) timeRaises(clusters []*sandbox.Cluster, to int, gap time.Durat
 		began := time.Now()
 		id, err := r.raise(ctx, clusters[i].Name(), to)
 		if err == nil {
-			_, err = r.succeeded(ctx, id)
+			err = r.succeeded(ctx, id)
 		}
 		took[i] = time.Since(began)
 		return err

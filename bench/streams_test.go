@@ -41,7 +41,7 @@ func BenchmarkStreams(b *testing.B) {
 	arrivals := make([]chan time.Time, n)
 	for i, id := range applies {
 		// It returns once the server has sent the stream's header.
-		stream, err := reader.ListEvents(streaming, id, nil, client.Accept("text/event-stream")) //nolint:bodyclose // closed by its reader
+		stream, err := reader.ListEvents(streaming, id, nil, client.Accept("text/event-stream"))
 		require.NoError(b, err)
 		arrivals[i] = make(chan time.Time, 1)
 		streams.Go(func() {
