@@ -161,3 +161,23 @@ func TestOnlyConsecutiveDeathsCountAgainstAnApply(t *testing.T) {
 	})
 	require.Contains(t, s.env.Refresh(apply).Error.Message, "11 workers in a row stopped")
 }
+
+func TestAnUpdateThatEKSDoesNotKnowIsJudgedByItsGroup(t *testing.T) {
+	t.Parallel()
+	env := racktest.New(t)
+	r := env.AddRack(karpenterRack)
+	db, err := pgx.Connect(t.Context(), env.DatabaseURL)
+	require.NoError(t, err)
+	defer db.Close(t.Context())
+	apply, release := raiseAndHold(t, r, 2)
+
+	env.Servers()[0].Stop()
+	forged, err := db.Exec(t.Context(), `UPDATE applies SET steps = jsonb_set(
+		jsonb_set(steps::jsonb, '{0,journal,update_id}', '"00000000-0000-0000-0000-000000000000"'), '{0,journal,sent}', 'true')::json`)
+	require.NoError(t, err)
+	require.EqualValues(t, 1, forged.RowsAffected())
+	env.Start()
+	release()
+
+	requireRaisedOnce(t, env, r, apply)
+}

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/rackd/rackd/internal/cloud"
 	"github.com/rackd/rackd/internal/rack"
 )
 
@@ -17,6 +18,11 @@ func (t *Turn) settle(ctx context.Context, group string) (settled bool, failure,
 		return true, nil, nil
 	}
 	update, err := t.AWS.Update(ctx, group, journal.UpdateID)
+	if cloud.Is(err, cloud.NotFound) {
+		// EKS does not know the update, or not yet. What it would have changed has the last word.
+		journal.UpdateID, journal.Sent = "", false
+		return false, nil, nil
+	}
 	if err != nil || update.Status == rack.UpdateInProgress {
 		return false, nil, err
 	}
