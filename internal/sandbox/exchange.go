@@ -70,6 +70,9 @@ func (s *Sandbox) run(w http.ResponseWriter, x *exchange, p protocol, handle fun
 		answer, refused = handle()
 	}
 	s.record(x, refused)
+	if x.Effective {
+		s.saveNow() // a real cloud does not forget a write that it has answered
+	}
 	finish()
 	switch {
 	case x.ReplyLost:
@@ -92,9 +95,6 @@ func (s *Sandbox) record(x *exchange, refused *refusal) {
 		x.Error = refused.Error()
 	}
 	s.log.add(x.Write)
-	if x.Effective {
-		s.changed()
-	}
 }
 
 // identify reads the caller's account, the region and the service from the signature's scope.

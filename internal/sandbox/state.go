@@ -39,10 +39,15 @@ func (s *Sandbox) changed() {
 	}
 	time.AfterFunc(saveDelay, func() {
 		s.saver.pending.Store(false)
-		if err := s.save(false); err != nil {
-			slog.Error("the sandbox could not save its state", "error", err)
-		}
+		s.saveNow()
 	})
+}
+
+// saveNow must be called with no lock held.
+func (s *Sandbox) saveNow() {
+	if err := s.save(false); err != nil {
+		slog.Error("the sandbox could not save its state", "error", err)
+	}
 }
 
 func (s *Sandbox) save(last bool) error {
