@@ -97,6 +97,7 @@ func TestOversizedBodies(t *testing.T) {
 
 	refused(t, env.Do(http.MethodPatch, r.Path("/params"), padded(1<<20+1), "Expect: 100-continue"),
 		http.StatusRequestEntityTooLarge, client.CodeTooLarge, "1 MiB")
+	refused(t, env.Do(http.MethodPatch, r.Path("/params"), padded(4<<20)), http.StatusRequestEntityTooLarge, client.CodeTooLarge, "1 MiB")
 	require.Equal(t, http.StatusAccepted, env.Do(http.MethodPatch, r.Path("/params"), padded(1<<20)).Status)
 }
 

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"github.com/rackd/rackd/internal/rack"
@@ -14,14 +15,14 @@ import (
 // MaxBody is the most bytes that a request's body may have.
 const MaxBody = 1 << 20
 
-// ReadBody reads a request's body. One that declares more than MaxBody is refused unread.
+// ReadBody reads a request's body. One of more than MaxBody is refused.
 func ReadBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 	if r.ContentLength > MaxBody {
-		return nil, tooLarge(w)
+		return nil, tooLarge(w, r)
 	}
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, MaxBody))
 	if _, over := errors.AsType[*http.MaxBytesError](err); over {
-		return nil, tooLarge(w)
+		return nil, tooLarge(w, r)
 	}
 	if err != nil {
 		return nil, rack.Errorf(rack.CodeBadRequest, "the body did not arrive whole")
@@ -29,7 +30,13 @@ func ReadBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 	return body, nil
 }
 
-func tooLarge(w http.ResponseWriter) error {
+func tooLarge(w http.ResponseWriter, r *http.Request) error {
+	// A client that is still sending when the connection closes gets a reset and not the answer,
+	// so a body that is only somewhat too large is first read to its end.
+	const most, patience = 16 * MaxBody, time.Second
+	if r.ContentLength <= most && http.NewResponseController(w).SetReadDeadline(time.Now().Add(patience)) == nil {
+		_, _ = io.CopyN(io.Discard, r.Body, most)
+	}
 	// Otherwise net/http waits for more of the body before it sends the answer.
 	w.Header().Set("Connection", "close")
 	return rack.Errorf(rack.CodeTooLarge, "the body is larger than the limit of 1 MiB")
