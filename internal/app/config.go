@@ -19,6 +19,7 @@ import (
 
 	"github.com/rackd/rackd/internal/cloud"
 	"github.com/rackd/rackd/internal/jobs"
+	"github.com/rackd/rackd/internal/jobs/steps"
 	"github.com/rackd/rackd/internal/service"
 )
 
@@ -52,6 +53,7 @@ type Config struct {
 	ConvoxOrg      string
 	Workers        int
 	Poll           time.Duration // between looks at an apply that is waiting
+	Waits          steps.Waits   // no setting changes them
 	DriftInterval  time.Duration // 0: no periodic checks
 	LogLevel       slog.Level
 	LogFormat      string
@@ -67,6 +69,7 @@ func DefaultConfig() Config {
 		ConvoxOrg:     "default",
 		Workers:       jobs.DefaultWorkers,
 		Poll:          time.Second,
+		Waits:         steps.DefaultWaits,
 		DriftInterval: 15 * time.Minute,
 		LogFormat:     "json",
 	}

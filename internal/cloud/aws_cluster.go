@@ -27,6 +27,7 @@ func (a *awsClient) Cluster(ctx context.Context) (ClusterInfo, error) {
 	info := ClusterInfo{
 		ARN:      aws.ToString(cluster.Arn),
 		Status:   string(cluster.Status),
+		Version:  aws.ToString(cluster.Version),
 		AuthMode: rack.AuthConfigMap, // clusters from before access entries report no mode
 		Endpoint: aws.ToString(cluster.Endpoint),
 	}

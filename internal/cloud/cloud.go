@@ -56,6 +56,7 @@ type AWS interface {
 type ClusterInfo struct {
 	ARN      string
 	Status   string
+	Version  string // of Kubernetes
 	AuthMode rack.AuthMode
 	Endpoint string
 	CA       []byte // PEM
@@ -66,6 +67,11 @@ type Kube interface {
 	// Nodes lists the nodes that match a label selector; an empty one matches all.
 	Nodes(ctx context.Context, selector string) ([]rack.Node, error)
 	Cordon(ctx context.Context, node string, cordoned bool) error
+	// MarkNode gives the node exactly these marks, in one write. A cordon or a label that someone
+	// else has set stays theirs.
+	MarkNode(ctx context.Context, node string, marks rack.NodeMarks) error
+	// HasLoadBalancers reports whether any Service is of type LoadBalancer.
+	HasLoadBalancers(ctx context.Context) (bool, error)
 
 	// Pods lists the pods of a namespace, or of all if it is empty.
 	Pods(ctx context.Context, namespace string) ([]rack.Pod, error)
@@ -90,8 +96,8 @@ type Kube interface {
 	DryRunObject(ctx context.Context, object rack.Object) error
 	// DeleteObject starts the deletion. A missing object is no error.
 	DeleteObject(ctx context.Context, kind rack.Kind, name string) error
-	// NodeClaims counts the pool's NodeClaims, those being deleted included.
-	NodeClaims(ctx context.Context, pool string) (int, error)
+	// NodeClaims lists those of a pool, or of all if it is empty, with those that are being deleted.
+	NodeClaims(ctx context.Context, pool string) ([]rack.NodeClaim, error)
 }
 
 // Conn is the way to one rack. Getting one calls nothing; its clients connect on first use.

@@ -143,9 +143,3 @@ func (k *kube) DryRunObject(ctx context.Context, object rack.Object) error {
 func (k *kube) DeleteObject(ctx context.Context, kind rack.Kind, name string) error {
 	return ignoreMissing(k.do(ctx, kubeCall{op: "delete " + string(kind) + "/" + name, verb: http.MethodDelete, path: objectPath(kind, name)}, nil))
 }
-
-func (k *kube) NodeClaims(ctx context.Context, pool string) (int, error) {
-	path := kubePath{apiVersion: rack.KindNodePool.APIVersion(), resource: "nodeclaims"}
-	claims, err := kubeList(ctx, k, path, kubeSelector{labels: rack.LabelNodePool + "=" + pool}, func(claim *struct{}) struct{} { return *claim })
-	return len(claims), ignoreMissing(err) // without the CRD there are none
-}

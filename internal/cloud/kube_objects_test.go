@@ -60,9 +60,9 @@ func (r *kubeRig) awaitCondition(object rack.Object, kind, status, reason string
 }
 
 func (r *kubeRig) claims(pool string) int {
-	n, err := r.kube.NodeClaims(r.ctx, pool)
+	claims, err := r.kube.NodeClaims(r.ctx, pool)
 	r.ok(err)
-	return n
+	return len(claims)
 }
 
 func TestKubeWithoutKarpenter(t *testing.T) {

@@ -26,9 +26,9 @@ func Observe(ctx context.Context, conn Conn, scope rack.Scope) (rack.Cluster, er
 		}
 		return observeTemplates(ctx, conn.AWS, c.Groups)
 	})
-	read(scope.AuthMode, func() error {
+	read(scope.AuthMode || scope.Version, func() error {
 		info, err := conn.AWS.Cluster(ctx)
-		c.AuthMode = info.AuthMode
+		c.AuthMode, c.KubernetesVersion = info.AuthMode, info.Version
 		return err
 	})
 	read(scope.InstanceTypes, func() (err error) { c.InstanceTypes, err = conn.AWS.InstanceTypes(ctx); return err })
@@ -48,6 +48,17 @@ func Observe(ctx context.Context, conn Conn, scope rack.Scope) (rack.Cluster, er
 	read(scope.Workloads, func() (err error) { c.Pods, err = conn.Kube.Pods(ctx, ""); return err })
 	read(scope.Workloads, func() (err error) { c.DisruptionBudgets, err = conn.Kube.DisruptionBudgets(ctx, ""); return err })
 	read(scope.Workloads, func() (err error) { c.Workloads, err = conn.Kube.Workloads(ctx); return err })
+	read(scope.Workloads, func() error {
+		switch found, err := conn.Kube.HasLoadBalancers(ctx); {
+		case Is(err, Denied):
+			c.LoadBalancers = rack.Unreadable
+		case err != nil:
+			return err
+		case found:
+			c.LoadBalancers = rack.Present
+		}
+		return nil
+	})
 
 	if err := reads.Wait(); err != nil {
 		return rack.Cluster{}, err

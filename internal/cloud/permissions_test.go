@@ -112,7 +112,7 @@ func TestThePermissionsPageGrantsEveryKubernetesCall(t *testing.T) {
 	require.NoError(t, err)
 	for _, kind := range []rack.Kind{rack.KindNodePool, rack.KindNodeClass, rack.KindNodeOverlay} {
 		pool.Kind = kind
-		samples := []any{t.Context(), true, kind, pool, pods[0], rack.DeploymentEdit{Replicas: new(1)}}
+		samples := []any{t.Context(), true, kind, pool, pods[0], rack.DeploymentEdit{Replicas: new(1)}, rack.NodeMarks{Tainted: true}}
 		for method := range reflect.TypeFor[cloud.Kube]().Methods() {
 			names := []string{rack.SystemNamespace, rack.ControllerName}
 			var arguments []reflect.Value

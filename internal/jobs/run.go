@@ -33,7 +33,7 @@ func newRun(r *runner, lease *store.Lease) *run {
 		log: r.Logger.With("apply_id", lease.Apply.ID, "rack", lease.Rack.Name),
 		site: &steps.Site{
 			Conn: r.Cloud.Connect(lease.Rack.Access), Access: lease.Rack.Access,
-			OverwriteDrift: lease.Apply.Request.OverwriteDrift, Now: lease.Now, Poll: r.Poll,
+			OverwriteDrift: lease.Apply.Request.OverwriteDrift, Now: lease.Now, Poll: r.Poll, Waits: r.Waits,
 		},
 	}
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/riverqueue/river/riverdriver/riverpgxv5"
 
 	"github.com/rackd/rackd/internal/cloud"
+	"github.com/rackd/rackd/internal/jobs/steps"
 	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/service"
 	"github.com/rackd/rackd/internal/store"
@@ -38,6 +39,7 @@ type Config struct {
 
 	Workers       int           // runs at once, not counting slow ones; 0: DefaultWorkers
 	Poll          time.Duration // between looks at a waiting apply; 0: a second
+	Waits         steps.Waits
 	DriftInterval time.Duration // between checks of one rack; 0: no periodic checks
 }
 

@@ -35,6 +35,16 @@ func Initial(found rack.Settings, typed map[string]string) (rack.Values, []rack.
 	return after.Values, withRules(problems, stateRules(after))
 }
 
+// Named lists, in order, the parameters that typed values name, however they are spelled.
+func Named(typed map[string]string) []string {
+	var names []string
+	for spelling := range typed {
+		names = append(names, foldName(spelling))
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
 func merge(before rack.Settings, typed map[string]string) (after rack.Settings, problems []rack.Problem) {
 	after = before.With()
 	if len(typed) > maxTyped {

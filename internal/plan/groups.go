@@ -42,7 +42,6 @@ func (p *planner) planGroups() {
 	p.planSpares(live)
 	p.checkArchitectures()
 	p.checkGroupQuota()
-	p.planGroupDrain()
 }
 
 // reshape updates or replaces a live group. It reports whether the group runs more nodes than its
@@ -225,27 +224,5 @@ func (p *planner) planSpares(live layout) {
 		if !slices.ContainsFunc(p.cluster.Groups, func(group rack.NodeGroup) bool { return group.Name == name }) {
 			p.add(stageDeleteGroups, p.deleteGroupStep(name, "finish deleting node group "+name))
 		}
-	}
-	if len(p.Rack.Retiring) == 0 {
-		return
-	}
-	// The apply that left those groups may also have left the ones that stay cordoned.
-	var cordoned rack.Drain
-	for _, group := range live.inSlot {
-		if !slices.Contains(p.drained, group.Name) {
-			cordoned.Groups = append(cordoned.Groups, group.Name)
-		}
-	}
-	slices.Sort(cordoned.Groups)
-	for _, node := range p.cluster.Nodes {
-		if node.Cordoned && cordoned.Holds(node) {
-			cordoned.Cordoned = append(cordoned.Cordoned, node.Name)
-		}
-	}
-	if len(cordoned.Cordoned) > 0 {
-		p.add(stageUncordon, rack.Step{
-			Kind: rack.StepUncordon, Target: strings.Join(cordoned.Groups, ","), Drain: &cordoned,
-			Summary: "uncordon " + some(cordoned.Cordoned),
-		})
 	}
 }

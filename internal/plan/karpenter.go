@@ -10,8 +10,25 @@ import (
 	"github.com/rackd/rackd/internal/rack"
 )
 
+// widenForKarpenter adds to the scope what planKarpenter has to see, and reports whether the change concerns it.
+func widenForKarpenter(in Input, scope *rack.Scope) (concerned bool) {
+	before, after := in.Rack.Values, in.After.Values
+	on, wasOn := params.KarpenterEnabled.Of(after), params.KarpenterEnabled.Of(before)
+	if on != wasOn || on && karpenter.Affects(in.Rack.Diff(in.After)) {
+		scope.Groups, scope.Karpenter, scope.Workloads, concerned = true, true, true, true
+		scope.InstanceTypes = scope.InstanceTypes || on
+	}
+	if wantsQueue(before) != wantsQueue(after) {
+		scope.Karpenter, scope.Queue, concerned = true, true, true
+	}
+	return concerned
+}
+
 // planKarpenter plans the objects, the controller and the autoscaler.
 func (p *planner) planKarpenter() {
+	if !p.reconciling() && !widenForKarpenter(p.Input, &rack.Scope{}) {
+		return
+	}
 	was, is := p.render(p.Rack.Values), p.render(p.After.Values)
 	first := len(p.plan.Steps)
 	p.planObjects(was, is)

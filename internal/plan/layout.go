@@ -52,6 +52,24 @@ func Zones(r rack.Rack, cluster rack.Cluster) []string {
 	return slices.Compact(zones)
 }
 
+// SystemZones is the rack's record of where its system groups are, brought up to date with those
+// that the cluster has now. A missing group keeps its entry.
+func SystemZones(r rack.Rack, cluster rack.Cluster) []rack.SystemZone {
+	live := layoutOf(r, cluster)
+	var zones []rack.SystemZone
+	for _, at := range slots(r.Values) {
+		if at.role != rack.RoleSystem {
+			continue
+		}
+		if group, found := live.inSlot[at]; found {
+			zones = append(zones, rack.SystemZone{Index: at.index, Zone: group.Zone, Subnets: group.Subnets})
+		} else if i := slices.IndexFunc(r.SystemZones, func(known rack.SystemZone) bool { return known.Index == at.index }); i >= 0 {
+			zones = append(zones, r.SystemZones[i])
+		}
+	}
+	return zones
+}
+
 // layout is which live group fills which slot.
 type layout struct {
 	inSlot map[slot]rack.GroupView

@@ -130,7 +130,7 @@ func (p *planner) addWrite(write objectWrite, all []objectWrite, rolled []string
 			when = stageRollPools
 		}
 		if write.live == nil {
-			step.Drain = p.undoDrainOf(nil, want.Name)
+			step.Drain = p.undoDrainOf(nil, []string{want.Name})
 		}
 		if !writesClass(all, want.Name) && find(p.cluster.Objects, rack.KindNodeClass, want.Name) == nil {
 			p.block(rack.Finding{
@@ -170,8 +170,8 @@ func (p *planner) addRemoval(live rack.Object) {
 				Diff: karpenter.Diff(live, closed), Object: &rack.ObjectChange{Object: closed, Previous: previous, NoWait: true},
 			})
 		}
-		p.addDrain(stageDrainPools, p.drainOf(nil, live.Name), live.ID(), "pool "+live.Name)
-		step.Drain = p.drainOf(nil, live.Name)
+		p.drainedPools = append(p.drainedPools, live.Name)
+		step.Drain = p.drainOf(nil, []string{live.Name})
 		p.add(stageDeletePools, step)
 	}
 }

@@ -11,7 +11,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/rackd/rackd/internal/karpenter"
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
 )
@@ -25,6 +24,15 @@ type Input struct {
 }
 
 func (in Input) reconciling() bool { return in.Request.Kind == rack.KindReconcile }
+
+// restated lists the parameters that the request names without changing their values. The plan
+// brings them into force all the same.
+func (in Input) restated() []string {
+	changes := in.Rack.Diff(in.After)
+	return slices.DeleteFunc(params.Named(in.Request.Params), func(name string) bool {
+		return slices.ContainsFunc(changes, func(change rack.Change) bool { return change.Param == name })
+	})
+}
 
 // stage is a step's place in the order of an apply. A rollback runs through it backwards.
 type stage int
@@ -44,6 +52,7 @@ const (
 	stageGroups // the taint comes only after the pools are Ready
 	stageRestoreAutoscaler
 	stageUncordon
+	stageCapGroups
 	stageDrainGroups
 	stageRollClasses // late, since a rollback cannot bring back the nodes that these replace
 	stageRollPools
@@ -61,9 +70,10 @@ type planner struct {
 	scope   rack.Scope
 	plan    rack.Plan
 
-	differences []rack.Difference // between the cluster and the new values, in what the plan touches
-	nodeDelta   map[string]int    // by instance type
-	drained     []string          // node groups
+	differences  []rack.Difference // between the cluster and the new values, in what the plan touches
+	nodeDelta    map[string]int    // by instance type
+	drained      []string          // node groups
+	drainedPools []string
 }
 
 // Scope says what Build has to see of the cluster. It is zero for a change that has no effect there.
@@ -87,13 +97,9 @@ func Scope(in Input) rack.Scope {
 			scope.Templates, scope.Workloads, scope.InstanceTypes, scope.GroupQuota = true, true, true, true
 		}
 	}
-	if on != wasOn || on && karpenter.Affects(in.Rack.Diff(in.After)) {
-		scope.Groups, scope.Karpenter, scope.Workloads = true, true, true
-		scope.InstanceTypes = scope.InstanceTypes || on
-	}
-	if wantsQueue(before) != wantsQueue(after) {
-		scope.Karpenter, scope.Queue = true, true
-	}
+	widenForKarpenter(in, &scope)
+	// A drain is judged against every pool and the autoscaler, whoever they belong to.
+	scope.Karpenter = scope.Karpenter || scope.Workloads
 	scope.AuthMode = on && !wasOn || params.AuthMode.Of(after) && !params.AuthMode.Of(before)
 	return scope
 }
@@ -123,6 +129,7 @@ func run(in Input, cluster rack.Cluster, scope rack.Scope) *planner {
 	if scope.Karpenter {
 		p.planKarpenter()
 	}
+	p.planDrain()
 	p.checkDrains()
 	return p
 }

@@ -123,7 +123,7 @@ func (p *planner) homes(drained map[string]bool) []home {
 		}
 	}
 	for _, pool := range slices.Concat(p.render(p.After.Values), p.cluster.Objects) {
-		removed := slices.ContainsFunc(p.plan.Steps, func(step rack.Step) bool { return step.Kind == rack.StepDrain && step.Drain.Pool == pool.Name })
+		removed := slices.Contains(p.drainedPools, pool.Name)
 		if pool.Kind == rack.KindNodePool && !removed {
 			homes = append(homes, home{pool.NodeLabels(), &pool})
 		}

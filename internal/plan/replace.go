@@ -94,7 +94,7 @@ func (p *planner) create(at slot, zone string, model rack.NodeGroup, want machin
 		Summary: fmt.Sprintf("create node group %s with %s (%s, %d GiB, %s)",
 			group.Name, rack.Count(group.Sizes.Desired, "node"), want.instanceType, want.disk, strings.ToLower(string(want.capacity))),
 		NewGroup: &rack.NewGroup{Group: group, Source: model.Template, Replaces: replaces},
-		Drain:    p.undoDrainOf([]string{group.Name}, ""),
+		Drain:    p.undoDrainOf([]string{group.Name}, nil),
 		Progress: &rack.Progress{Want: group.Sizes.Desired},
 	}
 	if replaces != "" {
@@ -130,7 +130,7 @@ func (p *planner) newGroupName(at slot, zone string, model rack.NodeGroup, want 
 	}
 }
 
-// retire plans a group's deletion. planGroupDrain empties it first.
+// retire plans a group's deletion. planDrain empties it first.
 func (p *planner) retire(group rack.GroupView) {
 	p.drained = append(p.drained, group.Name)
 	p.nodeDelta[group.InstanceType()] -= group.Sizes.Desired
@@ -142,5 +142,5 @@ func (p *planner) retire(group rack.GroupView) {
 }
 
 func (p *planner) deleteGroupStep(name, summary string) rack.Step {
-	return rack.Step{Kind: rack.StepDeleteGroup, Target: name, Summary: summary, Template: name, Drain: p.drainOf([]string{name}, "")}
+	return rack.Step{Kind: rack.StepDeleteGroup, Target: name, Summary: summary, Template: name, Drain: p.drainOf([]string{name}, nil)}
 }

@@ -8,7 +8,8 @@ type Scope struct {
 	Templates     bool // the contents of the groups' launch templates
 	AuthMode      bool
 	Karpenter     bool // Karpenter, Controller, Autoscaler and Nodes
-	Workloads     bool // Pods, DisruptionBudgets and Workloads
+	Version       bool // KubernetesVersion
+	Workloads     bool // Pods, DisruptionBudgets, Workloads and LoadBalancers
 	InstanceTypes bool
 	Queue         bool
 	GroupQuota    bool
@@ -16,10 +17,11 @@ type Scope struct {
 
 // Cluster is what was observed of a rack's cluster, within some Scope.
 type Cluster struct {
-	Time     time.Time
-	AuthMode AuthMode
-	Groups   []NodeGroup
-	Nodes    []Node
+	Time              time.Time
+	AuthMode          AuthMode
+	KubernetesVersion string // of the control plane
+	Groups            []NodeGroup
+	Nodes             []Node
 
 	KarpenterKinds []Kind    // the kinds whose CRDs are installed
 	Objects        []Object  // every object of those kinds, ours or not
@@ -29,11 +31,22 @@ type Cluster struct {
 	Pods              []Pod
 	DisruptionBudgets []DisruptionBudget
 	Workloads         []Workload
+	LoadBalancers     Presence // of Services of that type
 
 	InstanceTypes []InstanceType // shared between callers: read only
 	Queue         Queue
 	GroupQuota    int
 }
+
+// Presence is whether a cluster has something that rackd may not be allowed to look for.
+type Presence int
+
+// The answers.
+const (
+	Absent Presence = iota
+	Present
+	Unreadable
+)
 
 // AuthMode is an EKS cluster's authentication mode. It moves only down this list.
 type AuthMode string

@@ -19,13 +19,23 @@ type Rack struct {
 	Revision        int64
 	MaxNodeIncrease int
 	// Retiring names the node groups that an apply began to remove and did not finish removing.
-	Retiring   []string
-	Status     RackStatus
-	LiveApply  string      // id of the apply that is running or rolling back, if any
-	LastCheck  *DriftCheck // nil until the rack has been checked
-	Queued     int         // applies that wait behind LiveApply
-	QueueEdits int64       // counts the applies that have joined or left the queue
-	CreatedAt  time.Time
+	Retiring []string
+	// SystemZones are where its system groups were last seen, by index. A rack stored by the first
+	// release has none until its cluster has been read again.
+	SystemZones []SystemZone
+	Status      RackStatus
+	LiveApply   string      // id of the apply that is running or rolling back, if any
+	LastCheck   *DriftCheck // nil until the rack has been checked
+	Queued      int         // applies that wait behind LiveApply
+	QueueEdits  int64       // counts the applies that have joined or left the queue
+	CreatedAt   time.Time
+}
+
+// SystemZone is the place of one system group, kept so that a reconcile can create the group again.
+type SystemZone struct {
+	Index   int      `json:"index"`
+	Zone    string   `json:"zone"`
+	Subnets []string `json:"subnets"`
 }
 
 // Access says where a rack's cluster is and how to reach it.

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -20,6 +21,13 @@ const roleSetting = "RACKTEST_ROLE"
 const (
 	APIOnly    = roleSetting + "=" + string(app.RoleAPI)
 	WorkerOnly = roleSetting + "=" + string(app.RoleWorker)
+)
+
+// Settings that shorten the waits which no real setting changes, as in VerdictWait + "=2s".
+const (
+	UnschedulableWait = "RACKTEST_UNSCHEDULABLE_WAIT"
+	VerdictWait       = "RACKTEST_VERDICT_WAIT"
+	LoadBalancerWait  = "RACKTEST_LOAD_BALANCER_WAIT"
 )
 
 // Server is one replica.
@@ -87,6 +95,13 @@ func baseConfig(getenv func(string) string) app.Config {
 	config.Version = "test"
 	if role := getenv(roleSetting); role != "" {
 		config.Role = app.Role(role)
+	}
+	for name, wait := range map[string]*time.Duration{
+		UnschedulableWait: &config.Waits.Unschedulable, VerdictWait: &config.Waits.Verdict, LoadBalancerWait: &config.Waits.LoadBalancers,
+	} {
+		if shorter, err := time.ParseDuration(getenv(name)); err == nil {
+			*wait = shorter
+		}
 	}
 	return config
 }

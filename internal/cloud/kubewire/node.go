@@ -2,7 +2,11 @@
 package kubewire
 
 import (
+	"time"
+
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/rackd/rackd/internal/rack"
 )
@@ -13,6 +17,7 @@ type Node struct {
 	Metadata struct {
 		Name              string            `json:"name"`
 		Labels            map[string]string `json:"labels"`
+		Annotations       map[string]string `json:"annotations"`
 		DeletionTimestamp string            `json:"deletionTimestamp"`
 	} `json:"metadata"`
 	Spec struct {
@@ -20,7 +25,8 @@ type Node struct {
 		Taints        []rack.Taint `json:"taints"`
 	} `json:"spec"`
 	Status struct {
-		Conditions []struct {
+		Allocatable corev1.ResourceList `json:"allocatable"`
+		Conditions  []struct {
 			Type   corev1.NodeConditionType `json:"type"`
 			Status corev1.ConditionStatus   `json:"status"`
 		} `json:"conditions"`
@@ -35,6 +41,12 @@ func NodeOf(n *Node) rack.Node {
 		Taints:   n.Spec.Taints,
 		Cordoned: n.Spec.Unschedulable,
 		Deleting: n.Metadata.DeletionTimestamp != "",
+
+		Allocatable: n.Status.Allocatable,
+	}
+	_, node.CordonedByUs = n.Metadata.Annotations[rack.AnnotationCordoned]
+	if started, err := time.Parse(time.RFC3339, n.Metadata.Annotations[rack.AnnotationWaveStarted]); err == nil {
+		node.WaveStarted = started
 	}
 	for _, condition := range n.Status.Conditions {
 		if condition.Type == corev1.NodeReady {
@@ -42,4 +54,23 @@ func NodeOf(n *Node) rack.Node {
 		}
 	}
 	return node
+}
+
+// Claim is what we read of a NodeClaim.
+type Claim struct {
+	Metadata metav1.ObjectMeta `json:"metadata"`
+	Status   struct {
+		Conditions []metav1.Condition `json:"conditions"`
+	} `json:"status"`
+}
+
+// ClaimOf converts a NodeClaim.
+func ClaimOf(c *Claim) rack.NodeClaim {
+	// Karpenter leaves Launched Unknown while it retries a launch that failed, with the failure as the reason.
+	launch := meta.FindStatusCondition(c.Status.Conditions, "Launched")
+	failing := launch != nil && launch.Status != metav1.ConditionTrue && launch.Reason != "AwaitingReconciliation"
+	return rack.NodeClaim{
+		Pool:    c.Metadata.Labels[rack.LabelNodePool],
+		Booting: c.Metadata.DeletionTimestamp == nil && !failing && !meta.IsStatusConditionTrue(c.Status.Conditions, "Ready"),
+	}
 }

@@ -34,8 +34,8 @@ func (deleteObject) check(ctx context.Context, t *Turn) (bool, error) {
 		return true, nil
 	}
 	claims, err := t.Kube.NodeClaims(ctx, object.Name)
-	if claims > 0 {
-		return t.wait("waiting for Karpenter to terminate %s of pool %s", rack.Count(claims, "node"), object.Name)
+	if len(claims) > 0 {
+		return t.wait("waiting for Karpenter to terminate %s of pool %s", rack.Count(len(claims), "node"), object.Name)
 	}
 	return true, unlessMissing(err)
 }

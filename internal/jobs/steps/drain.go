@@ -118,20 +118,13 @@ func keepsReturning(pod rack.Pod) error {
 		pod.ID(), pod.Node)
 }
 
-// nextWave takes the drain's share of each group, or of the pool, from the nodes not yet emptied.
-func nextWave(drain rack.Drain, nodes []rack.Node) []string {
-	sizes, taken := map[string]int{}, map[string]int{}
-	for _, node := range nodes {
-		sizes[node.Group()]++
-	}
-	var wave []string
-	for _, node := range nodes {
-		if group := node.Group(); !slices.Contains(drain.Emptied, node.Name) && taken[group] < drain.WaveSize(sizes[group]) {
-			taken[group]++
-			wave = append(wave, node.Name)
+func nextWave(drain rack.Drain, nodes []rack.Node) (names []string) {
+	if waves := drain.Waves(nodes); len(waves) > 0 {
+		for _, node := range waves[0] {
+			names = append(names, node.Name)
 		}
 	}
-	return wave
+	return names
 }
 
 func (t *Turn) podsToMove(ctx context.Context, nodes []rack.Node) ([]rack.Pod, error) {

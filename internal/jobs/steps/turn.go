@@ -20,8 +20,9 @@ type Site struct {
 	Access         rack.Access
 	OverwriteDrift bool
 	Now            time.Time
-	// Poll is the usual time between turns, and the unit of every other wait.
-	Poll time.Duration
+	// Poll is the usual time between turns, and the unit of back-offs and of short waits.
+	Poll  time.Duration
+	Waits Waits
 
 	nodes   func() ([]rack.Node, error)
 	objects map[rack.Kind]func() ([]rack.Object, error)

@@ -33,6 +33,7 @@ type resource struct {
 var (
 	nodes        = &resource{"v1", "Node", "nodes", false, &corev1.Node{}}
 	pods         = &resource{"v1", "Pod", "pods", true, &corev1.Pod{}}
+	services     = &resource{"v1", "Service", "services", true, &corev1.Service{}}
 	deployments  = &resource{"apps/v1", "Deployment", "deployments", true, &appsv1.Deployment{}}
 	statefulSets = &resource{"apps/v1", "StatefulSet", "statefulsets", true, &appsv1.StatefulSet{}}
 	daemonSets   = &resource{"apps/v1", "DaemonSet", "daemonsets", true, &appsv1.DaemonSet{}}
@@ -43,7 +44,7 @@ var (
 	overlays = &resource{apiVersion: rack.KindNodeOverlay.APIVersion(), kind: string(rack.KindNodeOverlay), plural: "nodeoverlays"}
 	claims   = &resource{apiVersion: rack.KindNodePool.APIVersion(), kind: "NodeClaim", plural: "nodeclaims"}
 
-	resources = []*resource{nodes, pods, deployments, statefulSets, daemonSets, budgets, classes, pools, overlays, claims}
+	resources = []*resource{nodes, pods, services, deployments, statefulSets, daemonSets, budgets, classes, pools, overlays, claims}
 )
 
 func (r *resource) custom() bool { return r.builtIn == nil }
