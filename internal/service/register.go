@@ -50,6 +50,7 @@ func (s *Service) Register(ctx context.Context, c Caller, reg Registration) (_ A
 	}
 	adoption.Drift = plan.Drift(r, cluster)
 	r.LastCheck = new(checkOf(adoption.Drift))
+	r.SystemZones = plan.SystemZones(r, cluster)
 
 	detail := fmt.Sprintf("cluster %s, version %s, role_arn %q", arn, r.Version, r.RoleARN)
 	adoption.Rack, err = s.store.CreateRack(ctx, r, arn, write.accepted(c, detail))

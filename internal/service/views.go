@@ -63,15 +63,16 @@ func (s *Service) CheckDrift(ctx context.Context, rackID int64) error {
 func (s *Service) checkDrift(ctx context.Context, r rack.Rack) (drift rack.Drift, err error) {
 	cluster, unread := s.observe(ctx, r.Access, plan.DriftScope(r))
 	check := checkOf(drift)
+	var zones []rack.SystemZone
 	if unread == nil {
-		drift = plan.Drift(r, cluster)
+		drift, zones = plan.Drift(r, cluster), plan.SystemZones(r, cluster)
 		check = checkOf(drift)
 	} else {
 		check.Error = unread.Error()
 	}
 	// What an apply has yet to do is not drift.
 	if r.LiveApply == "" {
-		if err := s.store.RecordCheck(ctx, r, check); err != nil {
+		if err := s.store.RecordCheck(ctx, r, check, zones); err != nil {
 			return rack.Drift{}, err
 		}
 	}

@@ -71,6 +71,10 @@ type Progress struct {
 	Events    []rack.Event
 	Warnings  []rack.Finding
 	Leftovers []rack.Leftover
+	// Risks replaces the apply's risks. An empty list that is not nil clears them.
+	Risks []rack.Risk
+	// SystemZones replaces the rack's.
+	SystemZones []rack.SystemZone
 	// Retire adds node groups to the rack's Retiring, and Retired takes them out.
 	Retire, Retired []string
 }
@@ -79,16 +83,19 @@ type Progress struct {
 // and resets its count of takeovers.
 func (l *Lease) Save(ctx context.Context, p Progress) error {
 	var batch pgx.Batch
+	// The rack's writes go ahead of the fence, since a rack is locked before its applies.
+	if p.SystemZones != nil {
+		batch.Queue(`UPDATE racks SET system_zones = $2 WHERE id = $1`, l.Rack.ID, p.SystemZones)
+	}
 	if len(p.Retire)+len(p.Retired) > 0 {
-		// Ahead of the fence, since a rack is locked before its applies.
 		batch.Queue(`UPDATE racks SET retiring = ARRAY(
 				SELECT unnest(retiring || $2::text[]) EXCEPT SELECT unnest($3::text[]) ORDER BY 1) WHERE id = $1`,
 			l.Rack.ID, p.Retire, p.Retired)
 	}
 	l.fence(&batch)
 	batch.Queue(`UPDATE applies SET planned = true, takeovers = 0, steps = coalesce($2, steps),
-			warnings = coalesce($3, warnings), leftovers = coalesce($4, leftovers) WHERE id = $1`,
-		l.Apply.ID, p.Steps, p.Warnings, p.Leftovers)
+			warnings = coalesce($3, warnings), leftovers = coalesce($4, leftovers), risks = coalesce($5, risks) WHERE id = $1`,
+		l.Apply.ID, p.Steps, p.Warnings, p.Leftovers, p.Risks)
 	queueEvents(&batch, l.Apply.ID, p.Events)
 	return failed(ctx, "save an apply's progress", l.store.send(ctx, &batch))
 }

@@ -11,7 +11,7 @@ import (
 )
 
 const rackColumns = `id, name, region, cluster, role_arn, external_id, version, params, revision, max_node_increase,
-	retiring, needs_attention, live_apply, queued, queue_edits, last_check, created_at`
+	retiring, system_zones, needs_attention, live_apply, queued, queue_edits, last_check, created_at`
 
 // scanRack reads rackColumns, and then any further columns into more.
 func scanRack(row pgx.Row, more ...any) (rack.Rack, error) {
@@ -22,7 +22,7 @@ func scanRack(row pgx.Row, more ...any) (rack.Rack, error) {
 	)
 	err := row.Scan(append([]any{
 		&r.ID, &r.Name, &r.Region, &r.Cluster, &r.RoleARN, &r.ExternalID, &version, &r.Values, &r.Revision, &r.MaxNodeIncrease,
-		&r.Retiring, &needsAttention, &r.LiveApply, &r.Queued, &r.QueueEdits, &r.LastCheck, &r.CreatedAt,
+		&r.Retiring, &r.SystemZones, &needsAttention, &r.LiveApply, &r.Queued, &r.QueueEdits, &r.LastCheck, &r.CreatedAt,
 	}, more...)...)
 	if err != nil {
 		return rack.Rack{}, err
@@ -101,10 +101,10 @@ func (s *Store) CreateRack(ctx context.Context, r rack.Rack, clusterARN string, 
 	var created rack.Rack
 	err := s.transact(ctx, func(reads *pgx.Batch) {
 		reads.Queue(`INSERT INTO racks (name, cluster_arn, region, cluster, role_arn, external_id, first_version, version,
-				params, revision, max_node_increase, last_check)
-			VALUES ($1, $2, $3, $4, $5, $6, $7, $7, coalesce($8::jsonb, '{}'), $9, $10, $11) RETURNING `+rackColumns,
+				params, revision, max_node_increase, last_check, system_zones)
+			VALUES ($1, $2, $3, $4, $5, $6, $7, $7, coalesce($8::jsonb, '{}'), $9, $10, $11, $12) RETURNING `+rackColumns,
 			r.Name, clusterARN, r.Region, r.Cluster, r.RoleARN, r.ExternalID, r.Version.String(),
-			r.Values, rack.FirstRevision, r.MaxNodeIncrease, r.LastCheck,
+			r.Values, rack.FirstRevision, r.MaxNodeIncrease, r.LastCheck, r.SystemZones,
 		).QueryRow(func(row pgx.Row) (err error) {
 			created, err = scanRack(row)
 			return err
@@ -124,10 +124,10 @@ func (s *Store) CreateRack(ctx context.Context, r rack.Rack, clusterARN string, 
 	return created, failed(ctx, "register a rack", err)
 }
 
-// RecordCheck stores the result of a look for drift, unless an apply has overtaken r, the rack
-// as it was when the look began.
-func (s *Store) RecordCheck(ctx context.Context, r rack.Rack, check rack.DriftCheck) error {
-	_, err := s.pool.Exec(ctx, `UPDATE racks SET last_check = $3 WHERE id = $1 AND queue_edits = $2 AND live_apply = ''`,
-		r.ID, r.QueueEdits, check)
+// RecordCheck stores the result of a drift check and, unless nil, the system zones that it found. It
+// does nothing if an apply has overtaken r, the rack as it was when the check began.
+func (s *Store) RecordCheck(ctx context.Context, r rack.Rack, check rack.DriftCheck, zones []rack.SystemZone) error {
+	_, err := s.pool.Exec(ctx, `UPDATE racks SET last_check = $3, system_zones = coalesce($4, system_zones)
+		WHERE id = $1 AND queue_edits = $2 AND live_apply = ''`, r.ID, r.QueueEdits, check, zones)
 	return failed(ctx, "record a drift check", err)
 }
