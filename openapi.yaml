@@ -379,7 +379,7 @@ paths:
       tags: [changes]
       summary: Make the cluster match the stored values
       description: |
-        Plans against the live cluster before it answers. Needs `confirm` where it would replace nodes
+        Plans against the live cluster before it answers. Needs `confirm` or `risk_digest` where it would replace nodes
         or overwrite a hand edit. Its success clears `needs_attention`.
       x-role: operator
       parameters:
@@ -891,6 +891,7 @@ components:
           description: With `confirmation_required`, what `confirm` would accept.
           type: array
           items: {$ref: "#/components/schemas/Risk"}
+        risk_digest: {type: string, description: "With `confirmation_required`, opaque text that stands for `risks`. Send it with the change to confirm them."}
         blockers:
           description: With `blocked`, what stands in the way.
           type: array
@@ -1081,6 +1082,7 @@ components:
         params: {$ref: "#/components/schemas/TypedValues"}
         reason: {$ref: "#/components/schemas/Reason"}
         confirm: {$ref: "#/components/schemas/Confirm"}
+        risk_digest: {$ref: "#/components/schemas/RiskDigest"}
         overwrite_drift: {$ref: "#/components/schemas/OverwriteDrift"}
     SetVersionRequest:
       type: object
@@ -1090,6 +1092,7 @@ components:
         version: {type: string, example: 3.25.7}
         reason: {$ref: "#/components/schemas/Reason"}
         confirm: {$ref: "#/components/schemas/Confirm"}
+        risk_digest: {$ref: "#/components/schemas/RiskDigest"}
         overwrite_drift: {$ref: "#/components/schemas/OverwriteDrift"}
     RevertRequest:
       type: object
@@ -1099,6 +1102,7 @@ components:
         revision: {type: integer, format: int64, minimum: 1}
         reason: {$ref: "#/components/schemas/Reason"}
         confirm: {$ref: "#/components/schemas/Confirm"}
+        risk_digest: {$ref: "#/components/schemas/RiskDigest"}
         overwrite_drift: {$ref: "#/components/schemas/OverwriteDrift"}
     ReconcileRequest:
       type: object
@@ -1106,6 +1110,7 @@ components:
       properties:
         reason: {$ref: "#/components/schemas/Reason"}
         confirm: {$ref: "#/components/schemas/Confirm"}
+        risk_digest: {$ref: "#/components/schemas/RiskDigest"}
     PlanRequest:
       description: The body of the change to preview, with exactly one of `params`, `version`, `revision` and `reconcile`.
       type: object
@@ -1117,14 +1122,24 @@ components:
         reconcile: {type: boolean, description: Preview a reconcile.}
         reason: {$ref: "#/components/schemas/Reason"}
         confirm: {$ref: "#/components/schemas/Confirm"}
+        risk_digest: {$ref: "#/components/schemas/RiskDigest"}
         overwrite_drift: {$ref: "#/components/schemas/OverwriteDrift"}
     Reason:
       description: Why the change is made. History keeps it.
       type: string
       maxLength: 1000
     Confirm:
-      description: Accept the change's risks as they stand now. A queued change that is riskier when it starts is rejected.
+      description: |
+        Without `risk_digest`, accept the change's risks as they stand now, and any more that the cluster shows
+        when a worker plans it, except in a reconcile. A queued change whose values are riskier when it starts is rejected.
       type: boolean
+    RiskDigest:
+      description: |
+        The `risk_digest` of a plan or of a 409, unchanged. It confirms the risks that came with it and no others,
+        with or without `confirm`. A new or larger risk stops the change: at acceptance, when its turn comes,
+        or when a worker plans it. A risk that has gone or shrunk does not. Empty or altered text gets 422.
+      type: string
+      maxLength: 32768
     OverwriteDrift:
       description: Write Karpenter objects even where someone has edited them by hand.
       type: boolean
@@ -1133,13 +1148,14 @@ components:
       description: What a change would do to the cluster as it is now.
       type: object
       additionalProperties: false
-      required: [changes, steps, warnings, blockers, risks, nodes_added, nodes_replaced, waves, needs_confirmation]
+      required: [changes, steps, warnings, blockers, risks, risk_digest, nodes_added, nodes_replaced, waves, needs_confirmation]
       properties:
         changes: {type: array, items: {$ref: "#/components/schemas/Change"}}
         steps: {type: array, items: {$ref: "#/components/schemas/Step"}}
         warnings: {type: array, items: {$ref: "#/components/schemas/Finding"}}
         blockers: {type: array, items: {$ref: "#/components/schemas/Finding"}, description: "With any of these, the apply would roll back before its first write."}
         risks: {type: array, items: {$ref: "#/components/schemas/Risk"}}
+        risk_digest: {type: string, description: "Opaque text that stands for `risks`, even if there are none. Send it with the change to confirm them."}
         nodes_added: {type: integer}
         nodes_replaced: {type: integer}
         waves: {type: integer, description: The rounds of draining at the rack's pace.}
@@ -1249,7 +1265,7 @@ components:
       description: One accepted change and the work of carrying it out.
       type: object
       additionalProperties: false
-      required: [id, rack, kind, status, changes, steps, warnings, leftovers, error, cancel_requested, forward_only, actor, on_behalf_of, reason, created_at, started_at, deadline, finished_at]
+      required: [id, rack, kind, status, changes, steps, warnings, risks, leftovers, error, cancel_requested, forward_only, actor, on_behalf_of, reason, created_at, started_at, deadline, finished_at]
       properties:
         id: {type: string}
         rack: {type: string}
@@ -1258,6 +1274,10 @@ components:
         changes: {type: array, items: {$ref: "#/components/schemas/Change"}}
         steps: {type: array, items: {$ref: "#/components/schemas/Step"}, description: Empty until a worker has planned.}
         warnings: {type: array, items: {$ref: "#/components/schemas/Finding"}}
+        risks:
+          description: The risks of the plan that it runs. Until a worker has planned it, or if it was blocked, those found at acceptance.
+          type: array
+          items: {$ref: "#/components/schemas/Risk"}
         leftovers: {type: array, items: {$ref: "#/components/schemas/Leftover"}}
         error: {$ref: "#/components/schemas/Failure"}
         cancel_requested: {type: boolean}

@@ -85,5 +85,8 @@ func TestAChangeCannotStartAFleetThroughDrift(t *testing.T) {
 	require.Empty(t, s.Writes())
 
 	s.HoldJoins()
-	s.awaitEvent(s.SetConfirmed(perZone(99)), "desired size to 99")
+	confirmed := s.SetConfirmed(perZone(99))
+	require.Empty(t, confirmed.Risks)
+	s.awaitEvent(confirmed, "desired size to 99")
+	require.Equal(t, 297, env.Refresh(confirmed).Risks[0].To, "a bare confirm covers it, and the apply records it")
 }

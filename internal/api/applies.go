@@ -68,7 +68,7 @@ func (s *server) CancelApply(ctx context.Context, req wire.CancelApplyRequestObj
 func applyOf(a rack.Apply) wire.Apply {
 	shown := wire.Apply{
 		ID: a.ID, Rack: a.Rack, Kind: wire.ApplyKind(a.Request.Kind), Status: wire.Status(a.Status),
-		Changes: each(a.Changes, changeOf), Steps: each(a.Steps, stepOf), Warnings: each(a.Warnings, findingOf),
+		Changes: each(a.Changes, changeOf), Steps: each(a.Steps, stepOf), Warnings: each(a.Warnings, findingOf), Risks: each(a.Risks, riskOf),
 		Leftovers: each(a.Leftovers, func(l rack.Leftover) wire.Leftover {
 			return wire.Leftover{Kind: l.Kind, Resource: l.Resource, Message: l.Message, Nodes: l.Nodes, Pending: l.Pending, Command: l.Command}
 		}),

@@ -37,7 +37,7 @@ func (s *server) SetParams(ctx context.Context, req wire.SetParamsRequestObject)
 	if err != nil {
 		return nil, s.unreadable(ctx, req.Rack, rack.Operator, err)
 	}
-	reply, err := s.change(ctx, req.Rack, service.Change{
+	reply, err := s.change(ctx, req.Rack, req.Body.RiskDigest, service.Change{
 		Request: rack.Request{Kind: rack.KindSet, Params: typed, Confirm: body.Confirm, OverwriteDrift: body.OverwriteDrift},
 		Reason:  body.Reason, IfMatch: req.Params.IfMatch, IdempotencyKey: req.Params.IdempotencyKey,
 	})
@@ -50,7 +50,7 @@ func (s *server) SetVersion(ctx context.Context, req wire.SetVersionRequestObjec
 	if err != nil {
 		return nil, s.unreadable(ctx, req.Rack, rack.Operator, err)
 	}
-	reply, err := s.change(ctx, req.Rack, service.Change{
+	reply, err := s.change(ctx, req.Rack, req.Body.RiskDigest, service.Change{
 		Request: rack.Request{Kind: rack.KindVersion, Version: version, Confirm: body.Confirm, OverwriteDrift: body.OverwriteDrift},
 		Reason:  body.Reason, IfMatch: req.Params.IfMatch, IdempotencyKey: req.Params.IdempotencyKey,
 	})
@@ -59,7 +59,7 @@ func (s *server) SetVersion(ctx context.Context, req wire.SetVersionRequestObjec
 
 func (s *server) RevertRack(ctx context.Context, req wire.RevertRackRequestObject) (wire.RevertRackResponseObject, error) {
 	body := req.Body
-	reply, err := s.change(ctx, req.Rack, service.Change{
+	reply, err := s.change(ctx, req.Rack, req.Body.RiskDigest, service.Change{
 		Request: rack.Request{Kind: rack.KindRevert, Revision: body.Revision, Confirm: body.Confirm, OverwriteDrift: body.OverwriteDrift},
 		Reason:  body.Reason, IfMatch: req.Params.IfMatch, IdempotencyKey: req.Params.IdempotencyKey,
 	})
@@ -67,19 +67,34 @@ func (s *server) RevertRack(ctx context.Context, req wire.RevertRackRequestObjec
 }
 
 func (s *server) ReconcileRack(ctx context.Context, req wire.ReconcileRackRequestObject) (wire.ReconcileRackResponseObject, error) {
-	reply, err := s.change(ctx, req.Rack, service.Change{
+	reply, err := s.change(ctx, req.Rack, req.Body.RiskDigest, service.Change{
 		Request: rack.Request{Kind: rack.KindReconcile, Confirm: req.Body.Confirm},
 		Reason:  req.Body.Reason, IfMatch: req.Params.IfMatch, IdempotencyKey: req.Params.IdempotencyKey,
 	})
 	return wire.ReconcileRack202JSONResponse{AcceptedJSONResponse: reply}, err
 }
 
-func (s *server) change(ctx context.Context, name string, change service.Change) (wire.AcceptedJSONResponse, error) {
+func (s *server) change(ctx context.Context, name string, digest *wire.RiskDigest, change service.Change) (_ wire.AcceptedJSONResponse, err error) {
+	if change.RiskDigest, err = sentDigest(digest); err != nil {
+		return wire.AcceptedJSONResponse{}, s.unreadable(ctx, name, rack.Operator, err)
+	}
 	a, err := s.service.Change(ctx, callerOf(ctx), name, change)
 	if err != nil {
 		return wire.AcceptedJSONResponse{}, err
 	}
 	return accepted(ctx, a), nil
+}
+
+// sentDigest refuses an empty digest. Taken as none, a script's unset variable would leave a bare
+// confirm, which covers every risk.
+func sentDigest(sent *wire.RiskDigest) (rack.RiskDigest, error) {
+	switch {
+	case sent == nil:
+		return "", nil
+	case *sent == "":
+		return "", rack.Invalid(rack.Problem{Param: "risk_digest", Message: "risk_digest is empty: send that of a plan or of a 409, or leave the field out"})
+	}
+	return rack.RiskDigest(*sent), nil
 }
 
 func accepted(ctx context.Context, a rack.Apply) wire.AcceptedJSONResponse {
@@ -107,6 +122,7 @@ func (s *server) PlanChange(ctx context.Context, req wire.PlanChangeRequestObjec
 		Changes: each(p.Changes, changeOf), Steps: each(p.Steps, stepOf),
 		Warnings: each(p.Warnings, findingOf), Blockers: each(p.Blockers, findingOf), Risks: each(p.Risks, riskOf),
 		NodesAdded: p.NodesAdded, NodesReplaced: p.NodesReplaced, Waves: p.Waves, NeedsConfirmation: len(p.Risks) > 0,
+		RiskDigest: string(rack.DigestOf(p.Risks)),
 	}
 	if c := p.Cost; c != nil {
 		shown.Cost = &wire.Cost{Hourly: c.Hourly, Monthly: c.Monthly, UnknownTypes: texts(c.UnknownTypes), PriceRegion: c.PriceRegion, PriceDate: c.PriceDate}
@@ -120,6 +136,9 @@ func (s *server) PlanChange(ctx context.Context, req wire.PlanChangeRequestObjec
 // plannedRequest tells from a body's fields which kind of change it previews.
 func plannedRequest(body *wire.PlanRequest) (request rack.Request, err error) {
 	request = rack.Request{Revision: body.Revision, Confirm: body.Confirm, OverwriteDrift: body.OverwriteDrift}
+	if request.RiskDigest, err = sentDigest(body.RiskDigest); err != nil {
+		return request, err
+	}
 	var kinds []rack.ApplyKind
 	if body.Params != nil {
 		kinds = append(kinds, rack.KindSet)

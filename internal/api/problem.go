@@ -30,6 +30,9 @@ func Refuse(w http.ResponseWriter, r *http.Request, err error) {
 			return wire.InvalidValue{Param: p.Param, Path: p.Path, Message: p.Message}
 		}),
 	}
+	if refusal.Code == rack.CodeConfirmationRequired {
+		problem.RiskDigest = string(rack.DigestOf(refusal.Risks))
+	}
 	if status == http.StatusUnauthorized {
 		w.Header().Set("WWW-Authenticate", `Bearer realm="rackd"`)
 	}

@@ -13,11 +13,15 @@ import (
 // Plan observes the cluster, plans the change, and has the API server try every object that the
 // plan would write. It writes nothing, and serves previews and workers alike.
 func Plan(ctx context.Context, conn Conn, in plan.Input) (rack.Plan, error) {
-	cluster, err := Observe(ctx, conn, plan.Scope(in))
+	scope := plan.Scope(in)
+	cluster, err := Observe(ctx, conn, scope)
 	if err != nil {
 		return rack.Plan{}, err
 	}
 	planned := plan.Build(in, cluster)
+	if scope.Groups {
+		planned.SystemZones = plan.SystemZones(in.Rack, cluster)
+	}
 	if len(planned.Blockers) > 0 {
 		return planned, nil
 	}

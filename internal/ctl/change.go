@@ -114,6 +114,12 @@ func (ch *change) makePlan(ctx context.Context, patience time.Duration) (client.
 	return *resp.JSON200, nil
 }
 
+// confirmation ties a change to the plan that was shown. The zero value confirms nothing.
+type confirmation struct {
+	tag    *string // covers the rack's values and queue
+	digest string  // covers the plan's risks; a server of the first release gives none
+}
+
 // start reads the rack's tag before it plans, so that a confirmation sent with that tag can apply
 // to no other state than the one that was shown.
 func (ch *change) start(ctx context.Context) (client.Apply, error) {
@@ -133,16 +139,18 @@ func (ch *change) start(ctx context.Context) (client.Apply, error) {
 		}}
 	case !plan.NeedsConfirmation && !ch.asked:
 		// Without a confirmation the server refuses any risk, so changes may queue side by side.
-		return ch.submit(ctx, nil)
+		return ch.submit(ctx, confirmation{})
 	}
-	tag := current.HTTPResponse.Header.Get("ETag")
-	if tag == "" {
+	given := confirmation{digest: plan.RiskDigest}
+	if tag := current.HTTPResponse.Header.Get("ETag"); tag != "" {
+		given.tag = &tag
+	} else if given.digest == "" {
 		return client.Apply{}, errors.New("a confirmation cannot be tied to its plan, since a proxy in front of rackd removes the ETag header")
 	}
 	if err := ch.confirm(ctx, plan); err != nil {
 		return client.Apply{}, err
 	}
-	return ch.submit(ctx, &tag)
+	return ch.submit(ctx, given)
 }
 
 func (ch *change) confirm(ctx context.Context, plan client.Plan) error {
@@ -153,7 +161,7 @@ func (ch *change) confirm(ctx context.Context, plan client.Plan) error {
 			return nil
 		}
 		return &client.Error{Problem: client.Problem{
-			Type: "about:blank", Code: client.CodeConfirmationRequired, Risks: plan.Risks,
+			Type: "about:blank", Code: client.CodeConfirmationRequired, Risks: plan.Risks, RiskDigest: plan.RiskDigest,
 			Detail: "this change needs confirmation, and there is no terminal to ask on; run it again with --yes",
 		}}
 	}
@@ -163,8 +171,8 @@ func (ch *change) confirm(ctx context.Context, plan client.Plan) error {
 	if err := ch.ask(ctx, "Apply this to "+ch.rack+"?"); err != nil {
 		return err
 	}
-	// The tag covers the values. A reconcile's risks lie in the cluster, which may have moved meanwhile.
-	if !ch.request.Reconcile {
+	// A reconcile's risks lie in the cluster, which may have moved meanwhile. Without a digest the server cannot tell.
+	if !ch.request.Reconcile || plan.RiskDigest != "" {
 		return nil
 	}
 	again, err := ch.makePlan(ctx, fullPatience)
@@ -174,11 +182,11 @@ func (ch *change) confirm(ctx context.Context, plan client.Plan) error {
 	return err
 }
 
-// submit sends the change, confirmed if it has a tag, until the server has said yes or no.
-func (ch *change) submit(ctx context.Context, tag *string) (client.Apply, error) {
+// submit sends the change until the server has said yes or no.
+func (ch *change) submit(ctx context.Context, given confirmation) (client.Apply, error) {
 	var inDoubt bool
 	apply, err := retry(ctx, ch.cli, fullPatience, func() (*client.Apply, error) {
-		apply, err := ch.send(ctx, tag)
+		apply, err := ch.send(ctx, given)
 		refusal, answered := errors.AsType[*client.Error](err)
 		inDoubt = inDoubt || !answered || refusal.Status >= http.StatusInternalServerError && refusal.Code != client.CodeCloudError
 		return apply, err
@@ -192,24 +200,24 @@ func (ch *change) submit(ctx context.Context, tag *string) (client.Apply, error)
 	return client.Apply{}, err
 }
 
-func (ch *change) send(ctx context.Context, tag *string) (*client.Apply, error) {
-	r, confirm := ch.request, tag != nil
-	headers := client.SetParamsParams{IfMatch: tag, IdempotencyKey: &ch.key}
+func (ch *change) send(ctx context.Context, given confirmation) (*client.Apply, error) {
+	r, confirm := ch.request, given != confirmation{}
+	headers := client.SetParamsParams{IfMatch: given.tag, IdempotencyKey: &ch.key}
 	var resp *http.Response
 	var err error
 	switch {
 	case r.Reconcile:
 		resp, err = ch.api.ReconcileRack(ctx, ch.rack, new(client.ReconcileRackParams(headers)),
-			client.ReconcileRequest{Reason: r.Reason, Confirm: confirm})
+			client.ReconcileRequest{Reason: r.Reason, Confirm: confirm, RiskDigest: given.digest})
 	case r.Revision != 0:
 		resp, err = ch.api.RevertRack(ctx, ch.rack, new(client.RevertRackParams(headers)),
-			client.RevertRequest{Revision: r.Revision, Reason: r.Reason, Confirm: confirm, OverwriteDrift: r.OverwriteDrift})
+			client.RevertRequest{Revision: r.Revision, Reason: r.Reason, Confirm: confirm, RiskDigest: given.digest, OverwriteDrift: r.OverwriteDrift})
 	case r.Version != "":
 		resp, err = ch.api.SetVersion(ctx, ch.rack, new(client.SetVersionParams(headers)),
-			client.SetVersionRequest{Version: r.Version, Reason: r.Reason, Confirm: confirm, OverwriteDrift: r.OverwriteDrift})
+			client.SetVersionRequest{Version: r.Version, Reason: r.Reason, Confirm: confirm, RiskDigest: given.digest, OverwriteDrift: r.OverwriteDrift})
 	default:
 		resp, err = ch.api.SetParams(ctx, ch.rack, &headers,
-			client.SetParamsRequest{Params: r.Params, Reason: r.Reason, Confirm: confirm, OverwriteDrift: r.OverwriteDrift})
+			client.SetParamsRequest{Params: r.Params, Reason: r.Reason, Confirm: confirm, RiskDigest: given.digest, OverwriteDrift: r.OverwriteDrift})
 	}
 	if err != nil {
 		return nil, err

@@ -2,6 +2,7 @@ package jobs
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/rackd/rackd/internal/cloud"
@@ -40,24 +41,31 @@ func (r *run) plan(ctx context.Context) (next, error) {
 			r.tell(rack.LevelWarning, "%s", warning.Message)
 		}
 	}
-	r.dirty = true
+	r.pending.SystemZones, r.dirty = planned.SystemZones, true
 
 	var blockers []string
 	for _, blocker := range planned.Blockers {
 		blockers = append(blockers, blocker.Message)
 	}
-	// A reconcile was confirmed against the cluster as it was then. Any other change was accepted
-	// without a look, so its confirmation covers what the cluster turns out to add.
-	if request := r.apply.Request; request.Kind == rack.KindReconcile || !request.Confirm {
-		for _, risk := range plan.Unconfirmed(r.apply.Risks, planned.Risks) {
-			blockers = append(blockers, "on the cluster as it is now, this change needs confirmation: it "+risk.Message)
-		}
+	if risks := plan.UnconfirmedInPlan(r.apply, planned.Risks); len(risks) > 0 {
+		blockers = append(blockers, needsConfirmation(risks, rack.DigestOf(planned.Risks)))
 	}
 	if len(blockers) > 0 {
 		return r.fail(ctx, rack.Failure{Code: rack.FailureBlocked, Message: listed(blockers)})
 	}
+	r.pending.Risks = append([]rack.Risk{}, planned.Risks...)
 	r.steps = planned.Steps
 	return r.forward(ctx)
+}
+
+// needsConfirmation names the risks that nobody confirmed, and the digest that covers the whole plan.
+func needsConfirmation(unconfirmed []rack.Risk, digest rack.RiskDigest) string {
+	var risks []string
+	for _, risk := range unconfirmed {
+		risks = append(risks, "it "+risk.Message)
+	}
+	return fmt.Sprintf(`on the cluster as it is now, this change needs confirmation: %s. To confirm that, make the change again `+
+		`with rackctl or the console, which will ask, or send it with "risk_digest": %q`, listed(risks), digest)
 }
 
 // noteUnreadable says, once, why an apply has no plan yet.

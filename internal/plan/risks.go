@@ -12,11 +12,26 @@ import (
 
 // Unconfirmed lists the risks that a confirmation does not cover: new ones, and larger increases.
 func Unconfirmed(confirmed, now []rack.Risk) []rack.Risk {
-	return slices.DeleteFunc(slices.Clone(now), func(risk rack.Risk) bool {
-		return slices.ContainsFunc(confirmed, func(known rack.Risk) bool {
-			return known.Code == risk.Code && known.Resource == risk.Resource && risk.To-risk.From <= known.To-known.From
-		})
-	})
+	return rack.DigestOf(confirmed).Uncovered(now)
+}
+
+// UnconfirmedAtStart lists the risks that reject a queued apply, out of those that its values have
+// when its turn comes.
+func UnconfirmedAtStart(a rack.Apply, now []rack.Risk) []rack.Risk {
+	if digest := a.Request.RiskDigest; digest != "" {
+		return digest.Uncovered(now)
+	}
+	return Unconfirmed(a.Risks, now)
+}
+
+// UnconfirmedInPlan lists the risks that block an apply, out of those in its plan against the cluster.
+func UnconfirmedInPlan(a rack.Apply, planned []rack.Risk) []rack.Risk {
+	// A reconcile was confirmed against the cluster as it was then. Any other change was accepted
+	// without reading it, so a bare confirm covers whatever the cluster turns out to add.
+	if req := a.Request; req.Confirm && req.RiskDigest == "" && req.Kind != rack.KindReconcile {
+		return nil
+	}
+	return UnconfirmedAtStart(a, planned)
 }
 
 // risks are the reasons to confirm a change of values. Where a look at the cluster has told how

@@ -23,6 +23,8 @@ type Request struct {
 	Target         Settings          `json:"target,omitzero"`    // KindRevert: the rack at Revision
 	Confirm        bool              `json:"confirm,omitempty"`
 	OverwriteDrift bool              `json:"overwrite_drift,omitempty"`
+	// RiskDigest confirms the risks that it covers and no others, with or without Confirm.
+	RiskDigest RiskDigest `json:"risk_digest,omitempty"`
 }
 
 // Status is where an apply stands.
@@ -53,7 +55,7 @@ type Apply struct {
 	Request Request
 	Status  Status
 	Changes []Change
-	Risks   []Risk // what the author confirmed
+	Risks   []Risk // those found at acceptance, and then those of the plan that it runs
 
 	Planned   bool // Steps are the stored plan, which may be empty
 	Steps     []Step

@@ -12,6 +12,8 @@ type Plan struct {
 	Waves         int // drain waves at the rack's pace
 	Cost          *Cost
 	Disruption    *Calendar // set when the change alters a pool's budgets
+	// SystemZones are where the system groups were seen, if the plan read them.
+	SystemZones []SystemZone
 }
 
 // Finding is a warning, a blocker or a piece of advice.

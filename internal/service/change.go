@@ -121,10 +121,8 @@ func accept(ctx context.Context, tx *store.RackTx, c Caller, ready prepared) (ra
 		return rack.Apply{}, err
 	}
 	risks := slices.Concat(ready.risks, plan.Unconfirmed(ready.risks, resolved.Risks))
-	if len(risks) > 0 && !ready.Confirm {
-		refusal := rack.Errorf(rack.CodeConfirmationRequired, `this change needs confirmation: %s. Send it again with "confirm": true`, describeRisks(risks))
-		refusal.Risks = risks
-		return rack.Apply{}, refusal
+	if err := checkConfirmed(ready.Request, risks); err != nil {
+		return rack.Apply{}, err
 	}
 
 	a := tx.Enqueue(rack.Apply{
@@ -140,6 +138,22 @@ func accept(ctx context.Context, tx *store.RackTx, c Caller, ready prepared) (ra
 		Message: fmt.Sprintf("queued at position %d, while apply %s runs", tx.Rack.Queued, tx.Rack.LiveApply),
 	})
 	return a, nil
+}
+
+// checkConfirmed refuses a request that does not confirm all its risks. The refusal lists them all,
+// so that its digest is enough for the next attempt.
+func checkConfirmed(req rack.Request, risks []rack.Risk) error {
+	uncovered := req.RiskDigest.Uncovered(risks)
+	if len(uncovered) == 0 || req.Confirm && req.RiskDigest == "" {
+		return nil
+	}
+	format := `this change needs confirmation: %s. Send it again with "confirm": true, and with this answer's risk_digest to confirm no more than that`
+	if req.RiskDigest != "" {
+		format = "this change has risks that its risk_digest does not cover: %s. Send it again with this answer's risk_digest, or with that of a new plan"
+	}
+	refusal := rack.Errorf(rack.CodeConfirmationRequired, format, describeRisks(uncovered))
+	refusal.Risks = risks
+	return refusal
 }
 
 func start(tx *store.RackTx, a rack.Apply, resolved plan.Resolution) rack.Apply {

@@ -48,7 +48,7 @@ func startQueued(tx *store.RackTx, a rack.Apply) (started bool) {
 		reject(tx, a, rack.FailureInvalid, "the change no longer holds: "+err.Error())
 		return false
 	}
-	if risks := plan.Unconfirmed(a.Risks, resolved.Risks); len(risks) > 0 {
+	if risks := plan.UnconfirmedAtStart(a, resolved.Risks); len(risks) > 0 {
 		reject(tx, a, rack.FailureUnconfirmed, "the change has become riskier since it was accepted: "+describeRisks(risks)+". Send it again to confirm that")
 		return false
 	}

@@ -61,6 +61,9 @@ func (ch Change) check() error {
 	} else if !isText(ch.Reason) {
 		wrong.add("reason", notText)
 	}
+	if err := ch.RiskDigest.Check(); err != nil && ch.RiskDigest != "" {
+		wrong.add("risk_digest", "%s", err)
+	}
 	return wrong.err()
 }
 

@@ -60,6 +60,7 @@ type planView struct {
 	rack.Plan
 	Draft              *draft
 	Key                string // so that sending the form twice makes one apply
+	RiskDigest         rack.RiskDigest
 	Meanwhile          *meanwhile
 	Refusal            string
 	ReasonProblem      string
@@ -79,6 +80,7 @@ func (c *console) review(v *visit, d *draft) error {
 	if editable && (d.meanwhile != nil || len(d.Params) == 0) {
 		return c.edit(v, d)
 	}
+	d.RiskDigest = "" // the new plan has its own
 	plan, err := c.service.Plan(v.Context(), v.caller, d.rack.Name, service.Change{Request: d.Request})
 	if err != nil && editable {
 		d.refuse(v, err)
@@ -89,7 +91,7 @@ func (c *console) review(v *visit, d *draft) error {
 	}
 
 	view := planView{
-		Plan: plan, Draft: d, Key: rand.Text(), Meanwhile: d.meanwhile,
+		Plan: plan, Draft: d, Key: rand.Text(), RiskDigest: rack.DigestOf(plan.Risks), Meanwhile: d.meanwhile,
 		// A reconcile with no steps still clears the rack's status.
 		Idle:         len(plan.Changes)+len(plan.Steps) == 0 && (d.Kind != rack.KindReconcile || d.rack.Status != rack.RackNeedsAttention),
 		CanOverwrite: slices.ContainsFunc(plan.Blockers, func(f rack.Finding) bool { return f.Code == driftBlocker }),
@@ -119,6 +121,8 @@ func (c *console) review(v *visit, d *draft) error {
 func (view *planView) explain(refusal *rack.Error) {
 	view.Refusal = refusal.Detail
 	switch {
+	case refusal.Code == rack.CodeConfirmationRequired && view.Draft.Confirm:
+		view.Refusal = "this change has become riskier than the plan that you confirmed: read the risks below, and tick the box again"
 	case refusal.Code == rack.CodeConfirmationRequired:
 		view.Refusal = "this change needs your confirmation: read the risks below, and tick the box"
 	case len(refusal.Problems) == 1 && refusal.Problems[0].Param == "reason":

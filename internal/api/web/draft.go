@@ -72,6 +72,9 @@ func (c *console) readDraft(v *visit, kind rack.ApplyKind) (*draft, error) {
 		Request: rack.Request{Kind: kind, Confirm: v.fields.Has("confirm"), OverwriteDrift: v.fields.Has("overwrite_drift")},
 		Reason:  typed(v.fields.Get("reason")), Base: r.Revision, ETag: service.ETag(r), rack: r,
 	}
+	if d.Confirm { // a digest confirms by itself, so it counts only with the box ticked
+		d.RiskDigest = rack.RiskDigest(v.fields.Get("risk_digest"))
+	}
 	if etag := v.fields.Get("etag"); etag != "" {
 		d.ETag = etag
 		if d.Base, err = v.number("base"); err != nil {

@@ -11,3 +11,7 @@ actions:
     target: $..headers.ETag.schema
     update:
       x-go-type-skip-optional-pointer: false
+  - description: An empty digest is refused, while an absent one is not.
+    target: $.components.schemas.RiskDigest
+    update:
+      x-go-type-skip-optional-pointer: false

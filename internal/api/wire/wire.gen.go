@@ -324,10 +324,13 @@ type Apply struct {
 	Leftovers   []Leftover `json:"leftovers"`
 
 	// OnBehalfOf The user for whom a delegate token acted; else empty.
-	OnBehalfOf string     `json:"on_behalf_of"`
-	Rack       string     `json:"rack"`
-	Reason     string     `json:"reason"`
-	StartedAt  *time.Time `json:"started_at"`
+	OnBehalfOf string `json:"on_behalf_of"`
+	Rack       string `json:"rack"`
+	Reason     string `json:"reason"`
+
+	// Risks The risks of the plan that it runs. Until a worker has planned it, or if it was blocked, those found at acceptance.
+	Risks     []Risk     `json:"risks"`
+	StartedAt *time.Time `json:"started_at"`
 
 	// Status Where an apply stands. All but `queued`, `running` and `rolling_back` are final.
 	Status Status `json:"status"`
@@ -412,7 +415,8 @@ type Change struct {
 // Code A kind of refusal. A code keeps its meaning in every release.
 type Code string
 
-// Confirm Accept the change's risks as they stand now. A queued change that is riskier when it starts is rejected.
+// Confirm Without `risk_digest`, accept the change's risks as they stand now, and any more that the cluster shows
+// when a worker plans it, except in a reconcile. A queued change whose values are riskier when it starts is rejected.
 type Confirm = bool
 
 // Conversion defines model for Conversion.
@@ -805,12 +809,15 @@ type Plan struct {
 	Disruption *Calendar `json:"disruption,omitempty"`
 
 	// NeedsConfirmation There are risks.
-	NeedsConfirmation bool      `json:"needs_confirmation"`
-	NodesAdded        int       `json:"nodes_added"`
-	NodesReplaced     int       `json:"nodes_replaced"`
-	Risks             []Risk    `json:"risks"`
-	Steps             []Step    `json:"steps"`
-	Warnings          []Finding `json:"warnings"`
+	NeedsConfirmation bool `json:"needs_confirmation"`
+	NodesAdded        int  `json:"nodes_added"`
+	NodesReplaced     int  `json:"nodes_replaced"`
+
+	// RiskDigest Opaque text that stands for `risks`, even if there are none. Send it with the change to confirm them.
+	RiskDigest string    `json:"risk_digest"`
+	Risks      []Risk    `json:"risks"`
+	Steps      []Step    `json:"steps"`
+	Warnings   []Finding `json:"warnings"`
 
 	// Waves The rounds of draining at the rack's pace.
 	Waves int `json:"waves"`
@@ -818,7 +825,8 @@ type Plan struct {
 
 // PlanRequest The body of the change to preview, with exactly one of `params`, `version`, `revision` and `reconcile`.
 type PlanRequest struct {
-	// Confirm Accept the change's risks as they stand now. A queued change that is riskier when it starts is rejected.
+	// Confirm Without `risk_digest`, accept the change's risks as they stand now, and any more that the cluster shows
+	// when a worker plans it, except in a reconcile. A queued change whose values are riskier when it starts is rejected.
 	Confirm Confirm `json:"confirm,omitempty,omitzero"`
 
 	// OverwriteDrift Write Karpenter objects even where someone has edited them by hand.
@@ -840,6 +848,11 @@ type PlanRequest struct {
 
 	// Revision Preview a revert to this revision.
 	Revision int64 `json:"revision,omitempty,omitzero"`
+
+	// RiskDigest The `risk_digest` of a plan or of a 409, unchanged. It confirms the risks that came with it and no others,
+	// with or without `confirm`. A new or larger risk stops the change: at acceptance, when its turn comes,
+	// or when a worker plans it. A risk that has gone or shrunk does not. Empty or altered text gets 422.
+	RiskDigest *RiskDigest `json:"risk_digest,omitempty"`
 
 	// Version Preview a change to this version.
 	Version string `json:"version,omitempty,omitzero"`
@@ -877,6 +890,9 @@ type Problem struct {
 	// Errors With `invalid`, every problem.
 	Errors    []InvalidValue `json:"errors,omitempty,omitzero"`
 	RequestID string         `json:"request_id"`
+
+	// RiskDigest With `confirmation_required`, opaque text that stands for `risks`. Send it with the change to confirm them.
+	RiskDigest string `json:"risk_digest,omitempty,omitzero"`
 
 	// Risks With `confirmation_required`, what `confirm` would accept.
 	Risks  []Risk `json:"risks,omitempty,omitzero"`
@@ -978,11 +994,17 @@ type ReasonCalendar struct {
 
 // ReconcileRequest defines model for ReconcileRequest.
 type ReconcileRequest struct {
-	// Confirm Accept the change's risks as they stand now. A queued change that is riskier when it starts is rejected.
+	// Confirm Without `risk_digest`, accept the change's risks as they stand now, and any more that the cluster shows
+	// when a worker plans it, except in a reconcile. A queued change whose values are riskier when it starts is rejected.
 	Confirm Confirm `json:"confirm,omitempty,omitzero"`
 
 	// Reason Why the change is made. History keeps it.
 	Reason Reason `json:"reason,omitempty,omitzero"`
+
+	// RiskDigest The `risk_digest` of a plan or of a 409, unchanged. It confirms the risks that came with it and no others,
+	// with or without `confirm`. A new or larger risk stops the change: at acceptance, when its turn comes,
+	// or when a worker plans it. A risk that has gone or shrunk does not. Empty or altered text gets 422.
+	RiskDigest *RiskDigest `json:"risk_digest,omitempty"`
 }
 
 // RegisterRequest defines model for RegisterRequest.
@@ -1016,7 +1038,8 @@ type RegisterRequest struct {
 
 // RevertRequest defines model for RevertRequest.
 type RevertRequest struct {
-	// Confirm Accept the change's risks as they stand now. A queued change that is riskier when it starts is rejected.
+	// Confirm Without `risk_digest`, accept the change's risks as they stand now, and any more that the cluster shows
+	// when a worker plans it, except in a reconcile. A queued change whose values are riskier when it starts is rejected.
 	Confirm Confirm `json:"confirm,omitempty,omitzero"`
 
 	// OverwriteDrift Write Karpenter objects even where someone has edited them by hand.
@@ -1025,6 +1048,11 @@ type RevertRequest struct {
 	// Reason Why the change is made. History keeps it.
 	Reason   Reason `json:"reason,omitempty,omitzero"`
 	Revision int64  `json:"revision"`
+
+	// RiskDigest The `risk_digest` of a plan or of a 409, unchanged. It confirms the risks that came with it and no others,
+	// with or without `confirm`. A new or larger risk stops the change: at acceptance, when its turn comes,
+	// or when a worker plans it. A risk that has gone or shrunk does not. Empty or altered text gets 422.
+	RiskDigest *RiskDigest `json:"risk_digest,omitempty"`
 }
 
 // Risk A reason why a change needs confirmation.
@@ -1040,12 +1068,18 @@ type Risk struct {
 	To int `json:"to,omitempty,omitzero"`
 }
 
+// RiskDigest The `risk_digest` of a plan or of a 409, unchanged. It confirms the risks that came with it and no others,
+// with or without `confirm`. A new or larger risk stops the change: at acceptance, when its turn comes,
+// or when a worker plans it. A risk that has gone or shrunk does not. Empty or altered text gets 422.
+type RiskDigest = string
+
 // Role A viewer reads and plans. An operator also changes values. An admin also manages racks and tokens, and reads the audit log.
 type Role string
 
 // SetParamsRequest defines model for SetParamsRequest.
 type SetParamsRequest struct {
-	// Confirm Accept the change's risks as they stand now. A queued change that is riskier when it starts is rejected.
+	// Confirm Without `risk_digest`, accept the change's risks as they stand now, and any more that the cluster shows
+	// when a worker plans it, except in a reconcile. A queued change whose values are riskier when it starts is rejected.
 	Confirm Confirm `json:"confirm,omitempty,omitzero"`
 
 	// OverwriteDrift Write Karpenter objects even where someone has edited them by hand.
@@ -1061,11 +1095,17 @@ type SetParamsRequest struct {
 
 	// Reason Why the change is made. History keeps it.
 	Reason Reason `json:"reason,omitempty,omitzero"`
+
+	// RiskDigest The `risk_digest` of a plan or of a 409, unchanged. It confirms the risks that came with it and no others,
+	// with or without `confirm`. A new or larger risk stops the change: at acceptance, when its turn comes,
+	// or when a worker plans it. A risk that has gone or shrunk does not. Empty or altered text gets 422.
+	RiskDigest *RiskDigest `json:"risk_digest,omitempty"`
 }
 
 // SetVersionRequest defines model for SetVersionRequest.
 type SetVersionRequest struct {
-	// Confirm Accept the change's risks as they stand now. A queued change that is riskier when it starts is rejected.
+	// Confirm Without `risk_digest`, accept the change's risks as they stand now, and any more that the cluster shows
+	// when a worker plans it, except in a reconcile. A queued change whose values are riskier when it starts is rejected.
 	Confirm Confirm `json:"confirm,omitempty,omitzero"`
 
 	// OverwriteDrift Write Karpenter objects even where someone has edited them by hand.
@@ -1073,6 +1113,11 @@ type SetVersionRequest struct {
 
 	// Reason Why the change is made. History keeps it.
 	Reason Reason `json:"reason,omitempty,omitzero"`
+
+	// RiskDigest The `risk_digest` of a plan or of a 409, unchanged. It confirms the risks that came with it and no others,
+	// with or without `confirm`. A new or larger risk stops the change: at acceptance, when its turn comes,
+	// or when a worker plans it. A risk that has gone or shrunk does not. Empty or altered text gets 422.
+	RiskDigest *RiskDigest `json:"risk_digest,omitempty"`
 
 	// Version Example: 3.25.7
 	Version string `json:"version"`
