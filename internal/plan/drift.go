@@ -10,7 +10,7 @@ func DriftScope(r rack.Rack) rack.Scope {
 	return rack.Scope{Groups: true, Templates: true, Karpenter: true, AuthMode: params.AuthMode.Of(r.Values), Queue: wantsQueue(r.Values)}
 }
 
-// Drift compares the stored values with the cluster. It is what a reconcile would mend, from the
+// Drift compares the stored values with the cluster. It is what a reconcile would fix, from the
 // same code.
 func Drift(r rack.Rack, cluster rack.Cluster) rack.Drift {
 	p := run(Input{Rack: r, After: r.Settings, Request: rack.Request{Kind: rack.KindReconcile}}, cluster, DriftScope(r))

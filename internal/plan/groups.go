@@ -13,7 +13,7 @@ import (
 
 // planGroups brings each slot that the change affects to its new shape.
 func (p *planner) planGroups() {
-	live := layoutOf(p.Rack, p.cluster)
+	live := p.layout()
 	var overfull []overfullGroup
 	for _, at := range slots(p.After.Values) {
 		was, is := shapeOf(p.Rack.Settings, at), shapeOf(p.After, at)
@@ -62,6 +62,13 @@ func (p *planner) reshape(at slot, group rack.GroupView, was, is shape) (tooMany
 	p.differ(resource, "disk", want.disk, have.disk)
 	p.differ(resource, "capacity_type", want.capacity, have.capacity)
 
+	// A group that an apply gave up on fills its slot when no other can, but EKS will never repair it.
+	broken := p.reconciling() && group.Retiring && unusable(group)
+	if broken {
+		p.differ(resource, "status", rack.GroupActive, group.Status)
+	}
+	replacing := want != have || broken
+
 	if goal.Min != nil && *goal.Min > group.Sizes.Max {
 		goal.Max = &is.max
 	}
@@ -73,10 +80,10 @@ func (p *planner) reshape(at slot, group rack.GroupView, was, is shape) (tooMany
 	tooMany = goal.Max != nil && *goal.Max < group.Sizes.Desired
 
 	// The controller may need the label to run, and so even on a group that is about to be replaced.
-	if at != buildSlot && (want == have || is.tainted && !unusable(group)) {
+	if at != buildSlot && (!replacing || is.tainted && !unusable(group)) {
 		p.update(stageLabel, group, rack.GroupChange{Want: rack.GroupUpdate{SetLabels: labels}, OneWay: true})
 	}
-	if want != have {
+	if replacing {
 		p.replace(at, group, want, whole, is)
 		return tooMany && !params.KarpenterEnabled.Of(p.After.Values)
 	}

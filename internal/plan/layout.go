@@ -77,6 +77,8 @@ type layout struct {
 	spare []rack.GroupView
 }
 
+// layoutOf gives each slot the best of the groups that claim it. A retiring group is a claimant too,
+// as long as the rack wants its slot filled: its successor may be gone, or broken.
 func layoutOf(r rack.Rack, cluster rack.Cluster) layout {
 	l := layout{inSlot: map[slot]rack.GroupView{}}
 	for _, group := range Groups(r, cluster) {
@@ -84,13 +86,14 @@ func layoutOf(r rack.Rack, cluster rack.Cluster) layout {
 			continue
 		}
 		at := slot{group.Kind, group.Index}
-		if group.Retiring || group.Status == rack.GroupDeleting || !slices.Contains(slots(r.Values), at) {
+		want := shapeOf(r.Settings, at)
+		if group.Retiring && !want.exists() || group.Status == rack.GroupDeleting || !slices.Contains(slots(r.Values), at) {
 			l.spare = append(l.spare, group)
 			continue
 		}
 		rival, taken := l.inSlot[at]
 		if taken {
-			if want := shapeOf(r.Settings, at); fitness(rival, want) >= fitness(group, want) {
+			if slices.Compare(fitness(rival, want, cluster.Nodes), fitness(group, want, cluster.Nodes)) >= 0 {
 				group, rival = rival, group
 			}
 			l.spare = append(l.spare, rival)
@@ -100,13 +103,48 @@ func layoutOf(r rack.Rack, cluster rack.Cluster) layout {
 	return l
 }
 
-// fitness ranks the groups that claim one slot: the right machine first, then the most usable nodes.
-func fitness(group rack.GroupView, want shape) int {
-	const aboveAnyNodeCount = 1 << 16
-	if machineOf(group.NodeGroup) == want.machine {
-		return aboveAnyNodeCount + group.Ready
+// fitness ranks the groups that claim one slot, by its first element and then by the next. Whether
+// a group works counts for more than what an earlier apply meant to do with it. Cordons and drain
+// taints do not count, since that apply may have left them on either group.
+func fitness(group rack.GroupView, want shape, nodes []rack.Node) []int {
+	ready := 0
+	for _, node := range nodes {
+		if node.Group() == group.Name && node.Ready && !node.Deleting {
+			ready++
+		}
 	}
-	return group.Ready
+	point := func(earned bool) int {
+		if earned {
+			return 1
+		}
+		return 0
+	}
+	// Only a slot without a minimum can be filled by a group that is meant to be empty.
+	needed := max(min(want.min, group.Sizes.Desired), point(want.min > 0 || group.Sizes.Desired > 0))
+	works := !unusable(group) && ready >= needed
+	return []int{
+		point(works), point(works || ready > 0), point(!unusable(group)),
+		point(!group.Retiring), point(machineOf(group.NodeGroup) == want.machine), ready,
+	}
+}
+
+// layout is the groups as the plan's steps will find them.
+func (p *planner) layout() layout {
+	cluster := p.cluster
+	cluster.Nodes = p.nodesAtStart()
+	return layoutOf(p.Rack, cluster)
+}
+
+// nodesAtStart are the nodes as the group steps will find them: a reconcile first frees those that a drain has marked.
+func (p *planner) nodesAtStart() []rack.Node {
+	if !p.reconciling() {
+		return p.cluster.Nodes
+	}
+	nodes := make([]rack.Node, len(p.cluster.Nodes))
+	for i, node := range p.cluster.Nodes {
+		nodes[i] = node.Freed()
+	}
+	return nodes
 }
 
 func groupResource(name string) string { return "nodegroup/" + name }

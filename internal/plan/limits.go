@@ -127,22 +127,37 @@ func (p *planner) checkUpdatable(group rack.GroupView, change rack.GroupChange) 
 	for _, issue := range group.Issues {
 		if slices.Contains(cannotLaunch, issue.Code) {
 			p.block(rack.Finding{
-				Code: "group_unusable", Resource: resource, Remedy: "mend that first",
+				Code: "group_unusable", Resource: resource, Remedy: "fix that first",
 				Message: fmt.Sprintf("node group %s cannot launch nodes: %s: %s", group.Name, issue.Code, issue.Message),
 			})
 		}
 	}
-	var cordoned []string
-	for _, node := range p.cluster.Nodes {
-		if node.Group() == group.Name && node.Cordoned && node.Ready && !node.Deleting {
-			cordoned = append(cordoned, node.Name)
+	p.checkSchedulable(group, change.Nodes)
+}
+
+// checkSchedulable blocks a wait for more nodes than the group's cordons and drain taints leave it.
+func (p *planner) checkSchedulable(group rack.GroupView, want int) {
+	var closed []string
+	var ours, others bool
+	for _, node := range p.nodesAtStart() {
+		if node.Group() == group.Name && node.Closed() && node.Ready && !node.Deleting {
+			closed = append(closed, node.Name)
+			ours, others = ours || node.Marked(), others || node.Freed().Closed()
 		}
 	}
 	// During an update of EKS's own, cordons come and go.
-	if group.Status != rack.GroupUpdating && max(group.Sizes.Desired, change.Nodes)-len(cordoned) < change.Nodes {
-		p.block(rack.Finding{
-			Code: "nodes_cordoned", Resource: resource, Remedy: "uncordon or terminate them first",
-			Message: fmt.Sprintf("node group %s cannot reach %s while these are cordoned: %s", group.Name, rack.Count(change.Nodes, "schedulable node"), some(cordoned)),
-		})
+	if group.Status == rack.GroupUpdating || max(group.Sizes.Desired, want)-len(closed) >= want {
+		return
 	}
+	state, remedy := "cordoned", "uncordon or terminate them first"
+	if ours {
+		state, remedy = "cordoned or tainted by a drain", "reconcile the rack to free them"
+	}
+	if ours && others {
+		remedy = "reconcile the rack to free those that rackd marked, and uncordon or terminate the others"
+	}
+	p.block(rack.Finding{
+		Code: "nodes_cordoned", Resource: groupResource(group.Name), Remedy: remedy,
+		Message: fmt.Sprintf("node group %s cannot reach %s while these are %s: %s", group.Name, rack.Count(want, "schedulable node"), state, some(closed)),
+	})
 }

@@ -39,6 +39,7 @@ type stage int
 
 const (
 	stageAuthMode stage = iota // one way, so it goes before anything that could be lost with it
+	stageUncordon              // before any step that waits for nodes or for the controller
 	stageLabel                 // the controller needs the label before it can make a pool Ready
 	stageUntaint               // pods need the system nodes before the pools go
 	stageCreateQueue
@@ -51,7 +52,6 @@ const (
 	stageParkAutoscaler
 	stageGroups // the taint comes only after the pools are Ready
 	stageRestoreAutoscaler
-	stageUncordon
 	stageCapGroups
 	stageDrainGroups
 	stageRollClasses // late, since a rollback cannot bring back the nodes that these replace
@@ -98,8 +98,10 @@ func Scope(in Input) rack.Scope {
 		}
 	}
 	widenForKarpenter(in, &scope)
-	// A drain is judged against every pool and the autoscaler, whoever they belong to.
-	scope.Karpenter = scope.Karpenter || scope.Workloads
+	if scope.Workloads {
+		// A drain is judged against every group and pool and the autoscaler, and the nodes that they could start.
+		scope.Groups, scope.Templates, scope.Karpenter, scope.InstanceTypes = true, true, true, true
+	}
 	scope.AuthMode = on && !wasOn || params.AuthMode.Of(after) && !params.AuthMode.Of(before)
 	return scope
 }
