@@ -105,8 +105,8 @@ func (a *awsClient) CreateGroup(ctx context.Context, group rack.NodeGroup, token
 	if template.InstanceType == "" {
 		in.InstanceTypes = group.InstanceTypes
 	}
-	if template.ImageID == "" && group.AMIType != string(types.AMITypesCustom) {
-		in.AmiType, in.Version = types.AMITypes(group.AMIType), optional(group.KubernetesVersion)
+	if !group.CustomImage() {
+		in.AmiType, in.Version, in.ReleaseVersion = types.AMITypes(group.AMIType), optional(group.KubernetesVersion), optional(group.ReleaseVersion)
 	}
 	if group.Template != nil {
 		in.LaunchTemplate = &types.LaunchTemplateSpecification{Version: optional(template.Version)}
@@ -175,6 +175,7 @@ func groupFromEKS(live types.Nodegroup) rack.NodeGroup {
 		UpdateStrategy:        string(pace.UpdateStrategy),
 		NodeRepair:            aws.ToBool(valueOf(live.NodeRepairConfig).Enabled),
 		KubernetesVersion:     aws.ToString(live.Version),
+		ReleaseVersion:        aws.ToString(live.ReleaseVersion),
 	}
 	if template := live.LaunchTemplate; template != nil {
 		group.Template = &rack.Template{ID: aws.ToString(template.Id), Name: aws.ToString(template.Name), Version: aws.ToString(template.Version)}

@@ -18,7 +18,11 @@ func TestGroupsReadsEveryPageAndSkipsAVanishedGroup(t *testing.T) {
 	groups, err := a.AWS.Groups(t.Context())
 	require.NoError(t, err)
 	require.Len(t, groups, 5)
-	require.Equal(t, a.cluster.Groups(), groups)
+	want := a.cluster.Groups()
+	for i := range want {
+		want[i].ReleaseVersion = "1.34.2-20251120" // the latest, which the sandbox does not store
+	}
+	require.Equal(t, want, groups)
 	require.Equal(t, 3, a.sandbox.Calls()["eks:ListNodegroups"])
 
 	a.sandbox.AddHook(sandbox.Hook{Before: func(call sandbox.Call) {
@@ -194,7 +198,10 @@ func TestLateSizesShowOnlyWhenTheUpdateEnds(t *testing.T) {
 
 func TestAGroupIsCreatedWholeAndDeletedWithItsPods(t *testing.T) {
 	a := newAccount(t, sandbox.Options{}, sandbox.Spec{Zones: 1, NoTemplates: true, Workloads: true})
+	release, err := a.cluster.Lag(groupA, "")
+	require.NoError(t, err)
 	want := a.group(groupA)
+	require.Equal(t, release, want.ReleaseVersion)
 	want.Name, want.Disk, want.CapacityType = "copy", 50, rack.Spot
 	want.InstanceTypes, want.AMIType = []string{"m7g.large", "m6g.large"}, "AL2023_ARM_64_STANDARD"
 	want.Labels, want.Taints = map[string]string{"a": "b"}, []rack.Taint{{Key: "k", Effect: "NoSchedule"}}
@@ -229,11 +236,13 @@ func TestCreationsThatEKSRefuses(t *testing.T) {
 		return a.AWS.CreateGroup(t.Context(), group, uuid.NewString())
 	}
 	for text, edit := range map[string]func(*rack.NodeGroup){
-		"at most 63 characters":           func(g *rack.NodeGroup) { g.Name = strings.Repeat("n", 64) },
-		"do not exist: [t9.huge]":         func(g *rack.NodeGroup) { g.InstanceTypes = []string{"t9.huge"} },
-		"'net-1' does not exist":          func(g *rack.NodeGroup) { g.Subnets = []string{"net-1"} },
-		"different from the cluster's":    func(g *rack.NodeGroup) { g.KubernetesVersion = "1.20" },
-		"template could not be found: no": func(g *rack.NodeGroup) { g.Template = &rack.Template{Name: "no"} },
+		"at most 63 characters":            func(g *rack.NodeGroup) { g.Name = strings.Repeat("n", 64) },
+		"do not exist: [t9.huge]":          func(g *rack.NodeGroup) { g.InstanceTypes = []string{"t9.huge"} },
+		"'net-1' does not exist":           func(g *rack.NodeGroup) { g.Subnets = []string{"net-1"} },
+		"different from the cluster's":     func(g *rack.NodeGroup) { g.KubernetesVersion = "1.20" },
+		"not valid for kubernetes version": func(g *rack.NodeGroup) { g.ReleaseVersion = "1.33.1-20251002" },
+		"versions 1.32 or earlier":         func(g *rack.NodeGroup) { g.AMIType = "AL2_x86_64" },
+		"template could not be found: no":  func(g *rack.NodeGroup) { g.Template = &rack.Template{Name: "no"} },
 		"[t4g.small] is not a valid instance type for requested amiType AL2023_x86_64_STANDARD": func(g *rack.NodeGroup) {
 			g.InstanceTypes = []string{"t4g.small"}
 		},

@@ -108,6 +108,7 @@ func TestABottlerocketGroupsDiskIsItsDataVolume(t *testing.T) {
 	copied, err := a.AWS.CopyTemplate(t.Context(), *group.Template, rack.Template{Name: "my-rack-copy", Device: "/dev/xvdb", Disk: 80}, uuid.NewString())
 	require.NoError(t, err)
 	group.Name, group.Template, group.AMIType = "copy", &copied, "BOTTLEROCKET_x86_64"
+	group.ReleaseVersion = "" // Bottlerocket has releases of its own
 	require.NoError(t, a.AWS.CreateGroup(t.Context(), group, uuid.NewString()))
 
 	data, err := a.AWS.Template(t.Context(), *a.group("copy").Template)

@@ -67,6 +67,8 @@ type NodeGroup struct {
 	UpdateStrategy        string `json:"update_strategy,omitempty"`
 	NodeRepair            bool   `json:"node_repair,omitempty"`
 	KubernetesVersion     string `json:"kubernetes_version,omitempty"`
+	// ReleaseVersion is the release of the EKS image. A new group without one gets the latest.
+	ReleaseVersion string `json:"release_version,omitempty"`
 
 	AutoScalingGroups []string `json:"-"`
 	Issues            []Issue  `json:"-"`
@@ -81,6 +83,11 @@ func (g NodeGroup) InstanceType() string {
 		return g.Template.InstanceType
 	}
 	return ""
+}
+
+// CustomImage reports whether the group's launch template chooses its image, and not EKS.
+func (g NodeGroup) CustomImage() bool {
+	return g.AMIType == "CUSTOM" || g.Template != nil && g.Template.ImageID != ""
 }
 
 // DiskSize is the size of the nodes' root disk in GiB.
@@ -175,3 +182,7 @@ type GroupView struct {
 	Ready    int
 	Retiring bool
 }
+
+// Running is how many nodes the group runs or is starting. EKS's desired size alone will not do,
+// since it can lag behind an autoscaler.
+func (g GroupView) Running() int { return max(g.Sizes.Desired, g.Nodes) }

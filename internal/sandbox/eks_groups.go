@@ -137,7 +137,7 @@ func (c *Cluster) newGroup(request wireGroup) (*group, *refusal) {
 	if g.MaxUnavailablePercent == 0 {
 		g.MaxUnavailable = max(g.MaxUnavailable, 1)
 	}
-	return g, cmp.Or(checkSettings(g.NodeGroup), checkInstanceTypes(g.NodeGroup))
+	return g, cmp.Or(checkSettings(g.NodeGroup), checkInstanceTypes(g.NodeGroup), g.chooseRelease())
 }
 
 func (c *Cluster) fillTemplate(g *group) *refusal {

@@ -102,8 +102,8 @@ func checkBesideTemplate(g rack.NodeGroup) *refusal {
 		return invalidParameter("Remote access configuration cannot be specified with a launch template.")
 	case g.Template.InstanceType != "" && len(g.InstanceTypes) > 0:
 		return invalidParameter("Cannot specify instance types in launch template and API request")
-	case g.Template.ImageID != "" && (g.KubernetesVersion != "" || g.AMIType != "" && g.AMIType != "CUSTOM"):
-		return invalidParameter("You cannot specify an AMI type or a Kubernetes version when the launch template has an image id")
+	case g.Template.ImageID != "" && (g.KubernetesVersion != "" || g.ReleaseVersion != "" || g.AMIType != "" && g.AMIType != "CUSTOM"):
+		return invalidParameter("You cannot specify an AMI type, a Kubernetes version or a release version when the launch template has an image id")
 	}
 	return nil
 }

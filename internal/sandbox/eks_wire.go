@@ -15,6 +15,7 @@ type wireGroup struct {
 	Created       float64           `json:"createdAt,omitempty"`
 	Status        rack.GroupStatus  `json:"status,omitempty"`
 	Version       string            `json:"version,omitempty"`
+	Release       string            `json:"releaseVersion,omitempty"`
 	CapacityType  rack.CapacityType `json:"capacityType,omitempty"`
 	AMIType       string            `json:"amiType,omitempty"`
 	InstanceTypes []string          `json:"instanceTypes,omitempty"`
@@ -127,7 +128,7 @@ func (w wireGroup) group() rack.NodeGroup {
 		Sizes: rack.Sizes{Min: orZero(w.Scaling.Min), Desired: orZero(w.Scaling.Desired), Max: orZero(w.Scaling.Max)},
 		Role:  w.Role, Subnets: w.Subnets, Labels: w.Labels, Taints: respelled(w.Taints, effectsFromEKS), Tags: w.Tags,
 		MaxUnavailable: orZero(w.Pace.Nodes), MaxUnavailablePercent: orZero(w.Pace.Percent), UpdateStrategy: w.Pace.Strategy,
-		NodeRepair: w.Repair.Enabled, KubernetesVersion: w.Version, RemoteAccess: (*rack.RemoteAccess)(w.RemoteAccess),
+		NodeRepair: w.Repair.Enabled, KubernetesVersion: w.Version, ReleaseVersion: w.Release, RemoteAccess: (*rack.RemoteAccess)(w.RemoteAccess),
 	}
 	if t := w.Template; t != nil {
 		g.Template = &rack.Template{ID: t.ID, Name: t.Name, Version: t.Version}
@@ -139,7 +140,7 @@ func (c *Cluster) groupReply(stored *group) reply {
 	g := c.view(stored)
 	w := wireGroup{
 		Name: g.Name, ARN: c.key.arn("eks", strings.Join([]string{"nodegroup", c.key.name, g.Name}, "/")), Cluster: c.key.name,
-		Created: epoch(stored.Created), Status: g.Status, Version: g.KubernetesVersion,
+		Created: epoch(stored.Created), Status: g.Status, Version: g.KubernetesVersion, Release: releaseOf(g),
 		CapacityType: g.CapacityType, AMIType: g.AMIType, InstanceTypes: g.InstanceTypes, Disk: g.Disk,
 		Role: g.Role, Subnets: g.Subnets, Labels: g.Labels, Taints: respelled(g.Taints, effectsToEKS), Tags: g.Tags,
 		Scaling:      wireScaling{&g.Sizes.Min, &g.Sizes.Desired, &g.Sizes.Max},
