@@ -56,7 +56,8 @@ func worldOf(t *testing.T, values rack.Values) *world {
 	}}
 	w.cluster = rack.Cluster{
 		Time: time.Date(2026, 3, 2, 0, 0, 0, 0, time.UTC), AuthMode: rack.AuthConfigMap, GroupQuota: 30, InstanceTypes: instanceTypes(),
-		KarpenterKinds: []rack.Kind{rack.KindNodeClass, rack.KindNodePool, rack.KindNodeOverlay},
+		KubernetesVersion: "1.34",
+		KarpenterKinds:    []rack.Kind{rack.KindNodeClass, rack.KindNodePool, rack.KindNodeOverlay},
 		Controller: &rack.Workload{
 			Replicas: 2, Available: 2, Tolerations: []rack.Toleration{{Key: systemTaint.Key, Operator: "Exists"}},
 			Containers: []rack.Container{{Name: "controller", Env: map[string]string{
@@ -97,6 +98,7 @@ func worldOf(t *testing.T, values rack.Values) *world {
 			w.cluster.Objects = append(w.cluster.Objects, object)
 		}
 	}
+	w.rack.SystemZones = plan.SystemZones(w.rack, w.cluster)
 	return w
 }
 
@@ -104,6 +106,7 @@ func (w *world) newGroup(name, instanceType string, least int) rack.NodeGroup {
 	return rack.NodeGroup{
 		Name: name, Status: rack.GroupActive, Sizes: rack.Sizes{Min: least, Max: 100}, CapacityType: rack.OnDemand,
 		AMIType: "AL2023_x86_64_STANDARD", Role: "nodes", Subnets: []string{"subnet-" + name}, MaxUnavailable: 1,
+		KubernetesVersion: "1.34", ReleaseVersion: "1.34.1-20251002",
 		Labels: map[string]string{"team": "platform"}, Tags: map[string]string{"Rack": "prod"}, AutoScalingGroups: []string{"asg-" + name},
 		Template: &rack.Template{ID: "lt-1", Version: "1", InstanceType: instanceType, Disk: params.NodeDisk.Of(w.rack.Values)},
 	}

@@ -16,24 +16,26 @@ func (p *planner) planGroups() {
 	live := p.layout()
 	var overfull []overfullGroup
 	for _, at := range slots(p.After.Values) {
-		was, is := shapeOf(p.Rack.Settings, at), shapeOf(p.After, at)
-		if was == is && !p.reconciling() {
-			continue
-		}
+		enforced, is := p.enforced(at), shapeOf(p.After, at)
 		group, found := live.inSlot[at]
 		switch {
+		case enforced == 0:
 		case !is.exists() && found:
 			p.differ(groupResource(group.Name), "exists", false, true)
 			p.retire(group)
+			if p.changed(at) == 0 {
+				p.riskRemoving(group)
+			}
 		case !is.exists():
-		case !found && at == buildSlot && (!was.exists() || p.reconciling()):
-			p.differ(groupResource("build"), "exists", true, false)
-			p.createBuildGroup(live, is)
 		case !found:
 			p.differ(groupResource(at.String()), "exists", true, false)
-			p.blockMissing(at)
+			if model, ok := p.modelFor(at, live); ok && enforced.has(attrExists) {
+				p.createMissing(at, model, is)
+			} else {
+				p.blockMissing(at, live)
+			}
 		default:
-			if tooMany := p.reshape(at, group, was, is); tooMany {
+			if tooMany := p.reshape(at, group, is); tooMany {
 				overfull = append(overfull, overfullGroup{group, is.max})
 			}
 		}
@@ -46,17 +48,11 @@ func (p *planner) planGroups() {
 
 // reshape updates or replaces a live group. It reports whether the group runs more nodes than its
 // new maximum allows.
-func (p *planner) reshape(at slot, group rack.GroupView, was, is shape) (tooMany bool) {
-	if p.reconciling() {
-		was = shape{} // so that every attribute counts as changed
-	}
-	goal, labels := p.goal(at, was, is)
+func (p *planner) reshape(at slot, group rack.GroupView, is shape) (tooMany bool) {
+	enforced := p.enforced(at)
+	goal, labels := p.goal(at, is)
 	have := machineOf(group.NodeGroup)
-	want := machine{
-		pick(was.instanceType, is.instanceType, have.instanceType),
-		pick(was.disk, is.disk, have.disk),
-		pick(was.capacity, is.capacity, have.capacity),
-	}
+	want := have.with(enforced, is.machine)
 	resource := groupResource(group.Name)
 	p.differ(resource, "instance_type", want.instanceType, have.instanceType)
 	p.differ(resource, "disk", want.disk, have.disk)
@@ -77,7 +73,8 @@ func (p *planner) reshape(at slot, group rack.GroupView, was, is shape) (tooMany
 	for _, field := range groupDiff(group.NodeGroup, whole) {
 		p.differ(resource, field.Path, cmp.Or(field.New, "absent"), cmp.Or(field.Old, "absent"))
 	}
-	tooMany = goal.Max != nil && *goal.Max < group.Sizes.Desired
+	// Nodes can outnumber a maximum that stays, for a while, as when EKS updates the group.
+	tooMany = goal.Max != nil && *goal.Max < min(group.Running(), group.Sizes.Max)
 
 	// The controller may need the label to run, and so even on a group that is about to be replaced.
 	if at != buildSlot && (!replacing || is.tainted && !unusable(group)) {
@@ -85,13 +82,16 @@ func (p *planner) reshape(at slot, group rack.GroupView, was, is shape) (tooMany
 	}
 	if replacing {
 		p.replace(at, group, want, whole, is)
+		if have.with(p.changed(at), is.machine) == have {
+			p.riskReplacing(group)
+		}
 		return tooMany && !params.KarpenterEnabled.Of(p.After.Values)
 	}
 	if at == buildSlot {
 		goal = whole
 	}
 	change, when := rack.GroupChange{Want: goal}, stageGroups
-	if is.min > was.min || is.min > group.Sizes.Min && goal.Min != nil {
+	if p.reconciling() || is.min > shapeOf(p.Rack.Settings, at).min || is.min > group.Sizes.Min && goal.Min != nil {
 		change.Nodes = is.min
 	}
 	if len(goal.RemoveTaints) > 0 {
@@ -101,38 +101,30 @@ func (p *planner) reshape(at slot, group rack.GroupView, was, is shape) (tooMany
 	return tooMany
 }
 
-// pick is the new value if the change moves it, and otherwise the live one, drifted or not.
-func pick[T comparable](was, is, live T) T {
-	if was != is {
-		return is
-	}
-	return live
-}
-
 // goal is what to change in place. The label comes apart, since a system group gets it earlier.
-func (p *planner) goal(at slot, was, is shape) (goal rack.GroupUpdate, labels map[string]string) {
-	every := !was.exists()
-	if every || was.min != is.min {
+func (p *planner) goal(at slot, is shape) (goal rack.GroupUpdate, labels map[string]string) {
+	enforced := p.enforced(at)
+	if enforced.has(attrMin) {
 		goal.Min = &is.min
 	}
-	if every || was.max != is.max {
+	if enforced.has(attrMax) {
 		goal.Max = &is.max
 	}
-	if every || was.pace != is.pace {
+	if enforced.has(attrPace) {
 		goal.Pace = &is.pace
 	}
 	label, taint := at.marks()
-	if every || was.tainted != is.tainted {
+	if enforced.has(attrTaint) {
 		if is.tainted {
 			goal.SetTaints = []rack.Taint{taint}
 		} else {
 			goal.RemoveTaints = []rack.Taint{taint}
 		}
 	}
-	// Many clusters have the authentication mode for reasons of their own and no label. That is
-	// not drift: the label is due when rackd moves the mode, and whenever Karpenter needs it.
+	// Many clusters have the authentication mode for reasons of their own and no label. That is not
+	// drift: the label is due when rackd moves the mode or is asked for it, and whenever Karpenter needs it.
 	movesMode := p.scope.AuthMode && !p.cluster.AuthMode.AllowsAccessEntries()
-	if is.labelled && (len(goal.SetTaints) > 0 || movesMode || !every && !was.labelled) {
+	if is.labelled && (len(goal.SetTaints) > 0 || movesMode || enforced.has(attrLabel) && !p.reconciling()) {
 		labels = map[string]string{label: "true"}
 	}
 	return goal, labels
@@ -145,15 +137,14 @@ func (p *planner) update(when stage, group rack.GroupView, change rack.GroupChan
 		return
 	}
 	p.checkUpdatable(group, change)
-	if call.Desired != nil {
-		added := *call.Desired - group.Sizes.Desired
-		p.plan.NodesAdded += added
-		p.nodeDelta[group.InstanceType()] += added
-	}
 
 	step := rack.Step{Kind: rack.StepUpdateGroup, Target: group.Name, Group: &change, Diff: groupDiff(group.NodeGroup, change.Want)}
 	if call.Desired != nil {
-		step.Diff = append(step.Diff, rack.FieldDiff{Path: "desired_size", Old: fmt.Sprint(group.Sizes.Desired), New: fmt.Sprint(*call.Desired)})
+		desired := max(*call.Desired, group.Running())
+		added := desired - group.Running()
+		p.plan.NodesAdded += added
+		p.nodeDelta[group.InstanceType()] += added
+		step.Diff = append(step.Diff, rack.FieldDiff{Path: "desired_size", Old: fmt.Sprint(group.Sizes.Desired), New: fmt.Sprint(desired)})
 	}
 	var parts []string
 	for _, field := range step.Diff {
@@ -200,32 +191,25 @@ func paceText(pace rack.Pace) string {
 	return fmt.Sprint(pace.Nodes)
 }
 
-func (p *planner) blockMissing(at slot) {
-	finding := rack.Finding{Code: "group_missing", Resource: groupResource(at.String())}
-	if at == buildSlot {
-		finding.Message, finding.Remedy = "the cluster has no build node group", "reconcile the rack to create it"
-	} else {
-		finding.Message = fmt.Sprintf("the cluster has no system node group with index %d", at.index)
-		finding.Remedy = fmt.Sprintf("create one in that zone's subnet, named %s-ZONE-%d followed by 16 hex digits", p.Rack.Cluster, at.index)
-	}
-	p.block(finding)
-}
-
-// planSpares finishes the removals that an earlier apply left. Only a reconcile does that.
+// planSpares finishes the removals that an earlier apply left. A reconcile does that, and so does a
+// request that there be no build group.
 func (p *planner) planSpares(live layout) {
-	if !p.reconciling() {
-		for _, group := range live.spare {
-			p.warn(rack.Finding{
-				Code: "spare_group", Resource: groupResource(group.Name),
-				Message: fmt.Sprintf("node group %s is retiring or doubles another, and this change leaves it alone", group.Name),
-				Remedy:  "reconcile the rack to drain and delete it",
-			})
-		}
-		return
-	}
+	noBuildGroup := p.enforced(buildSlot).has(attrExists) && !shapeOf(p.After, buildSlot).exists()
 	for _, group := range live.spare {
-		p.differ(groupResource(group.Name), "exists", false, true)
-		p.retire(group)
+		if p.reconciling() || noBuildGroup && group.Kind == rack.RoleBuild && group.Status != rack.GroupDeleting {
+			p.differ(groupResource(group.Name), "exists", false, true)
+			p.retire(group)
+			p.riskRemoving(group)
+			continue
+		}
+		p.warn(rack.Finding{
+			Code: "spare_group", Resource: groupResource(group.Name),
+			Message: fmt.Sprintf("node group %s is retiring or doubles another, and this change leaves it alone", group.Name),
+			Remedy:  "reconcile the rack to drain and delete it",
+		})
+	}
+	if !p.reconciling() {
+		return
 	}
 	for _, name := range p.Rack.Retiring {
 		if !slices.ContainsFunc(p.cluster.Groups, func(group rack.NodeGroup) bool { return group.Name == name }) {

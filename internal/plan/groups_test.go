@@ -1,6 +1,9 @@
 package plan_test
 
 import (
+	"fmt"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -125,8 +128,11 @@ func TestReplacementBlockers(t *testing.T) {
 		}, "node_type=m5.large", "us-east-2b"},
 		"architecture_mismatch": {func(*world) {}, "node_type=t4g.large", "c5.large is amd64"},
 		"custom_ami":            {func(w *world) { w.cluster.Groups[0].Template.ImageID = "ami-1" }, "node_type=t4g.large", "cannot swap"},
-		"group_quota":           {func(w *world) { w.cluster.GroupQuota = 7 }, "node_disk=30", "4 node groups and this change creates 4"},
-		"group_missing":         {func(w *world) { w.cluster.Groups = w.cluster.Groups[1:] }, "node_disk=30", "index 0"},
+		"ami_unavailable": {func(w *world) {
+			w.cluster.Groups[0].AMIType, w.cluster.Groups[0].KubernetesVersion = "AL2_x86_64", "1.32"
+		}, "node_disk=30", "Amazon Linux 2"},
+		"group_quota":   {func(w *world) { w.cluster.GroupQuota = 7 }, "node_disk=30", "4 node groups and this change creates 4"},
+		"group_missing": {func(w *world) { w.cluster.Groups = w.cluster.Groups[1:] }, "node_disk=30", "index 0"},
 		"name_too_long": {func(w *world) {
 			const longer = "-with-a-name-that-leaves-no-room"
 			w.rack.Cluster += longer
@@ -210,8 +216,91 @@ func TestARaiseThatCouldNeverEndIsBlocked(t *testing.T) {
 	require.Contains(t, blockers[0].Message, "node-0-0")
 }
 
-func TestAReplacementTakesTheClustersKubernetesVersion(t *testing.T) {
-	w := classicWorld(t)
-	w.cluster.Groups[0].KubernetesVersion = "1.32"
-	require.Empty(t, w.set("node_disk=30").Steps[0].NewGroup.Group.KubernetesVersion)
+func TestANewGroupKeepsItsModelsImageOrShowsTheChange(t *testing.T) {
+	const release = "1.34.1-20251002"
+	latest := rack.FieldDiff{Path: "release_version", Old: release, New: "latest"}
+	upgrade := rack.FieldDiff{Path: "kubernetes_version", Old: "1.34", New: "1.35"}
+	for name, c := range map[string]struct {
+		set, controlPlane, image string
+		version, release         string
+		shown                    []rack.FieldDiff
+	}{
+		"a replacement":                   {"node_disk=30", "1.34", "", "1.34", release, nil},
+		"another type of the same AMI":    {"node_type=m5.large", "1.34", "", "1.34", release, nil},
+		"a build group":                   {"build_node_enabled=true", "1.34", "", "1.34", release, nil},
+		"another AMI type":                {"node_type=t4g.large", "1.34", "", "1.34", "", []rack.FieldDiff{latest}},
+		"behind the control plane":        {"node_disk=30", "1.35", "", "1.35", "", []rack.FieldDiff{upgrade, latest}},
+		"a build group of a lagging rack": {"build_node_enabled=true", "1.35", "", "1.35", "", []rack.FieldDiff{upgrade, latest}},
+		"a custom image":                  {"node_disk=30", "1.35", "ami-1", "", "", nil},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := classicWorld(t, "high_availability=false")
+			w.cluster.KubernetesVersion, w.cluster.Groups[0].Template.ImageID = c.controlPlane, c.image
+
+			p := w.set(c.set)
+
+			made := p.Steps[0].NewGroup.Group
+			require.Equal(t, []string{c.version, c.release}, []string{made.KubernetesVersion, made.ReleaseVersion})
+			shown := slices.DeleteFunc(p.Steps[0].Diff, func(field rack.FieldDiff) bool { return !strings.HasSuffix(field.Path, "_version") })
+			require.ElementsMatch(t, c.shown, shown)
+			require.Equal(t, len(c.shown) > 0, slices.Contains(codes(p.Warnings), "upgrades_nodes"))
+		})
+	}
+}
+
+func TestPlansCountTheNodesThatRunWhenEKSsDesiredSizeLags(t *testing.T) {
+	w := classicWorld(t, "node_capacity_type=mixed")
+	w.run(0, 6)
+	w.cluster.Groups[0].Sizes.Desired = 1
+
+	for least, want := range map[int]struct{ desired, added int }{3: {6, 0}, 8: {8, 2}} {
+		p := w.set(fmt.Sprint("min_on_demand_count=", least))
+		require.Contains(t, p.Steps[0].Diff, rack.FieldDiff{Path: "desired_size", Old: "1", New: fmt.Sprint(want.desired)})
+		require.Equal(t, want.added, p.NodesAdded)
+	}
+	require.Contains(t, message(t, w.set("max_on_demand_count=5").Blockers, "max_below_running_size"), "capacity 6")
+
+	replacement := w.set("node_disk=30")
+	require.Equal(t, 6, replacement.Steps[0].NewGroup.Group.Sizes.Desired)
+	require.Equal(t, []int{8, 0}, []int{replacement.NodesReplaced, replacement.NodesAdded})
+}
+
+func TestReconcileCreatesAMissingSystemGroupWithItsSlotsShape(t *testing.T) {
+	w := classicWorld(t, "node_capacity_type=mixed", "min_on_demand_count=40", "max_on_demand_count=70", "build_node_enabled=true")
+	w.rack.MaxNodeIncrease = 30
+	lost, sibling := w.cluster.Groups[0], w.cluster.Groups[2]
+	w.cluster.Groups = w.cluster.Groups[1:3]
+	w.cluster.Groups[0].Issues, w.cluster.Groups[0].Role = []rack.Issue{{Code: "IamNodeRoleNotFound"}}, "gone"
+
+	require.Contains(t, message(t, w.set("node_disk=30").Blockers, "group_missing"), "index 0; reconcile the rack")
+	p := w.reconcile()
+
+	require.Empty(t, p.Blockers)
+	require.Len(t, p.Steps, 2)
+	made, build := p.Steps[0].NewGroup.Group, p.Steps[1].NewGroup.Group
+	require.Regexp(t, `^prod-us-east-2a-0[0-9a-f]{16}$`, made.Name)
+	lost.Name, lost.Status, lost.AutoScalingGroups = made.Name, "", sibling.AutoScalingGroups
+	lost.Template = &rack.Template{Name: made.Name, InstanceType: "t3.small", Disk: 20}
+	require.Equal(t, lost, made)
+	require.Equal(t, []string{"node_increase"}, riskCodes(p.Risks))
+	require.Regexp(t, `^prod-build-us-east-2c-0[0-9a-f]{16}$`, build.Name)
+	require.Equal(t, sibling.Subnets, build.Subnets)
+	require.Equal(t, rack.OnDemand, build.CapacityType)
+}
+
+func TestAMissingSystemGroupThatCannotBeCreatedIsABlocker(t *testing.T) {
+	w := karpenterWorld(t)
+	w.cluster.Groups = w.cluster.Groups[:2]
+	require.Equal(t, []rack.Taint{systemTaint}, w.reconcile().Steps[0].NewGroup.Group.Taints)
+
+	w.cluster.GroupQuota = 2
+	require.Equal(t, []string{"group_quota"}, codes(w.reconcile().Blockers))
+
+	w.rack.SystemZones = w.rack.SystemZones[:2]
+	for _, p := range []rack.Plan{w.reconcile(), w.set(perZone + "=2")} {
+		require.Contains(t, message(t, p.Blockers, "group_missing"), "no record of its subnets; create one")
+	}
+
+	w.cluster.Groups = nil
+	require.Contains(t, message(t, w.reconcile().Blockers, "group_missing"), "no system group that rackd could copy; create one")
 }

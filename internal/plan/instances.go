@@ -52,7 +52,7 @@ func (p *planner) checkOffered(want machine, zone string) (rack.InstanceType, bo
 // fitAMI is the AMI type of the model's operating system that suits the instance type.
 func (p *planner) fitAMI(model rack.NodeGroup, instance rack.InstanceType) string {
 	family, _, _ := strings.Cut(model.AMIType, "_")
-	if family == "CUSTOM" || family == "WINDOWS" || model.Template != nil && model.Template.ImageID != "" {
+	if model.CustomImage() || family == "WINDOWS" {
 		if was := params.Arch(model.InstanceType()); was != instance.Arch {
 			p.block(rack.Finding{
 				Code: "custom_ami", Resource: groupResource(model.Name),

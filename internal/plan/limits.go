@@ -24,7 +24,7 @@ func (p *planner) blockOverfull(groups []overfullGroup) {
 	var system, build bool
 	for _, group := range groups {
 		refusals = append(refusals, fmt.Sprintf("node group %s: desired capacity %d can't be greater than max size %d",
-			group.Name, group.Sizes.Desired, group.max))
+			group.Name, group.Running(), group.max))
 		system, build = system || group.Kind == rack.RoleSystem, build || group.Kind == rack.RoleBuild
 	}
 	finding := rack.Finding{Code: "max_below_running_size", Message: strings.Join(refusals, "; ")}
@@ -87,8 +87,8 @@ func (p *planner) checkGroupQuota() {
 func (p *planner) checkArchitectures() {
 	system := slot{rack.RoleSystem, 0}
 	nodeType, buildType := shapeOf(p.After, system).instanceType, shapeOf(p.After, buildSlot).instanceType
-	unchanged := nodeType == shapeOf(p.Rack.Settings, system).instanceType && buildType == shapeOf(p.Rack.Settings, buildSlot).instanceType
-	if buildType == "" || unchanged && !p.reconciling() {
+	changed := (p.changed(system) | p.changed(buildSlot)).has(attrInstanceType)
+	if buildType == "" || !changed && !p.reconciling() {
 		return
 	}
 	node, nodeKnown := p.instanceType(nodeType)
@@ -108,8 +108,10 @@ func unusable(group rack.GroupView) bool {
 	return group.Status == rack.GroupCreateFailed || group.Status == rack.GroupDeleteFailed
 }
 
-// cannotLaunch are the issues that say something is gone. Unlike a failed launch, they are not history.
-var cannotLaunch = []string{"Ec2LaunchTemplateNotFound", "IamNodeRoleNotFound", "AutoScalingGroupNotFound"}
+// stopsLaunches reports whether the issue says that something is gone. Unlike a failed launch, that is not history.
+func stopsLaunches(issue rack.Issue) bool {
+	return slices.Contains([]string{"Ec2LaunchTemplateNotFound", "IamNodeRoleNotFound", "AutoScalingGroupNotFound"}, issue.Code)
+}
 
 // checkUpdatable blocks an update that EKS would refuse, or whose nodes could never be Ready.
 func (p *planner) checkUpdatable(group rack.GroupView, change rack.GroupChange) {
@@ -125,7 +127,7 @@ func (p *planner) checkUpdatable(group rack.GroupView, change rack.GroupChange) 
 		return
 	}
 	for _, issue := range group.Issues {
-		if slices.Contains(cannotLaunch, issue.Code) {
+		if stopsLaunches(issue) {
 			p.block(rack.Finding{
 				Code: "group_unusable", Resource: resource, Remedy: "fix that first",
 				Message: fmt.Sprintf("node group %s cannot launch nodes: %s: %s", group.Name, issue.Code, issue.Message),
@@ -146,7 +148,7 @@ func (p *planner) checkSchedulable(group rack.GroupView, want int) {
 		}
 	}
 	// During an update of EKS's own, cordons come and go.
-	if group.Status == rack.GroupUpdating || max(group.Sizes.Desired, want)-len(closed) >= want {
+	if group.Status == rack.GroupUpdating || max(group.Running(), want)-len(closed) >= want {
 		return
 	}
 	state, remedy := "cordoned", "uncordon or terminate them first"

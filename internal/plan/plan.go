@@ -2,8 +2,8 @@
 // observed cluster go in; steps, warnings and blockers come out. The preview that a user sees and
 // the plan that a worker runs are both Build's.
 //
-// An ordinary change touches only what differs between the values before and after. A reconcile
-// touches whatever differs between the values and the cluster.
+// An ordinary change touches only what differs between the values before and after, and what the
+// parameters that it names decide. A reconcile touches whatever differs between the values and the cluster.
 package plan
 
 import (
@@ -74,27 +74,30 @@ type planner struct {
 	nodeDelta    map[string]int    // by instance type
 	drained      []string          // node groups
 	drainedPools []string
+	groupRisks   []rack.Risk // of the groups that go although no value changes
 }
 
 // Scope says what Build has to see of the cluster. It is zero for a change that has no effect there.
 func Scope(in Input) rack.Scope {
-	before, after := in.Rack.Values, in.After.Values
-	on, wasOn := params.KarpenterEnabled.Of(after), params.KarpenterEnabled.Of(before)
+	after := in.After.Values
 	var scope rack.Scope
 	if in.reconciling() {
 		scope = DriftScope(in.Rack)
-		scope.Workloads, scope.InstanceTypes, scope.GroupQuota = true, true, true
+		scope.Workloads, scope.InstanceTypes, scope.GroupQuota, scope.Version = true, true, true, true
 		return scope
 	}
-	for _, s := range slots(after) {
-		was, is := shapeOf(in.Rack.Settings, s), shapeOf(in.After, s)
-		if was == is {
+	for _, at := range slots(after) {
+		enforced := in.enforced(at)
+		if enforced == 0 {
 			continue
 		}
 		scope.Groups = true
 		scope.Templates = scope.Templates || in.Preview // the cost needs the instance type
-		if was.machine != is.machine {
-			scope.Templates, scope.Workloads, scope.InstanceTypes, scope.GroupQuota = true, true, true, true
+		if enforced.has(attrExists | attrMachine) {
+			scope.Workloads = true
+			if shapeOf(in.After, at).exists() { // so a group may be created
+				scope.GroupQuota, scope.Version = true, true
+			}
 		}
 	}
 	widenForKarpenter(in, &scope)
@@ -102,7 +105,9 @@ func Scope(in Input) rack.Scope {
 		// A drain is judged against every group and pool and the autoscaler, and the nodes that they could start.
 		scope.Groups, scope.Templates, scope.Karpenter, scope.InstanceTypes = true, true, true, true
 	}
-	scope.AuthMode = on && !wasOn || params.AuthMode.Of(after) && !params.AuthMode.Of(before)
+	named := in.named()
+	scope.AuthMode = params.AuthMode.Of(after) && slices.Contains(named, params.AuthMode.Name) ||
+		params.KarpenterEnabled.Of(after) && slices.Contains(named, params.KarpenterEnabled.Name)
 	return scope
 }
 
@@ -110,9 +115,7 @@ func Scope(in Input) rack.Scope {
 func Build(in Input, cluster rack.Cluster) rack.Plan {
 	p := run(in, cluster, Scope(in))
 	p.plan.Risks = append(p.plan.Risks, risks(in.Rack, in.After, p.plan.NodesAdded)...)
-	if in.reconciling() {
-		p.plan.Risks = append(p.plan.Risks, p.reconcileRisks()...)
-	}
+	p.addStepRisks()
 	p.plan.Changes = in.Rack.Diff(in.After)
 	p.plan.Warnings = append(valueWarnings(in.Rack.Settings, in.After), p.plan.Warnings...)
 	p.estimateCost()

@@ -14,39 +14,23 @@ const maxGroupName = 63
 
 // replace plans a copy of the old group on another machine, and the old group's retirement.
 func (p *planner) replace(at slot, old rack.GroupView, want machine, goal rack.GroupUpdate, is shape) {
-	group := old.Updated(goal)
+	group, running := old.Updated(goal), old.Running()
+	group.Sizes.Desired = max(group.Sizes.Desired, min(running, group.Sizes.Max))
+	limit := "its maximum"
 	if params.KarpenterEnabled.Of(p.After.Values) {
-		group.Sizes = rack.Sizes{Min: is.min, Desired: is.min, Max: is.max}
+		group.Sizes, limit = is.startingSizes(), "the configured count"
 	}
-	if group.Sizes.Desired < old.Sizes.Desired {
+	if group.Sizes.Desired < running {
 		p.warn(rack.Finding{
 			Code: "fewer_nodes", Resource: groupResource(old.Name),
-			Message: fmt.Sprintf("node group %s runs %s, and its replacement starts with fewer: %d, the configured count",
-				old.Name, rack.Count(old.Sizes.Desired, "node"), group.Sizes.Desired),
+			Message: fmt.Sprintf("node group %s runs %s, and its replacement starts with fewer: %d, %s",
+				old.Name, rack.Count(running, "node"), group.Sizes.Desired, limit),
 		})
 	}
-	p.plan.NodesReplaced += old.Sizes.Desired
-	p.plan.NodesAdded += max(0, group.Sizes.Desired-old.Sizes.Desired)
+	p.plan.NodesReplaced += running
+	p.plan.NodesAdded += max(0, group.Sizes.Desired-running)
 	p.create(at, old.Zone, group, want, old.Name)
 	p.retire(old)
-}
-
-// createBuildGroup plans the build group as a copy of the first system group.
-func (p *planner) createBuildGroup(live layout, is shape) {
-	first := slot{rack.RoleSystem, 0}
-	model, found := live.inSlot[first]
-	if !found {
-		p.blockMissing(first)
-		return
-	}
-	group := model.Updated(rack.GroupUpdate{
-		Pace:      &is.pace,
-		SetLabels: map[string]string{params.LabelBuild: "true"}, RemoveLabels: []string{systemLabel},
-		SetTaints: []rack.Taint{buildTaint}, RemoveTaints: []rack.Taint{systemTaint},
-	})
-	group.Sizes = rack.Sizes{Min: is.min, Desired: is.min, Max: is.max}
-	p.plan.NodesAdded += is.min
-	p.create(buildSlot, model.Zone, group, is.machine, "")
 }
 
 // create plans a group that is model in all but its name and machine.
@@ -54,7 +38,6 @@ func (p *planner) create(at slot, zone string, model rack.NodeGroup, want machin
 	have := machineOf(model)
 	group := model
 	group.Name, group.Status, group.CapacityType = p.newGroupName(at, zone, model, want), "", want.capacity
-	group.KubernetesVersion = "" // the cluster's, which is the only one that EKS accepts
 	if group.MaxUnavailable > group.Sizes.Max {
 		group.MaxUnavailable = group.Sizes.Max
 	}
@@ -80,6 +63,7 @@ func (p *planner) create(at slot, zone string, model rack.NodeGroup, want machin
 	if instance, ok := p.checkOffered(want, zone); ok && want.instanceType != have.instanceType {
 		group.AMIType = p.fitAMI(model, instance)
 	}
+	imageDiff := p.keepImage(model, &group)
 	if len(group.Name) > maxGroupName {
 		p.block(rack.Finding{
 			Code: "name_too_long", Resource: groupResource(group.Name),
@@ -106,6 +90,7 @@ func (p *planner) create(at slot, zone string, model rack.NodeGroup, want machin
 			{Path: "ami_type", Old: model.AMIType, New: group.AMIType},
 		}, func(field rack.FieldDiff) bool { return field.Old == field.New })
 	}
+	step.Diff = append(step.Diff, imageDiff...)
 	p.add(stageGroups, step)
 }
 
@@ -133,7 +118,7 @@ func (p *planner) newGroupName(at slot, zone string, model rack.NodeGroup, want 
 // retire plans a group's deletion. planDrain empties it first.
 func (p *planner) retire(group rack.GroupView) {
 	p.drained = append(p.drained, group.Name)
-	p.nodeDelta[group.InstanceType()] -= group.Sizes.Desired
+	p.nodeDelta[group.InstanceType()] -= group.Running()
 	step := p.deleteGroupStep(group.Name, "delete node group "+group.Name)
 	if group.Template == nil {
 		step.Template = ""

@@ -56,6 +56,20 @@ func machineOf(group rack.NodeGroup) machine {
 	return machine{group.InstanceType(), group.DiskSize(), group.CapacityType}
 }
 
+// with is the machine with the given attributes taken from another.
+func (m machine) with(taken attributes, from machine) machine {
+	if taken.has(attrInstanceType) {
+		m.instanceType = from.instanceType
+	}
+	if taken.has(attrDisk) {
+		m.disk = from.disk
+	}
+	if taken.has(attrCapacity) {
+		m.capacity = from.capacity
+	}
+	return m
+}
+
 // shape is what a rack's settings ask of the group in one slot. The zero shape is no group.
 type shape struct {
 	machine
@@ -65,6 +79,8 @@ type shape struct {
 }
 
 func (s shape) exists() bool { return s != shape{} }
+
+func (s shape) startingSizes() rack.Sizes { return rack.Sizes{Min: s.min, Desired: s.min, Max: s.max} }
 
 func shapeOf(settings rack.Settings, at slot) shape {
 	values := settings.Values

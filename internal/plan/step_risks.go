@@ -6,24 +6,30 @@ import (
 	"github.com/rackd/rackd/internal/rack"
 )
 
-// reconcileRisks are the reasons to confirm a reconcile, which only its steps can tell.
-func (p *planner) reconcileRisks() (found []rack.Risk) {
-	var replaced []string
+// addStepRisks adds the reasons to confirm that only the steps can tell: what the plan replaces or
+// removes because the cluster has drifted, and not because a value changes.
+func (p *planner) addStepRisks() {
+	var found []rack.Risk
 	for _, step := range p.plan.Steps {
-		if step.NewGroup != nil && step.NewGroup.Replaces != "" {
-			replaced = append(replaced, step.NewGroup.Replaces)
-		}
-		if step.Kind == rack.StepDeleteObject && step.Object.Object.Kind == rack.KindNodePool {
+		removesPool := step.Kind == rack.StepDeleteObject && step.Object.Object.Kind == rack.KindNodePool
+		if removesPool && (p.reconciling() || len(p.restated()) > 0) {
 			found = append(found, poolRemoval(step.Object.Object.Name))
 		}
 	}
-	for _, name := range p.drained {
-		switch {
-		case slices.Contains(replaced, name):
-			found = append(found, rack.Risk{Code: "replaces_nodes", Resource: groupResource(name), Message: "replaces node group " + name + " and its nodes"})
-		case !slices.Contains(p.Rack.Retiring, name): // an accepted apply already decided on those
-			found = append(found, groupRemoval(name, "node group "+name))
-		}
+	// The change of values may have given the same reason.
+	p.plan.Risks = append(p.plan.Risks, Unconfirmed(p.plan.Risks, slices.Concat(found, p.groupRisks))...)
+}
+
+// riskReplacing asks to confirm a replacement that no change of values calls for.
+func (p *planner) riskReplacing(group rack.GroupView) {
+	p.groupRisks = append(p.groupRisks, rack.Risk{
+		Code: "replaces_nodes", Resource: groupResource(group.Name), Message: "replaces node group " + group.Name + " and its nodes",
+	})
+}
+
+// riskRemoving asks to confirm a removal that no change of values calls for.
+func (p *planner) riskRemoving(group rack.GroupView) {
+	if !group.Retiring { // an accepted apply already decided on those
+		p.groupRisks = append(p.groupRisks, groupRemoval(group.Name, "node group "+group.Name))
 	}
-	return found
 }

@@ -1,0 +1,55 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/rackd/rackd/internal/rack"
+)
+
+// lastAL2Minor is the last Kubernetes 1.x for which EKS has Amazon Linux 2 images.
+const lastAL2Minor = 32
+
+// keepImage gives a new group its model's Kubernetes version and AMI release where EKS allows that.
+// Where it does not, it warns, and returns what changes.
+func (p *planner) keepImage(model rack.NodeGroup, group *rack.NodeGroup) []rack.FieldDiff {
+	if model.CustomImage() { // which the copied launch template names, and EKS takes no version beside it
+		group.KubernetesVersion, group.ReleaseVersion = "", ""
+		return nil
+	}
+	group.KubernetesVersion = p.cluster.KubernetesVersion
+
+	var diff []rack.FieldDiff
+	var why string
+	switch {
+	case group.KubernetesVersion != model.KubernetesVersion:
+		diff = []rack.FieldDiff{{Path: "kubernetes_version", Old: model.KubernetesVersion, New: group.KubernetesVersion}}
+		why = fmt.Sprintf("%s runs Kubernetes %s, and EKS creates groups only at the control plane's version, %s",
+			model.Name, model.KubernetesVersion, group.KubernetesVersion)
+		p.checkImageExists(model, *group)
+	case group.AMIType != model.AMIType: // a release need not exist for every AMI type
+		why = fmt.Sprintf("%s has AMI type %s, and the new instance type needs %s", model.Name, model.AMIType, group.AMIType)
+	default:
+		return nil
+	}
+	group.ReleaseVersion = ""
+	p.warn(rack.Finding{
+		Code: "upgrades_nodes", Resource: groupResource(group.Name),
+		Message: fmt.Sprintf("node group %s gets the latest AMI release for Kubernetes %s: %s", group.Name, group.KubernetesVersion, why),
+	})
+	return append(diff, rack.FieldDiff{Path: "release_version", Old: cmp.Or(model.ReleaseVersion, "unknown"), New: "latest"})
+}
+
+// checkImageExists blocks a move to a Kubernetes version that the group's operating system did not reach.
+func (p *planner) checkImageExists(model, group rack.NodeGroup) {
+	var minor int
+	if _, err := fmt.Sscanf(group.KubernetesVersion, "1.%d", &minor); err == nil && minor > lastAL2Minor && strings.HasPrefix(group.AMIType, "AL2_") {
+		p.block(rack.Finding{
+			Code: "ami_unavailable", Resource: groupResource(model.Name),
+			Message: fmt.Sprintf("node group %s runs Amazon Linux 2, of which EKS has no image for the control plane's Kubernetes %s",
+				model.Name, group.KubernetesVersion),
+			Remedy: "move the group to Amazon Linux 2023 or Bottlerocket first",
+		})
+	}
+}
