@@ -69,5 +69,5 @@ func TestAReconcileCreatesASystemGroupThatWasDeleted(t *testing.T) {
 
 	require.Equal(t, lost.Subnets, s.Groups()[0].Subnets)
 	require.Equal(t, 6, readyNodes(s.Rack))
-	s.requireSound()
+	require.Empty(t, s.Drift().Differences)
 }

@@ -65,15 +65,18 @@ func (p *planner) oldLimitsRemedy(system, build bool) string {
 	return "lowering a minimum removes no node, so " + change + effect
 }
 
-// checkGroupQuota counts old and new groups together, as EKS does while both exist.
-func (p *planner) checkGroupQuota() {
-	created := 0
+func (p *planner) groupsCreated() (created int) {
 	for _, step := range p.plan.Steps {
 		if step.Kind == rack.StepCreateGroup {
 			created++
 		}
 	}
-	if have := len(p.cluster.Groups); created > 0 && have+created > p.cluster.GroupQuota {
+	return created
+}
+
+// checkGroupQuota counts old and new groups together, as EKS does while both exist.
+func (p *planner) checkGroupQuota() {
+	if have, created := len(p.cluster.Groups), p.groupsCreated(); created > 0 && have+created > p.cluster.GroupQuota {
 		p.block(rack.Finding{
 			Code: "group_quota",
 			Message: fmt.Sprintf("the cluster has %s and this change creates %d before it deletes any, over the quota of %d",
@@ -88,7 +91,8 @@ func (p *planner) checkArchitectures() {
 	system := slot{rack.RoleSystem, 0}
 	nodeType, buildType := shapeOf(p.After, system).instanceType, shapeOf(p.After, buildSlot).instanceType
 	changed := (p.changed(system) | p.changed(buildSlot)).has(attrInstanceType)
-	if buildType == "" || !changed && !p.reconciling() {
+	restored := (p.enforced(system) | p.enforced(buildSlot)).has(attrInstanceType|attrExists) && p.groupsCreated() > 0
+	if buildType == "" || !changed && !restored && !p.reconciling() {
 		return
 	}
 	node, nodeKnown := p.instanceType(nodeType)

@@ -150,3 +150,11 @@ func TestAVersionNamesTheMaximumsAndARevertWhatItChanges(t *testing.T) {
 	delete(target.Values, "node_max_unavailable_percentage")
 	require.Equal(t, pairs("max_unavailable=012"), w.touched(w.plan(rack.Request{Kind: rack.KindRevert, Target: target})))
 }
+
+func TestARestatedTypeIsCheckedForItsArchitectureOnlyIfItCreatesAGroup(t *testing.T) {
+	w := classicWorld(t, "build_node_enabled=true", "build_node_type=t4g.large")
+	require.Empty(t, w.set("build_node_type=t4g.large").Blockers)
+
+	w.cluster.Groups[3].Template.InstanceType = "c5.large"
+	require.Equal(t, []string{"architecture_mismatch"}, codes(w.set("build_node_type=t4g.large").Blockers))
+}
