@@ -310,7 +310,9 @@ paths:
       operationId: planChange
       tags: [changes]
       summary: Preview a change against the live cluster
-      description: Changes nothing. Invalid values get the 422 that the change itself would get.
+      description: |
+        Changes nothing. Invalid values get the 422 that the change itself would get. On a busy rack, the plan
+        starts from what the running and queued applies will leave.
       x-role: viewer
       requestBody:
         required: true
@@ -1145,7 +1147,7 @@ components:
       type: boolean
 
     Plan:
-      description: What a change would do to the cluster as it is now.
+      description: What a change would do to the cluster, once the rack's running and queued applies have ended.
       type: object
       additionalProperties: false
       required: [changes, steps, warnings, blockers, risks, risk_digest, nodes_added, nodes_replaced, waves, needs_confirmation]

@@ -795,7 +795,7 @@ type Placement struct {
 	Workload string `json:"workload"`
 }
 
-// Plan What a change would do to the cluster as it is now.
+// Plan What a change would do to the cluster, once the rack's running and queued applies have ended.
 type Plan struct {
 	// Blockers With any of these, the apply would roll back before its first write.
 	Blockers []Finding `json:"blockers"`
@@ -1857,7 +1857,8 @@ type ClientInterface interface {
 
 	// PlanChangeWithBody Preview a change against the live cluster
 	//
-	// Changes nothing. Invalid values get the 422 that the change itself would get.
+	// Changes nothing. Invalid values get the 422 that the change itself would get. On a busy rack, the plan
+	// starts from what the running and queued applies will leave.
 	//
 	// Takes any type of body and a specified content type.
 	//
@@ -1866,7 +1867,8 @@ type ClientInterface interface {
 
 	// PlanChange Preview a change against the live cluster
 	//
-	// Changes nothing. Invalid values get the 422 that the change itself would get.
+	// Changes nothing. Invalid values get the 422 that the change itself would get. On a busy rack, the plan
+	// starts from what the running and queued applies will leave.
 	//
 	// Takes a body of the `application/json` content type.
 	//
@@ -2520,7 +2522,8 @@ func (c *Client) PlacePod(ctx context.Context, rack RackName, body PlacePodJSONR
 
 // PlanChangeWithBody Preview a change against the live cluster
 //
-// Changes nothing. Invalid values get the 422 that the change itself would get.
+// Changes nothing. Invalid values get the 422 that the change itself would get. On a busy rack, the plan
+// starts from what the running and queued applies will leave.
 //
 // Takes any type of body and a specified content type.
 //
@@ -2539,7 +2542,8 @@ func (c *Client) PlanChangeWithBody(ctx context.Context, rack RackName, contentT
 
 // PlanChange Preview a change against the live cluster
 //
-// Changes nothing. Invalid values get the 422 that the change itself would get.
+// Changes nothing. Invalid values get the 422 that the change itself would get. On a busy rack, the plan
+// starts from what the running and queued applies will leave.
 //
 // Takes a body of the `application/json` content type.
 //
@@ -5292,7 +5296,8 @@ type ClientWithResponsesInterface interface {
 
 	// PlanChangeWithBodyWithResponse Preview a change against the live cluster
 	//
-	// Changes nothing. Invalid values get the 422 that the change itself would get.
+	// Changes nothing. Invalid values get the 422 that the change itself would get. On a busy rack, the plan
+	// starts from what the running and queued applies will leave.
 	//
 	// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
 	//
@@ -5301,7 +5306,8 @@ type ClientWithResponsesInterface interface {
 
 	// PlanChangeWithResponse Preview a change against the live cluster
 	//
-	// Changes nothing. Invalid values get the 422 that the change itself would get.
+	// Changes nothing. Invalid values get the 422 that the change itself would get. On a busy rack, the plan
+	// starts from what the running and queued applies will leave.
 	//
 	// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
 	//
@@ -7320,7 +7326,8 @@ func (c *ClientWithResponses) PlacePodWithResponse(ctx context.Context, rack Rac
 
 // PlanChangeWithBodyWithResponse Preview a change against the live cluster
 //
-// Changes nothing. Invalid values get the 422 that the change itself would get.
+// Changes nothing. Invalid values get the 422 that the change itself would get. On a busy rack, the plan
+// starts from what the running and queued applies will leave.
 //
 // Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
 //
@@ -7335,7 +7342,8 @@ func (c *ClientWithResponses) PlanChangeWithBodyWithResponse(ctx context.Context
 
 // PlanChangeWithResponse Preview a change against the live cluster
 //
-// Changes nothing. Invalid values get the 422 that the change itself would get.
+// Changes nothing. Invalid values get the 422 that the change itself would get. On a busy rack, the plan
+// starts from what the running and queued applies will leave.
 //
 // Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
 //

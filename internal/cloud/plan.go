@@ -13,29 +13,48 @@ import (
 // Plan observes the cluster, plans the change, and has the API server try every object that the
 // plan would write. It writes nothing, and serves previews and workers alike.
 func Plan(ctx context.Context, conn Conn, in plan.Input) (rack.Plan, error) {
-	scope := plan.Scope(in)
-	cluster, err := Observe(ctx, conn, scope)
-	if err != nil {
-		return rack.Plan{}, err
-	}
-	planned := plan.Build(in, cluster)
-	if scope.Groups {
-		planned.SystemZones = plan.SystemZones(in.Rack, cluster)
-	}
-	if len(planned.Blockers) > 0 {
-		return planned, nil
-	}
+	return PlanBehind(ctx, conn, plan.Queue{}, in)
+}
 
+// PlanBehind is Plan against the cluster as the queue will leave it.
+func PlanBehind(ctx context.Context, conn Conn, queue plan.Queue, in plan.Input) (rack.Plan, error) {
+	// The scope only widens, so this ends.
+	for scope := queue.Scope(in); ; {
+		cluster, err := Observe(ctx, conn, scope)
+		if err != nil {
+			return rack.Plan{}, err
+		}
+		planned, needed := queue.Build(in, cluster)
+		if wider := scope.Union(needed); wider != scope {
+			scope = wider
+			continue
+		}
+		if scope.Groups {
+			planned.SystemZones = plan.SystemZones(in.Rack, cluster)
+		}
+		if len(planned.Blockers) == 0 {
+			planned.Blockers, err = dryRun(ctx, conn.Kube, planned.Steps, cluster.Objects)
+		}
+		return planned, err
+	}
+}
+
+// dryRun lists the steps' writes that the API server would refuse.
+func dryRun(ctx context.Context, kube Kube, steps []rack.Step, live []rack.Object) ([]rack.Finding, error) {
 	const sideBySide = 8
-	refusals := make([]rack.Finding, len(planned.Steps))
+	refusals := make([]rack.Finding, len(steps))
 	trials, ctx := errgroup.WithContext(ctx)
 	trials.SetLimit(sideBySide)
-	for i, step := range planned.Steps {
+	for i, step := range steps {
 		if step.Kind != rack.StepApplyObject {
 			continue
 		}
+		// The queue will delete this object first. Tried now, its creation would be judged as an update.
+		if step.Object.Previous == nil && slices.ContainsFunc(live, func(object rack.Object) bool { return object.ID() == step.Target }) {
+			continue
+		}
 		trials.Go(func() error {
-			err := conn.Kube.DryRunObject(ctx, step.Object.Object)
+			err := kube.DryRunObject(ctx, step.Object.Object)
 			if !Is(err, Refused) {
 				return err
 			}
@@ -44,8 +63,7 @@ func Plan(ctx context.Context, conn Conn, in plan.Input) (rack.Plan, error) {
 		})
 	}
 	if err := trials.Wait(); err != nil {
-		return rack.Plan{}, err
+		return nil, err
 	}
-	planned.Blockers = slices.DeleteFunc(refusals, func(refusal rack.Finding) bool { return refusal.Code == "" })
-	return planned, nil
+	return slices.DeleteFunc(refusals, func(refusal rack.Finding) bool { return refusal.Code == "" }), nil
 }

@@ -12,12 +12,9 @@ import (
 
 // plan observes the cluster and stores the apply's plan, or rolls back before any write.
 func (r *run) plan(ctx context.Context) (next, error) {
-	in := plan.Input{Rack: r.lease.Rack, After: r.lease.Rack.Settings, Request: r.apply.Request}
-	in.Rack.Settings = in.After.Without(r.apply.Changes...)
-
 	var planned rack.Plan
 	err := r.guarded(func() (err error) {
-		planned, err = cloud.Plan(ctx, r.site.Conn, in)
+		planned, err = cloud.Plan(ctx, r.site.Conn, plan.InputOf(r.lease.Rack, r.apply))
 		return err
 	})
 	if ctx.Err() != nil {

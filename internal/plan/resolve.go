@@ -21,8 +21,29 @@ type Resolution struct {
 // Resolve validates a request on top of the rack's settings. Its error is a *rack.Error that
 // lists every problem.
 func Resolve(r rack.Rack, req rack.Request) (Resolution, error) {
-	res := Resolution{After: r.With()}
-	var problems []rack.Problem
+	res, problems, err := readRequest(r, req)
+	if err != nil || req.Kind == rack.KindReconcile {
+		return res, err
+	}
+	if problems = append(problems, karpenter.Validate(r.With().Values, res.After.Values)...); len(problems) > 0 {
+		return Resolution{}, rack.Invalid(problems...)
+	}
+	res.Changes = r.Diff(res.After)
+	res.Warnings = valueWarnings(r.Settings, res.After)
+	res.Risks = risks(r, res.After, 0)
+	return res, nil
+}
+
+// settingsAfter is what a request that was accepted earlier makes of the rack's settings now, and
+// whether it still holds. It does not validate the Karpenter objects again, which is the slow part.
+func settingsAfter(r rack.Rack, req rack.Request) (rack.Settings, bool) {
+	res, problems, err := readRequest(r, req)
+	return res.After, err == nil && len(problems) == 0
+}
+
+// readRequest fills in After and Notices, and checks the parameters' own rules.
+func readRequest(r rack.Rack, req rack.Request) (res Resolution, problems []rack.Problem, err error) {
+	res.After = r.With()
 	switch req.Kind {
 	case rack.KindSet:
 		res.After.Values, problems = params.Set(r.Settings, req.Params)
@@ -38,17 +59,10 @@ func Resolve(r rack.Rack, req rack.Request) (Resolution, error) {
 		res.After, res.Notices = reverted(r.Settings, req.Target)
 		problems = params.Check(r.Settings, res.After)
 	case rack.KindReconcile:
-		return res, nil
 	default:
-		return Resolution{}, rack.Errorf(rack.CodeBadRequest, "this release does not know applies of kind %q", req.Kind)
+		return Resolution{}, nil, rack.Errorf(rack.CodeBadRequest, "this release does not know applies of kind %q", req.Kind)
 	}
-	if problems = append(problems, karpenter.Validate(r.With().Values, res.After.Values)...); len(problems) > 0 {
-		return Resolution{}, rack.Invalid(problems...)
-	}
-	res.Changes = r.Diff(res.After)
-	res.Warnings = valueWarnings(r.Settings, res.After)
-	res.Risks = risks(r, res.After, 0)
-	return res, nil
+	return res, problems, nil
 }
 
 // reverted is the target, but for what cannot go back, with a notice for each such thing.

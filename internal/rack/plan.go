@@ -1,6 +1,6 @@
 package rack
 
-// Plan is what a change will do to a cluster as it was just observed.
+// Plan is what a change will do to a cluster as it was just observed, or as its queue will leave it.
 type Plan struct {
 	Changes       []Change
 	Steps         []Step

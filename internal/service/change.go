@@ -10,7 +10,6 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/rackd/rackd/internal/cloud"
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/plan"
 	"github.com/rackd/rackd/internal/rack"
@@ -87,7 +86,7 @@ func (s *Service) prepare(ctx context.Context, name string, ch Change) (ready pr
 	if ready.Request, err = s.withTarget(ctx, r, ch.Request); err != nil || !ch.PlanFirst {
 		return ready, err
 	}
-	live, err := s.planLive(ctx, r, ready.Request, false)
+	live, r, err := s.planLive(ctx, r, ready.Request, false)
 	if err == nil && len(live.Blockers) > 0 {
 		err = blocked(r, live.Blockers)
 	}
@@ -116,7 +115,7 @@ func accept(ctx context.Context, tx *store.RackTx, c Caller, ready prepared) (ra
 	if err != nil {
 		return rack.Apply{}, err
 	}
-	resolved, err := plan.Resolve(behind(tx.Rack, queue), ready.Request)
+	resolved, err := plan.Resolve(plan.AfterQueue(tx.Rack, queue), ready.Request)
 	if err != nil {
 		return rack.Apply{}, err
 	}
@@ -184,47 +183,4 @@ func blocked(r rack.Rack, blockers []rack.Finding) error {
 		messages = append(messages, appliesAhead(r).Message)
 	}
 	return &rack.Error{Code: rack.CodeBlocked, Detail: "this change is blocked: " + strings.Join(messages, "; "), Blockers: blockers}
-}
-
-// Plan previews a change against the live cluster, and changes nothing. It refuses the values
-// that Change would; blockers and risks are part of the plan.
-func (s *Service) Plan(ctx context.Context, c Caller, name string, ch Change) (rack.Plan, error) {
-	r, err := s.Rack(ctx, c, name)
-	if err = cmp.Or(err, ch.check()); err != nil {
-		return rack.Plan{}, err
-	}
-	req, err := s.withTarget(ctx, r, ch.Request)
-	if err != nil {
-		return rack.Plan{}, err
-	}
-	preview, err := s.planLive(ctx, r, req, true)
-	if err == nil && r.LiveApply != "" {
-		preview.Warnings = append(preview.Warnings, appliesAhead(r))
-	}
-	return preview, err
-}
-
-func appliesAhead(r rack.Rack) rack.Finding {
-	return rack.Finding{
-		Code:    "applies_ahead",
-		Message: fmt.Sprintf("apply %s is still running, with %d more queued, so the cluster may differ by this change's turn", r.LiveApply, r.Queued),
-		Remedy:  "plan again once they have ended",
-	}
-}
-
-// planLive plans a request on top of the rack's queue, against the cluster as it is now.
-func (s *Service) planLive(ctx context.Context, r rack.Rack, req rack.Request, preview bool) (rack.Plan, error) {
-	queue, err := s.store.Queue(ctx, r)
-	if err != nil {
-		return rack.Plan{}, err
-	}
-	r = behind(r, queue)
-	resolved, err := plan.Resolve(r, req)
-	if err != nil {
-		return rack.Plan{}, err
-	}
-	in := plan.Input{Rack: r, After: resolved.After, Request: req, Preview: preview}
-	return look(ctx, s, r.Access, func(ctx context.Context, conn cloud.Conn) (rack.Plan, error) {
-		return cloud.Plan(ctx, conn, in)
-	})
 }

@@ -96,11 +96,3 @@ func (s *Service) withTarget(ctx context.Context, r rack.Rack, req rack.Request)
 	req.Target, err = s.store.SettingsAt(ctx, r.ID, req.Revision)
 	return req, err
 }
-
-// behind is the rack as it will be if the queued applies all succeed.
-func behind(r rack.Rack, queue []rack.Apply) rack.Rack {
-	for _, ahead := range queue {
-		r.Settings = r.With(ahead.Changes...)
-	}
-	return r
-}

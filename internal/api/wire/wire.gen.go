@@ -796,7 +796,7 @@ type Placement struct {
 	Workload string `json:"workload"`
 }
 
-// Plan What a change would do to the cluster as it is now.
+// Plan What a change would do to the cluster, once the rack's running and queued applies have ended.
 type Plan struct {
 	// Blockers With any of these, the apply would roll back before its first write.
 	Blockers []Finding `json:"blockers"`

@@ -1,0 +1,107 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/rackd/rackd/internal/cloud"
+	"github.com/rackd/rackd/internal/plan"
+	"github.com/rackd/rackd/internal/rack"
+)
+
+// Plan previews a change against the live cluster, and changes nothing. It refuses the values
+// that Change would; blockers and risks are part of the plan.
+func (s *Service) Plan(ctx context.Context, c Caller, name string, ch Change) (rack.Plan, error) {
+	r, err := s.Rack(ctx, c, name)
+	if err = cmp.Or(err, ch.check()); err != nil {
+		return rack.Plan{}, err
+	}
+	req, err := s.withTarget(ctx, r, ch.Request)
+	if err != nil {
+		return rack.Plan{}, err
+	}
+	preview, r, err := s.planLive(ctx, r, req, true)
+	if err == nil && r.LiveApply != "" {
+		preview.Warnings = append(preview.Warnings, appliesAhead(r))
+	}
+	return preview, err
+}
+
+func appliesAhead(r rack.Rack) rack.Finding {
+	return rack.Finding{
+		Code: "applies_ahead",
+		Message: fmt.Sprintf("apply %s is still running, with %d more queued, and this change is planned on top of what they will leave",
+			r.LiveApply, r.Queued),
+		Remedy: "plan again if one of them fails or is cancelled",
+	}
+}
+
+// planLive plans a request against the cluster as the rack's queue will leave it, and returns the
+// rack as the plan found it. The queue and the cluster cannot be read at one instant, so it starts
+// over if the queue has moved meanwhile: the cluster might show work that the plan knows nothing of.
+func (s *Service) planLive(ctx context.Context, r rack.Rack, req rack.Request, preview bool) (rack.Plan, rack.Rack, error) {
+	const attempts = 4
+	queue, err := s.readQueue(ctx, r)
+	if err != nil {
+		return rack.Plan{}, r, err
+	}
+	for attempt := 1; ; attempt++ {
+		planned, err := s.planBehind(ctx, queue, req, preview)
+		if err != nil || attempt == attempts {
+			return planned, queue.Rack, err
+		}
+		now, err := s.store.Rack(ctx, r.Name)
+		if err != nil {
+			return rack.Plan{}, r, err
+		}
+		if now.ID != r.ID {
+			return rack.Plan{}, r, changedMeanwhile(r.Name)
+		}
+		earlier := queue
+		if queue, err = s.readQueue(ctx, now); err != nil || markOf(queue) == markOf(earlier) {
+			return planned, earlier.Rack, err
+		}
+	}
+}
+
+func (s *Service) planBehind(ctx context.Context, queue plan.Queue, req rack.Request, preview bool) (rack.Plan, error) {
+	r := plan.AfterQueue(queue.Rack, queue.Waiting)
+	resolved, err := plan.Resolve(r, req)
+	if err != nil {
+		return rack.Plan{}, err
+	}
+	in := plan.Input{Rack: r, After: resolved.After, Request: req, Preview: preview}
+	return look(ctx, s, r.Access, func(ctx context.Context, conn cloud.Conn) (rack.Plan, error) {
+		return cloud.PlanBehind(ctx, conn, queue, in)
+	})
+}
+
+func (s *Service) readQueue(ctx context.Context, r rack.Rack) (queue plan.Queue, err error) {
+	queue.Rack = r
+	if r.LiveApply == "" {
+		return queue, nil
+	}
+	if queue.Waiting, err = s.store.Queue(ctx, r); err != nil {
+		return queue, err
+	}
+	live, err := s.store.Apply(ctx, r.LiveApply)
+	queue.Live = &live
+	return queue, err
+}
+
+// queueMark changes whenever a queue takes a turn that a projection of it would not. A step's progress is none.
+type queueMark struct {
+	revision, edits int64
+	live            string
+	status          rack.Status
+	planned         bool
+}
+
+func markOf(queue plan.Queue) queueMark {
+	mark := queueMark{revision: queue.Rack.Revision, edits: queue.Rack.QueueEdits}
+	if live := queue.Live; live != nil {
+		mark.live, mark.status, mark.planned = live.ID, live.Status, len(live.Steps) > 0
+	}
+	return mark
+}
