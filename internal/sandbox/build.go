@@ -38,9 +38,12 @@ func (s *Sandbox) AddCluster(spec Spec) (*Cluster, error) {
 	if spec.AuthMode {
 		state.AuthMode = rack.AuthAPIAndConfigMap
 	}
-	c, err := s.newCluster(state, kubesim.Options{Real: spec.Real})
+	c, err := s.newCluster(state, kubesim.Options{Real: spec.Real, NoControllers: spec.Backend != nil})
 	if err != nil {
 		return nil, err
+	}
+	if spec.Backend != nil {
+		c.backend = spec.Backend
 	}
 	if err = c.build(spec); err == nil {
 		err = s.register(c)
@@ -59,7 +62,7 @@ func (s *Sandbox) newCluster(state clusterState, options kubesim.Options) (*Clus
 		return nil, err
 	}
 	key := clusterKey{place{state.Account, state.Access.Region}, state.Access.Cluster}
-	return &Cluster{Kube: kube, sandbox: s, key: key, real: options.Real != nil, state: state}, nil
+	return &Cluster{Kube: kube, backend: kube, sandbox: s, key: key, real: options.Real != nil, state: state}, nil
 }
 
 // register makes a built cluster, its role and its launch templates visible.
@@ -91,7 +94,7 @@ func (c *Cluster) build(spec Spec) error {
 		for i := range g.Sizes.Desired {
 			c.addInstance(g, g.Created)
 			g.Instances[i].Joined = true
-			if err := c.Kube.PutNode(c.node(g, g.Instances[i].Node)); err != nil {
+			if err := c.backend.PutNode(c.node(g, g.Instances[i].Node)); err != nil {
 				return err
 			}
 		}

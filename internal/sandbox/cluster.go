@@ -19,6 +19,7 @@ type Cluster struct {
 	Kube *kubesim.Cluster
 
 	sandbox *Sandbox
+	backend Backend // Kube, unless real controllers run
 	key     clusterKey
 	real    bool // Kube drives a real API server, which no saved state can bring back
 

@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"strconv"
+	"time"
 
 	"github.com/rackd/rackd/internal/rack"
 )
@@ -44,7 +45,30 @@ func (s *Sandbox) describeOfferings(call *rpc) (reply, *refusal) {
 }
 
 func (s *Sandbox) describeInstanceTypes(call *rpc) (reply, *refusal) {
+	if call.dryRun() {
+		return nil, dryRunPassed
+	}
 	return ec2Page(s, call, "instanceTypeSet", InstanceTypes(call.Region), 100, typeElement), nil
+}
+
+// spotPrice is a plausible price for an hour, in dollars.
+func spotPrice(t rack.InstanceType) float64 {
+	price := 0.01*float64(t.VCPUs) + 0.0015*float64(t.MemoryMiB)/1024
+	if t.GPU != nil || t.Neuron != nil {
+		price *= 3
+	}
+	return price
+}
+
+func (*Sandbox) describeSpotPrices(call *rpc) (reply, *refusal) {
+	list, now := parent("spotPriceHistorySet"), time.Now().UTC().Format(time.RFC3339)
+	for _, t := range InstanceTypes(call.Region) {
+		for _, zone := range t.Zones {
+			list.Children = append(list.Children, parent("item", leaf("instanceType", t.Name), leaf("availabilityZone", zone.Name),
+				leaf("spotPrice", strconv.FormatFloat(spotPrice(t), 'f', 4, 64)), leaf("timestamp", now)))
+		}
+	}
+	return []element{list}, nil
 }
 
 func typeElement(t rack.InstanceType) element {
@@ -62,9 +86,11 @@ func typeElement(t rack.InstanceType) element {
 			leaf("sustainedClockSpeedInGhz", strconv.FormatFloat(float64(t.ClockSpeedMHz)/1000, 'f', -1, 64))),
 		parent("vCpuInfo", number("defaultVCpus", t.VCPUs)),
 		parent("memoryInfo", number("sizeInMiB", t.MemoryMiB)),
-		parent("ebsInfo", parent("ebsOptimizedInfo", number("maximumBandwidthInMbps", t.EBSBandwidthMbps))),
+		parent("ebsInfo", leaf("ebsOptimizedSupport", "default"), parent("ebsOptimizedInfo", number("maximumBandwidthInMbps", t.EBSBandwidthMbps))),
 		parent("networkInfo", number("maximumNetworkInterfaces", t.NetworkInterfaces), number("ipv4AddressesPerInterface", t.IPv4PerInterface),
 			leaf("encryptionInTransitSupported", strconv.FormatBool(t.EncryptionInTransit)),
+			number("defaultNetworkCardIndex", 0),
+			parent("networkCards", parent("item", number("networkCardIndex", 0), number("maximumNetworkInterfaces", t.NetworkInterfaces))),
 			parent("efaInfo", number("maximumEfaInterfaces", t.EFAs))),
 	}
 	if t.LocalNVMeGB > 0 {

@@ -152,9 +152,10 @@ func (c *Cluster) describe(*eksCall) (reply, *refusal) {
 	front := &c.sandbox.front
 	return object{"cluster": object{
 		"name": c.key.name, "arn": c.key.arn("eks", "cluster/"+c.key.name), "status": status, "version": kubernetesVersion,
-		"endpoint":             "https://" + front.Address + "/clusters/" + c.key.Account + "/" + c.key.Region + "/" + c.key.name,
-		"certificateAuthority": object{"data": base64.StdEncoding.EncodeToString(front.Certificate)},
-		"accessConfig":         object{"authenticationMode": c.state.AuthMode},
+		"endpoint":                "https://" + front.Address + "/clusters/" + c.key.Account + "/" + c.key.Region + "/" + c.key.name,
+		"certificateAuthority":    object{"data": base64.StdEncoding.EncodeToString(front.Certificate)},
+		"kubernetesNetworkConfig": object{"serviceIpv4Cidr": "172.20.0.0/16"},
+		"accessConfig":            object{"authenticationMode": c.state.AuthMode},
 	}}, nil
 }
 

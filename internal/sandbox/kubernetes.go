@@ -41,7 +41,7 @@ func (s *Sandbox) serveKube(w http.ResponseWriter, r *http.Request) {
 	// The answer is held back, since a hook or a lost reply comes between the effect and it.
 	held := httptest.NewRecorder()
 	s.run(w, x, kubeProtocol{held}, func() (reply, *refusal) {
-		c.Kube.ServeHTTP(held, inner)
+		c.backend.ServeHTTP(held, inner)
 		if held.Code >= http.StatusBadRequest {
 			return nil, refuse(held.Code, http.StatusText(held.Code), "%s", bytes.TrimSpace(held.Body.Bytes()))
 		}

@@ -145,7 +145,7 @@ func (p *pass) endUpdate(g *group, u *update) {
 func (p *pass) shrink(g *group, size int) (done bool) {
 	for len(g.Instances) > size {
 		last := len(g.Instances) - 1
-		if each := g.Instances[last]; each.Joined && !p.reached(p.Kube.RemoveNode(each.Node)) {
+		if each := g.Instances[last]; each.Joined && !p.reached(p.backend.RemoveNode(each.Node)) {
 			p.retry()
 			return false
 		}
@@ -197,7 +197,7 @@ func (p *pass) join(g *group) {
 			}
 			return
 		}
-		if g.Instances[i].Joined = p.reached(p.Kube.PutNode(p.node(g, each.Node))); !g.Instances[i].Joined {
+		if g.Instances[i].Joined = p.reached(p.backend.PutNode(p.node(g, each.Node))); !g.Instances[i].Joined {
 			p.retry()
 		}
 	}
@@ -206,7 +206,7 @@ func (p *pass) join(g *group) {
 // relabel brings the group's labels and taints to its nodes.
 func (c *Cluster) relabel(g *group) {
 	for _, name := range g.nodes() {
-		c.reached(c.Kube.PutNode(c.node(g, name)))
+		c.reached(c.backend.PutNode(c.node(g, name)))
 	}
 }
 

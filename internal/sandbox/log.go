@@ -17,7 +17,7 @@ const Kubernetes = "kubernetes"
 
 // Call is one request to AWS or Kubernetes.
 type Call struct {
-	// Service is eks, ec2, sts, sqs, events, servicequotas or Kubernetes.
+	// Service is eks, ec2, iam, ssm, sts, sqs, events, servicequotas or Kubernetes.
 	Service string `json:"service"`
 	// Op is AWS's name, such as UpdateNodegroupConfig, or a Kubernetes verb and resource as RBAC
 	// spells them, such as "patch nodes" or "create pods/eviction".

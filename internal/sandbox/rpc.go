@@ -12,7 +12,7 @@ import (
 // rpc is a call to one of the services that take every operation at the root path.
 type rpc struct {
 	*exchange
-	form   url.Values // of EC2 and STS
+	form   url.Values // of EC2, IAM and STS
 	input  rpcInput   // of the others
 	region *regionState
 }
@@ -39,6 +39,22 @@ var rpcOps = map[string]func(*Sandbox, *rpc) (reply, *refusal){
 	"ec2:DescribeLaunchTemplates":        (*Sandbox).describeTemplate,
 	"ec2:DescribeLaunchTemplateVersions": (*Sandbox).describeTemplateVersion,
 	"ec2:DeleteLaunchTemplate":           (*Sandbox).deleteTemplate,
+	"ec2:DescribeSpotPriceHistory":       (*Sandbox).describeSpotPrices,
+	"ec2:DescribeSubnets":                (*Sandbox).describeSubnets,
+	"ec2:DescribeSecurityGroups":         (*Sandbox).describeSecurityGroups,
+	"ec2:DescribeImages":                 (*Sandbox).describeImages,
+	"ec2:CreateFleet":                    (*Sandbox).createFleet,
+	"ec2:RunInstances":                   (*Sandbox).runInstances,
+	"ec2:DescribeInstances":              (*Sandbox).describeInstances,
+	"ec2:CreateTags":                     (*Sandbox).tagInstances,
+	"ec2:TerminateInstances":             (*Sandbox).terminateInstances,
+	"ssm:GetParameter":                   (*Sandbox).getParameter,
+	"iam:CreateInstanceProfile":          (*Sandbox).createProfile,
+	"iam:ListInstanceProfiles":           (*Sandbox).listProfiles,
+	"iam:GetInstanceProfile":             onProfile((*Sandbox).getProfile),
+	"iam:DeleteInstanceProfile":          onProfile((*Sandbox).deleteProfile),
+	"iam:AddRoleToInstanceProfile":       onProfile((*Sandbox).addProfileRole),
+	"iam:RemoveRoleFromInstanceProfile":  onProfile((*Sandbox).removeProfileRole),
 	"sqs:CreateQueue":                    (*Sandbox).createQueue,
 	"sqs:GetQueueUrl":                    onQueue(getQueueURL),
 	"sqs:GetQueueAttributes":             onQueue(getQueueAttributes),
@@ -89,8 +105,8 @@ func (s *Sandbox) serveRPC(w http.ResponseWriter, r *http.Request) {
 
 // classify works out what the call is about.
 func (s *Sandbox) classify(call *rpc) {
-	for _, verb := range []string{"Create", "Delete", "Put", "Set", "Remove"} {
-		call.Mutates = call.Mutates || strings.HasPrefix(call.Op, verb)
+	for _, verb := range []string{"Create", "Delete", "Put", "Set", "Add", "Remove", "Terminate"} {
+		call.Mutates = call.Mutates || strings.HasPrefix(call.Op, verb) && !call.dryRun()
 	}
 	in, form := call.input, call.form
 	call.Token = form.Get("ClientToken")
@@ -115,7 +131,7 @@ func (s *Sandbox) classify(call *rpc) {
 	}
 }
 
-// jsonProtocol serves EKS, SQS, EventBridge and Service Quotas.
+// jsonProtocol serves EKS, SQS, SSM, EventBridge and Service Quotas.
 type jsonProtocol struct{}
 
 // object is a JSON reply too small to deserve a type.
@@ -149,7 +165,7 @@ func (jsonProtocol) injected(x *exchange, kind FaultKind) *refusal {
 	return refuse(http.StatusBadRequest, "ThrottlingException", "Rate exceeded")
 }
 
-// queryProtocol serves EC2 and STS.
+// queryProtocol serves EC2, IAM and STS.
 type queryProtocol struct{}
 
 // element is a piece of XML.

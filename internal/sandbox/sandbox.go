@@ -1,5 +1,5 @@
 // Package sandbox is a stand-in for AWS and for EKS clusters. It speaks their wire protocols on
-// loopback, so the real SDK and client-go run against it, and serves only what rackd calls.
+// loopback, so the real SDK and client-go run against it, and serves only what rackd and Karpenter call.
 //
 // Nothing polls. Whatever a cluster has in flight is stored with the time at which it is due, and
 // one timer for each cluster fires at the earliest; the same data therefore survives a restart.
@@ -107,6 +107,10 @@ type regionState struct {
 	Queues     map[string]*queue
 	Rules      map[string]*rule
 	GroupQuota int
+
+	// Only Karpenter's own controller makes these, and a cluster that runs it is not saved.
+	instances []*fleetInstance
+	profiles  map[string]*profile
 }
 
 // Start serves until Close.
@@ -199,7 +203,7 @@ func (s *Sandbox) Env() []string {
 		"AWS_PROFILE=", "AWS_DEFAULT_PROFILE=", "AWS_CONFIG_FILE=/dev/null", "AWS_SHARED_CREDENTIALS_FILE=/dev/null",
 		"AWS_IGNORE_CONFIGURED_ENDPOINT_URLS=false",
 	}
-	for _, service := range []string{"EKS", "EC2", "STS", "SQS", "EVENTBRIDGE", "SERVICE_QUOTAS"} {
+	for _, service := range []string{"EKS", "EC2", "IAM", "SSM", "STS", "SQS", "EVENTBRIDGE", "SERVICE_QUOTAS"} {
 		env = append(env, "AWS_ENDPOINT_URL_"+service+"="+s.url)
 	}
 	return env

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"net/http"
 	"regexp"
 	"slices"
 	"strconv"
@@ -60,6 +61,17 @@ type Spec struct {
 
 	// Real, if set, is a real API server to use in place of the simulated one.
 	Real *rest.Config `json:"-"`
+	// Backend, if set beside Real, says that real controllers run there. No simulated one does.
+	Backend Backend `json:"-"`
+}
+
+// Backend is the Kubernetes side of a cluster: it answers rackd's calls, and turns the node
+// groups' instances into nodes. PutNode and RemoveNode must not call the Cluster.
+type Backend interface {
+	http.Handler
+	// PutNode adds a node, or brings its group's labels and taints to it.
+	PutNode(rack.Node) error
+	RemoveNode(name string) error
 }
 
 // DevSpecs are the clusters of `rackd dev`.

@@ -82,8 +82,12 @@ func (call *rpc) template() (*template, *refusal) {
 		return nil, refuse(http.StatusBadRequest, "InvalidLaunchTemplateId.NotFound",
 			"The specified launch template, with template ID %s, does not exist.", call.Target)
 	}
-	return nil, refuse(http.StatusBadRequest, "InvalidLaunchTemplateName.NotFoundException",
-		"The specified launch template, with template name %s, does not exist.", call.Target)
+	return nil, noTemplateNamed(call.Target)
+}
+
+func noTemplateNamed(name string) *refusal {
+	return refuse(http.StatusBadRequest, "InvalidLaunchTemplateName.NotFoundException",
+		"The specified launch template, with template name %s, does not exist.", name)
 }
 
 func (s *Sandbox) createTemplate(call *rpc) (reply, *refusal) {
@@ -93,10 +97,7 @@ func (s *Sandbox) createTemplate(call *rpc) (reply, *refusal) {
 		return nil, refuse(http.StatusBadRequest, "InvalidLaunchTemplateName.MalformedException",
 			"A launch template name must be between 3 and 128 characters, and may contain letters, numbers, and the following characters: - ( ) . / _")
 	case made == nil:
-		form := map[string]string{}
-		for key := range call.form {
-			form[key] = call.form.Get(key)
-		}
+		form := call.fields()
 		made = call.region.addTemplate(call.Target, under(form, "LaunchTemplateData"))
 		made.Token, made.Tags = call.Token, under(form, "TagSpecification.1.Tag")
 	case made.Token == "" || made.Token != call.Token:
@@ -108,6 +109,15 @@ func (s *Sandbox) createTemplate(call *rpc) (reply, *refusal) {
 }
 
 func (s *Sandbox) describeTemplate(call *rpc) (reply, *refusal) {
+	if call.Target == "" {
+		list := parent("launchTemplates")
+		for _, name := range slices.Sorted(maps.Keys(call.region.Templates)) {
+			if t := call.region.Templates[name]; call.selects(nil, tagsOf(t.Tags)) {
+				list.Children = append(list.Children, t.element("item"))
+			}
+		}
+		return []element{list}, nil
+	}
 	found, refused := call.template()
 	if refused != nil {
 		return nil, refused

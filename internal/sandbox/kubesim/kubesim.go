@@ -33,6 +33,8 @@ type Options struct {
 	Name string
 	// Real is an API server to proxy to and drive, which should be empty. Nil means in memory.
 	Real *rest.Config
+	// NoControllers leaves every reaction to real controllers, so no method waits for one.
+	NoControllers bool
 	// Delay is how long a pod takes to start or stop, a node to launch or go, and a status to appear.
 	Delay time.Duration
 	// PodsPerNode caps a node's evictable pods. The default is 110.
@@ -41,8 +43,9 @@ type Options struct {
 
 // Cluster is a simulated Kubernetes cluster. Its methods may be called concurrently.
 type Cluster struct {
-	name string
-	api  backend
+	name          string
+	api           backend
+	noControllers bool
 
 	mu          sync.RWMutex
 	delay       time.Duration
@@ -57,7 +60,7 @@ type Cluster struct {
 
 // New returns an empty cluster.
 func New(opts Options) (*Cluster, error) {
-	c := &Cluster{name: opts.Name, api: newMemory(), delay: opts.Delay, podsPerNode: cmp.Or(opts.PodsPerNode, defaultPodsPerNode)}
+	c := &Cluster{name: opts.Name, api: newMemory(), noControllers: opts.NoControllers, delay: opts.Delay, podsPerNode: cmp.Or(opts.PodsPerNode, defaultPodsPerNode)}
 	if opts.Real != nil {
 		server, err := newRemote(opts.Real)
 		if err != nil {
@@ -164,6 +167,9 @@ func (c *Cluster) wakeIn(wait time.Duration) {
 // next reaction that falls due. It needs the lock.
 func (c *Cluster) react(p *pass) {
 	const maxRounds = 1000 // far more than any rollout needs: controllers that fight must not hang a test
+	if c.noControllers {
+		return
+	}
 	p.now = time.Now()
 	for round := 0; p.err == nil; round++ {
 		p.wrote, p.waits = false, nil
