@@ -12,7 +12,7 @@ SEED      ?= 1
 # Two packages at a time and four tests in each keep two cores busy without starving any test.
 TESTFLAGS ?= -race -p 2 -parallel 4 -timeout 30m
 
-.PHONY: build dev test lint vet generate check-generated check-compose check fuzz chaos bench dist clean help
+.PHONY: build dev test test-real compat lint vet generate check-generated check-compose check fuzz chaos bench dist clean help
 
 build: ## Build bin/rackd and bin/rackctl
 	@echo "==> Building (the first build takes several minutes)"
@@ -24,9 +24,16 @@ dev: ## Run rackd with a private Postgres and a stand-in cloud; ARGS adds flags
 	@exec bin/rackd dev --data-dir .rackd $(ARGS)
 
 test: ## Run the tests with the race detector; PACKAGES and TESTFLAGS narrow them
-	@scripts/tools.sh cc postgres kubernetes docker-compose chromium
+	@scripts/tools.sh cc postgres kubernetes controllers docker-compose chromium
 	@echo "==> Testing (the first run compiles for several minutes)"
 	AWS_EC2_METADATA_DISABLED=true go test $(TESTFLAGS) $(PACKAGES)
+
+test-real: ## Run every scenario against Kubernetes' and Karpenter's own controllers; RUN is a pattern that selects some
+	@scripts/tools.sh postgres kubernetes controllers
+	AWS_EC2_METADATA_DISABLED=true go test ./realtest -count 1 -parallel 2 -timeout 1h -v -run '$(or $(RUN),.)' -full
+
+compat: ## Fail if an upgrade from the last release is unsafe, or breaks the API or the client
+	@scripts/compat.sh
 
 lint: ## Run golangci-lint on all code, tests included
 	@scripts/tools.sh golangci-lint
@@ -46,7 +53,7 @@ check-compose: ## Fail if docker-compose.yml is not valid
 	@scripts/tools.sh docker-compose
 	RACKD_BOOTSTRAP_TOKEN=only-for-this-check docker-compose config --quiet
 
-check: check-generated check-compose vet lint test ## Everything that CI runs
+check: check-generated check-compose vet lint test compat ## Everything that CI runs
 
 fuzz: ## Run each fuzz target for FUZZTIME
 	@scripts/fuzz.sh "$(FUZZTIME)"

@@ -39,7 +39,9 @@ require (
 )
 
 require (
+	github.com/awslabs/operatorpkg/aws v0.0.0-20250414225955-b47cd315ffe9 // indirect
 	github.com/imdario/mergo v0.3.16 // indirect
+	github.com/jonathan-innis/aws-sdk-go-prometheus v0.1.1 // indirect
 	github.com/pelletier/go-toml/v2 v2.2.4 // indirect
 )
 
@@ -198,3 +200,5 @@ require (
 	sigs.k8s.io/randfill v1.0.0 // indirect
 	sigs.k8s.io/structured-merge-diff/v6 v6.3.1 // indirect
 )
+
+tool github.com/aws/karpenter-provider-aws/cmd/controller

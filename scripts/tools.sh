@@ -102,6 +102,26 @@ need_kubernetes() {
 	link "$dir" kube-apiserver etcd kubectl
 }
 
+# The scheduler and the controller manager, which setup-envtest does not have.
+need_controllers() {
+	local dir=$tools/kubernetes/bin programs=(kube-controller-manager kube-scheduler) program release
+	have "${programs[@]}" && return
+	if [[ ! -x $dir/kube-controller-manager || ! -x $dir/kube-scheduler ]]; then
+		dir=$tools/controllers/bin
+		if ! conda "$tools/controllers" "kubernetes-server=$kubernetes_version"; then
+			[[ $(uname) == Linux ]] || stop "micromamba, which fetches ${programs[*]}," "brew install micromamba"
+			echo "==> Fetching ${programs[*]} from dl.k8s.io into $dir"
+			release=$(curl --fail --silent --show-error --location "https://dl.k8s.io/release/stable-$kubernetes_version.txt")
+			for program in "${programs[@]}"; do
+				curl --fail --silent --show-error --location --create-dirs --output "$dir/$program" \
+					"https://dl.k8s.io/release/$release/bin/linux/$(go env GOARCH)/$program"
+				chmod +x "$dir/$program"
+			done
+		fi
+	fi
+	link "$dir" "${programs[@]}"
+}
+
 need_docker_compose() {
 	have docker-compose && return
 	if conda "$tools/docker-compose" docker-compose; then

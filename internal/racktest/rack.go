@@ -33,7 +33,12 @@ func (e *Env) AddRack(spec sandbox.Spec, params ...string) *Rack {
 // AddRackAt is AddRack at another version.
 func (e *Env) AddRackAt(version string, spec sandbox.Spec, params ...string) *Rack {
 	e.t.Helper()
-	cluster := e.AddCluster(spec)
+	return e.Register(version, e.AddCluster(spec), params...)
+}
+
+// Register registers a cluster that the sandbox already has, under its own name.
+func (e *Env) Register(version string, cluster *sandbox.Cluster, params ...string) *Rack {
+	e.t.Helper()
 	access := cluster.Access()
 	registered, err := e.Client.RegisterRackWithResponse(e.t.Context(), nil, client.RegisterRequest{
 		Name: cluster.Name(), Region: access.Region, Version: version,

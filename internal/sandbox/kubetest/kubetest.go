@@ -1,5 +1,5 @@
 // Package kubetest lends tests a real kube-apiserver, with its etcd, on loopback. It has no
-// controllers: give it to kubesim for those.
+// controllers: kubesim adds simulated ones, and realcluster real ones.
 package kubetest
 
 import (
@@ -22,7 +22,7 @@ const (
 )
 
 var (
-	shared = sync.OnceValues(start)
+	shared = sync.OnceValues(func() (*server, error) { return start("AlwaysAllow") })
 	inUse  sync.Mutex
 )
 

@@ -8,6 +8,6 @@ import (
 
 func TestMissingProgramsNameTheRemedy(t *testing.T) {
 	t.Setenv("PATH", t.TempDir())
-	_, err := start()
+	_, err := start("AlwaysAllow")
 	require.ErrorContains(t, err, "etcd is not on PATH: run `make test`")
 }

@@ -31,22 +31,33 @@ const watchdogScript = `read -r _; rm -rf "$1"; kill -KILL -$$`
 type server struct {
 	dir      string
 	group    int
-	lifeline io.Closer // the watchdog's standard input
-	exits    chan error
+	lifeline io.Closer     // the watchdog's standard input
+	stopped  chan struct{} // closed once the watchdog has ended
+	servers  []*Process
 
-	etcdURL string
-	config  *rest.Config
-	client  *http.Client
+	authorization string // the API server's mode
+	memberToken   string
+	etcdURL       string
+	config        *rest.Config
+	client        *http.Client
 }
 
-func start() (*server, error) {
-	for _, program := range []string{"etcd", "kube-apiserver"} {
+// Need fails, with the remedy, unless the programs are on PATH.
+func Need(programs ...string) error {
+	for _, program := range programs {
 		if _, err := exec.LookPath(program); err != nil {
-			return nil, fmt.Errorf("%s is not on PATH: run `make test`, which fetches it into .tools/bin", program)
+			return fmt.Errorf("%s is not on PATH: run `make test`, which fetches it into .tools/bin", program)
 		}
 	}
+	return nil
+}
+
+func start(authorization string) (*server, error) {
+	if err := Need("etcd", "kube-apiserver"); err != nil {
+		return nil, err
+	}
 	for attempt := 1; ; attempt++ {
-		s := &server{exits: make(chan error, 2)}
+		s := &server{authorization: authorization, memberToken: rand.Text(), stopped: make(chan struct{})}
 		err := s.launch()
 		if err == nil {
 			return s, nil
@@ -75,14 +86,14 @@ func (s *server) launch() error {
 		return err
 	}
 	peerURL := "http://127.0.0.1:" + ports[1]
-	if err := s.spawn("etcd", "--data-dir=etcd", "--unsafe-no-fsync", "--listen-client-urls="+s.etcdURL, "--advertise-client-urls="+s.etcdURL,
+	if err := s.serve("etcd", "--data-dir=etcd", "--unsafe-no-fsync", "--listen-client-urls="+s.etcdURL, "--advertise-client-urls="+s.etcdURL,
 		"--listen-peer-urls="+peerURL, "--initial-advertise-peer-urls="+peerURL, "--initial-cluster=default="+peerURL); err != nil {
 		return err
 	}
-	if err := s.spawn("kube-apiserver", "--etcd-servers="+s.etcdURL, "--bind-address=127.0.0.1", "--advertise-address=127.0.0.1",
+	if err := s.serve("kube-apiserver", "--etcd-servers="+s.etcdURL, "--bind-address=127.0.0.1", "--advertise-address=127.0.0.1",
 		"--secure-port="+ports[2], "--cert-dir=.", "--endpoint-reconciler-type=none", "--service-cluster-ip-range=10.0.0.0/24",
 		"--service-account-key-file=signing.key", "--service-account-signing-key-file=signing.key", "--service-account-issuer="+s.config.Host,
-		"--token-auth-file=tokens.csv", "--authorization-mode=AlwaysAllow", "--enable-priority-and-fairness=false",
+		"--token-auth-file=tokens.csv", "--authorization-mode="+s.authorization, "--enable-priority-and-fairness=false",
 		"--disable-admission-plugins=ServiceAccount", // no controller makes the accounts that it looks for
 		"--watch-cache=false",                        // the cache needs a newer etcd than some platforms have
 	); err != nil {
@@ -104,6 +115,10 @@ func (s *server) startWatchdog() (err error) {
 		return err
 	}
 	s.group = watchdog.Process.Pid
+	go func() {
+		_ = watchdog.Wait() // it kills itself
+		close(s.stopped)
+	}()
 	return nil
 }
 
@@ -113,36 +128,79 @@ func (s *server) writeSecrets() error {
 		return err
 	}
 	signingKey, err := keyutil.MarshalPrivateKeyToPEM(key)
+	tokens := fmt.Sprintf("%s,admin,admin,system:masters\n%s,%[3]s,%[3]s,%[3]s\n", s.config.BearerToken, s.memberToken, memberGroup)
 	return errors.Join(err,
 		os.WriteFile(filepath.Join(s.dir, "signing.key"), signingKey, 0o600),
-		os.WriteFile(filepath.Join(s.dir, "tokens.csv"), []byte(s.config.BearerToken+",admin,admin,system:masters\n"), 0o600))
+		os.WriteFile(filepath.Join(s.dir, "tokens.csv"), []byte(tokens), 0o600))
 }
 
-func (s *server) spawn(program string, args ...string) error {
-	log, err := os.Create(filepath.Join(s.dir, program+".log"))
+func (s *server) serve(program string, args ...string) error {
+	process, err := s.spawn(program, nil, args...)
+	if err == nil {
+		s.servers = append(s.servers, process)
+	}
+	return err
+}
+
+// spawn passes on none of this process's variables, so that a program finds no other cluster or cloud.
+func (s *server) spawn(program string, env []string, args ...string) (*Process, error) {
+	p := &Process{name: filepath.Base(program), done: make(chan struct{})}
+	p.log = filepath.Join(s.dir, p.name+".log")
+	log, err := os.OpenFile(p.log, os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer log.Close()
-	cmd := exec.Command(program, args...)
-	cmd.Dir, cmd.Stdout, cmd.Stderr = s.dir, log, log
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: s.group}
-	if err := cmd.Start(); err != nil {
-		return err
+	p.cmd = exec.Command(program, args...)
+	p.cmd.Dir, p.cmd.Env, p.cmd.Stdout, p.cmd.Stderr = s.dir, append([]string{"HOME=" + s.dir}, env...), log, log
+	p.cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: s.group}
+	if err := p.cmd.Start(); err != nil {
+		return nil, err
 	}
 	go func() {
-		exit := cmd.Wait()
-		output, err := os.ReadFile(log.Name())
-		s.exits <- errors.Join(fmt.Errorf("%s exited:\n%s", program, output[max(0, len(output)-2000):]), exit, err)
+		_ = p.cmd.Wait() // Exited reports how it ended
+		close(p.done)
 	}()
-	return nil
+	return p, nil
+}
+
+// Process is a program that ends with its server, at the latest.
+type Process struct {
+	name, log string
+	cmd       *exec.Cmd
+	done      chan struct{}
+}
+
+// Kill ends the process, and waits until it has gone.
+func (p *Process) Kill() {
+	_ = p.cmd.Process.Kill() // it fails only if the process has ended
+	<-p.done
+}
+
+// Exited is nil while the process runs, and then has the end of its output.
+func (p *Process) Exited() error {
+	select {
+	case <-p.done:
+		return fmt.Errorf("%s exited (%s):\n%s", p.name, p.cmd.ProcessState, p.Tail(2000))
+	default:
+		return nil
+	}
+}
+
+// Tail is the last n bytes that the program has written, in this run and in earlier ones.
+func (p *Process) Tail(n int) string {
+	output, err := os.ReadFile(p.log)
+	if err != nil {
+		return err.Error()
+	}
+	return string(output[max(0, len(output)-n):])
 }
 
 func (s *server) ready(context.Context) (bool, error) {
-	select {
-	case err := <-s.exits:
-		return false, err
-	default:
+	for _, process := range s.servers {
+		if err := process.Exited(); err != nil {
+			return false, err
+		}
 	}
 	// The server writes its certificate and then the key, as it starts.
 	if _, err := os.Stat(filepath.Join(s.dir, "apiserver.key")); s.client == nil && err == nil {
