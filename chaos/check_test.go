@@ -128,8 +128,8 @@ func checkCloud(e evidence, complain complain) {
 		}
 	}
 	for _, node := range e.nodes {
-		if node.Cordoned {
-			complain("%s is still cordoned", node.Name)
+		if node.Cordoned || node.Marked() {
+			complain("%s is still cordoned or tainted", node.Name)
 		}
 	}
 }

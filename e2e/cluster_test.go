@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/rackd/rackd/client"
 	"github.com/rackd/rackd/internal/rack"
@@ -142,7 +143,8 @@ func (s scene) requireSound() {
 	nodes, err := s.Kube.Nodes()
 	require.NoError(s.t, err)
 	for _, node := range nodes {
-		require.False(s.t, node.Cordoned && (node.Pool() != "" || slices.Contains(s.groupNames(), node.Group())), "%s is cordoned", node.Name)
+		require.False(s.t, node.Closed() && (node.Pool() != "" || slices.Contains(s.groupNames(), node.Group())), "%s is cordoned or tainted", node.Name)
+		require.NotContains(s.t, node.Labels, corev1.LabelNodeExcludeBalancers, node.Name)
 	}
 	for name := range s.Templates() {
 		if !strings.HasPrefix(name, "terraform-") {

@@ -63,7 +63,7 @@ func crashScenarios() []*crashScenario {
 		},
 		{
 			// Twice, so that the group to retire has a template of rackd's.
-			name: "replacement", prepare: set("node_disk=30"), start: set("node_disk=40"),
+			name: "replacement", spec: sandbox.Spec{Autoscaler: true}, prepare: set("node_disk=30"), start: set("node_disk=40"),
 		},
 	} {
 		undone := scenario

@@ -27,7 +27,7 @@ func TestReplacementCopiesEachGroup(t *testing.T) {
 			s := onSandbox(t, sandbox.Spec{Workloads: true, Desired: 2, AuthMode: true, NoTemplates: noTemplates})
 			old, templates := s.Groups(), s.Templates()
 			plan := s.Plan("node_type=t4g.medium")
-			require.Equal(t, []int{6, 2}, []int{plan.NodesReplaced, plan.Waves})
+			require.Equal(t, []int{6, 6}, []int{plan.NodesReplaced, plan.Waves})
 			_ = s.Refused(client.CodeConfirmationRequired, "node_type=t4g.medium")
 
 			s.Change("node_type=t4g.medium")

@@ -65,6 +65,13 @@ func kubeFault(status metav1.Status) Fault {
 	return Refused
 }
 
+// Unauthenticated reports whether the API server did not accept a token. EKS checks each new one
+// with STS, so that may be a passing failure of theirs.
+func Unauthenticated(err error) bool {
+	failed, ok := errors.AsType[*Error](err)
+	return ok && failed.Code == string(metav1.StatusReasonUnauthorized)
+}
+
 // ignoreMissing treats a target that does not exist as success.
 func ignoreMissing(err error) error {
 	if Is(err, NotFound) {

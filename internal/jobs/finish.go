@@ -3,6 +3,7 @@ package jobs
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/rackd/rackd/internal/rack"
@@ -22,7 +23,8 @@ func (r *run) giveUp(ctx context.Context, cause rack.Failure, values string) (ne
 		default:
 			continue
 		}
-		if step.Kind == rack.StepCreateGroup || step.Kind == rack.StepDeleteGroup {
+		survivor := step.Journal.Failure != nil && step.Journal.Failure.Code == rack.FailureSuccessorMissing
+		if (step.Kind == rack.StepCreateGroup || step.Kind == rack.StepDeleteGroup) && !survivor {
 			r.pending.Retire = append(r.pending.Retire, step.Target)
 		}
 		leftover := rack.Leftover{Kind: "unfinished", Resource: step.Target, Message: message}
@@ -33,7 +35,10 @@ func (r *run) giveUp(ctx context.Context, cause rack.Failure, values string) (ne
 		r.put(i, step)
 		left = append(left, message)
 	}
-	cause.Message = fmt.Sprintf("%s; %s; %s, and a reconcile finishes the job", cause.Message, listed(left), values)
+	if len(left) > 0 {
+		cause.Message += "; " + listed(left)
+	}
+	cause.Message += "; " + values + ", and a reconcile finishes the job"
 	return r.finish(ctx, rack.StatusNeedsAttention, &cause)
 }
 
@@ -43,6 +48,9 @@ func (r *run) finish(ctx context.Context, status rack.Status, failure *rack.Fail
 		return poll, r.broken
 	}
 	outcome := store.Outcome{Status: status, Failure: failure, Steps: r.steps}
+	if status == rack.StatusSucceeded && r.apply.Request.Kind == rack.KindReconcile {
+		r.pending.Retired = slices.Clone(r.lease.Rack.Retiring) // each was deleted, or is the only one in its place
+	}
 	for _, step := range r.steps {
 		if step.Kind == rack.StepDeleteGroup && step.Status == rack.StepDone {
 			r.pending.Retired = append(r.pending.Retired, step.Target)

@@ -26,7 +26,9 @@ type ledger struct {
 }
 
 func newLedger(lease *store.Lease) *ledger {
-	return &ledger{lease: lease, steps: slices.Clone(lease.Apply.Steps)}
+	steps := slices.Clone(lease.Apply.Steps)
+	rack.LinkReplacements(steps)
+	return &ledger{lease: lease, steps: steps}
 }
 
 // take returns a copy of a step that shares nothing with the ledger's.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/rackd/rackd/internal/jobs/steps"
@@ -61,8 +62,8 @@ func (r *run) rollBack(ctx context.Context) (next, error) {
 	if last < 0 {
 		return r.endRollback(ctx)
 	}
-	if r.overdue() || r.lease.Takeovers > maxTakeovers {
-		return r.abandonStage(ctx, last)
+	if r.lease.Takeovers > maxTakeovers {
+		return r.abandonStage(ctx, last, "its workers kept stopping")
 	}
 
 	// While pods may have nowhere to go back to, the nodes that they moved to must stay.
@@ -84,8 +85,32 @@ func (r *run) rollBack(ctx context.Context) (next, error) {
 	for _, failure := range failures {
 		r.tell(rack.LevelError, "an undo failed: %s", failure.Message)
 	}
-	if len(r.stageOf(last, toUndo)) == 0 {
+	switch left := r.stageOf(last, toUndo); {
+	case len(left) == 0:
 		return proceed, r.flush(ctx)
+	case !r.overdue():
+		return poll, r.flush(ctx)
+	case r.steps[left[0]].Journal.Overtime:
+		return r.abandonStage(ctx, last, "the rollback ran out of time")
+	default:
+		return r.grantOvertime(ctx, left)
+	}
+}
+
+// grantOvertime gives undos a little longer, once. The deadline may have passed while no worker ran,
+// and most undos take a few turns.
+func (r *run) grantOvertime(ctx context.Context, stage []int) (next, error) {
+	const overtime = 2 * time.Minute
+	err := r.lease.RollBack(ctx, store.Rollback{
+		Cause: *r.apply.Failure, Keep: []string{params.AuthMode.Name}, Deadline: r.lease.Now.Add(overtime),
+	})
+	if err != nil {
+		return poll, err
+	}
+	for _, i := range stage {
+		step := r.take(i)
+		step.Journal.Overtime = true
+		r.put(i, step)
 	}
 	return poll, r.flush(ctx)
 }
@@ -99,20 +124,14 @@ func (r *run) lastToUndo() int {
 	return -1
 }
 
-// abandonStage gives up on the undos that ran out of time, and allows the earlier ones a little more.
-func (r *run) abandonStage(ctx context.Context, last int) (next, error) {
-	const extension = 2 * time.Minute
+// abandonStage gives up on what is left to undo in a stage.
+func (r *run) abandonStage(ctx context.Context, last int, why string) (next, error) {
 	for _, i := range r.stageOf(last, toUndo) {
 		step := r.take(i)
-		step.Status, step.Detail = rack.StepStuck, "the rollback ran out of time: "+step.Detail
+		step.Status, step.Detail = rack.StepStuck, strings.TrimSuffix(why+": "+step.Detail, ": ")
 		r.put(i, step, rack.Event{Level: rack.LevelError, Message: fmt.Sprintf("an undo failed: %s: %s", step.Summary, step.Detail)})
 	}
-	if err := r.flush(ctx); err != nil {
-		return poll, err
-	}
-	return proceed, r.lease.RollBack(ctx, store.Rollback{
-		Cause: *r.apply.Failure, Keep: []string{params.AuthMode.Name}, Deadline: r.lease.Now.Add(extension),
-	})
+	return proceed, r.flush(ctx)
 }
 
 func (r *run) endRollback(ctx context.Context) (next, error) {
@@ -134,6 +153,9 @@ func (r *run) endRollback(ctx context.Context) (next, error) {
 	}
 	if slices.ContainsFunc(r.steps, stuck) {
 		return r.giveUp(ctx, rack.Failure{Code: rack.FailureUndoFailed, Message: cause.Message}, "the old values stand")
+	}
+	if cause.Code == rack.FailureSuccessorMissing { // someone else is changing the cluster
+		return r.giveUp(ctx, cause, "the old values stand")
 	}
 	return r.finish(ctx, rack.StatusRolledBack, &cause)
 }

@@ -39,7 +39,6 @@ func newRun(r *runner, lease *store.Lease) *run {
 }
 
 func (r *run) advance(ctx context.Context) (next, error) {
-	r.site.Share(ctx)
 	if r.apply.Status == rack.StatusRollingBack {
 		return r.rollBack(ctx)
 	}
@@ -67,6 +66,9 @@ func (r *run) forward(ctx context.Context) (next, error) {
 	}
 	stage := r.stageOf(first, unfinished)
 	if r.steps[first].Final && !r.apply.ForwardOnly && !r.overdue() {
+		if err := r.flush(ctx); err != nil { // a plan that starts with such a step is not stored yet
+			return poll, err
+		}
 		_, err := r.lease.GoForwardOnly(ctx, r.freshDeadline()) // the next run sees if a cancel got in first
 		return proceed, err
 	}

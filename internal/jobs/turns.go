@@ -29,6 +29,7 @@ var (
 // is the run's own, such as a lost lease.
 func (r *run) takeTurns(ctx context.Context, stage []int, way direction) ([]rack.Failure, error) {
 	const sideBySide = 8
+	r.site.Share(ctx, slices.Clone(r.steps))
 	outcomes := make([]*rack.Failure, len(stage))
 	var turns errgroup.Group
 	turns.SetLimit(sideBySide)
@@ -74,6 +75,9 @@ func (r *run) takeTurn(ctx context.Context, i int, way direction) (*rack.Failure
 		return nil, context.Cause(ctx)
 	}
 	failure, retry := judge(err)
+	if cloud.Unauthenticated(err) && step.Journal.Retry.Count < retriesBeforeWarning-1 {
+		failure, retry = nil, true
+	}
 	switch {
 	case failure != nil:
 		step.Status, step.Detail, step.Journal.Failure = way.failed, failure.Message, failure
@@ -87,7 +91,7 @@ func (r *run) takeTurn(ctx context.Context, i int, way direction) (*rack.Failure
 		return nil, err
 	case done:
 		step.Status, step.Detail, step.Journal.Retry = way.done, "", rack.Backoff{}
-		if step.Journal.Kept {
+		if step.Journal.Kept && way.done == rack.StepUndone {
 			step.Status = rack.StepDone
 		} else {
 			turn.Tell(string(way.done), rack.LevelInfo, "%s: %s", way.done, step.Summary)

@@ -10,19 +10,43 @@ import (
 )
 
 func (p *planner) drainOf(groups, pools []string) *rack.Drain {
-	return &rack.Drain{Groups: groups, Pools: pools, Percent: params.MaxUnavailablePercent.Of(p.After.Values)}
+	return &rack.Drain{
+		Groups: groups, Pools: pools, Percent: params.MaxUnavailablePercent.Of(p.After.Values),
+		LoadBalancers: p.cluster.LoadBalancers != rack.Absent,
+	}
 }
 
 // undoDrainOf is the drain that a rollback needs for a new group or pool.
 func (p *planner) undoDrainOf(groups, pools []string) *rack.Drain {
 	drain := p.drainOf(groups, pools)
+	drain.AlreadyPending, drain.Cap = p.alreadyPending(), len(groups) > 0 && p.autoscales(p.Rack.Values)
+	return drain
+}
+
+// alreadyPending lists the workloads that have pods with no node.
+func (p *planner) alreadyPending() []rack.Moving {
+	var workloads []rack.Moving
+	counts := map[rack.Moving]*rack.Moving{}
 	for _, pod := range p.cluster.Pods {
-		workload := rack.Moving{Namespace: pod.Namespace, Owner: pod.Owner}
-		if pod.Node == "" && pod.Evictable() && !slices.Contains(drain.Homeless, workload) {
-			drain.Homeless = append(drain.Homeless, workload)
+		if !pod.Evictable() || pod.Deleting || pod.Owner == (rack.Owner{}) {
+			continue
+		}
+		key := rack.Moving{Namespace: pod.Namespace, Owner: pod.Owner}
+		if counts[key] == nil {
+			counts[key] = new(key)
+		}
+		if pod.Ready {
+			counts[key].Ready++
+		} else if pod.Node == "" {
+			if counts[key].Unscheduled++; counts[key].Unscheduled == 1 {
+				workloads = append(workloads, key)
+			}
 		}
 	}
-	return drain
+	for i, key := range workloads {
+		workloads[i] = *counts[key]
+	}
+	return workloads
 }
 
 // drain is the emptying of all that the plan removes.
@@ -32,6 +56,7 @@ func (p *planner) drain() *rack.Drain { return p.drainOf(p.drained, p.drainedPoo
 // no pod moves to a node that is to go.
 func (p *planner) planDrain() {
 	p.planFreeing()
+	defer p.planSuccessors()
 	var targets, what []string
 	when := stageDrainGroups
 	if len(p.drained) > 0 {
@@ -43,7 +68,16 @@ func (p *planner) planDrain() {
 	if len(targets) == 0 {
 		return
 	}
+	p.planCaps()
+	if p.cluster.LoadBalancers == rack.Unreadable {
+		p.warn(rack.Finding{
+			Code:    "load_balancers_unknown",
+			Message: "rackd may not list Services, so it assumes that load balancers send traffic to the drained nodes, and gives them up to a minute to stop",
+			Remedy:  "let rackd's ClusterRole list services",
+		})
+	}
 	drain := p.drain()
+	drain.AlreadyPending = p.alreadyPending()
 	waves := drain.Waves(p.cluster.Nodes)
 	nodes := len(slices.Concat(waves...))
 	p.plan.Waves = len(waves)
@@ -53,29 +87,51 @@ func (p *planner) planDrain() {
 	})
 }
 
-// planFreeing frees the nodes that an earlier apply left cordoned.
-func (p *planner) planFreeing() {
-	live := layoutOf(p.Rack, p.cluster)
-	if !p.reconciling() || len(p.Rack.Retiring) == 0 {
+// autoscales reports whether a Cluster Autoscaler may grow the rack's groups under these values.
+func (p *planner) autoscales(values rack.Values) bool {
+	karpenterOn := params.KarpenterEnabled.Of(values)
+	return slices.ContainsFunc(p.cluster.Workloads, func(w rack.Workload) bool {
+		if w.Namespace == rack.SystemNamespace && w.Name == rack.AutoscalerName {
+			return !karpenterOn // it is parked and put back with Karpenter
+		}
+		return w.Replicas > 0 && strings.Contains(w.Name, rack.AutoscalerName)
+	})
+}
+
+// planCaps keeps an autoscaler from growing the groups that are being drained.
+func (p *planner) planCaps() {
+	if !p.autoscales(p.After.Values) {
 		return
 	}
-	// The apply that left those groups may also have left the ones that stay cordoned.
-	var cordoned rack.Drain
-	for _, group := range live.inSlot {
-		if !slices.Contains(p.drained, group.Name) {
-			cordoned.Groups = append(cordoned.Groups, group.Name)
+	for _, group := range Groups(p.Rack, p.cluster) {
+		limit := group.Cap(group.Nodes)
+		if !slices.Contains(p.drained, group.Name) || unusable(group) || group.Status == rack.GroupDeleting || limit == group.Sizes.Max {
+			continue
 		}
+		p.add(stageCapGroups, rack.Step{
+			Kind: rack.StepCapGroup, Target: group.Name, Group: &rack.GroupChange{Want: rack.GroupUpdate{Max: &limit}},
+			Summary: "cap node group " + group.Name + " at its running size, so that the autoscaler adds no node to it",
+			Diff:    groupDiff(group.NodeGroup, rack.GroupUpdate{Max: &limit}),
+		})
 	}
-	slices.Sort(cordoned.Groups)
+}
+
+// planFreeing takes rackd's marks off the nodes that stay. Only a reconcile does that.
+func (p *planner) planFreeing() {
+	if !p.reconciling() {
+		return
+	}
+	var freed rack.Drain
+	drain := p.drain()
 	for _, node := range p.cluster.Nodes {
-		if node.Cordoned && cordoned.Holds(node) {
-			cordoned.Cordoned = append(cordoned.Cordoned, node.Name)
+		if node.Marked() && !drain.Holds(node) {
+			freed.Marked = append(freed.Marked, node.Name)
+			p.differ("node/"+node.Name, "draining", false, true)
 		}
 	}
-	if len(cordoned.Cordoned) > 0 {
+	if len(freed.Marked) > 0 {
 		p.add(stageUncordon, rack.Step{
-			Kind: rack.StepUncordon, Target: strings.Join(cordoned.Groups, ","), Drain: &cordoned,
-			Summary: "uncordon " + some(cordoned.Cordoned),
+			Kind: rack.StepUncordon, Target: "nodes", Drain: &freed, Summary: "uncordon and untaint " + some(freed.Marked),
 		})
 	}
 }

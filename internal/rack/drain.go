@@ -3,6 +3,7 @@ package rack
 import (
 	"maps"
 	"slices"
+	"time"
 )
 
 // Drain is the emptying of the nodes of some groups, or pools, or both.
@@ -12,21 +13,44 @@ type Drain struct {
 	// Pool is where the first release stored its one pool.
 	Pool    string `json:"pool,omitempty"`
 	Percent int    `json:"percent,omitempty"`
-	// Homeless are the workloads that had Pending pods before the apply. An undo that takes their
-	// new nodes away does not wait for them to find others.
-	Homeless []Moving `json:"homeless,omitempty"`
+	// AlreadyPending are the workloads that had Pending pods before the apply, as they stood then.
+	// If the apply's new nodes have taken those pods, the drain does not wait for them to find others.
+	AlreadyPending []Moving `json:"homeless,omitempty"`
+	// LoadBalancers means that they may be sending traffic to the nodes.
+	LoadBalancers bool `json:"load_balancers,omitempty"`
+	// Cap means that an autoscaler could grow the group while an undo drains it.
+	Cap bool `json:"cap,omitempty"`
+	// Marked names the nodes that a reconcile frees.
+	Marked []string `json:"marked,omitempty"`
+	// Cordoned names the nodes that the first release cordoned, which put no mark on them.
+	Cordoned []string `json:"cordoned,omitempty"`
 
-	Cordoned []string `json:"cordoned,omitempty"` // by us, so that an undo frees no other node
-	Emptied  []string `json:"emptied,omitempty"`
-	Wave     []string `json:"wave,omitempty"`
-	Moving   []Moving `json:"moving,omitempty"`  // the owners of the wave's pods
-	Returns  int      `json:"returns,omitempty"` // how often the last look has found pods on emptied nodes
+	Emptied []string `json:"emptied,omitempty"`
+	Wave    []string `json:"wave,omitempty"`
+	Moving  []Moving `json:"moving,omitempty"`  // the owners of the wave's pods
+	Returns int      `json:"returns,omitempty"` // how often the last check has found pods on emptied nodes
+	// Drained means that the last check found no pod to move.
+	Drained bool `json:"drained,omitempty"`
+	// Waiting is a digest of what the wave waited for at its last turn, and Held spaces out the
+	// turns while that stays the same.
+	Waiting uint32  `json:"waiting,omitempty"`
+	Held    Backoff `json:"held,omitzero"`
+	// NodeSeen is when a node was last seen to be on its way.
+	NodeSeen time.Time `json:"node_seen,omitzero"`
+}
+
+// AllPools names the pools to drain.
+func (d Drain) AllPools() []string {
+	if d.Pool != "" {
+		return []string{d.Pool}
+	}
+	return d.Pools
 }
 
 // Holds reports whether the node is one of those to drain.
 func (d Drain) Holds(node Node) bool {
 	if pool := node.Pool(); pool != "" {
-		return pool == d.Pool || slices.Contains(d.Pools, pool)
+		return slices.Contains(d.AllPools(), pool)
 	}
 	return slices.Contains(d.Groups, node.Group())
 }
@@ -69,7 +93,12 @@ type Moving struct {
 	Ready       int    `json:"ready"`
 	Unscheduled int    `json:"unscheduled,omitempty"`
 	Evicted     int    `json:"evicted,omitempty"` // in this wave
+	// Stranded names a replacement that has had no node since StrandedSince.
+	Stranded      string    `json:"stranded,omitempty"`
+	StrandedSince time.Time `json:"stranded_since,omitzero"`
 }
+
+func (m Moving) String() string { return m.Owner.Kind + " " + m.Namespace + "/" + m.Owner.Name }
 
 // Owns reports whether the pod is one of the workload's.
 func (m Moving) Owns(pod Pod) bool { return m.Namespace == pod.Namespace && m.Owner == pod.Owner }

@@ -19,6 +19,12 @@ func (g NodeGroup) Pace() Pace {
 	return Pace{Nodes: max(1, g.MaxUnavailable)}
 }
 
+// Cap is the lowest maximum that removes none of the group's nodes, of which Kubernetes shows that
+// many, and that EKS accepts. It is never above the maximum that the group has.
+func (g NodeGroup) Cap(nodes int) int {
+	return min(g.Sizes.Max, max(1, g.Sizes.Desired, nodes, g.MaxUnavailable))
+}
+
 // Toward is the one call that takes the group to the goal, and is empty if it is there already.
 // The desired size never falls: it rises to the minimum, and the maximum stays at or above it.
 func (g NodeGroup) Toward(goal GroupUpdate) GroupUpdate {

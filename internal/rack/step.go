@@ -9,6 +9,7 @@ type StepKind string
 const (
 	StepAuthMode       StepKind = "set_auth_mode"     // none
 	StepUpdateGroup    StepKind = "update_node_group" // Group
+	StepCapGroup       StepKind = "cap_node_group"    // Group
 	StepCreateGroup    StepKind = "create_node_group" // NewGroup, and Drain for the undo
 	StepDeleteGroup    StepKind = "delete_node_group" // Template, and Drain for a last look
 	StepDrain          StepKind = "drain_nodes"       // Drain
@@ -53,6 +54,10 @@ type Step struct {
 	Deployment *DeploymentChange `json:"deployment,omitempty"`
 	// Template names the launch template that goes with a deleted group, if rackd made it.
 	Template string `json:"template,omitempty"`
+	// Successors must stand before the step cordons, drains or deletes anything. UndoSuccessors
+	// are the same for its undo.
+	Successors     []Successor `json:"successors,omitempty"`
+	UndoSuccessors []Successor `json:"undo_successors,omitempty"`
 
 	Status    StepStatus `json:"status"`
 	Detail    string     `json:"detail,omitempty"` // what it waits for, or why it failed
@@ -76,7 +81,9 @@ type Journal struct {
 	// Kept means that the step's effect stays through a rollback.
 	Kept bool `json:"kept,omitempty"`
 	// InDoubt means that the undo began while a call had no answer.
-	InDoubt  bool   `json:"in_doubt,omitempty"`
+	InDoubt bool `json:"in_doubt,omitempty"`
+	// Overtime means that the undo has been given more time after the rollback's deadline.
+	Overtime bool   `json:"overtime,omitempty"`
 	Token    string `json:"token,omitempty"`     // of a call whose outcome is not known yet
 	UpdateID string `json:"update_id,omitempty"` // of an EKS update that has not been seen to end
 

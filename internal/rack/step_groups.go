@@ -22,4 +22,6 @@ type NewGroup struct {
 	// Source is the launch template that Group.Template is to be a copy of.
 	Source   *Template `json:"source,omitempty"`
 	Replaces string    `json:"replaces,omitempty"`
+	// Unseen means that EKS has accepted the group, and no read has shown it yet.
+	Unseen bool `json:"unseen,omitempty"`
 }

@@ -40,6 +40,9 @@ func (applyObject) undo(ctx context.Context, t *Turn) (bool, error) {
 		return false, err
 	}
 	if change.Previous != nil {
+		if live == nil && change.Object.Kind == rack.KindNodePool && change.NoWait {
+			return false, fail(rack.FailureUndoFailed, "%s has been deleted in the meantime", change.Object.ID())
+		}
 		if change.Rolls != "" {
 			t.Step.Leftovers = []rack.Leftover{{
 				Kind: "replaced_nodes", Resource: change.Object.ID(),
@@ -56,6 +59,9 @@ func (applyObject) undo(ctx context.Context, t *Turn) (bool, error) {
 		return true, nil
 	}
 	if live != nil && live.Kind == rack.KindNodePool && !live.Deleting && !sameSpec(*live, live.Closed()) {
+		if _, err := t.unreadySuccessor(ctx, true); err != nil {
+			return false, err
+		}
 		return false, t.putObject(ctx, live.Closed())
 	}
 	sent, err := deleteObject{}.do(ctx, t)
@@ -74,6 +80,7 @@ func (t *Turn) liveObject(ctx context.Context) (*rack.Object, error) {
 }
 
 func (t *Turn) putObject(ctx context.Context, object rack.Object) error {
+	t.journal().Intended = true // this may be several calls, so even a refusal may leave something
 	return t.write(ctx, func() error {
 		_, err := t.Kube.ApplyObject(ctx, object)
 		return err

@@ -2,6 +2,7 @@ package steps
 
 import (
 	"context"
+	"strings"
 
 	"github.com/rackd/rackd/internal/cloud"
 	"github.com/rackd/rackd/internal/rack"
@@ -14,6 +15,9 @@ type createGroup struct{}
 func (createGroup) do(ctx context.Context, t *Turn) (bool, error) {
 	spec := t.Step.NewGroup
 	group := spec.Group
+	if !t.Due(t.journal().Look) {
+		return false, nil
+	}
 	_, err := t.AWS.Group(ctx, group.Name)
 	switch {
 	case err == nil && !t.journal().Intended:
@@ -38,24 +42,50 @@ func (createGroup) do(ctx context.Context, t *Turn) (bool, error) {
 			return false, err
 		}
 	}
-	return true, t.writeOnce(ctx, func(token string) (rack.Update, error) {
+	err = t.writeOnce(ctx, func(token string) (rack.Update, error) {
 		return rack.Update{}, t.AWS.CreateGroup(ctx, group, token)
 	})
+	spec.Unseen = err == nil
+	refused := cloud.Is(err, cloud.Refused) || cloud.Is(err, cloud.NotFound)
+	if refused && spec.Source != nil && strings.Contains(err.Error(), group.Template.ID) && !t.lasted(lagPolls) {
+		t.Defer(&t.journal().Look)
+		return t.wait("waiting for EKS to see launch template %s", group.Template.Name)
+	}
+	return true, err
 }
 
-func (createGroup) check(ctx context.Context, t *Turn) (bool, error) {
+// lagPolls is how long AWS's reads may lag behind the write that made a template or a group.
+const lagPolls = 30
+
+// read describes the new group. It reports false, and no error, while EKS may just not show it yet.
+func (createGroup) read(ctx context.Context, t *Turn) (group rack.NodeGroup, ok bool, err error) {
+	spec := t.Step.NewGroup
+	group, err = t.AWS.Group(ctx, t.Step.Target)
+	if cloud.Is(err, cloud.NotFound) && spec.Unseen && !t.lasted(lagPolls) {
+		ok, err = t.wait("waiting for EKS to show node group %s", t.Step.Target)
+		return group, ok, err
+	}
+	if unlessMissing(err) == nil {
+		spec.Unseen = false
+	}
+	return group, err == nil, err
+}
+
+func (c createGroup) check(ctx context.Context, t *Turn) (bool, error) {
 	name, want := t.Step.Target, t.Step.Progress.Want
 	_, ready, err := t.countNodes(name)
 	if err != nil {
 		return false, err
 	}
-	t.Step.Progress.Done = min(ready, want)
-	if ready < want && !t.mayLook() {
+	if !t.mayLookAfter(ready, want) {
 		return t.awaitNodes(name, ready, want, t.journal().Issues)
 	}
 
-	group, err := t.AWS.Group(ctx, name)
-	if err != nil {
+	group, ok, err := c.read(ctx, t)
+	if old := t.Step.NewGroup.Replaces; old != "" && (cloud.Is(err, cloud.NotFound) || group.Status == rack.GroupDeleting) {
+		return false, t.successorMissing(rack.Successor{Group: name, Of: old})
+	}
+	if !ok {
 		return false, err
 	}
 	t.journal().Issues = group.Issues
@@ -71,9 +101,23 @@ func (createGroup) check(ctx context.Context, t *Turn) (bool, error) {
 	return t.awaitNodes(name, ready, want, group.Issues)
 }
 
-func (createGroup) undo(ctx context.Context, t *Turn) (bool, error) {
+func (c createGroup) undo(ctx context.Context, t *Turn) (bool, error) {
 	if t.journal().Sent {
 		return deleteGroup{}.check(ctx, t)
+	}
+	if t.Step.NewGroup.Unseen {
+		if !t.mayLook() {
+			return false, nil
+		}
+		if _, _, err := c.read(ctx, t); t.Step.NewGroup.Unseen {
+			return false, err
+		}
+	}
+	if drain := t.Step.Drain; drain.Cap && len(drain.Moving) > 0 {
+		if err := t.capNow(ctx); err != nil {
+			return false, err
+		}
+		drain.Cap = false
 	}
 	sent, err := deleteGroup{}.do(ctx, t)
 	t.journal().Sent = sent && err == nil

@@ -13,18 +13,28 @@ type deleteGroup struct{ noUndo }
 
 func (deleteGroup) do(ctx context.Context, t *Turn) (bool, error) {
 	name := t.Step.Target
-	group, err := t.AWS.Group(ctx, name)
-	switch {
-	case cloud.Is(err, cloud.NotFound) || err == nil && group.Status == rack.GroupDeleting:
-		return true, nil
-	case err != nil:
+	nodes, err := t.drainedNodes()
+	if err != nil {
 		return false, err
+	}
+	// EKS is asked before the drain and after it, and not at each of its turns.
+	if drain := t.Step.Drain; len(nodes) == 0 || len(drain.Wave)+len(drain.Emptied) == 0 && t.Due(drain.Held) {
+		if gone, err := t.groupGone(ctx, name); gone || err != nil {
+			return gone, err
+		}
 	}
 	// EKS would take all the nodes at once, whatever PodDisruptionBudgets say.
-	if empty, err := t.drain(ctx); !empty {
+	if empty, err := t.drainToDelete(ctx, func() error { return nil }); !empty {
 		return false, err
 	}
-	return true, t.write(ctx, func() error { return unlessMissing(t.AWS.DeleteGroup(ctx, name)) })
+	t.journal().Look = rack.Backoff{}
+	err = t.write(ctx, func() error { return unlessMissing(t.AWS.DeleteGroup(ctx, name)) })
+	if cloud.Is(err, cloud.Busy) { // perhaps with a deletion that an earlier turn began
+		if gone, _ := t.groupGone(ctx, name); gone {
+			return true, nil
+		}
+	}
+	return true, err
 }
 
 func (deleteGroup) check(ctx context.Context, t *Turn) (bool, error) {

@@ -15,7 +15,11 @@ func (deleteObject) do(ctx context.Context, t *Turn) (bool, error) {
 		return true, err
 	}
 	if live.Kind == rack.KindNodePool {
-		if empty, err := t.drain(ctx); !empty {
+		open := t.Step.Object.Previous // as it was before it was closed
+		if t.undoing() {
+			open = &t.Step.Object.Object
+		}
+		if empty, err := t.drainToDelete(ctx, func() error { return t.putObject(ctx, *open) }); !empty {
 			return false, err
 		}
 	}

@@ -20,7 +20,7 @@ func TestAnUndoOutwaitsAnUnansweredWriteToKubernetes(t *testing.T) {
 	cluster := sandboxtest.Cluster(t, box, sandbox.Spec{Name: "my-rack", Zones: 1})
 	conn := cloud.NewProvider(box.AWSConfig(), cloud.Options{}).Connect(cluster.Access())
 	node := cluster.Nodes("")[0]
-	step := rack.Step{Kind: rack.StepDrain, Status: rack.StepRunning, Drain: &rack.Drain{Cordoned: []string{node}}, Journal: rack.Journal{Intended: true}}
+	step := rack.Step{Kind: rack.StepDrain, Status: rack.StepRunning, Drain: &rack.Drain{Groups: []string{cluster.Groups()[0].Name}}, Journal: rack.Journal{Intended: true}}
 	turn := &Turn{Site: &Site{Conn: conn, Now: time.Now(), Poll: time.Second}, Step: &step, Record: func(context.Context) error { return nil }}
 
 	BeginUndo(&step)
@@ -28,12 +28,13 @@ func TestAnUndoOutwaitsAnUnansweredWriteToKubernetes(t *testing.T) {
 	require.NoError(t, err)
 	require.False(t, over)
 
-	require.NoError(t, conn.Kube.Cordon(t.Context(), node, true))
+	require.NoError(t, conn.Kube.MarkNode(t.Context(), node, rack.NodeMarks{Tainted: true, WaveStarted: turn.Now}))
+	turn.Share(t.Context(), []rack.Step{step})
 	turn.Now = turn.Now.Add(doubtPolls * turn.Poll)
 	over, err = Undo(t.Context(), turn)
 	require.NoError(t, err)
 	require.True(t, over)
 	nodes, err := cluster.Kube.Nodes()
 	require.NoError(t, err)
-	require.False(t, nodes[0].Cordoned)
+	require.True(t, nodes[0].Usable())
 }

@@ -2,83 +2,68 @@ package steps
 
 import (
 	"context"
+	"errors"
 	"slices"
+	"time"
 
 	"github.com/rackd/rackd/internal/rack"
 )
 
-// drainNodes cordons nodes and moves their pods away, a wave at a time.
+// drainNodes moves the pods off nodes, a wave at a time.
 type drainNodes struct{}
 
 func (drainNodes) do(ctx context.Context, t *Turn) (bool, error) {
-	_, err := t.cordon(ctx)
-	return true, err
+	nodes, err := t.drainedNodes()
+	if err != nil {
+		return false, err
+	}
+	return t.closeNodes(ctx, nodes)
 }
 
 func (drainNodes) check(ctx context.Context, t *Turn) (bool, error) { return t.drain(ctx) }
 
-func (drainNodes) undo(ctx context.Context, t *Turn) (bool, error) { return true, t.uncordon(ctx) }
+func (drainNodes) undo(ctx context.Context, t *Turn) (bool, error) { return true, t.freeDrained(ctx) }
 
-// uncordonNodes frees the nodes that an earlier apply cordoned and could not free.
-type uncordonNodes struct{}
-
-func (uncordonNodes) do(ctx context.Context, t *Turn) (bool, error) { return true, t.uncordon(ctx) }
-
-func (uncordonNodes) check(context.Context, *Turn) (bool, error) { return true, nil }
-
-// undo keeps the nodes usable: nothing is gained by cordoning them again.
-func (uncordonNodes) undo(_ context.Context, t *Turn) (bool, error) {
-	t.journal().Kept = true
-	return true, nil
-}
-
-// cordon closes the drain's nodes to new pods, those that joined since the last turn included, and
-// returns them.
-func (t *Turn) cordon(ctx context.Context) ([]rack.Node, error) {
+// successorsStand reports whether the step may go on to take the nodes away. Where there are none,
+// it is enough that the successors exist.
+func (t *Turn) successorsStand(ctx context.Context, nodes []rack.Node) (bool, error) {
 	drain := t.Step.Drain
-	all, err := t.nodes()
-	if err != nil {
-		return nil, err
+	if !t.Due(drain.Held) {
+		return false, nil
 	}
-	var nodes []rack.Node
-	var open []string
-	for _, node := range all {
-		if !drain.Holds(node) {
-			continue
-		}
-		nodes = append(nodes, node)
-		if !node.Cordoned {
-			open = append(open, node.Name)
-			if !slices.Contains(drain.Cordoned, node.Name) {
-				drain.Cordoned = append(drain.Cordoned, node.Name)
-			}
-		}
+	unready, err := t.unreadySuccessor(ctx, true)
+	if err != nil || unready == "" || len(nodes) == 0 {
+		return err == nil, err
 	}
-	return nodes, t.setCordons(ctx, open, true)
+	return t.waitFor([]hold{successorHold(unready)})
 }
 
-func (t *Turn) uncordon(ctx context.Context) error {
-	return t.setCordons(ctx, t.Step.Drain.Cordoned, false)
-}
-
-func (t *Turn) setCordons(ctx context.Context, nodes []string, cordoned bool) error {
-	for _, node := range nodes {
-		if err := t.write(ctx, func() error { return unlessMissing(t.Kube.Cordon(ctx, node, cordoned)) }); err != nil {
-			return err
+// closeNodes taints the nodes that are not tainted yet. A wave that is under way checks the successors itself.
+func (t *Turn) closeNodes(ctx context.Context, nodes []rack.Node) (bool, error) {
+	if len(t.Step.Drain.Wave) == 0 && slices.ContainsFunc(nodes, untainted) {
+		if ok, err := t.successorsStand(ctx, nodes); !ok {
+			return false, err
 		}
 	}
-	return nil
+	err := t.taint(ctx, nodes)
+	return err == nil, err
 }
 
 // maxReturns ends a drain that would otherwise evict the same workload until the deadline.
 const maxReturns = 3
 
 // drain takes the step's drain as far as it can go now. It reports true only when it has just seen
-// every node without a pod to move.
+// every node without a pod to move, and the successors standing.
 func (t *Turn) drain(ctx context.Context) (bool, error) {
 	drain := t.Step.Drain
-	nodes, err := t.cordon(ctx)
+	nodes, err := t.drainedNodes()
 	if err != nil {
+		return false, err
+	}
+	if closed, err := t.closeNodes(ctx, nodes); !closed {
+		return false, err
+	}
+	if ok, err := t.awaitOtherUndos(ctx, nodes); !ok {
 		return false, err
 	}
 	named := func(names []string) []rack.Node {
@@ -87,24 +72,29 @@ func (t *Turn) drain(ctx context.Context) (bool, error) {
 	for {
 		t.Step.Progress = &rack.Progress{Done: len(named(drain.Emptied)), Want: len(nodes)}
 		if len(drain.Wave) == 0 {
-			drain.Wave = nextWave(*drain, nodes)
-		}
-		if len(drain.Wave) == 0 {
-			break
+			if ok, err := t.successorsStand(ctx, nodes); !ok {
+				return false, err
+			}
+			waves := drain.Waves(nodes)
+			if len(waves) == 0 {
+				break
+			}
+			drain.Wave = namesOf(waves[0])
+			t.madeProgress()
 		}
 		if over, err := t.runWave(ctx, named(drain.Wave)); !over {
 			return false, err
 		}
 		drain.Emptied, drain.Wave, drain.Moving = append(drain.Emptied, drain.Wave...), nil, nil
-		t.resetClock()
+		t.madeProgress()
 	}
 
-	// The last look: a pod that tolerates the cordon may have landed on an emptied node.
+	// The last check: a pod that tolerates the cordon may have landed on an emptied node.
 	late, err := t.podsToMove(ctx, nodes)
 	for _, pod := range late {
 		drain.Emptied = slices.DeleteFunc(drain.Emptied, func(node string) bool { return node == pod.Node })
 	}
-	if len(late) == 0 {
+	if drain.Drained = err == nil && len(late) == 0; len(late) == 0 {
 		return err == nil, err
 	}
 	if drain.Returns++; drain.Returns > maxReturns {
@@ -113,18 +103,71 @@ func (t *Turn) drain(ctx context.Context) (bool, error) {
 	return false, nil
 }
 
+// awaitOtherUndos makes the undos of one stage move their pods one after the other, as the waves of
+// a single drain would. One that has no pod to move need not wait.
+func (t *Turn) awaitOtherUndos(ctx context.Context, nodes []rack.Node) (bool, error) {
+	drain := t.Step.Drain
+	if !t.undoing() || drain.Drained || len(drain.Wave) > 0 {
+		return true, nil
+	}
+	for _, other := range t.otherUndos() {
+		if other.Journal.Sent || other.Drain.Drained || other.Target > t.Step.Target && len(other.Drain.Wave) == 0 {
+			continue
+		}
+		if !t.Due(drain.Held) {
+			return false, nil
+		}
+		if pods, err := t.podsToMove(ctx, nodes); err != nil || len(pods) == 0 {
+			return err == nil, err
+		}
+		t.Defer(&drain.Held)
+		return t.wait("waiting for %s to be drained first", other.Target)
+	}
+	return true, nil
+}
+
+// otherUndos are the other steps that are being undone by draining something.
+func (t *Turn) otherUndos() []rack.Step {
+	return slices.DeleteFunc(slices.Clone(t.plan), func(other rack.Step) bool {
+		return other.Status != rack.StepUndoing || other.Drain == nil || other.Target == t.Step.Target
+	})
+}
+
+// drainToDelete is the drain that comes right before a deletion, with the wait for load balancers.
+// If it fails, nothing will delete the nodes, so they go back into service: keep does what else that takes.
+func (t *Turn) drainToDelete(ctx context.Context, keep func() error) (bool, error) {
+	drain := t.Step.Drain
+	nodes, err := t.drainedNodes()
+	if err != nil {
+		return false, err
+	}
+	var lastWave time.Time
+	for _, node := range nodes {
+		if node.WaveStarted.IsZero() {
+			lastWave = t.Now // at the earliest
+		} else if node.WaveStarted.After(lastWave) {
+			lastWave = node.WaveStarted
+		}
+	}
+	receiving := drain.LoadBalancers && t.Now.Before(lastWave.Add(t.Waits.LoadBalancers))
+
+	if !receiving || !drain.Drained || slices.ContainsFunc(nodes, outsideWave) {
+		empty, err := t.drain(ctx)
+		if _, failed := errors.AsType[*rack.Failure](err); failed {
+			if undone := errors.Join(keep(), t.freeDrained(ctx)); undone != nil {
+				return false, undone
+			}
+		}
+		if !empty || !receiving {
+			return empty, err
+		}
+	}
+	return t.wait("waiting for load balancers to stop sending traffic to the nodes of %s", t.Step.Target)
+}
+
 func keepsReturning(pod rack.Pod) error {
 	return fail(rack.FailureRefused, "pods keep landing on drained nodes, such as %s on %s: take away their toleration of node.kubernetes.io/unschedulable",
 		pod.ID(), pod.Node)
-}
-
-func nextWave(drain rack.Drain, nodes []rack.Node) (names []string) {
-	if waves := drain.Waves(nodes); len(waves) > 0 {
-		for _, node := range waves[0] {
-			names = append(names, node.Name)
-		}
-	}
-	return names
 }
 
 func (t *Turn) podsToMove(ctx context.Context, nodes []rack.Node) ([]rack.Pod, error) {

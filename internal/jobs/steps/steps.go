@@ -28,6 +28,7 @@ type action interface {
 var actions = map[rack.StepKind]action{
 	rack.StepAuthMode:       authMode{},
 	rack.StepUpdateGroup:    updateGroup{},
+	rack.StepCapGroup:       capGroup{},
 	rack.StepCreateGroup:    createGroup{},
 	rack.StepDeleteGroup:    deleteGroup{},
 	rack.StepDrain:          drainNodes{},
@@ -81,6 +82,12 @@ func Undo(ctx context.Context, t *Turn) (bool, error) {
 		}
 		journal.InDoubt = false
 		t.resetClock()
+	}
+	// A step that drains checks its successors as it goes.
+	if t.Step.Drain == nil && !t.journal().Sent {
+		if _, err := t.unreadySuccessor(ctx, true); err != nil {
+			return false, err
+		}
 	}
 	return act.undo(ctx, t)
 }

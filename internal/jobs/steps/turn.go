@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -24,17 +25,52 @@ type Site struct {
 	Poll  time.Duration
 	Waits Waits
 
+	// plan is the apply's steps as they stood before this run's turns.
+	plan    []rack.Step
 	nodes   func() ([]rack.Node, error)
 	objects map[rack.Kind]func() ([]rack.Object, error)
 }
 
-// Share makes the steps of one run share their lists of nodes and objects: each is read at most once.
-func (s *Site) Share(ctx context.Context) {
-	s.nodes = sync.OnceValues(func() ([]rack.Node, error) { return s.Kube.Nodes(ctx, "") })
+// Share shows the steps of one run the whole plan, and makes them share their lists of nodes and
+// objects: each is read at most once.
+func (s *Site) Share(ctx context.Context, plan []rack.Step) {
+	s.plan = plan
+	s.nodes = sync.OnceValues(func() ([]rack.Node, error) { return s.readNodes(ctx) })
 	s.objects = map[rack.Kind]func() ([]rack.Object, error){}
 	for _, kind := range []rack.Kind{rack.KindNodeClass, rack.KindNodePool, rack.KindNodeOverlay} {
 		s.objects[kind] = sync.OnceValues(func() ([]rack.Object, error) { return s.Kube.Objects(ctx, kind) })
 	}
+}
+
+// readNodes lists the nodes of the groups and pools that the plan names, so that the rest of a
+// large cluster costs nothing.
+func (s *Site) readNodes(ctx context.Context) ([]rack.Node, error) {
+	var groups, pools []string
+	for _, step := range s.plan {
+		if step.Group != nil {
+			groups = append(groups, step.Target)
+		}
+		if step.Drain != nil {
+			groups, pools = append(groups, step.Drain.Groups...), append(pools, step.Drain.AllPools()...)
+		}
+		for _, successor := range slices.Concat(step.Successors, step.UndoSuccessors) {
+			if successor.Group != "" {
+				groups = append(groups, successor.Group)
+			}
+		}
+	}
+	labelled := func(label string, values []string) ([]rack.Node, error) {
+		if slices.Sort(values); len(values) == 0 {
+			return nil, nil
+		}
+		return s.Kube.Nodes(ctx, label+" in ("+strings.Join(slices.Compact(values), ",")+")")
+	}
+	ofGroups, err := labelled(rack.LabelNodeGroup, groups)
+	if err != nil {
+		return nil, err
+	}
+	ofPools, err := labelled(rack.LabelNodePool, pools)
+	return append(slices.DeleteFunc(ofGroups, func(node rack.Node) bool { return node.Pool() != "" }), ofPools...), err
 }
 
 // Turn is one step's part in one run. The step is the turn's own copy.
@@ -45,7 +81,12 @@ type Turn struct {
 	Events []rack.Event
 	// Record stores the step and its events under the lease, or fails.
 	Record func(ctx context.Context) error
+
+	successorsRead bool            // EKS has been asked about them in this turn
+	workloads      []rack.Workload // nil until this turn has needed them
 }
+
+func (t *Turn) undoing() bool { return t.Step.Status == rack.StepUndoing }
 
 func (t *Turn) journal() *rack.Journal { return &t.Step.Journal }
 
@@ -116,6 +157,18 @@ func (t *Turn) mayLook() bool {
 	return due
 }
 
+// mayLookAfter is mayLook for a step that counts nodes, which it records as its progress. The
+// arrival of the last one is worth a question at once.
+func (t *Turn) mayLookAfter(ready, want int) bool {
+	if before := t.Step.Progress; before != nil && before.Done < want && ready >= want {
+		t.journal().Look = rack.Backoff{}
+	}
+	if want > 0 {
+		t.Step.Progress = &rack.Progress{Done: min(ready, want), Want: want}
+	}
+	return t.mayLook()
+}
+
 // waited starts the step's clock if it is not running, and tells for how long it has run.
 func (t *Turn) waited() time.Duration {
 	if t.journal().Since.IsZero() {
@@ -128,11 +181,11 @@ func (t *Turn) lasted(polls int) bool { return t.waited() >= time.Duration(polls
 
 func (t *Turn) resetClock() { t.journal().Since = time.Time{} }
 
-// countNodes counts a group's nodes, and those of them that pods can use.
+// countNodes counts the nodes that a group runs, and those of them that pods can use.
 func (t *Turn) countNodes(group string) (all, usable int, err error) {
 	nodes, err := t.nodes()
 	for _, node := range nodes {
-		if node.Group() == group {
+		if node.Group() == group && !node.Deleting {
 			all++
 			if node.Usable() {
 				usable++

@@ -12,16 +12,24 @@ import (
 type updateGroup struct{}
 
 func (u updateGroup) do(ctx context.Context, t *Turn) (bool, error) {
-	change := t.Step.Group
 	group, ok, err := u.read(ctx, t)
 	if !ok {
 		return false, err
 	}
-	if limit := change.Want.Max; limit != nil && *limit < group.Sizes.Desired {
-		return false, fail(rack.FailureRefused, "node group %s has grown: desired capacity %d can't be greater than max size %d, and rackd lowers no running size",
-			group.Name, group.Sizes.Desired, *limit)
+	return true, u.update(ctx, t, group)
+}
+
+// update sends the call that takes the group, as it was just read, to the goal.
+func (u updateGroup) update(ctx context.Context, t *Turn, group rack.NodeGroup) error {
+	change := t.Step.Group
+	call, running, err := t.callToward(group, change.Want)
+	if err != nil {
+		return err
 	}
-	call := group.Toward(change.Want)
+	if limit := change.Want.Max; limit != nil && *limit < running {
+		return fail(rack.FailureRefused, "node group %s has grown: desired capacity %d can't be greater than max size %d, and rackd lowers no running size",
+			group.Name, running, *limit)
+	}
 	if !t.journal().Intended {
 		change.Before, change.Stale, change.Restore = &group.Sizes, group.Issues, group.Inverse(change.Want)
 	}
@@ -32,7 +40,24 @@ func (u updateGroup) do(ctx context.Context, t *Turn) (bool, error) {
 		change.Raised = true
 		t.Tell("raise", rack.LevelNotice, "raising node group %s desired size to %d before apply", group.Name, *call.Desired)
 	}
-	return true, u.send(ctx, t, call)
+	return u.send(ctx, t, call)
+}
+
+// callToward is the call that takes the group to the goal, and the size at which the group runs.
+// EKS's desired size can lag behind an autoscaler's, so no size goes out below the number of nodes.
+func (t *Turn) callToward(group rack.NodeGroup, goal rack.GroupUpdate) (call rack.GroupUpdate, running int, err error) {
+	call, running = group.Toward(goal), group.Sizes.Desired
+	if call.Desired == nil && (call.Max == nil || *call.Max > group.Sizes.Max) {
+		return call, running, nil
+	}
+	nodes, _, err := t.countNodes(group.Name)
+	running = max(running, min(nodes, group.Sizes.Max))
+	for _, size := range []*int{call.Desired, call.Max} {
+		if size != nil {
+			*size = max(*size, running)
+		}
+	}
+	return call, running, err
 }
 
 // read describes the group, unless it is between two states: sizes read then may be a passing surge.
@@ -77,10 +102,9 @@ func (updateGroup) check(ctx context.Context, t *Turn) (bool, error) {
 		if _, ready, err = t.countNodes(name); err != nil {
 			return false, err
 		}
-		t.Step.Progress = &rack.Progress{Done: min(ready, change.Nodes), Want: change.Nodes}
 	}
 	enough := ready >= change.Nodes
-	if !enough && !t.mayLook() {
+	if !t.mayLookAfter(ready, change.Nodes) {
 		return t.awaitNodes(name, ready, change.Nodes, t.journal().Issues)
 	}
 
@@ -89,6 +113,7 @@ func (updateGroup) check(ctx context.Context, t *Turn) (bool, error) {
 	case failure != nil:
 		return false, failure
 	case err != nil || enough && settled:
+		t.journal().Kept = err == nil && change.OneWay
 		return err == nil, err
 	case enough:
 		return t.awaitNodes(name, ready, change.Nodes, nil)
@@ -109,10 +134,6 @@ func (updateGroup) check(ctx context.Context, t *Turn) (bool, error) {
 
 func (u updateGroup) undo(ctx context.Context, t *Turn) (bool, error) {
 	change, journal := t.Step.Group, t.journal()
-	if change.OneWay {
-		journal.Kept = true
-		return true, nil
-	}
 	if !t.Due(journal.Look) {
 		return false, nil
 	}
@@ -130,7 +151,18 @@ func (u updateGroup) undo(ctx context.Context, t *Turn) (bool, error) {
 	if !ok {
 		return false, err
 	}
-	if call := group.Toward(change.Restore); !call.Empty() {
+	if change.OneWay {
+		journal.Kept = group.Toward(change.Want).Empty()
+		return true, nil
+	}
+	call, _, err := t.callToward(group, change.Restore)
+	if err != nil {
+		return false, err
+	}
+	if call.Max != nil && *call.Max == group.Sizes.Max {
+		call.Max = nil
+	}
+	if !call.Empty() {
 		err := u.send(ctx, t, call)
 		journal.Sent = err == nil
 		return false, err

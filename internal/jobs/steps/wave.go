@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"hash/crc32"
 	"slices"
 	"strings"
 
@@ -11,201 +12,184 @@ import (
 	"github.com/rackd/rackd/internal/rack"
 )
 
+// How many polls a wave may go without progress before an event says what holds it up.
 const (
-	// stallPolls is how long a wave may take before an event says what holds it up.
-	stallPolls = 5
-	// replacementPolls is the same for pods that are starting. It is also how long a controller
-	// whose wishes we cannot read gets to replace a pod.
+	// refusedPolls is for an eviction that is refused while nothing else is under way.
+	refusedPolls = 5
+	// replacementPolls is for a pod that has no node. It is also how long a controller whose desired
+	// replica count is unknown gets to replace a pod.
 	replacementPolls = 30
-	// leavingPolls is the same for pods that are stopping, which by default may take 30 seconds.
+	// leavingPolls is for pods that are stopping, which by default may take 30 seconds.
 	leavingPolls = 60
+	// startingPolls is for pods that are starting, often by pulling their image to a new node.
+	startingPolls = 120
 )
 
-// hold is one thing that a wave waits for. Once the wave has lasted its patience, in polls, it is
-// worth one event for each key.
+// hold is one thing that a wave waits for. Once the wave has made no progress for its patience, in
+// polls, it is worth one warning for each key.
 type hold struct {
 	key, reason string
 	patience    int
+	// expected holds are never a stall.
+	expected bool
+	// lasting holds may go on for long, so the wave backs off.
+	lasting bool
 }
 
-// firstWord is the reason's name in one of Kubernetes' explanations, whose details keep changing.
-func firstWord(explanation string) string {
-	word, _, _ := strings.Cut(explanation, " ")
-	return word
+func successorHold(unready string) hold {
+	return hold{key: "successor", reason: unready, patience: replacementPolls, lasting: true}
 }
 
 // runWave evicts the pods of the nodes, and reports whether they have gone and been replaced.
 func (t *Turn) runWave(ctx context.Context, nodes []rack.Node) (bool, error) {
+	if !t.Due(t.Step.Drain.Held) {
+		return false, nil
+	}
+	unready, err := t.unreadySuccessor(ctx, slices.ContainsFunc(nodes, outsideWave))
+	if err == nil && unready != "" && t.mayLook() {
+		_, err = t.unreadySuccessor(ctx, true)
+	}
+	if err == nil && unready == "" {
+		err = t.cordon(ctx, nodes)
+	}
+	if err != nil {
+		return false, err
+	}
 	pods, err := t.podsToMove(ctx, nodes)
 	if err != nil {
 		return false, err
 	}
-	holds, err := t.evict(ctx, pods)
+	workloads, err := t.readWorkloads(ctx, pods)
 	if err != nil {
 		return false, err
 	}
-	// Asked even while pods remain: a Pending replacement is often why a budget allows no more.
-	unreplaced, err := t.awaitReplacements(ctx)
-	if holds = append(holds, unreplaced...); err != nil || len(holds) == 0 {
+	holds, err := t.awaitReplacements(ctx, workloads, len(pods) == 0)
+	if err != nil {
+		return false, err
+	}
+	if unready != "" {
+		return t.waitFor(append(holds, successorHold(unready)))
+	}
+	staying, err := t.evict(ctx, pods, workloads)
+	if holds = append(holds, staying...); err != nil || len(holds) == 0 {
 		return err == nil, err
 	}
+	return t.waitFor(holds)
+}
 
+// waitFor ends a turn of the drain. Any change in what it waits for counts as progress.
+func (t *Turn) waitFor(holds []hold) (bool, error) {
+	drain, keys := t.Step.Drain, crc32.NewIEEE()
 	for _, hold := range holds {
-		if t.lasted(hold.patience) {
+		fmt.Fprintln(keys, hold.key)
+	}
+	if keys.Sum32() != drain.Waiting {
+		t.madeProgress()
+		drain.Waiting = keys.Sum32()
+	}
+	for _, hold := range holds {
+		if t.lasted(hold.patience) && !hold.expected {
 			t.Tell(hold.key, rack.LevelWarning, "the drain is stalled: %s", hold.reason)
 		}
+	}
+	if slices.ContainsFunc(holds, func(h hold) bool { return h.lasting }) {
+		t.Defer(&drain.Held)
 	}
 	return t.wait("%s", slices.MinFunc(holds, func(a, b hold) int { return cmp.Compare(a.patience, b.patience) }).reason)
 }
 
-func (t *Turn) evict(ctx context.Context, pods []rack.Pod) ([]hold, error) {
-	if err := t.noteOwners(ctx, pods); err != nil {
-		return nil, err
-	}
+func (t *Turn) madeProgress() {
+	t.Step.Drain.Waiting, t.Step.Drain.Held = 0, rack.Backoff{}
+	t.resetClock()
+}
+
+// evict asks for each pod to go, and lists what keeps each on its node for now.
+func (t *Turn) evict(ctx context.Context, pods []rack.Pod, workloads []*workload) ([]hold, error) {
 	var holds []hold
+	refusals := refusals{budgets: map[string][]rack.DisruptionBudget{}}
 	for _, pod := range pods {
-		leaving := hold{"leaving " + pod.ID(), fmt.Sprintf("pod %s has not left node %s yet", pod.ID(), pod.Node), leavingPolls}
+		staying := hold{key: "leaving " + pod.ID(), reason: fmt.Sprintf("pod %s has not left node %s yet", pod.ID(), pod.Node), patience: leavingPolls}
+		i := slices.IndexFunc(workloads, func(w *workload) bool { return w.Owns(pod) })
 		switch {
 		case pod.Deleting:
-		case pod.Owner == rack.Owner{}:
+		case i < 0:
 			reason := fmt.Sprintf("pod %s on node %s has no controller, so rackd waits for it to finish or be deleted", pod.ID(), pod.Node)
-			leaving = hold{"bare " + pod.ID(), reason, stallPolls}
+			staying = hold{key: "bare " + pod.ID(), reason: reason, patience: refusedPolls, expected: true, lasting: true}
+			t.Tell(staying.key, rack.LevelNotice, "%s", reason)
+		case pod.Ready && workloads[i].ready <= 1 && workloads[i].inMotion:
+			reason := fmt.Sprintf("pod %s is the last Ready one of %s, and stays until another is Ready", pod.ID(), workloads[i].Moving)
+			staying = hold{key: "last " + pod.ID(), reason: reason, patience: startingPolls, expected: true}
 		default:
-			err := t.write(ctx, func() error { return t.Kube.Evict(ctx, pod) })
-			if err == nil {
-				err = t.countEviction(pod)
-			} else if cloud.Is(err, cloud.Busy) {
-				leaving, err = t.refusedEviction(ctx, pod, err)
-			}
+			why, err := t.evictPod(ctx, pod, workloads[i], &refusals)
 			if err != nil {
 				return nil, err
 			}
+			if why != "" {
+				reason := fmt.Sprintf("pod %s cannot be evicted from node %s: %s", pod.ID(), pod.Node, why)
+				staying = hold{key: "held " + pod.ID(), reason: reason, patience: refusedPolls, lasting: true}
+				// A budget that waits for a replacement is doing its job.
+				if workloads[i].inMotion {
+					staying.patience, staying.expected = startingPolls, true
+				}
+			}
 		}
-		holds = append(holds, leaving)
+		holds = append(holds, staying)
 	}
 	return holds, nil
 }
 
-// countEviction fails when a workload's replacements keep coming back to the nodes of the wave.
-func (t *Turn) countEviction(pod rack.Pod) error {
-	moving := t.Step.Drain.Moving
-	i := slices.IndexFunc(moving, func(workload rack.Moving) bool { return workload.Owns(pod) })
-	if i < 0 || !pod.IgnoresCordon {
-		return nil
+// evictPod returns why the pod may not go now, or nothing if it is going.
+func (t *Turn) evictPod(ctx context.Context, pod rack.Pod, of *workload, refused *refusals) (why string, err error) {
+	// A budget that has just refused one Ready pod would refuse the next.
+	if why := refused.reasonFor(pod); pod.Ready && slices.Contains(refused.reasons, why) {
+		return why, nil
 	}
-	if moving[i].Evicted++; moving[i].Evicted > (maxReturns+1)*max(1, moving[i].Ready) {
-		return keepsReturning(pod)
+	err = t.write(ctx, func() error { return t.Kube.Evict(ctx, pod) })
+	if cloud.Is(err, cloud.Busy) {
+		return refused.add(ctx, t.Kube, pod, err)
 	}
-	return nil
+	if err != nil {
+		return "", err
+	}
+	if of.inMotion = true; pod.Ready {
+		of.ready--
+	}
+	if pod.IgnoresCordon {
+		// Its replacements may keep coming back to the nodes of the wave.
+		if of.Evicted++; of.Evicted > (maxReturns+1)*max(1, of.Ready) {
+			return "", keepsReturning(pod)
+		}
+	}
+	return "", nil
 }
 
-func (t *Turn) refusedEviction(ctx context.Context, pod rack.Pod, refusal error) (hold, error) {
-	budgets, err := t.Kube.DisruptionBudgets(ctx, pod.Namespace)
+// refusals are the evictions that were refused in one turn.
+type refusals struct {
+	budgets map[string][]rack.DisruptionBudget // of each namespace that had one
+	reasons []string
+}
+
+func (r *refusals) add(ctx context.Context, kube cloud.Kube, pod rack.Pod, refusal error) (why string, err error) {
+	if _, read := r.budgets[pod.Namespace]; !read {
+		if r.budgets[pod.Namespace], err = kube.DisruptionBudgets(ctx, pod.Namespace); err != nil {
+			return "", err
+		}
+	}
+	why = cmp.Or(r.reasonFor(pod), refusal.Error())
+	r.reasons = append(r.reasons, why)
+	return why, nil
+}
+
+// reasonFor blames the budgets that are known to cover the pod. It is empty if there are none.
+func (r *refusals) reasonFor(pod rack.Pod) string {
 	var names []string
-	for _, budget := range budgets {
+	for _, budget := range r.budgets[pod.Namespace] {
 		if budget.Covers(pod.Namespace, pod.Labels) {
 			names = append(names, budget.Namespace+"/"+budget.Name)
 		}
 	}
-	why := refusal.Error()
-	if len(names) > 0 {
-		why = "PodDisruptionBudget " + strings.Join(names, " and ") + " does not allow it"
+	if len(names) == 0 {
+		return ""
 	}
-	return hold{"held " + pod.ID(), fmt.Sprintf("pod %s cannot be evicted from node %s: %s", pod.ID(), pod.Node, why), stallPolls}, err
-}
-
-// noteOwners records how each workload stands before the first of its pods is evicted.
-func (t *Turn) noteOwners(ctx context.Context, pods []rack.Pod) error {
-	drain, neighbours := t.Step.Drain, namespaces{}
-	for _, pod := range pods {
-		owns := func(workload rack.Moving) bool { return workload.Owns(pod) }
-		if pod.Owner == (rack.Owner{}) || slices.ContainsFunc(drain.Moving, owns) || slices.ContainsFunc(drain.Homeless, owns) {
-			continue
-		}
-		moving := rack.Moving{Namespace: pod.Namespace, Owner: pod.Owner}
-		now, err := neighbours.standing(ctx, t.Kube, moving)
-		if err != nil {
-			return err
-		}
-		moving.Ready, moving.Unscheduled = now.ready, len(now.unscheduled)
-		drain.Moving = append(drain.Moving, moving)
-	}
-	return nil
-}
-
-// awaitReplacements lists the workloads that are worse off than before the wave.
-func (t *Turn) awaitReplacements(ctx context.Context) ([]hold, error) {
-	var holds []hold
-	neighbours := namespaces{}
-	for _, moving := range t.Step.Drain.Moving {
-		now, err := neighbours.standing(ctx, t.Kube, moving)
-		if err != nil {
-			return nil, err
-		}
-		workload := fmt.Sprintf("%s %s/%s", moving.Owner.Kind, moving.Namespace, moving.Owner.Name)
-		switch {
-		case len(now.unscheduled) > moving.Unscheduled:
-			pod := now.unscheduled[0]
-			reason := fmt.Sprintf("pod %s of %s is Pending: %s", pod.ID(), workload, pod.Waiting)
-			holds = append(holds, hold{"pending " + workload + " " + firstWord(pod.Waiting), reason, stallPolls})
-		case now.ready >= moving.Ready:
-		case len(now.starting) > 0:
-			pod := now.starting[0]
-			reason := fmt.Sprintf("pod %s of %s is not Ready: %s", pod.ID(), workload, pod.Waiting)
-			holds = append(holds, hold{"starting " + workload + " " + firstWord(pod.Waiting), reason, replacementPolls})
-		default:
-			owed, err := t.owesPods(ctx, moving, now.ready)
-			if err != nil {
-				return nil, err
-			}
-			if owed {
-				holds = append(holds, hold{"missing " + workload, workload + " has not replaced its evicted pods", replacementPolls})
-			}
-		}
-	}
-	return holds, nil
-}
-
-// owesPods tells a workload that has yet to replace its pods from one that has shrunk or finished.
-func (t *Turn) owesPods(ctx context.Context, moving rack.Moving, ready int) (bool, error) {
-	if kind := moving.Owner.Kind; kind != "Deployment" && kind != "StatefulSet" {
-		return !t.lasted(replacementPolls), nil
-	}
-	workloads, err := t.Kube.Workloads(ctx)
-	return slices.ContainsFunc(workloads, func(w rack.Workload) bool {
-		return w.Namespace == moving.Namespace && w.Kind == moving.Owner.Kind && w.Name == moving.Owner.Name && w.Replicas > ready
-	}), err
-}
-
-// standing is how a workload's pods are doing.
-type standing struct {
-	ready                 int
-	starting, unscheduled []rack.Pod
-}
-
-// namespaces holds the pods of each namespace, read once.
-type namespaces map[string][]rack.Pod
-
-func (n namespaces) standing(ctx context.Context, kube cloud.Kube, of rack.Moving) (standing, error) {
-	pods, read := n[of.Namespace]
-	if !read {
-		var err error
-		if pods, err = kube.Pods(ctx, of.Namespace); err != nil {
-			return standing{}, err
-		}
-		n[of.Namespace] = pods
-	}
-	var s standing
-	for _, pod := range pods {
-		switch {
-		case pod.Owner != of.Owner || pod.Deleting || pod.Finished:
-		case pod.Node == "":
-			s.unscheduled = append(s.unscheduled, pod)
-		case pod.Ready:
-			s.ready++
-		default:
-			s.starting = append(s.starting, pod)
-		}
-	}
-	return s, nil
+	return "PodDisruptionBudget " + strings.Join(names, " and ") + " does not allow it"
 }

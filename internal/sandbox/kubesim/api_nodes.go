@@ -11,7 +11,8 @@ import (
 	"github.com/rackd/rackd/internal/rack"
 )
 
-// PutNode adds a node, or sets the labels, taints and readiness of one. A cordon stays.
+// PutNode adds a node, or sets the labels, taints and readiness of one. A cordon stays, and so do
+// the marks of a drain.
 func (c *Cluster) PutNode(node rack.Node) error {
 	want := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node.Name, Labels: maps.Clone(node.Labels)}}
 	want.Spec.Unschedulable = node.Cordoned
@@ -34,6 +35,12 @@ func (p *pass) putNode(want *corev1.Node, ready bool) {
 	}
 	if node, ok := live(); ok {
 		node = clone(node)
+		if by, ok := node.Labels[corev1.LabelNodeExcludeBalancers]; ok {
+			metav1.SetMetaDataLabel(&want.ObjectMeta, corev1.LabelNodeExcludeBalancers, by)
+		}
+		if i := slices.IndexFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == rack.DrainTaint.Key }); i >= 0 {
+			want.Spec.Taints = append(want.Spec.Taints, node.Spec.Taints[i])
+		}
 		node.Labels, node.Spec.Taints, node.Spec.Unschedulable = want.Labels, want.Spec.Taints, node.Spec.Unschedulable || want.Spec.Unschedulable
 		p.update(nodes, node, controllerManager)
 	}
@@ -47,6 +54,12 @@ func (p *pass) putNode(want *corev1.Node, ready bool) {
 // RemoveNode removes a node, if it exists. Its pods follow.
 func (c *Cluster) RemoveNode(name string) error {
 	return c.change(func(p *pass) { p.removeNamed(nodes, "", name) })
+}
+
+// AddLoadBalancer adds a Service of type LoadBalancer.
+func (c *Cluster) AddLoadBalancer(name string) error {
+	spec := corev1.ServiceSpec{Type: corev1.ServiceTypeLoadBalancer, Ports: []corev1.ServicePort{{Port: 443}}}
+	return c.change(func(p *pass) { p.create(services, &corev1.Service{ObjectMeta: metaOf("", name), Spec: spec}) })
 }
 
 // EvictablePods names, as NAMESPACE/NAME, the pods that a drain of the node has yet to see gone.

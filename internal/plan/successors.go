@@ -1,0 +1,143 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/rackd/rackd/internal/karpenter"
+	"github.com/rackd/rackd/internal/params"
+	"github.com/rackd/rackd/internal/rack"
+)
+
+// planSuccessors says, for each step that takes capacity away forwards or in its undo, what has to
+// stand at that moment.
+func (p *planner) planSuccessors() {
+	live := layoutOf(p.Rack, p.cluster)
+	before, after := p.capacityBefore(live), p.capacityAfter(live)
+	for i := range p.plan.Steps {
+		step := &p.plan.Steps[i]
+		switch {
+		case step.NewGroup != nil && step.NewGroup.Replaces != "":
+			old := p.group(step.NewGroup.Replaces)
+			step.UndoSuccessors = []rack.Successor{{Group: old.Name, Nodes: min(old.Ready, old.Sizes.Min), Of: step.Target}}
+		case step.Kind == rack.StepCreateGroup, step.Kind == rack.StepApplyObject && step.Drain != nil:
+			step.UndoSuccessors = before
+		case step.Stage == int(stageUntaint), step.Stage == int(stageRestoreAutoscaler):
+			// Their undo leaves ordinary pods to the pools alone.
+			step.UndoSuccessors = slices.DeleteFunc(slices.Clone(before), func(s rack.Successor) bool { return s.Pool != karpenter.WorkloadPool })
+		case step.Drain != nil && step.Kind != rack.StepUncordon:
+			step.Successors = p.successorsOf(*step.Drain, live, after)
+		}
+	}
+	rack.LinkReplacements(p.plan.Steps)
+}
+
+func (p *planner) group(name string) rack.GroupView {
+	groups := Groups(p.Rack, p.cluster)
+	if i := slices.IndexFunc(groups, func(group rack.GroupView) bool { return group.Name == name }); i >= 0 {
+		return groups[i]
+	}
+	return rack.GroupView{}
+}
+
+// successorsOf lists what takes over from the groups and pools of a drain, apart from replacements.
+func (p *planner) successorsOf(drain rack.Drain, live layout, rest []rack.Successor) (successors []rack.Successor) {
+	needsRest := len(drain.Pools) > 0
+	for _, name := range drain.Groups {
+		old := p.group(name)
+		if old.Name == "" || p.replacementOf(name) != nil {
+			continue
+		}
+		heir, found := live.inSlot[slot{old.Kind, old.Index}]
+		if !found || heir.Name == name {
+			needsRest = true
+			continue
+		}
+		successor, stays := p.standing(heir, min(1, heir.Sizes.Min, old.Nodes))
+		if successor.Of = name; stays {
+			successors = append(successors, successor)
+			p.checkSuccessor(successor, heir)
+		}
+	}
+	if needsRest {
+		successors = append(successors, rest...)
+	}
+	return successors
+}
+
+// checkSuccessor blocks the drain of a group whose double has no usable node, and gets none from the plan.
+func (p *planner) checkSuccessor(successor rack.Successor, heir rack.GroupView) {
+	freed := slices.ContainsFunc(p.cluster.Nodes, func(node rack.Node) bool { return node.Group() == heir.Name && node.Freed().Usable() })
+	launching := successor.Group != heir.Name || heir.Sizes.Desired > heir.Nodes
+	if successor.Nodes > 0 && !freed && !launching {
+		p.block(rack.Finding{
+			Code: "successor_not_ready", Resource: groupResource(heir.Name), Remedy: "uncordon or repair its nodes first",
+			Message: fmt.Sprintf("node group %s has no Ready, schedulable node to take the pods of %s", heir.Name, successor.Of),
+		})
+	}
+}
+
+func (p *planner) replacementOf(group string) *rack.NewGroup {
+	for _, step := range p.plan.Steps {
+		if step.NewGroup != nil && step.NewGroup.Replaces == group {
+			return step.NewGroup
+		}
+	}
+	return nil
+}
+
+// standing is the group itself after the plan, or its replacement. It reports false if the plan leaves neither.
+func (p *planner) standing(group rack.GroupView, nodes int) (rack.Successor, bool) {
+	if made := p.replacementOf(group.Name); made != nil {
+		return rack.Successor{Group: made.Group.Name, Nodes: min(nodes, made.Group.Sizes.Min)}, true
+	}
+	return rack.Successor{Group: group.Name, Nodes: nodes}, !slices.Contains(p.drained, group.Name)
+}
+
+// workingSystemGroups are those that take ordinary pods while Karpenter is off.
+func (p *planner) workingSystemGroups(live layout) (groups []rack.GroupView) {
+	for _, at := range slots(p.After.Values) {
+		if group := live.inSlot[at]; at != buildSlot && group.Ready > 0 {
+			groups = append(groups, group)
+		}
+	}
+	return groups
+}
+
+// capacityBefore is what takes ordinary pods now, and must again after a rollback.
+func (p *planner) capacityBefore(live layout) (successors []rack.Successor) {
+	if !params.KarpenterEnabled.Of(p.Rack.Values) {
+		for _, group := range p.workingSystemGroups(live) {
+			successors = append(successors, rack.Successor{Group: group.Name, Nodes: 1})
+		}
+		return successors
+	}
+	for _, pool := range p.cluster.Objects {
+		relied := pool.Name == karpenter.WorkloadPool || slices.Contains(p.drainedPools, pool.Name)
+		if pool.Kind == rack.KindNodePool && relied && pool.Ready() && !pool.Deleting {
+			successors = append(successors, rack.Successor{Pool: pool.Name})
+		}
+	}
+	return successors
+}
+
+// capacityAfter is what takes the pods of a pool or a group that has no successor of its own.
+func (p *planner) capacityAfter(live layout) (successors []rack.Successor) {
+	if !params.KarpenterEnabled.Of(p.After.Values) {
+		for _, group := range p.workingSystemGroups(live) {
+			if successor, stays := p.standing(group, 1); stays {
+				successors = append(successors, successor)
+			}
+		}
+		return successors
+	}
+	if pool := find(p.cluster.Objects, rack.KindNodePool, karpenter.WorkloadPool); pool != nil && pool.Ready() {
+		successors = append(successors, rack.Successor{Pool: karpenter.WorkloadPool})
+	}
+	for _, step := range p.plan.Steps {
+		if change := step.Object; step.Kind == rack.StepApplyObject && change.Object.Kind == rack.KindNodePool && change.Previous == nil {
+			successors = append(successors, rack.Successor{Pool: change.Object.Name})
+		}
+	}
+	return successors
+}
