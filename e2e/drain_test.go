@@ -272,12 +272,7 @@ func TestAnUndoWhosePodsHaveNowhereToGoGivesTheNodesBack(t *testing.T) {
 	apply := s.Set(poolsParam+`=[{"name":"batch","labels":"tier=batch"}]`, perZone(2))
 	s.awaitEvent(apply, "raising node group")
 	s.runOn("tier", "batch")
-	s.Kube.SetDelay(0)
 	s.afterEach(evictPod, func(sandbox.Call) { assert.Positive(t, s.readyPods("jobs")) })
-	// The raise's own nodes are not on their way any more.
-	for _, group := range s.groupNames() {
-		require.NoError(t, s.Edit(group, rack.GroupUpdate{Min: new(1), Desired: new(1)}))
-	}
 
 	s.env.Cancel(apply)
 

@@ -53,9 +53,8 @@ func TestAnUndoThatOutlastsItsOvertimeIsGivenUp(t *testing.T) {
 func TestAPlanThatStartsWithAFinalStepIsStored(t *testing.T) {
 	s := onSandbox(t, karpenterRack)
 	leftover := s.object(rack.KindNodeClass, "workload")
-	require.NoError(t, s.Kube.PutObject(rack.Object{
-		Kind: leftover.Kind, Name: "leftover", Spec: leftover.Spec, Labels: map[string]string{rack.LabelManagedBy: rack.Manager},
-	}))
+	require.NoError(t, s.Kube.PutObject(rack.Object{Kind: leftover.Kind, Name: "leftover", Spec: leftover.Spec}))
+	require.NoError(t, s.Kube.EditObject(leftover.Kind, "leftover", func(class *rack.Object) { class.Labels[rack.LabelManagedBy] = rack.Manager }))
 	s.env.Cloud.ResetLog()
 
 	s.env.Expect(s.Reconcile(), client.StatusSucceeded)

@@ -141,7 +141,7 @@ func TestARestoredReplacementTouchesNoGroupThatIsLeft(t *testing.T) {
 
 func TestARestoredSwitchOffLeavesPodsTheSystemNodes(t *testing.T) {
 	s := onSandbox(t, sandbox.Spec{Karpenter: true, Autoscaler: true})
-	proceed := s.Inject(sandbox.Fault{Kind: sandbox.ServerError, Op: "patch deployments"})
+	proceed := s.Inject(sandbox.Fault{Kind: sandbox.ServerError, Op: "DescribeUpdate"})
 	apply := s.SetConfirmed("karpenter_enabled=false")
 	s.awaitEvent(apply, "retrying until the deadline")
 	restore := s.backUp(apply)

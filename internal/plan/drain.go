@@ -122,16 +122,18 @@ func (p *planner) planFreeing() {
 		return
 	}
 	var freed rack.Drain
+	var owners []string
 	drain := p.drain()
 	for _, node := range p.cluster.Nodes {
 		if node.Marked() && !drain.Holds(node) {
-			freed.Marked = append(freed.Marked, node.Name)
+			freed.Marked, owners = append(freed.Marked, node.Name), append(owners, node.Group()+node.Pool())
 			p.differ("node/"+node.Name, "draining", false, true)
 		}
 	}
-	if len(freed.Marked) > 0 {
+	if slices.Sort(owners); len(owners) > 0 {
 		p.add(stageUncordon, rack.Step{
-			Kind: rack.StepUncordon, Target: "nodes", Drain: &freed, Summary: "uncordon and untaint " + some(freed.Marked),
+			Kind: rack.StepUncordon, Target: strings.Join(slices.Compact(owners), ","), Drain: &freed,
+			Summary: "uncordon and untaint " + some(freed.Marked),
 		})
 	}
 }

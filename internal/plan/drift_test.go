@@ -67,7 +67,7 @@ func TestReconcileFinishesARemoval(t *testing.T) {
 	const left, gone = "prod-us-east-2a-0ffffffffffffffff", "prod-us-east-2b-1ffffffffffffffff"
 	w.add(w.newGroup(left, "t3.small", 3))
 	w.rack.Retiring = []string{left, gone}
-	w.cluster.Nodes[0].Cordoned = true
+	w.cluster.Nodes[0].Cordoned, w.cluster.Nodes[0].CordonedByUs = true, true
 
 	require.Len(t, w.set(perZone+"=2").Steps, 3, "an ordinary change leaves the retiring group alone")
 	p := w.reconcile()

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/labels"
+
 	"github.com/rackd/rackd/internal/rack"
 )
 
@@ -139,7 +141,7 @@ func (t *Turn) awaitNode(ctx context.Context, w *workload) (hold, error) {
 	waited, limit := t.Now.Sub(w.StrandedSince), t.Waits.Unschedulable
 	booting := func() bool { return t.Now.Sub(drain.NodeSeen) < limit/graceShare }
 	if t.mayLook() || waited >= limit && !booting() {
-		coming, err := t.nodeOnItsWay(ctx, heldBySpread(pod))
+		coming, err := t.nodeOnItsWay(ctx, pod)
 		if err != nil {
 			return hold{}, err
 		}
@@ -158,11 +160,11 @@ func (t *Turn) awaitNode(ctx context.Context, w *workload) (hold, error) {
 	return hold{key: fmt.Sprint("pending ", w.Moving, " ", firstWord(pod.Waiting)), reason: reason, patience: replacementPolls}, nil
 }
 
-// nodeOnItsWay reports whether Karpenter or a node group is starting a node outside the drain. For
-// a pod that a spread holds back, the deletion of other nodes is as good.
-func (t *Turn) nodeOnItsWay(ctx context.Context, spread bool) (bool, error) {
+// nodeOnItsWay reports whether Karpenter or a node group is starting a node that might take the pod.
+// For one that a spread holds back, the deletion of other nodes is as good.
+func (t *Turn) nodeOnItsWay(ctx context.Context, pod rack.Pod) (bool, error) {
 	drain := t.Step.Drain
-	if spread && slices.ContainsFunc(t.otherUndos(), func(other rack.Step) bool { return other.Drain.Drained }) {
+	if heldBySpread(pod) && slices.ContainsFunc(t.otherUndos(), func(other rack.Step) bool { return other.Drain.Drained }) {
 		return true, nil
 	}
 	claims, err := t.Kube.NodeClaims(ctx, "")
@@ -177,13 +179,14 @@ func (t *Turn) nodeOnItsWay(ctx context.Context, spread bool) (bool, error) {
 		return false, err
 	}
 	nodes, err := t.Kube.Nodes(ctx, rack.LabelNodeGroup)
-	joined := map[string]int{}
+	joined, unsuitable := map[string]int{}, map[string]bool{}
 	for _, node := range nodes {
 		joined[node.Group()]++
+		unsuitable[node.Group()] = !labels.SelectorFromSet(pod.NodeSelector).Matches(labels.Set(node.Labels))
 	}
 	return slices.ContainsFunc(groups, func(group rack.NodeGroup) bool {
 		launching := len(group.Issues) == 0 && group.Status != rack.GroupDeleting && group.Sizes.Desired > joined[group.Name]
-		return launching && !slices.Contains(drain.Groups, group.Name)
+		return launching && !unsuitable[group.Name] && !slices.Contains(drain.Groups, group.Name)
 	}), err
 }
 
