@@ -2,13 +2,11 @@ package service
 
 import (
 	"context"
-	"crypto/sha256"
 	"strings"
 	"sync"
 	"time"
 	"unicode"
 
-	"golang.org/x/sync/singleflight"
 	"golang.org/x/time/rate"
 
 	"github.com/rackd/rackd/internal/rack"
@@ -21,8 +19,7 @@ const (
 	tokenLifetime = 2 * time.Second
 	recheckPeriod = time.Second
 
-	tokenLookupTimeout = 10 * time.Second
-	maxActor           = 200
+	maxActor = 200
 )
 
 // Caller is who makes a request. The zero Caller may do nothing.
@@ -71,7 +68,10 @@ func (s *Service) Authenticate(ctx context.Context, secret, onBehalfOf string) (
 		return Caller{}, Caller{}.Require(rack.Viewer)
 	}
 	c := Caller{OnBehalfOf: strings.TrimSpace(onBehalfOf), hash: hashSecret(secret)}
-	var err error
+	err := s.tokens.admit(ctx, c.hash)
+	if err != nil {
+		return Caller{}, err
+	}
 	if c.Token, err = s.tokens.find(ctx, c.hash); err != nil {
 		return Caller{}, err
 	}
@@ -110,72 +110,6 @@ func (s *Service) Recheck(ctx context.Context, c Caller) (err error) {
 		return err
 	}
 	return c.check()
-}
-
-// secretHash needs no salt or stretching, since the secrets that we issue are long and random.
-type secretHash [sha256.Size]byte
-
-func hashSecret(secret string) secretHash { return sha256.Sum256([]byte(secret)) }
-
-// tokenCache spares most requests a query. It keeps no misses, so guesses cannot grow it.
-type tokenCache struct {
-	store   *store.Store
-	lookups singleflight.Group
-
-	mu    sync.RWMutex
-	known map[secretHash]cachedToken
-}
-
-type cachedToken struct {
-	token rack.Token
-	stale time.Time
-}
-
-func newTokenCache(from *store.Store) *tokenCache {
-	return &tokenCache{store: from, known: map[secretHash]cachedToken{}}
-}
-
-func (tc *tokenCache) find(ctx context.Context, hash secretHash) (rack.Token, error) {
-	tc.mu.RLock()
-	cached := tc.known[hash]
-	tc.mu.RUnlock()
-	if time.Now().Before(cached.stale) {
-		return cached.token, nil
-	}
-	// Others share this lookup, so it must not end with the request that began it.
-	lookup := tc.lookups.DoChan(string(hash[:]), func() (any, error) { return tc.load(context.WithoutCancel(ctx), hash) })
-	select {
-	case <-ctx.Done():
-		return rack.Token{}, ctx.Err()
-	case result := <-lookup:
-		return result.Val.(rack.Token), result.Err
-	}
-}
-
-func (tc *tokenCache) load(ctx context.Context, hash secretHash) (rack.Token, error) {
-	ctx, cancel := context.WithTimeout(ctx, tokenLookupTimeout)
-	defer cancel()
-	stale := time.Now().Add(tokenLifetime)
-	token, found, err := tc.store.TokenByHash(ctx, hash[:])
-	switch {
-	case err != nil && ctx.Err() != nil:
-		return token, rack.Errorf(rack.CodeUnavailable, "the database did not answer in time: try again shortly")
-	case err != nil:
-		return token, err
-	case !found:
-		return token, rack.Errorf(rack.CodeUnauthorized, "the token is not known")
-	}
-	tc.mu.Lock()
-	defer tc.mu.Unlock()
-	tc.known[hash] = cachedToken{token, stale}
-	return token, nil
-}
-
-// flush makes a change of a token hold at once on this replica.
-func (tc *tokenCache) flush() {
-	tc.mu.Lock()
-	defer tc.mu.Unlock()
-	clear(tc.known)
 }
 
 type rateLimits struct {

@@ -27,6 +27,15 @@ func (s *Store) TokenByHash(ctx context.Context, hash []byte) (t rack.Token, fou
 	return s.findToken(ctx, `hash = $1`, hash)
 }
 
+// ValidTokenHashes lists the hashes of the tokens that are neither revoked nor expired.
+func (s *Store) ValidTokenHashes(ctx context.Context) ([][]byte, error) {
+	hashes, err := collect(ctx, s.pool, func(row pgx.Row) (hash []byte, err error) {
+		err = row.Scan(&hash)
+		return hash, err
+	}, `SELECT hash FROM tokens WHERE revoked_at IS NULL AND (expires_at IS NULL OR expires_at > now())`)
+	return hashes, failed(ctx, "list valid tokens", err)
+}
+
 // Token finds a token by its id, or else the newest of that name.
 func (s *Store) Token(ctx context.Context, idOrName string) (t rack.Token, found bool, err error) {
 	return s.findToken(ctx, `$1 IN (id, name) ORDER BY id = $1 DESC, position DESC LIMIT 1`, idOrName)
