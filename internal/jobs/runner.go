@@ -63,8 +63,7 @@ type runner struct {
 }
 
 const (
-	checkWorkers = 10
-	jobTimeout   = 5 * time.Minute
+	jobTimeout = 5 * time.Minute
 	// handoverGrace is how long a run may take to end by itself at shutdown.
 	handoverGrace = 3 * time.Second
 )
@@ -80,18 +79,15 @@ func Run(ctx context.Context, config Config) error {
 
 	working, interrupt := context.WithCancel(context.WithoutCancel(ctx))
 	defer interrupt()
-	workers := river.NewWorkers()
-	river.AddWorker(workers, &applyWorker{runner: r, working: working})
-	river.AddWorker(workers, river.WorkFunc(func(ctx context.Context, job *river.Job[store.DriftArgs]) error {
-		return r.Service.CheckDrift(ctx, job.Args.RackID)
-	}))
+	workers, queues := river.NewWorkers(), map[string]river.QueueConfig{}
+	for _, kind := range r.jobKinds(working) {
+		kind.addWorker(workers)
+		queues[kind.queue] = kind.config
+	}
 	const cooldown = 20 * time.Millisecond
 	client, err := river.NewClient(riverpgxv5.New(r.Store.Pool()), &river.Config{
-		Workers: workers,
-		Queues: map[string]river.QueueConfig{
-			store.QueueApplies: {MaxWorkers: cmp.Or(r.Workers, DefaultWorkers)},
-			store.QueueChecks:  {MaxWorkers: checkWorkers, FetchPollInterval: time.Second},
-		},
+		Workers:           workers,
+		Queues:            queues,
 		FetchCooldown:     cooldown,
 		FetchPollInterval: max(r.Poll/4, cooldown),
 		JobTimeout:        jobTimeout,

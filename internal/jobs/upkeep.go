@@ -27,6 +27,16 @@ func (r *runner) startUpkeep(ctx context.Context, running *sync.WaitGroup) {
 		})
 	}
 	every(time.Second, "sweep", r.sweep)
+	warnOutdated := sync.OnceFunc(func() {
+		r.Logger.Warn("a newer rackd has upgraded the database, so this replica takes no more jobs: replace it")
+	})
+	every(5*time.Second, "schema", func(ctx context.Context) error {
+		outdated, err := r.Store.Outdated(ctx)
+		if outdated {
+			warnOutdated()
+		}
+		return err
+	})
 	every(time.Hour, "prune", r.Store.Prune)
 	if r.DriftInterval > 0 {
 		every(min(r.DriftInterval, 10*time.Second), "drift checks", func(ctx context.Context) error {

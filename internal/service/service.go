@@ -1,8 +1,8 @@
 // Package service holds rackd's use cases, for every front end.
 //
-// Each takes its Caller and does its own authorisation, so a front end can do nothing that the
-// token cannot. A refusal is a *rack.Error, whose Detail is fit to show; any other error is not.
-// Refused writes reach the audit log from here. No transaction is open during a call to a cloud.
+// Each one that a front end calls takes its Caller and does its own authorisation, so a front end can do
+// nothing that the token cannot. A refusal is a *rack.Error, whose Detail is fit to show; any other error
+// is not. Refused writes reach the audit log from here. No transaction is open during a call to a cloud.
 package service
 
 import (
@@ -54,7 +54,8 @@ func New(config Config) *Service {
 	}
 }
 
-// Ready reports whether the database answers.
+// Ready reports whether the database answers. A replica that is older than the schema is still
+// ready, or an upgrade would take them all out of service at once.
 func (s *Service) Ready(ctx context.Context) error { return s.store.Ping(ctx) }
 
 // cloudTimeout bounds a request's look at a cluster.

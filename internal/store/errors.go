@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
 
@@ -16,7 +18,13 @@ import (
 // ErrLeaseLost means that the apply has ended or has passed to another job. Nothing was written.
 var ErrLeaseLost = errors.New("the lease on the apply is lost")
 
-const leaseLostState = "RK001" // raised by hold_lease
+// The SQLSTATE codes that the store acts on.
+const (
+	leaseLostState   = "RK001" // raised by hold_lease
+	outdatedState    = "25RK1" // raised by refuse_outdated_replica
+	lockTimeoutState = "55P03"
+	deadlockState    = "40P01"
+)
 
 // NoRack is the refusal for a rack that does not exist, or that the caller may not know of.
 func NoRack(name string) error {
@@ -38,8 +46,14 @@ func failed(ctx context.Context, doing string, err error) error {
 	if _, refusal := errors.AsType[*rack.Error](err); err == nil || refusal {
 		return err
 	}
-	if fromServer, ok := errors.AsType[*pgconn.PgError](err); ok && fromServer.Code == leaseLostState {
+	if hasState(err, leaseLostState) {
 		return ErrLeaseLost
+	}
+	if hasState(err, outdatedState) {
+		outdated := rack.Errorf(rack.CodeUnavailable,
+			"a newer rackd has upgraded the database, so this replica can only read: nothing was changed; try again, or send the request to an upgraded replica")
+		outdated.RetryAfter = time.Second
+		return fmt.Errorf("%s: %w: %w", doing, outdated, err)
 	}
 	if ctx.Err() == nil && isOutage(err) {
 		unavailable := rack.Errorf(rack.CodeUnavailable, "the database is unavailable: try again shortly")
@@ -63,6 +77,11 @@ func isOutage(err error) bool {
 	_, network := errors.AsType[net.Error](err)
 	return network || pgconn.SafeToRetry(err) || errors.Is(err, pgconn.ErrConnClosed) ||
 		errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
+}
+
+func hasState(err error, states ...string) bool {
+	fromServer, ok := errors.AsType[*pgconn.PgError](err)
+	return ok && slices.Contains(states, fromServer.Code)
 }
 
 func violates(err error, constraint string) bool {

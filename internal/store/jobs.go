@@ -9,6 +9,9 @@ import (
 )
 
 // River's queues. Checks have their own, so that unreachable clusters cannot hold up applies.
+//
+// A new kind of job uses a new queue. River gives a worker every job of the queues that it reads, and
+// fails those of a kind that the worker does not know, so an older worker would lose them.
 const (
 	QueueApplies = "applies"
 	QueueChecks  = "checks"

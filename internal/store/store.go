@@ -3,6 +3,9 @@
 // Locks are taken in one order: a rack's row, then its applies' rows, then the log lock that
 // history and audit rows need (see log_time in the migrations). Whatever changes a rack's values
 // or its queue holds the rack's row. Whatever a worker writes is fenced by its Lease.
+//
+// Each session declares the schema version that this binary knows. Once a newer release has migrated,
+// the database refuses its changes (see replica_is_outdated in the migrations).
 package store
 
 import (
@@ -16,6 +19,8 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 	"github.com/jackc/pgx/v5/pgxpool"
 	"golang.org/x/time/rate"
+
+	"github.com/rackd/rackd/migrations"
 )
 
 const (
@@ -45,26 +50,29 @@ func Open(ctx context.Context, url string) (*Store, error) {
 	if config.ConnConfig.ConnectTimeout == 0 {
 		config.ConnConfig.ConnectTimeout = connectTimeout
 	}
-	config.AfterConnect = prepareSession
+	schema, err := migrations.Latest()
+	if err != nil {
+		return nil, err
+	}
+	config.AfterConnect = func(ctx context.Context, conn *pgx.Conn) error { return prepareSession(ctx, conn, schema) }
+	if err := migrate(ctx, config); err != nil {
+		return nil, err
+	}
 	pool, err := pgxpool.NewWithConfig(ctx, config)
 	if err != nil {
 		return nil, fmt.Errorf("connect to the database: %w", err)
 	}
-	if err := migrate(ctx, pool); err != nil {
-		pool.Close()
-		return nil, err
-	}
 	return &Store{pool: pool, watcher: newWatcher(pool), params: paramsReader{pool: pool}, wakes: rate.NewLimiter(rate.Every(wakeCooldown), 1)}, nil
 }
 
-func prepareSession(ctx context.Context, conn *pgx.Conn) error {
+func prepareSession(ctx context.Context, conn *pgx.Conn, schema int64) error {
 	conn.TypeMap().RegisterType(&pgtype.Type{
 		Name: "timestamptz", OID: pgtype.TimestamptzOID, Codec: &pgtype.TimestamptzCodec{ScanLocation: time.UTC},
 	})
 	// A process that is paused inside a transaction must not keep its locks from the replica that
 	// takes over. Reads that follow a lock rely on seeing what its last holder committed.
-	_, err := conn.Exec(ctx, `SET idle_in_transaction_session_timeout = '5s';
-		SET default_transaction_isolation = 'read committed'; SET jit = off`)
+	_, err := conn.Exec(ctx, fmt.Sprintf(`SET idle_in_transaction_session_timeout = '5s';
+		SET default_transaction_isolation = 'read committed'; SET jit = off; SET rackd.schema_version = %d`, schema))
 	return err
 }
 

@@ -1,0 +1,44 @@
+package jobs
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/riverqueue/river"
+
+	"github.com/rackd/rackd/internal/store"
+)
+
+const checkWorkers = 10
+
+// jobKind is a kind of job, with its queue and its worker.
+type jobKind struct {
+	name, queue string
+	config      river.QueueConfig
+	addWorker   func(*river.Workers)
+}
+
+// jobKinds lists every kind of job that a replica works on. Each has a queue to itself: see store.QueueApplies.
+func (r *runner) jobKinds(working context.Context) []jobKind {
+	checkDrift := river.WorkFunc(func(ctx context.Context, job *river.Job[store.DriftArgs]) error {
+		return r.Service.CheckDrift(ctx, job.Args.RackID)
+	})
+	return []jobKind{
+		kindOf(&applyWorker{runner: r, working: working}, river.QueueConfig{MaxWorkers: cmp.Or(r.Workers, DefaultWorkers)}),
+		kindOf(checkDrift, river.QueueConfig{MaxWorkers: checkWorkers, FetchPollInterval: time.Second}),
+	}
+}
+
+type jobArgs interface {
+	river.JobArgs
+	river.JobArgsWithInsertOpts
+}
+
+func kindOf[Args jobArgs](worker river.Worker[Args], config river.QueueConfig) jobKind {
+	var args Args
+	return jobKind{
+		name: args.Kind(), queue: args.InsertOpts().Queue, config: config,
+		addWorker: func(workers *river.Workers) { river.AddWorker(workers, worker) },
+	}
+}
