@@ -80,6 +80,7 @@ type Kube interface {
 	// refusal is Busy, and returns at once. A pod that is already gone is no error.
 	Evict(ctx context.Context, pod rack.Pod) error
 	DisruptionBudgets(ctx context.Context, namespace string) ([]rack.DisruptionBudget, error)
+	Jobs(ctx context.Context) ([]rack.Job, error)
 
 	Workloads(ctx context.Context) ([]rack.Workload, error)
 	Deployment(ctx context.Context, namespace, name string) (rack.Workload, error)

@@ -65,3 +65,11 @@ func (k *kube) DisruptionBudgets(ctx context.Context, namespace string) ([]rack.
 	})
 	return budgets, err
 }
+
+func (k *kube) Jobs(ctx context.Context) ([]rack.Job, error) {
+	jobs, err := kubeList(ctx, k, kubePath{apiVersion: "batch/v1", resource: "jobs"}, kubeSelector{}, kubewire.JobOf)
+	slices.SortFunc(jobs, func(a, b rack.Job) int {
+		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+	})
+	return jobs, err
+}

@@ -61,19 +61,20 @@ func TestKubePods(t *testing.T) {
 			require.NotEmpty(r, pods[i].UID)
 			pods[i].Name = pods[i].Labels["app"]
 			pods[i].Namespace, pods[i].UID, pods[i].Labels, pods[i].Annotations = "", "", nil, nil
+			pods[i].Tolerations = nil // a real server adds some
 		}
 		require.Equal(r, []rack.Pod{
-			{Name: "agent", Node: "a", Ready: true, NodeSelector: onA, Owner: rack.Owner{Kind: "DaemonSet", Name: "agent"}},
+			{Name: "agent", Node: "a", Ready: true, Needs: rack.Needs{NodeSelector: onA}, Owner: rack.Owner{Kind: "DaemonSet", Name: "agent"}},
 			{Name: "bare", Node: "b", Ready: true, EmptyDir: true},
 			{
-				Name: "crash", Node: "a", NodeSelector: onA, Owner: rack.Owner{Kind: "Deployment", Name: "crash"},
+				Name: "crash", Node: "a", Needs: rack.Needs{NodeSelector: onA}, Owner: rack.Owner{Kind: "Deployment", Name: "crash"},
 				Waiting: "CrashLoopBackOff: back-off restarting failed container",
 			},
-			{Name: "db", Node: "a", Ready: true, NodeSelector: onA, Owner: rack.Owner{Kind: "StatefulSet", Name: "db"}},
-			{Name: "done", Node: "b", Finished: true, Owner: rack.Owner{Kind: "Job", Name: "migrate"}},
+			{Name: "db", Node: "a", Ready: true, Needs: rack.Needs{NodeSelector: onA}, Owner: rack.Owner{Kind: "StatefulSet", Name: "db"}},
+			{Name: "done", Node: "b", Finished: true, Ends: true, Owner: rack.Owner{Kind: "Job", Name: "migrate"}},
 			{Name: "mirror", Node: "b", Ready: true, Mirror: true},
 			{
-				Name: "picky-web", NodeSelector: map[string]string{"gpu": "true"}, Owner: rack.Owner{Kind: "Deployment", Name: "picky-web"},
+				Name: "picky-web", Needs: rack.Needs{NodeSelector: map[string]string{"gpu": "true"}}, Owner: rack.Owner{Kind: "Deployment", Name: "picky-web"},
 				Waiting: "Unschedulable: 0/2 nodes are available: 2 node(s) didn't match Pod's node affinity/selector.",
 			},
 		}, pods)

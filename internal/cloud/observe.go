@@ -48,6 +48,13 @@ func Observe(ctx context.Context, conn Conn, scope rack.Scope) (rack.Cluster, er
 	read(scope.Workloads, func() (err error) { c.Pods, err = conn.Kube.Pods(ctx, ""); return err })
 	read(scope.Workloads, func() (err error) { c.DisruptionBudgets, err = conn.Kube.DisruptionBudgets(ctx, ""); return err })
 	read(scope.Workloads, func() (err error) { c.Workloads, err = conn.Kube.Workloads(ctx); return err })
+	read(scope.Workloads, func() (err error) {
+		c.Jobs, err = conn.Kube.Jobs(ctx)
+		if c.JobsUnreadable = Is(err, Denied) || Is(err, NotFound); c.JobsUnreadable {
+			return nil
+		}
+		return err
+	})
 	read(scope.Workloads, func() error {
 		switch found, err := conn.Kube.HasLoadBalancers(ctx); {
 		case Is(err, Denied):

@@ -4,15 +4,21 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/rackd/rackd/internal/rack"
 )
 
 func (w *world) addPod(node string, selector ...string) *rack.Pod {
 	w.cluster.Pods = append(w.cluster.Pods, rack.Pod{
-		Namespace: "shop", Name: "web-1", Node: node, Owner: rack.Owner{Kind: "Deployment", Name: "web"}, NodeSelector: pairs(selector...),
+		Namespace: "shop", Name: "web-1", Node: node, Owner: rack.Owner{Kind: "Deployment", Name: "web"},
+		Needs: rack.Needs{NodeSelector: pairs(selector...)},
 	})
 	return &w.cluster.Pods[len(w.cluster.Pods)-1]
+}
+
+func tolerating(key string) []corev1.Toleration {
+	return []corev1.Toleration{{Key: key, Operator: corev1.TolerationOpExists}}
 }
 
 func TestAPodMustHaveSomewhereToGo(t *testing.T) {
@@ -34,7 +40,7 @@ func TestAPodMustHaveSomewhereToGo(t *testing.T) {
 			w := karpenterWorld(t, pools+`[{"name":"old","labels":"tier=batch"}]`)
 			w.cluster.Nodes[0].Labels["from"] = "bootstrap"
 			w.addPoolNodes("old", 1, "tier=batch", "convox.io/nodepool=old")
-			w.addPod(c.node, c.selector)
+			w.addPod(c.node, c.selector).Tolerations = tolerating(systemTaint.Key)
 
 			if blockers := w.set(c.change).Blockers; c.stranded {
 				require.Contains(t, message(t, blockers, "pod_pinned"), "shop/web-1")

@@ -9,7 +9,7 @@ type Scope struct {
 	AuthMode      bool
 	Karpenter     bool // Karpenter, Controller, Autoscaler and Nodes
 	Version       bool // KubernetesVersion
-	Workloads     bool // Pods, DisruptionBudgets, Workloads and LoadBalancers
+	Workloads     bool // Pods, DisruptionBudgets, Workloads, Jobs and LoadBalancers
 	InstanceTypes bool
 	Queue         bool
 	GroupQuota    bool
@@ -31,6 +31,8 @@ type Cluster struct {
 	Pods              []Pod
 	DisruptionBudgets []DisruptionBudget
 	Workloads         []Workload
+	Jobs              []Job
+	JobsUnreadable    bool     // rackd may not list them
 	LoadBalancers     Presence // of Services of that type
 
 	InstanceTypes []InstanceType // shared between callers: read only

@@ -2,14 +2,18 @@ package kubewire
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	podresources "k8s.io/component-helpers/resource"
+	"k8s.io/utils/ptr"
 
 	"github.com/rackd/rackd/internal/rack"
 )
@@ -29,15 +33,49 @@ func PodOf(p *corev1.Pod) rack.Pod {
 		Deleting:    p.DeletionTimestamp != nil,
 		Mirror:      metav1.HasAnnotation(p.ObjectMeta, corev1.MirrorPodAnnotationKey),
 		EmptyDir:    slices.ContainsFunc(p.Spec.Volumes, func(v corev1.Volume) bool { return v.EmptyDir != nil }),
+		Ends:        p.Spec.RestartPolicy == corev1.RestartPolicyNever || p.Spec.RestartPolicy == corev1.RestartPolicyOnFailure,
+		Needs:       needsOf(p),
 	}
-	pod.NodeSelector = p.Spec.NodeSelector
-	pod.IgnoresCordon = slices.ContainsFunc(p.Spec.Tolerations, func(t corev1.Toleration) bool {
-		return TolerationOf(t).Tolerates(rack.Taint{Key: corev1.TaintNodeUnschedulable, Effect: string(corev1.TaintEffectNoSchedule)})
-	})
+	tolerates := func(taint rack.Taint) bool {
+		return slices.ContainsFunc(p.Spec.Tolerations, func(t corev1.Toleration) bool { return TolerationOf(t).Tolerates(taint) })
+	}
+	pod.IgnoresCordon = tolerates(rack.DrainTaint) && tolerates(rack.Taint{Key: corev1.TaintNodeUnschedulable, Effect: string(corev1.TaintEffectNoSchedule)})
 	if !pod.Ready && !pod.Finished {
 		pod.Waiting = podWaiting(p)
 	}
 	return pod
+}
+
+func needsOf(p *corev1.Pod) rack.Needs {
+	spec := &p.Spec
+	needs := rack.Needs{
+		NodeSelector: spec.NodeSelector,
+		Tolerations:  spec.Tolerations,
+		Priority:     ptr.Deref(spec.Priority, 0),
+		Volume:       slices.ContainsFunc(spec.Volumes, func(v corev1.Volume) bool { return v.PersistentVolumeClaim != nil }),
+		Devices:      len(spec.ResourceClaims) > 0,
+		HostPort: slices.ContainsFunc(spec.Containers, func(c corev1.Container) bool {
+			return slices.ContainsFunc(c.Ports, func(port corev1.ContainerPort) bool { return port.HostPort != 0 })
+		}),
+	}
+	requests := podresources.PodRequests(p, podresources.PodResourcesOptions{})
+	if maps.DeleteFunc(requests, func(_ corev1.ResourceName, q resource.Quantity) bool { return q.IsZero() }); len(requests) > 0 {
+		needs.Requests = requests
+	}
+	for _, constraint := range spec.TopologySpreadConstraints {
+		if constraint.WhenUnsatisfiable == corev1.DoNotSchedule {
+			needs.Spread = append(needs.Spread, constraint)
+		}
+	}
+	affinity := ptr.Deref(spec.Affinity, corev1.Affinity{})
+	if affinity.NodeAffinity != nil {
+		needs.NodeAffinity = affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution
+	}
+	if affinity.PodAntiAffinity != nil {
+		needs.AntiAffinity = affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution
+	}
+	needs.PodAffinity = affinity.PodAffinity != nil && len(affinity.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution) > 0
+	return needs
 }
 
 func podOwner(p *corev1.Pod) rack.Owner {

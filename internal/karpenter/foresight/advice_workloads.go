@@ -3,7 +3,6 @@ package foresight
 import (
 	"slices"
 
-	"k8s.io/apimachinery/pkg/util/intstr"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/rackd/rackd/internal/rack"
@@ -34,19 +33,13 @@ func (f *fleet) workloadIssues() (issues []issue) {
 
 // neverAllows is the rule by which a budget allows no eviction even when all its pods are healthy, or empty.
 func neverAllows(b rack.DisruptionBudget) string {
-	pods := func(rule string) int {
-		n, _ := intstr.GetScaledValueFromIntOrPercent(new(intstr.Parse(rule)), b.ExpectedPods, true) // the API server has checked it
-		return n
-	}
 	switch {
-	case b.ExpectedPods == 0:
+	case b.ExpectedPods == 0 || b.MustStay() < b.ExpectedPods:
 		return ""
-	case b.MaxUnavailable != "" && pods(b.MaxUnavailable) == 0:
+	case b.MaxUnavailable != "":
 		return "maxUnavailable " + b.MaxUnavailable
-	case b.MinAvailable != "" && pods(b.MinAvailable) >= b.ExpectedPods:
-		return "minAvailable " + b.MinAvailable
 	}
-	return ""
+	return "minAvailable " + b.MinAvailable
 }
 
 // deploymentIssues concern the Deployments that consolidation may evict: those with a pod in a pool

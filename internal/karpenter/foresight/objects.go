@@ -34,7 +34,7 @@ var (
 	// Scope is what Advise and Review want observed.
 	Scope = rack.Scope{Groups: true, Karpenter: true, Workloads: true, InstanceTypes: true}
 	// PlacementScope is what Place wants observed.
-	PlacementScope = rack.Scope{Groups: true, InstanceTypes: true}
+	PlacementScope = rack.Scope{Groups: true, Karpenter: true, InstanceTypes: true}
 )
 
 // pool is a NodePool and its node class, with Kubernetes' defaults filled in.

@@ -12,7 +12,10 @@ import (
 	awsv1 "github.com/aws/karpenter-provider-aws/pkg/apis/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	schedulinghelpers "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/klog/v2"
 	"sigs.k8s.io/karpenter/pkg/scheduling"
+	"sigs.k8s.io/karpenter/pkg/utils/resources"
 
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
@@ -32,18 +35,8 @@ func Place(in Input, document string) (rack.Placement, error) {
 	if !params.KarpenterEnabled.Of(in.Values) {
 		w.warn("karpenter_off", "Set karpenter_enabled=true.", "Karpenter is off on this rack, so no pool launches nodes yet.")
 	}
-	maps.DeleteFunc(w.requests, func(_ corev1.ResourceName, q resource.Quantity) bool { return q.IsZero() })
-	w.requests[corev1.ResourcePods] = *resource.NewQuantity(1, resource.DecimalSI)
-
-	f.running = map[string]map[string]int{}
-	for _, node := range in.Cluster.Nodes {
-		if f.running[node.Pool()] == nil {
-			f.running[node.Pool()] = map[string]int{}
-		}
-		if !node.Deleting {
-			f.running[node.Pool()][node.Labels[corev1.LabelInstanceTypeStable]]++
-		}
-	}
+	w.requests = podRequests(w.requests)
+	f.countRunning()
 
 	placement := rack.Placement{Workload: w.name}
 	var simulated []string
@@ -63,11 +56,57 @@ func Place(in Input, document string) (rack.Placement, error) {
 		w.warn("simulated_capacity", "Run the device plugin that provides it on those nodes.",
 			"Some candidates have %s only by an overlay, which changes Karpenter's simulation and not the node.", list(slices.Compact(simulated), "and"))
 	}
+	if in.Scope.Karpenter {
+		f.checkLivePools(&w)
+	}
 	placement.Warnings = w.warnings
 	for _, conflict := range f.overlayConflicts() {
 		placement.Warnings = append(placement.Warnings, conflict.Finding)
 	}
 	return placement, nil
+}
+
+// checkLivePools warns where the cluster would answer otherwise than the stored values do.
+func (f *fleet) checkLivePools(w *workload) {
+	live := NewPools(f.Cluster)
+	for _, p := range f.pools {
+		if why, _ := live.Idle(p.name); why != "" {
+			w.warn("pool_not_ready", "Check the pool and its EC2NodeClass with kubectl describe, or reconcile the rack.",
+				"Pool %s launches no node now, since it %s.", p.name, why)
+		}
+	}
+	var others []string
+	for _, p := range live.fleet.pools {
+		if why, _ := live.Idle(p.name); why != "" || f.pool(p.name) != nil || live.fleet.types == nil {
+			continue
+		}
+		if _, ruledOut := live.fleet.fit(live.supplies[p.name], *w); ruledOut == nil {
+			others = append(others, p.name)
+		}
+	}
+	if len(others) > 0 {
+		w.warn("other_pool", "", "The pod could run on %s, which the rack's values do not describe.", "pool "+list(others, "or"))
+	}
+}
+
+// podRequests is the sum of some requests as a node counts it: without zeros, and with the pod itself.
+func podRequests(lists ...corev1.ResourceList) corev1.ResourceList {
+	requests := resources.Merge(append(lists, corev1.ResourceList{corev1.ResourcePods: *resource.NewQuantity(1, resource.DecimalSI)})...)
+	maps.DeleteFunc(requests, func(_ corev1.ResourceName, q resource.Quantity) bool { return q.IsZero() })
+	return requests
+}
+
+// countRunning counts the nodes that use up the pools' limits.
+func (f *fleet) countRunning() {
+	f.running = map[string]map[string]int{}
+	for _, node := range f.Cluster.Nodes {
+		if f.running[node.Pool()] == nil {
+			f.running[node.Pool()] = map[string]int{}
+		}
+		if !node.Deleting {
+			f.running[node.Pool()][node.Labels[corev1.LabelInstanceTypeStable]]++
+		}
+	}
 }
 
 func exclusion(code, remedy, format string, args ...any) *rack.Finding {
@@ -76,11 +115,8 @@ func exclusion(code, remedy, format string, args ...any) *rack.Finding {
 
 // fit gives, for each type, the slots in which the pool could launch it for the pod; or why none.
 func (f *fleet) fit(s supply, w workload) ([]slotSet, *rack.Finding) {
-	for _, taint := range s.pool.Template.Spec.Taints {
-		// Karpenter overlooks PreferNoSchedule when nothing else will do.
-		if taint.Effect != corev1.TaintEffectPreferNoSchedule && (scheduling.Taints{taint}).Tolerates(w.tolerations) != nil {
-			return nil, exclusion("taint_not_tolerated", "Add a toleration for it to the pod.", "The pod does not tolerate the taint %s.", taint.ToString())
-		}
+	if taint := Untolerated(s.pool.Template.Spec.Taints, w.tolerations); taint != "" {
+		return nil, exclusion("taint_not_tolerated", "Add a toleration for it to the pod.", "The pod does not tolerate the taint %s.", taint)
 	}
 	if s.selected.empty() {
 		return nil, new(f.poolMatchesNothing(s.pool, s.catalogue, f.Zones).Finding)
@@ -110,6 +146,17 @@ func (f *fleet) fit(s supply, w workload) ([]slotSet, *rack.Finding) {
 		return nil, furthest
 	}
 	return nil, s.whyUnmet(w.terms[0])
+}
+
+// Untolerated is the first of the taints that keeps a pod off a node, or empty. Both the scheduler
+// and Karpenter overlook PreferNoSchedule when nothing else will do.
+func Untolerated(taints []corev1.Taint, tolerations []corev1.Toleration) string {
+	for _, taint := range taints {
+		if taint.Effect != corev1.TaintEffectPreferNoSchedule && !schedulinghelpers.TolerationsTolerateTaint(klog.Logger{}, tolerations, &taint, true) {
+			return taint.ToString()
+		}
+	}
+	return ""
 }
 
 // meet narrows the pool's types to those whose labels satisfy a term. If one of its requirements
@@ -197,16 +244,8 @@ func (f *fleet) tooSmall(s supply, selected selection, name corev1.ResourceName,
 // withinLimits keeps the types of which one more node stays within the pool's limits.
 func (s supply) withinLimits(selected selection, running map[string]int) (selection, *rack.Finding) {
 	for _, name := range slices.Sorted(maps.Keys(s.pool.Limits)) {
-		limit, capacity := s.pool.Limits[name], s.amounts(s.capacity, name)
-		if name == "nodes" {
-			capacity = slices.Repeat([]amount{1000}, len(s.types))
-		}
-		var used amount
-		for instanceType, count := range running {
-			if i, known := s.index[instanceType]; known {
-				used += capacity[i] * amount(count)
-			}
-		}
+		limit := s.pool.Limits[name]
+		capacity, used := s.usage(name, running)
 		left := amountOf(limit) - used
 		if selected.types = selected.types.filter(func(i int) bool { return capacity[i] <= left }); selected.empty() {
 			return selected, exclusion("pool_limit", "Raise the pool's limit.",
@@ -215,6 +254,19 @@ func (s supply) withinLimits(selected selection, running map[string]int) (select
 		}
 	}
 	return selected, nil
+}
+
+// usage is how much of a limit one node of each type takes, and how much the running nodes take.
+func (s supply) usage(limit corev1.ResourceName, running map[string]int) (each []amount, used amount) {
+	if each = s.amounts(s.capacity, limit); limit == "nodes" {
+		each = slices.Repeat([]amount{1000}, len(s.types))
+	}
+	for instanceType, count := range running {
+		if i, known := s.index[instanceType]; known {
+			used += each[i] * amount(count)
+		}
+	}
+	return each, used
 }
 
 func describeAmount(name corev1.ResourceName, a amount) string {

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -32,6 +33,8 @@ type Workload struct {
 	EmptyDir     bool
 	ZoneSpread   bool // declared, but the scheduler does not act on it
 	AvoidPools   bool // it runs on no node of Karpenter's
+	// Customize edits the pods' spec last. Of what it may add, the scheduler acts only on node affinity.
+	Customize func(*corev1.PodSpec)
 }
 
 func metaOf(namespace, name string) metav1.ObjectMeta {
@@ -70,6 +73,9 @@ func (w Workload) template() corev1.PodTemplateSpec {
 		spec.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{
 			NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchExpressions: []corev1.NodeSelectorRequirement{noPool}}},
 		}}}
+	}
+	if w.Customize != nil {
+		w.Customize(&spec)
 	}
 	template := corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels, Annotations: w.Annotations}, Spec: spec}
 	return *template.DeepCopy()
@@ -126,6 +132,7 @@ type Pod struct {
 	Job         string // the Job that owns it; if empty, it has no controller
 	Mirror      bool   // needs Node
 	EmptyDir    bool
+	Ends        bool // its restart policy is Never, as a Job's pod's always is here
 	Finished    bool
 }
 
@@ -134,6 +141,9 @@ func (c *Cluster) AddPod(pod Pod) error {
 	template := Workload{Name: pod.Name, Labels: pod.Labels, Annotations: pod.Annotations, EmptyDir: pod.EmptyDir}.template()
 	o := &corev1.Pod{ObjectMeta: metaOf(pod.Namespace, pod.Name), Spec: template.Spec}
 	o.Labels, o.Annotations, o.Spec.NodeName = template.Labels, template.Annotations, pod.Node
+	if pod.Ends || pod.Job != "" {
+		o.Spec.RestartPolicy = corev1.RestartPolicyNever
+	}
 	if pod.Job != "" {
 		o.OwnerReferences = []metav1.OwnerReference{{APIVersion: "batch/v1", Kind: "Job", Name: pod.Job, UID: uuid.NewUUID(), Controller: new(true)}}
 	}
@@ -146,6 +156,14 @@ func (c *Cluster) AddPod(pod Pod) error {
 			p.setPodStatus(live, corev1.PodSucceeded, nil)
 		}
 	})
+}
+
+// AddJob adds a Job. It starts no pods: AddPod gives it some.
+func (c *Cluster) AddJob(namespace, name string, backoffLimit int32) error {
+	template := Workload{Name: name}.template()
+	template.Spec.RestartPolicy = corev1.RestartPolicyNever
+	job := &batchv1.Job{ObjectMeta: metaOf(namespace, name), Spec: batchv1.JobSpec{BackoffLimit: &backoffLimit, Template: template}}
+	return c.arrange(func(p *pass) { p.create(jobs, job) })
 }
 
 // RemovePod deletes a pod, whatever the budgets say.

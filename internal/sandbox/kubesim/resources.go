@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -37,6 +38,7 @@ var (
 	deployments  = &resource{"apps/v1", "Deployment", "deployments", true, &appsv1.Deployment{}}
 	statefulSets = &resource{"apps/v1", "StatefulSet", "statefulsets", true, &appsv1.StatefulSet{}}
 	daemonSets   = &resource{"apps/v1", "DaemonSet", "daemonsets", true, &appsv1.DaemonSet{}}
+	jobs         = &resource{"batch/v1", "Job", "jobs", true, &batchv1.Job{}}
 	budgets      = &resource{"policy/v1", "PodDisruptionBudget", "poddisruptionbudgets", true, &policyv1.PodDisruptionBudget{}}
 
 	classes  = &resource{apiVersion: rack.KindNodeClass.APIVersion(), kind: string(rack.KindNodeClass), plural: "ec2nodeclasses"}
@@ -44,7 +46,7 @@ var (
 	overlays = &resource{apiVersion: rack.KindNodeOverlay.APIVersion(), kind: string(rack.KindNodeOverlay), plural: "nodeoverlays"}
 	claims   = &resource{apiVersion: rack.KindNodePool.APIVersion(), kind: "NodeClaim", plural: "nodeclaims"}
 
-	resources = []*resource{nodes, pods, services, deployments, statefulSets, daemonSets, budgets, classes, pools, overlays, claims}
+	resources = []*resource{nodes, pods, services, deployments, statefulSets, daemonSets, jobs, budgets, classes, pools, overlays, claims}
 )
 
 func (r *resource) custom() bool { return r.builtIn == nil }

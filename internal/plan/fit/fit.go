@@ -1,0 +1,145 @@
+// Package fit judges whether the pods of a drain have somewhere to go. It calls nothing.
+//
+// It asks two questions. First it places every pod as the scheduler would, on the room that is
+// likely to be there; a pod that finds a place needs no verdict. For each that finds none, it then
+// looks for a proof that no order of scheduling could place it, on the most room that could be
+// there. Only such a proof is certain. All else is doubt.
+package fit
+
+import (
+	"cmp"
+	"encoding/json"
+	"slices"
+
+	"github.com/rackd/rackd/internal/rack"
+)
+
+// Input is a drain, and the cluster as it will be when the drain starts.
+type Input struct {
+	// Cluster has the nodes with their new labels and taints, and the Karpenter objects that remain.
+	Cluster rack.Cluster
+	Waves   [][]rack.Node
+	Growth  []Growth
+	// PoolDoubt says why no pool may launch nodes at all, if there is a reason.
+	PoolDoubt string
+}
+
+// Growth is nodes of a group that do not exist yet.
+type Growth struct {
+	Group rack.GroupView
+	// Model is the group whose live nodes show what these will be like: itself, or the one that it replaces.
+	Model rack.NodeGroup
+	Nodes int
+	// OnDemand means that an autoscaler starts them only for pods that need them.
+	OnDemand bool
+	Doubt    string // why they may not come
+}
+
+// Outcome is what stands in a pod's way.
+type Outcome int
+
+// The outcomes. All but Doubtful are certain.
+const (
+	Pinned   Outcome = iota // its node selector, node affinity or tolerations
+	NoRoom                  // its requests, or a pool that cannot launch
+	Skewed                  // its topology spread
+	Crowded                 // its anti-affinity or its host port
+	Doubtful                // it may or may not find a place
+)
+
+// Verdict is about the pods of one workload that have the same needs.
+type Verdict struct {
+	Pods    []*rack.Pod
+	Outcome Outcome
+	Reason  string
+}
+
+// judge holds the state of one Judge.
+type judge struct {
+	Input
+	resources resources
+	sites     []*site
+	siteOf    map[string]*site // by node name
+	nodes     []*node          // those that are there, or have been started in the simulation
+	pools     []*pool
+
+	filters map[string]*filter
+	demands map[string]*demand
+	classes []*class
+	classOf map[*rack.Pod]*class
+	index   podIndex
+	counted map[*rack.Pod][]*rule // the rules in which a moving pod counts
+}
+
+// class is the moving pods of one workload that have the same needs.
+type class struct {
+	*demand
+	needs rack.Needs
+	pods  []*rack.Pod
+	rules []*rule
+	alone bool   // no two of them share a node
+	doubt string // why the simulation found no place for one of them
+}
+
+// Judge gives a verdict on the evicted pods that may have no place, in the order of the cluster's pods.
+func Judge(in Input, evicted []*rack.Pod) []Verdict {
+	j := &judge{
+		Input: in, resources: resourcesOf(evicted), siteOf: map[string]*site{},
+		filters: map[string]*filter{}, demands: map[string]*demand{}, classOf: map[*rack.Pod]*class{}, counted: map[*rack.Pod][]*rule{},
+	}
+	j.addSites()
+	j.addClasses(evicted)
+	for _, pod := range j.inOrder(evicted) {
+		if c := j.classOf[pod]; !j.place(pod, c) && c.doubt == "" {
+			c.doubt = j.explainDoubt(pod, c)
+		}
+	}
+
+	var verdicts []Verdict
+	for _, c := range j.classes {
+		verdict := Verdict{Pods: c.pods, Outcome: Doubtful}
+		switch {
+		case c.doubt != "":
+			verdict.Outcome, verdict.Reason = j.prove(c)
+		case c.needs.PodAffinity:
+			verdict.Reason = "rackd does not judge required affinity to other pods"
+		case c.needs.Devices:
+			verdict.Reason = "rackd does not judge resource claims"
+		default:
+			continue
+		}
+		verdicts = append(verdicts, verdict)
+	}
+	return verdicts
+}
+
+func (j *judge) addClasses(evicted []*rack.Pod) {
+	type identity struct{ workload, needs string }
+	known := map[identity]*class{}
+	for _, pod := range evicted {
+		id := identity{pod.Workload(), keyOf(pod.Needs)}
+		if known[id] == nil {
+			known[id] = &class{demand: j.demandOf(pod.Needs), needs: pod.Needs}
+			j.classes = append(j.classes, known[id])
+		}
+		known[id].pods = append(known[id].pods, pod)
+		j.classOf[pod] = known[id]
+	}
+	for _, c := range j.classes {
+		j.addRules(c)
+	}
+}
+
+// inOrder sorts pods by their waves. Within a wave the smallest go first, which is the worst case
+// for the largest.
+func (j *judge) inOrder(pods []*rack.Pod) []*rack.Pod {
+	return slices.SortedStableFunc(slices.Values(pods), func(a, b *rack.Pod) int {
+		return cmp.Or(cmp.Compare(j.siteOf[a.Node].wave, j.siteOf[b.Node].wave), slices.Compare(j.classOf[a].requests, j.classOf[b].requests))
+	})
+}
+
+// keyOf is the same for equal needs.
+func keyOf(needs rack.Needs) string {
+	key, _ := json.Marshal(needs) // plain data
+	return string(key)
+}

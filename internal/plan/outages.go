@@ -1,0 +1,128 @@
+package plan
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/rackd/rackd/internal/rack"
+)
+
+// checkHeld warns of the budgets that allow no eviction.
+func (p *planner) checkHeld(evicted []*rack.Pod, budgets map[*rack.Pod][]*rack.DisruptionBudget) {
+	convox := slices.ContainsFunc(p.cluster.Workloads, func(w rack.Workload) bool {
+		return w.Kind == "Deployment" && w.Namespace == p.Rack.Cluster+"-system" && w.Name == "api" && w.PodLabels["system"] == "convox" && w.Available > 0
+	})
+	held, restarted := map[string]bool{}, map[string]bool{}
+	for _, pod := range evicted {
+		for _, budget := range budgets[pod] {
+			switch name := budget.Namespace + "/" + budget.Name; {
+			case budget.Allowed > 0:
+			case convox && restartedByConvox(pod):
+				restarted[name] = true
+			default:
+				held[name] = true
+			}
+		}
+	}
+	if len(held) > 0 {
+		p.warn(rack.Finding{
+			Code:    "drain_held",
+			Message: "the drain will wait on a PodDisruptionBudget that allows no eviction now: " + some(slices.Sorted(maps.Keys(held))),
+			Remedy:  "add replicas or loosen the budget before the apply's deadline",
+		})
+	}
+	if len(restarted) > 0 {
+		p.warn(rack.Finding{
+			Code: "drain_held",
+			Message: "Convox restarts a service when its node is cordoned and its PodDisruptionBudget allows no eviction, " +
+				"as with one replica, so the drain will wait for Convox to move these: " + some(slices.Sorted(maps.Keys(restarted))),
+		})
+	}
+}
+
+// restartedByConvox reports whether the pod is of a Convox service, or of the autoscaler that Convox installs.
+func restartedByConvox(pod *rack.Pod) bool {
+	service := pod.Labels["system"] == "convox" && pod.Labels["app"] != "" && pod.Labels["service"] != ""
+	return pod.Owner.Kind == "Deployment" && (service || pod.Owner.Name == rack.AutoscalerName)
+}
+
+// checkOutages names every workload that will lose all its Ready pods at once.
+func (p *planner) checkOutages(evicted []*rack.Pod, budgets map[*rack.Pod][]*rack.DisruptionBudget, waveOf map[string]int) {
+	pods, ready := map[string]int{}, map[string][]*rack.Pod{}
+	for i := range p.cluster.Pods {
+		if pod := &p.cluster.Pods[i]; !pod.Finished && !pod.Deleting {
+			workload := pod.Workload()
+			if pods[workload]++; pod.Ready {
+				ready[workload] = append(ready[workload], pod)
+			}
+		}
+	}
+	// protected reports whether a budget keeps one of the Ready pods, whatever its other pods do.
+	protected := func(workload string) bool {
+		covered := map[*rack.DisruptionBudget]int{}
+		for _, pod := range ready[workload] {
+			for _, budget := range budgets[pod] {
+				covered[budget]++
+			}
+		}
+		for budget, count := range covered {
+			others := budget.ExpectedPods - pods[workload]
+			if budget.Allowed < count && (others <= 0 || budget.MustStay() > others) {
+				return true
+			}
+		}
+		return false
+	}
+
+	var down []string
+	judged := map[string]bool{}
+	for _, pod := range evicted {
+		workload := pod.Workload()
+		if !pod.Ready || pod.Owner.Kind == "Job" || judged[workload] {
+			continue
+		}
+		judged[workload] = true
+		if !slices.ContainsFunc(ready[workload], func(other *rack.Pod) bool { return waveOf[other.Node] != waveOf[pod.Node] }) && !protected(workload) {
+			down = append(down, workload)
+		}
+	}
+	if slices.Sort(down); len(down) > 0 {
+		p.warn(rack.Finding{
+			Code:    "workload_down",
+			Message: "these workloads will have no Ready pod until a replacement starts, since one wave evicts them all: " + strings.Join(down, ", "),
+			Remedy:  "to avoid that, give each at least two replicas and a PodDisruptionBudget",
+		})
+	}
+}
+
+// checkJobs names every Job that the evictions would fail.
+func (p *planner) checkJobs(evicted []*rack.Pod) {
+	evictions := map[string]int{}
+	for _, pod := range evicted {
+		if pod.Owner.Kind == "Job" {
+			evictions[pod.Workload()]++
+		}
+	}
+	if p.cluster.JobsUnreadable && len(evictions) > 0 {
+		p.warn(rack.Finding{
+			Code: "job_fails",
+			Message: "the drain evicts pods of these Jobs, which fails any that has no retries left, and rackd may not read them to tell which: " +
+				strings.Join(slices.Sorted(maps.Keys(evictions)), ", "),
+			Remedy: "let them finish first, or allow rackd to list jobs",
+		})
+	}
+	var failing []string
+	for _, job := range p.cluster.Jobs {
+		if name := "Job " + job.Namespace + "/" + job.Name; job.Retries != nil && evictions[name] > *job.Retries {
+			failing = append(failing, name)
+		}
+	}
+	if len(failing) > 0 {
+		p.warn(rack.Finding{
+			Code:    "job_fails",
+			Message: "the drain evicts more pods of these Jobs than they may retry, so they will fail: " + strings.Join(failing, ", "),
+			Remedy:  "let them finish first, raise backoffLimit, or give them a podFailurePolicy that ignores DisruptionTarget",
+		})
+	}
+}
