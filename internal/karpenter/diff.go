@@ -7,7 +7,9 @@ import (
 	"strings"
 	"time"
 
+	awsv1 "github.com/aws/karpenter-provider-aws/pkg/apis/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
@@ -20,7 +22,7 @@ func Diff(from, to rack.Object) []rack.FieldDiff {
 		from.Kind = to.Kind
 	}
 	d := differ{kind: from.Kind, from: Defaulted(from).Spec, to: Defaulted(to).Spec}
-	d.compareFields(d.from, d.to, "", "")
+	d.compareFields(d.from, d.to, nil, "")
 	return d.diffs
 }
 
@@ -30,16 +32,16 @@ type differ struct {
 	diffs    []rack.FieldDiff
 }
 
-func (d *differ) compareFields(old, next fields, path, place string) {
+func (d *differ) compareFields(old, next fields, path []string, place string) {
 	keys := fields{}
 	maps.Copy(keys, old)
 	maps.Copy(keys, next)
 	for _, key := range sortedKeys(keys) {
-		d.compare(old[key], next[key], path+params.PathStep(key), childPlace(place, key))
+		d.compare(old[key], next[key], append(slices.Clip(path), key), childPlace(place, key))
 	}
 }
 
-func (d *differ) compare(old, next any, path, place string) {
+func (d *differ) compare(old, next any, path []string, place string) {
 	if same(old, next, place) {
 		return
 	}
@@ -50,7 +52,10 @@ func (d *differ) compare(old, next any, path, place string) {
 	if len(d.diffs) > count {
 		return
 	}
-	diff := rack.FieldDiff{Path: "spec" + path, Rolls: d.from != nil && d.to != nil && d.rolls(place)}
+	diff := rack.FieldDiff{Path: "spec", Rolls: d.from != nil && d.to != nil && d.rolls(old, next, path)}
+	for _, key := range path {
+		diff.Path += params.PathStep(key)
+	}
 	if old != nil {
 		diff.Old = encodeJSON(old)
 	}
@@ -60,28 +65,48 @@ func (d *differ) compare(old, next any, path, place string) {
 	d.diffs = append(d.diffs, diff)
 }
 
-// rolls reports whether Karpenter counts every node as drifted after a change at the place.
-func (d *differ) rolls(place string) bool {
-	switch d.kind {
-	case rack.KindNodePool:
-		// Requirements drift only the nodes that stop meeting them, which Drifts tells.
-		return within(place, ".template") && place != ".template.spec.requirements"
-	case rack.KindNodeClass:
-		switch place {
-		case ".ipPrefixCount", ".capacityReservationSelectorTerms":
-			return false
-		case ".amiFamily":
-			return amiFamily(d.from) != amiFamily(d.to)
-		case ".subnetSelectorTerms": // more subnets leave the nodes where they are
-			return slices.ContainsFunc(asList(d.from["subnetSelectorTerms"]), func(term any) bool {
-				return !slices.ContainsFunc(asList(d.to["subnetSelectorTerms"]), func(kept any) bool { return reflect.DeepEqual(term, kept) })
-			})
-		}
-		// This takes other AMI and security group selectors to select something else.
-		return true
-	default:
+// rolls reports whether Karpenter counts every node as drifted after that change of a field. A pool's
+// requirements drift only the nodes that stop meeting them, which Drifts tells.
+func (d *differ) rolls(old, next any, path []string) bool {
+	if d.kind == rack.KindNodeOverlay {
 		return false
 	}
+	// The hash leaves these out: Karpenter compares each node with what they select.
+	switch path[0] {
+	case "amiFamily":
+		return amiFamily(d.from) != amiFamily(d.to)
+	case "subnetSelectorTerms": // more subnets leave the nodes where they are
+		return slices.ContainsFunc(asList(old), func(term any) bool {
+			return !slices.ContainsFunc(asList(next), func(kept any) bool { return reflect.DeepEqual(term, kept) })
+		})
+	case "amiSelectorTerms", "securityGroupSelectorTerms": // other terms are taken to select something else
+		return true
+	}
+	before, readBefore := fieldHash(d.kind, path, old)
+	after, readAfter := fieldHash(d.kind, path, next)
+	return !readBefore || !readAfter || before != after
+}
+
+// fieldHash is Karpenter's own hash of a spec that holds just that field, if Karpenter can read it.
+func fieldHash(kind rack.Kind, path []string, value any) (hash string, read bool) {
+	if kind == rack.KindNodePool && path[0] != "template" {
+		return "", true
+	}
+	if value == nil {
+		value, path = fields{}, path[:len(path)-1]
+	}
+	for _, key := range slices.Backward(path) {
+		value = fields{key: value}
+	}
+	if kind == rack.KindNodePool {
+		var pool karpv1.NodePool
+		err := decodeInto(value, &pool.Spec)
+		return pool.Hash(), err == nil
+	}
+	// With a family named, Hash reads no alias.
+	class := awsv1.EC2NodeClass{Spec: awsv1.EC2NodeClassSpec{AMIFamily: new(awsv1.AMIFamilyCustom)}}
+	err := decodeInto(value, &class.Spec)
+	return class.Hash(), err == nil
 }
 
 // amiFamily is the family that a class names or that its alias implies, in lower case.
@@ -148,7 +173,7 @@ func meaning(value any, place string) any {
 		for i, item := range value {
 			items[i] = encodeJSON(meaning(item, place+"[]"))
 		}
-		if place != ".kubelet.clusterDNS" { // the one list whose order counts
+		if place != ".kubelet.clusterDNS" { // the one list whose order counts, though not for drift
 			slices.Sort(items)
 		}
 		return items

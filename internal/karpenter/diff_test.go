@@ -99,3 +99,25 @@ func TestPace(t *testing.T) {
 		require.Equal(t, want, Pace(render(t, v)["NodePool/workload"]))
 	}
 }
+
+func TestWhatKarpentersHashIgnoresRollsNothing(t *testing.T) {
+	t.Parallel()
+	dns := func(servers string) typed {
+		return withConfig(`{"ec2NodeClass":{"kubelet":{"clusterDNS":[` + servers + `]}}}`)
+	}
+	reordered := diffOf(t, dns(`"10.0.0.1","10.0.0.2"`), dns(`"10.0.0.2","10.0.0.1"`))
+	require.Len(t, reordered, 1, "new nodes get the new order")
+	require.False(t, reordered[0].Rolls)
+	require.True(t, diffOf(t, dns(`"10.0.0.1","10.0.0.2"`), dns(`"10.0.0.1"`))[0].Rolls)
+	require.False(t, diffOf(t, nil, withConfig(`{"ec2NodeClass":{"ipPrefixCount":2}}`))[0].Rolls)
+	require.True(t, diffOf(t, nil, withConfig(`{"ec2NodeClass":{"kubelet":{}}}`))[0].Rolls)
+	require.True(t, diffOf(t, nil, withConfig(nodeSpec(`"taints":[]`)))[0].Rolls)
+
+	pool := func(template string) rack.Object {
+		spec, err := decodeJSON(`{"template":` + template + `}`)
+		require.NoError(t, err)
+		return rack.Object{Kind: rack.KindNodePool, Spec: asObject(spec)}
+	}
+	require.False(t, Diff(pool(`{"spec":{}}`), pool(`{"metadata":{},"spec":{}}`))[0].Rolls)
+	require.False(t, Diff(pool(`{"spec":{"taints":[{"key":"a"}]}}`), pool(`{"spec":{"taints":[{"key":"a","value":""}]}}`))[0].Rolls)
+}

@@ -2,8 +2,8 @@
 // against Karpenter's own CRDs and validation code, and compares objects by meaning. It calls no
 // server.
 //
-// Nothing here calls Karpenter's Hash methods: EC2NodeClass.Hash ends the process on an alias that
-// the API server accepts.
+// Never call EC2NodeClass.Hash on a whole spec: it ends the process on an alias that the API server
+// accepts.
 package karpenter
 
 import (
@@ -83,9 +83,12 @@ var borrowedParams = []string{params.NodeType.Name, params.NodeDisk.Name, params
 
 // Affects reports whether the changes could alter what Render returns.
 func Affects(changes []rack.Change) bool {
-	return slices.ContainsFunc(changes, func(change rack.Change) bool {
-		return slices.Contains(ownParams, change.Param) || slices.Contains(borrowedParams, change.Param)
-	})
+	return slices.ContainsFunc(changes, func(change rack.Change) bool { return Reads(change.Param) })
+}
+
+// Reads reports whether Render reads the parameter.
+func Reads(param string) bool {
+	return slices.Contains(ownParams, param) || slices.Contains(borrowedParams, param)
 }
 
 // YAML writes the objects as a stream of documents that kubectl apply takes.
