@@ -88,12 +88,17 @@ func (f *fleet) limitTooLow(p *pool, name corev1.ResourceName, limit resource.Qu
 
 func (f *fleet) classIssues(p *pool) (issues []issue) {
 	const leastDisk = 1 << 30
+	stockImage := strings.HasPrefix(alias(p.class), "al2")
 	for _, disk := range p.class.BlockDeviceMappings {
 		if disk != nil && disk.EBS != nil && disk.EBS.VolumeSize != nil && disk.DeviceName != nil && *disk.DeviceName == "/dev/xvda" &&
-			disk.EBS.VolumeSize.CmpInt64(19*leastDisk) <= 0 && strings.HasPrefix(amiFamily(p.class), awsv1.AMIFamilyAL2) {
-			issues = append(issues, newIssue("root_disk_too_small", p.id(),
-				"Pool %s's root disk is %s, and EC2 launches no instance on a disk smaller than the AMI's 20 GiB.", p.name, disk.EBS.VolumeSize).
-				mend("Give it at least 20Gi.", nil))
+			disk.EBS.VolumeSize.CmpInt64(19*leastDisk) <= 0 && (stockImage || strings.HasPrefix(amiFamily(p.class), awsv1.AMIFamilyAL2)) {
+			found := newIssue("root_disk_too_small", p.id(),
+				"Pool %s's root disk is %s, and EC2 launches no instance on a disk smaller than the AMI, which is 20 GiB for EKS's Amazon Linux.",
+				p.name, disk.EBS.VolumeSize).mend("Give it at least 20Gi.", nil)
+			if stockImage && disk.EBS.SnapshotID == nil { // an image or a snapshot of one's own may be smaller
+				found = found.about("stock image").blocking()
+			}
+			issues = append(issues, found)
 		}
 	}
 	if kubelet := p.class.Kubelet; kubelet != nil && kubelet.MaxPods != nil && *kubelet.MaxPods < 4 {

@@ -89,7 +89,9 @@ var harmful = []struct {
 	{change{"karpenter_cpu_limit": "8", "karpenter_config": `{"nodePool":{"limits":{"cpu":"64"}}}`}, "parameter_overridden", "karpenter_cpu_limit=8", 0},
 	{config(`{"ec2NodeClass":{"metadataOptions":{"httpTokens":"required"}}}`), "metadata_defaults_dropped", "hop limit", mended},
 	{config(`{"ec2NodeClass":{"blockDeviceMappings":[{"deviceName":"/dev/xvdb","ebs":{"volumeSize":"100Gi"}}]}}`), "root_disk_dropped", "/dev/xvda", 0},
-	{config(`{"ec2NodeClass":{"blockDeviceMappings":[{"deviceName":"/dev/xvda","ebs":{"volumeSize":"8Gi"}}]}}`), "root_disk_too_small", "8Gi", 0},
+	{config(`{"ec2NodeClass":{"blockDeviceMappings":[{"deviceName":"/dev/xvda","ebs":{"volumeSize":"8Gi"}}]}}`), "root_disk_too_small", "8Gi", blocks},
+	{config(`{"ec2NodeClass":{"amiFamily":"AL2023","amiSelectorTerms":[{"id":"ami-0123"}],` +
+		`"blockDeviceMappings":[{"deviceName":"/dev/xvda","ebs":{"volumeSize":"9Gi"}}]}}`), "root_disk_too_small", "9Gi", 0},
 	{config(`{"ec2NodeClass":{"kubelet":{"maxPods":0}}}`), "no_room_for_pods", "0 pods", 0},
 	{config(`{"ec2NodeClass":{"kubelet":{"kubeReserved":{"cpu":"500"}}}}`), "no_room_for_pods", "reserve all", needsTypes},
 	{config(`{"ec2NodeClass":{"amiSelectorTerms":[{"alias":"al2@v20240807"}]}}`), "ami_family_retired", "Amazon Linux 2", 0},
