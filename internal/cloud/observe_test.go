@@ -22,8 +22,8 @@ func TestObserveKarpenter(t *testing.T) {
 		require.Equal(r, rack.Cluster{Time: bare.Time, Nodes: bare.Nodes}, bare)
 
 		class, pool := r.workloadPool()
-		r.ok(r.sim.InstallKarpenter([]rack.Object{class, pool}))
 		r.ok(r.sim.InstallAutoscaler())
+		r.ok(r.sim.InstallKarpenter([]rack.Object{class, pool}))
 		r.ok(r.sim.InstallSystemWorkloads())
 		r.ok(r.sim.RemoveCRD(rack.KindNodeOverlay))
 		c := observe(rack.Scope{Karpenter: true, Workloads: true, AuthMode: true})

@@ -3,6 +3,8 @@ package rack
 import (
 	"maps"
 	"slices"
+
+	corev1 "k8s.io/api/core/v1"
 )
 
 // Kind is a kind of Karpenter object.
@@ -38,6 +40,15 @@ type Object struct {
 	Generation int64       `json:"-"`
 	Deleting   bool        `json:"-"`
 	Conditions []Condition `json:"-"`
+	// Images and Zones are what Karpenter has found for a class: its AMIs, and the zones of its subnets.
+	Images []Image `json:"-"`
+	Zones  []Zone  `json:"-"`
+}
+
+// Image is an AMI, with what an instance type must meet to run it.
+type Image struct {
+	ID           string
+	Requirements []corev1.NodeSelectorRequirement
 }
 
 // ID is the object's kind and name.
@@ -96,6 +107,10 @@ func (o Object) Ready() bool {
 	ready, _ := o.Condition("Ready")
 	return ready.Status == "True"
 }
+
+// StopsOverlays reports whether a pool that uses the class keeps Karpenter from evaluating overlays
+// for any pool. Only a lack of subnets does that, and a class that is being deleted counts as missing.
+func (o Object) StopsOverlays() bool { return !o.Deleting && !o.Ready() && len(o.Zones) == 0 }
 
 // InConflict reports whether Karpenter drops the overlay because of another.
 func (o Object) InConflict() bool {

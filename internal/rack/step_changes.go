@@ -1,5 +1,7 @@
 package rack
 
+import "time"
+
 // ObjectChange is the write or the deletion of a Karpenter object.
 type ObjectChange struct {
 	Object   Object  `json:"object"`
@@ -10,6 +12,10 @@ type ObjectChange struct {
 	Rolls string `json:"rolls,omitempty"`
 	// Conflicted names the overlays that were in conflict before the apply.
 	Conflicted []string `json:"conflicted,omitempty"`
+	// Launching names the pools that must be able to launch a node once Karpenter has accepted the object.
+	Launching []string `json:"launching,omitempty"`
+	// AwaitedSince is when the wait for Karpenter's verdict began.
+	AwaitedSince time.Time `json:"awaited_since,omitzero"`
 }
 
 // The controller's settings that rackd edits.

@@ -1,5 +1,7 @@
 package rack
 
+import corev1 "k8s.io/api/core/v1"
+
 // The Deployments that rackd edits.
 const (
 	SystemNamespace = "kube-system"
@@ -22,6 +24,18 @@ type Workload struct {
 	Tolerations []Toleration
 	ZoneSpread  bool // a spread constraint or anti-affinity over zones
 	Containers  []Container
+	Paused      bool       // a Deployment rolls out no edit
+	Exclusion   *Exclusion // nil unless it is a Deployment whose pods cannot run side by side
+}
+
+// Exclusion is what limits the rollout of a Deployment whose pods keep each other off their nodes.
+type Exclusion struct {
+	// TopologyKeys are node labels. Nodes that share a value of one hold one pod between them.
+	TopologyKeys []string
+	// MinAvailable is how many pods a rollout keeps available. It stops an old one only while there are more.
+	MinAvailable int
+	NodeSelector map[string]string
+	NodeAffinity *corev1.NodeAffinity
 }
 
 // Container is the container of that name, or else the first.

@@ -6,6 +6,8 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 
 	"github.com/rackd/rackd/internal/rack"
@@ -18,12 +20,56 @@ func DeploymentOf(d *appsv1.Deployment) rack.Workload {
 	current := status.ObservedGeneration >= d.Generation
 	w.Available, w.Updated = int(status.AvailableReplicas), current && status.Replicas == want && status.UpdatedReplicas == want
 	w.RolledOut = w.Updated && status.AvailableReplicas == want
+	w.Paused, w.Exclusion = d.Spec.Paused, exclusionOf(d)
 	for _, condition := range status.Conditions {
 		if current && condition.Type == appsv1.DeploymentProgressing && condition.Reason == "ProgressDeadlineExceeded" {
 			w.Stalled = condition.Reason + ": " + condition.Message
 		}
 	}
 	return w
+}
+
+// exclusionOf is nil unless a required anti-affinity or a host port keeps old and new pods apart.
+func exclusionOf(d *appsv1.Deployment) *rack.Exclusion {
+	spec := &d.Spec.Template.Spec
+	affinity := ptr.Deref(spec.Affinity, corev1.Affinity{})
+	var keys []string
+	for _, term := range ptr.Deref(affinity.PodAntiAffinity, corev1.PodAntiAffinity{}).RequiredDuringSchedulingIgnoredDuringExecution {
+		selector, err := metav1.LabelSelectorAsSelector(term.LabelSelector)
+		here := len(term.Namespaces) == 0 || slices.Contains(term.Namespaces, d.Namespace)
+		perRevision := slices.Contains(term.MatchLabelKeys, appsv1.DefaultDeploymentUniqueLabelKey)
+		if err == nil && here && !perRevision && selector.Matches(labels.Set(d.Spec.Template.Labels)) {
+			keys = append(keys, term.TopologyKey)
+		}
+	}
+	for _, container := range spec.Containers {
+		if slices.ContainsFunc(container.Ports, func(port corev1.ContainerPort) bool { return spec.HostNetwork || port.HostPort != 0 }) {
+			keys = append(keys, corev1.LabelHostname)
+		}
+	}
+	if len(keys) == 0 {
+		return nil
+	}
+	return &rack.Exclusion{TopologyKeys: keys, MinAvailable: minAvailable(d), NodeSelector: spec.NodeSelector, NodeAffinity: affinity.NodeAffinity}
+}
+
+// minAvailable follows the Deployment controller: maxUnavailable rounds down and maxSurge up, and if
+// both come to zero one pod may be unavailable.
+func minAvailable(d *appsv1.Deployment) int {
+	if d.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType {
+		return 0
+	}
+	replicas, rolling := int(ptr.Deref(d.Spec.Replicas, 1)), ptr.Deref(d.Spec.Strategy.RollingUpdate, appsv1.RollingUpdateDeployment{})
+	scaled := func(value *intstr.IntOrString, roundUp bool) int {
+		// The API server has validated the value.
+		count, _ := intstr.GetScaledValueFromIntOrPercent(intstr.ValueOrDefault(value, intstr.FromString("25%")), replicas, roundUp)
+		return count
+	}
+	unavailable := scaled(rolling.MaxUnavailable, false)
+	if unavailable == 0 && scaled(rolling.MaxSurge, true) == 0 {
+		unavailable = 1
+	}
+	return max(0, replicas-unavailable)
 }
 
 // StatefulSetOf converts a StatefulSet.

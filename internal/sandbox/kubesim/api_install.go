@@ -46,14 +46,27 @@ func (c *Cluster) RemoveControllerToleration() error {
 	return c.EditDeployment(rack.SystemNamespace, rack.ControllerName, func(d *appsv1.Deployment) { d.Spec.Template.Spec.Tolerations = nil })
 }
 
-// InstallAutoscaler adds the Cluster Autoscaler's Deployment, set to discover every group. It scales nothing.
-func (c *Cluster) InstallAutoscaler() error {
-	return c.PutWorkload(Workload{
-		Namespace: rack.SystemNamespace, Name: rack.AutoscalerName, Replicas: 1, Tolerations: systemTolerations, AvoidPools: true,
-		Container: rack.Container{Name: rack.AutoscalerName, Image: "registry.k8s.io/autoscaling/cluster-autoscaler:v1.34.0", Command: []string{
-			"./cluster-autoscaler", "--v=4", "--cloud-provider=aws", "--expander=least-waste",
-			"--node-group-auto-discovery=asg:tag=k8s.io/cluster-autoscaler/enabled,k8s.io/cluster-autoscaler/" + c.name,
-		}},
+// InstallAutoscaler adds the Cluster Autoscaler's Deployment as Convox makes it. It scales nothing.
+// On a cluster with no pool it discovers every group. Under Karpenter it discovers none: it is told
+// of the additional groups, and is stopped if there are none.
+func (c *Cluster) InstallAutoscaler(additional ...rack.NodeGroup) error {
+	return c.arrange(func(p *pass) {
+		replicas, groups := 1, []string{
+			"--node-group-auto-discovery=asg:tag=k8s.io/cluster-autoscaler/enabled,k8s.io/cluster-autoscaler/" + c.name, "--balance-similar-node-groups",
+		}
+		if len(p.list(pools)) > 0 {
+			replicas, groups = min(1, len(additional)), nil
+			for _, group := range additional {
+				groups = append(groups, fmt.Sprintf("--nodes=%d:%d:%s", group.Sizes.Min, group.Sizes.Max, group.AutoScalingGroups[0]))
+			}
+		}
+		p.putWorkload(Workload{
+			Namespace: rack.SystemNamespace, Name: rack.AutoscalerName, Replicas: replicas, Tolerations: systemTolerations, AvoidPools: true,
+			Container: rack.Container{Name: rack.AutoscalerName, Image: "registry.k8s.io/autoscaling/cluster-autoscaler:v1.34.0", Command: slices.Concat(
+				[]string{"./cluster-autoscaler", "--v=4", "--cloud-provider=aws", "--skip-nodes-with-local-storage=false", "--expander=least-waste"},
+				groups, []string{"--skip-nodes-with-system-pods=false"},
+			)},
+		})
 	})
 }
 

@@ -84,12 +84,17 @@ type Verdict struct {
 	Condition, Reason, Message string
 	// Withhold leaves the status as it is, as a controller that is stuck would.
 	Withhold bool
+	// Undecided leaves Condition as it is, as an error that the controller only logs does. Ready
+	// turns Unknown once the object is new or edited.
+	Undecided bool
 }
 
 // Verdicts that Karpenter gives.
 var (
-	NoAMIs   = Verdict{Condition: "AMIsReady", Reason: "AMINotFound", Message: "AMISelector did not match any AMIs"}
-	Conflict = Verdict{Condition: conditionValid, Reason: "Conflict", Message: "conflict with another overlay"}
+	NoAMIs       = Verdict{Condition: conditionImages, Reason: "AMINotFound", Message: "AMISelector did not match any AMIs"}
+	UnknownAlias = Verdict{Condition: conditionImages, Undecided: true}
+	NoSubnets    = Verdict{Condition: conditionSubnets, Reason: "SubnetsNotFound", Message: "SubnetSelector did not match any Subnets"}
+	Conflict     = Verdict{Condition: conditionValid, Reason: "Conflict", Message: "conflict with another overlay"}
 )
 
 // Judge gives Karpenter's verdict on a live object. It must not call the Cluster.

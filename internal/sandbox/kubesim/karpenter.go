@@ -21,11 +21,13 @@ const (
 	conditionReady      = "Ready"
 	conditionValid      = "ValidationSucceeded"
 	conditionClassReady = "NodeClassReady"
+	conditionImages     = "AMIsReady"
+	conditionSubnets    = "SubnetsReady"
 )
 
 // readyNeeds are the conditions that together make an object Ready.
 var readyNeeds = map[*resource][]string{
-	classes:  {"AMIsReady", "SubnetsReady", "SecurityGroupsReady", "InstanceProfileReady", conditionValid},
+	classes:  {conditionImages, conditionSubnets, "SecurityGroupsReady", "InstanceProfileReady", conditionValid},
 	pools:    {conditionValid, conditionClassReady},
 	overlays: {conditionValid},
 }
@@ -119,52 +121,68 @@ func (p *pass) classVerdict(pool *unstructured.Unstructured) Verdict {
 		return Verdict{Condition: conditionClassReady, Reason: "NodeClassTerminating", Message: "NodeClass is Terminating"}
 	case ready == nil:
 		return Verdict{Withhold: true}
+	case ready.Status == metav1.ConditionUnknown:
+		return Verdict{Condition: conditionClassReady, Reason: "NodeClassReadinessUnknown", Message: "Node Class Readiness Unknown"}
 	case ready.Status != metav1.ConditionTrue:
 		return Verdict{Condition: conditionClassReady, Reason: ready.Reason, Message: ready.Message}
 	}
 	return Verdict{}
 }
 
-// setConditions makes every condition True but for those that the verdict, or a judge's, fails.
+// setConditions makes every condition True but for those that the verdict, or a judge's, fails or leaves undecided.
 func (p *pass) setConditions(r *resource, o *unstructured.Unstructured, own Verdict) {
 	verdicts := []Verdict{own}
 	for _, judge := range p.judges {
 		verdicts = append(verdicts, (*judge)(p.readObject(o)))
 	}
 	conditions := conditionsOf(o)
-	seen := len(conditions) > 0 && conditions[0].ObservedGeneration == o.GetGeneration()
+	seen := slices.ContainsFunc(conditions, func(c metav1.Condition) bool { return c.ObservedGeneration == o.GetGeneration() })
 	if slices.ContainsFunc(verdicts, func(v Verdict) bool { return v.Withhold }) || !seen && !p.due("status", o) {
 		return
 	}
 
 	changed := false
-	set := func(kind string, failure Verdict) {
-		condition := metav1.Condition{Type: kind, Status: metav1.ConditionTrue, Reason: kind, ObservedGeneration: o.GetGeneration()}
-		if failure.Reason != "" {
-			condition.Status, condition.Reason, condition.Message = metav1.ConditionFalse, failure.Reason, failure.Message
-		}
+	set := func(kind string, status metav1.ConditionStatus, reason, message string) {
+		condition := metav1.Condition{Type: kind, Status: status, Reason: reason, Message: message, ObservedGeneration: o.GetGeneration()}
 		changed = meta.SetStatusCondition(&conditions, condition) || changed
 	}
-	var failed []string
+	var failed, undecided []string
 	for _, kind := range readyNeeds[r] {
-		var failure Verdict
-		if i := slices.IndexFunc(verdicts, func(v Verdict) bool { return v.Condition == kind }); i >= 0 {
-			failure, failed = verdicts[i], append(failed, kind+"=False")
+		switch i := slices.IndexFunc(verdicts, func(v Verdict) bool { return v.Condition == kind }); {
+		case i < 0:
+			set(kind, metav1.ConditionTrue, kind, "")
+		case !verdicts[i].Undecided:
+			set(kind, metav1.ConditionFalse, verdicts[i].Reason, verdicts[i].Message)
+			failed = append(failed, kind+"=False")
+		case meta.FindStatusCondition(conditions, kind) == nil:
+			set(kind, metav1.ConditionUnknown, "AwaitingReconciliation", "object is awaiting reconciliation")
+			fallthrough
+		default:
+			if old := meta.FindStatusCondition(conditions, kind); old.Status != metav1.ConditionTrue || old.ObservedGeneration != o.GetGeneration() {
+				undecided = append(undecided, kind+"="+string(old.Status))
+			}
 		}
-		set(kind, failure)
 	}
-	if len(failed) > 0 {
-		set(conditionReady, Verdict{Reason: "UnhealthyDependents", Message: strings.Join(failed, ", ")})
-	} else {
-		set(conditionReady, Verdict{})
+	switch {
+	case len(failed) > 0:
+		set(conditionReady, metav1.ConditionFalse, "UnhealthyDependents", strings.Join(failed, ", "))
+	case len(undecided) > 0:
+		set(conditionReady, metav1.ConditionUnknown, "ReconcilingDependents", strings.Join(undecided, ", "))
+	default:
+		set(conditionReady, metav1.ConditionTrue, conditionReady, "")
 	}
-	if changed {
-		var status map[string]any
-		p.fail(recode(map[string][]metav1.Condition{"conditions": conditions}, &status))
-		o = clone(o)
-		o.Object["status"] = status
-		p.updateStatus(r, o)
+	if !changed {
+		return
 	}
+	status := objectStatus{Conditions: conditions}
+	if r == classes {
+		p.resolveClass(o, &status)
+	}
+	var encoded map[string]any
+	p.fail(recode(status, &encoded))
+	o = clone(o)
+	o.Object["status"] = encoded
+	p.updateStatus(r, o)
 }
 
 func (p *pass) readObject(o object) rack.Object {
