@@ -54,9 +54,9 @@ func TestAConflictRollsTheOverlayAndTheGateBack(t *testing.T) {
 	})
 }
 
-func TestTheControllerDoesNotRestartWhileAClassIsNotReady(t *testing.T) {
+func TestTheControllerDoesNotRestartWhileAClassHasNoSubnets(t *testing.T) {
 	s := onSandbox(t, karpenterRack)
-	s.Kube.SetVerdict(rack.KindNodeClass, "workload", kubesim.NoAMIs)
+	s.Kube.SetVerdict(rack.KindNodeClass, "workload", kubesim.NoSubnets)
 	racktest.Until(t, "the class to fail", func() bool { return !s.object(rack.KindNodeClass, "workload").Ready() })
 
 	require.Contains(t, s.blocked(overlaysParam+"="+gpuOverlay), "EC2NodeClass/workload of NodePool/workload is not ready")

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -123,4 +124,29 @@ func TestInterruptionQueueIsCreatedUndoneAndRemoved(t *testing.T) {
 
 	s.Change("karpenter_interruption_queue_enable=false")
 	requireNone()
+}
+
+func TestTurningKarpenterOffOnARackThatConvoxSwitched(t *testing.T) {
+	t.Parallel()
+	for name, extra := range map[string][]string{"stopped": nil, "confined": {"gpu-nodes"}} {
+		t.Run(name, func(t *testing.T) {
+			s := onSandbox(t, sandbox.Spec{Karpenter: true, ExtraGroups: extra})
+			additional := slices.DeleteFunc(s.Groups(), func(group rack.NodeGroup) bool { return !slices.Contains(extra, group.Name) })
+			require.NoError(t, s.Kube.InstallAutoscaler(additional...))
+			convox := s.deployment(rack.AutoscalerName)
+			require.Equal(t, len(extra), convox.Replicas)
+			require.NotRegexp(t, "auto-discovery", convox.Containers[0].Command)
+			require.Empty(t, s.Plan("karpenter_enabled=true").Steps)
+
+			s.Change("karpenter_enabled=false")
+
+			autoscaler := s.deployment(rack.AutoscalerName)
+			require.Equal(t, 1, autoscaler.Available)
+			require.Contains(t, autoscaler.Containers[0].Command,
+				"--node-group-auto-discovery=asg:tag=k8s.io/cluster-autoscaler/enabled,k8s.io/cluster-autoscaler/"+s.Name())
+			require.NotRegexp(t, "--nodes=", autoscaler.Containers[0].Command)
+			require.Empty(t, s.Plan("karpenter_enabled=false").Steps)
+			s.requireSound()
+		})
+	}
 }

@@ -1,10 +1,13 @@
 package plan
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
+
+	"k8s.io/utils/ptr"
 
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
@@ -16,18 +19,23 @@ const (
 	parkedAnnotation = "rackd/before-karpenter"
 	discoveryFlag    = "--node-group-auto-discovery"
 	nodesFlag        = "--nodes"
+	balanceFlag      = "--balance-similar-node-groups"
 )
 
-// planAutoscaler keeps Cluster Autoscaler off the rack's groups while Karpenter is on.
+// planAutoscaler keeps Cluster Autoscaler off the rack's groups while Karpenter is on, and in charge
+// of them while it is off.
 func (p *planner) planAutoscaler() {
-	on := params.KarpenterEnabled.Of(p.After.Values)
-	if p.cluster.Autoscaler == nil || on == params.KarpenterEnabled.Of(p.Rack.Values) && !p.reconciling() {
-		return
-	}
-	if on {
+	switch on := params.KarpenterEnabled.Of(p.After.Values); {
+	case !p.reconciling() && !p.names(params.KarpenterEnabled.Name):
+	case p.cluster.Autoscaler != nil && on:
 		p.parkAutoscaler(*p.cluster.Autoscaler)
-	} else {
+	case p.cluster.Autoscaler != nil:
 		p.restoreAutoscaler(*p.cluster.Autoscaler)
+	case !on && params.KarpenterEnabled.Of(p.Rack.Values):
+		p.warn(rack.Finding{
+			Code: "autoscaler_missing", Resource: autoscalerResource, Remedy: "install Cluster Autoscaler, or size the groups by hand",
+			Message: fmt.Sprintf("the cluster has no Deployment %s in %s, so nothing may add nodes once Karpenter is off", rack.AutoscalerName, rack.SystemNamespace),
+		})
 	}
 }
 
@@ -84,25 +92,70 @@ func withoutGroups(words, groups []string) []string {
 	return kept
 }
 
+// restoreAutoscaler undoes rackd's own edit, if there is one, and then sees to it that the autoscaler
+// runs and finds the rack's groups. Under Karpenter, Convox gives it no discovery flag.
 func (p *planner) restoreAutoscaler(autoscaler rack.Workload) {
 	var edit rack.DeploymentEdit
 	saved, parked := autoscaler.Annotations[parkedAnnotation]
-	switch {
-	case parked && json.Unmarshal([]byte(saved), &edit) == nil:
-		edit.Annotations = map[string]*string{parkedAnnotation: nil}
-		p.differ(autoscalerResource, "scales_system_groups", true, false)
-	case p.reconciling():
-		return
-	case autoscaler.Replicas == 0: // it was stopped before rackd adopted the rack
-		edit.Replicas = new(1)
-	default:
-		p.warn(rack.Finding{
-			Code: "autoscaler_unchanged", Resource: autoscalerResource,
-			Message: "Cluster Autoscaler is left as it is, since rackd did not change it: check that it covers the system groups",
-		})
+	if !parked && p.reconciling() {
 		return
 	}
-	p.editAutoscaler(stageRestoreAutoscaler, autoscaler, edit, "put Cluster Autoscaler back in charge of the node groups")
+	if parked {
+		if json.Unmarshal([]byte(saved), &edit) != nil {
+			edit = rack.DeploymentEdit{}
+		}
+		edit.Annotations = map[string]*string{parkedAnnotation: nil}
+		p.differ(autoscalerResource, "scales_system_groups", true, false)
+	}
+	if ptr.Deref(edit.Replicas, autoscaler.Replicas) == 0 {
+		edit.Replicas = new(1)
+	}
+	container := autoscaler.Container(cmp.Or(edit.Container, rack.AutoscalerName))
+	command, args := ptr.Deref(edit.Command, container.Command), ptr.Deref(edit.Args, container.Args)
+	switch words := slices.Concat(command, args); {
+	case p.findsRackGroups(words):
+	case slices.Contains(words, "-c"):
+		p.warn(rack.Finding{
+			Code: "autoscaler_unchanged", Resource: autoscalerResource, Remedy: "check that it covers the system groups",
+			Message: "Cluster Autoscaler starts through a shell, so rackd cannot add " + discoveryFlag + " to its command",
+		})
+	default:
+		command, args = p.withDiscovery(command, args)
+		edit.Container, edit.Command, edit.Args = container.Name, &command, &args
+	}
+	if parked || edit.Replicas != nil || edit.Command != nil {
+		p.editAutoscaler(stageRestoreAutoscaler, autoscaler, edit, "put Cluster Autoscaler back in charge of the node groups")
+	}
+}
+
+// findsRackGroups reports whether an autoscaler with that command line will scale each of the rack's groups.
+func (p *planner) findsRackGroups(words []string) bool {
+	if slices.ContainsFunc(words, func(word string) bool { return strings.Contains(word, discoveryFlag) }) {
+		return true
+	}
+	// No flag can name a group that does not exist yet.
+	creates := slices.ContainsFunc(p.plan.Steps, func(step rack.Step) bool { return step.NewGroup != nil })
+	return !creates && !slices.ContainsFunc(Groups(p.Rack, p.cluster), func(group rack.GroupView) bool {
+		return group.Kind != rack.RoleOther && !group.Retiring && len(withoutGroups(words, group.AutoScalingGroups)) == len(words)
+	})
+}
+
+// withDiscovery is the command line with the flags that Convox gives it while Karpenter is off. EKS
+// tags every managed group for discovery, so only the flags that name other groups stay.
+func (p *planner) withDiscovery(oldCommand, oldArgs []string) (command, args []string) {
+	var managed []string
+	for _, group := range p.cluster.Groups {
+		managed = append(managed, group.AutoScalingGroups...)
+	}
+	command, args = withoutGroups(oldCommand, managed), withoutGroups(oldArgs, managed)
+	flags := []string{discoveryFlag + "=asg:tag=k8s.io/cluster-autoscaler/enabled,k8s.io/cluster-autoscaler/" + p.Rack.Cluster}
+	if !slices.ContainsFunc(slices.Concat(command, args), func(word string) bool { return strings.HasPrefix(word, balanceFlag) }) {
+		flags = append(flags, balanceFlag)
+	}
+	if len(command) > 0 && len(args) == 0 {
+		return append(command, flags...), args
+	}
+	return command, append(args, flags...)
 }
 
 func (p *planner) editAutoscaler(when stage, autoscaler rack.Workload, edit rack.DeploymentEdit, summary string) {

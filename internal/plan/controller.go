@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/rackd/rackd/internal/karpenter"
+	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
 )
 
@@ -32,7 +33,7 @@ func (p *planner) planController(is []rack.Object) {
 	gates := container.Env[rack.EnvFeatureGates]
 	gate := karpenter.GateOn(gates)
 	if want := p.wantGate(is, gate); want != gate && p.mayEdit(container, rack.EnvFeatureGates) {
-		gate, change.Gate = want, &want
+		change.Gate = &want
 		p.differ(controllerResource, "feature_gates.NodeOverlay", want, !want)
 		diff = append(diff, rack.FieldDiff{Path: "env." + rack.EnvFeatureGates, Old: gates, New: karpenter.WithGate(gates, want)})
 		what = append(what, "turn the NodeOverlay feature gate "+map[bool]string{true: "on", false: "off"}[want])
@@ -50,6 +51,7 @@ func (p *planner) planController(is []rack.Object) {
 		return
 	}
 
+	p.checkRollout(&change)
 	p.add(stageController, rack.Step{
 		Kind: rack.StepEditDeployment, Target: rack.ControllerName, Diff: diff, Deployment: &change,
 		Summary: "restart the Karpenter controller to " + strings.Join(what, " and "),
@@ -58,9 +60,6 @@ func (p *planner) planController(is []rack.Object) {
 		Code: "controller_restart", Resource: controllerResource,
 		Message: "the Karpenter controller restarts to " + strings.Join(what, " and ") + ", which briefly pauses provisioning",
 	})
-	if gate {
-		p.checkClassesReady()
-	}
 }
 
 // mayEdit refuses a variable whose value comes from elsewhere, which rackd can neither read nor restore.
@@ -77,11 +76,10 @@ func (p *planner) mayEdit(container rack.Container, variable string) bool {
 
 // wantGate is whether the NodeOverlay gate should be on afterwards.
 func (p *planner) wantGate(is []rack.Object, live bool) bool {
-	isOverlay := func(object rack.Object) bool { return object.Kind == rack.KindNodeOverlay }
 	touched := slices.ContainsFunc(p.plan.Steps, func(step rack.Step) bool { return step.Object != nil && isOverlay(step.Object.Object) })
 	switch {
 	case slices.ContainsFunc(is, isOverlay):
-		return live || touched || p.reconciling()
+		return live || touched || p.reconciling() || p.names(params.Overlays.Name)
 	case !live || !touched:
 		return live
 	}
@@ -98,33 +96,80 @@ func (p *planner) wantGate(is []rack.Object, live bool) bool {
 	return false
 }
 
-// checkClassesReady blocks a restart with the gate on while any pool's class is not ready: one such
-// pool stops the evaluation of overlays, and after a restart no pool could launch.
-func (p *planner) checkClassesReady() {
+func isOverlay(object rack.Object) bool { return object.Kind == rack.KindNodeOverlay }
+
+// checkOverlayEvaluation blocks what needs Karpenter to evaluate the overlays again, while a class
+// keeps it from doing so. With the gate on, a pool launches nothing until it has been evaluated.
+func (p *planner) checkOverlayEvaluation() {
+	harm := p.needsEvaluation()
+	if harm == "" {
+		return
+	}
 	for _, pool := range p.cluster.Objects {
 		if pool.Kind != rack.KindNodePool {
 			continue
 		}
-		class := rack.Object{Kind: rack.KindNodeClass, Name: pool.ClassName()}
-		live := find(p.cluster.Objects, class.Kind, class.Name)
-		mendedFirst := slices.ContainsFunc(p.plan.Steps, func(step rack.Step) bool { return step.Target == class.ID() && step.Stage == int(stageClasses) })
-		if mendedFirst || live != nil && live.Ready() {
+		class := find(p.cluster.Objects, rack.KindNodeClass, pool.ClassName())
+		if class == nil || !class.StopsOverlays() {
 			continue
 		}
-		p.block(rack.Finding{
-			Code: "class_not_ready", Resource: class.ID(),
-			Message: fmt.Sprintf("%s of %s is not ready, and a controller that restarts with the NodeOverlay gate on could then launch no node for any pool",
-				class.ID(), pool.ID()),
-			Remedy: "mend the class or remove the pool first",
-		})
+		fixedFirst := slices.ContainsFunc(p.plan.Steps, func(step rack.Step) bool { return step.Target == class.ID() && step.Stage == int(stageClasses) })
+		if !fixedFirst {
+			p.block(rack.Finding{
+				Code: "class_not_ready", Resource: class.ID(), Remedy: "fix the class's subnet selector or remove the pool first",
+				Message: fmt.Sprintf("%s of %s is not ready and has no subnets, which stops Karpenter from evaluating overlays while the NodeOverlay gate is on: %s",
+					class.ID(), pool.ID(), harm),
+			})
+		}
 	}
+}
+
+// needsEvaluation is what would go wrong with the plan if Karpenter evaluated no overlays. It is empty if nothing would.
+func (p *planner) needsEvaluation() (harm string) {
+	if p.cluster.Controller == nil {
+		return ""
+	}
+	container := p.cluster.Controller.Container("controller")
+	gate := karpenter.GateOn(container.Env[rack.EnvFeatureGates])
+	if slices.Contains(container.Indirect, rack.EnvFeatureGates) { // it cannot be read, and overlays are of no use without it
+		gate = slices.ContainsFunc(p.objectsAfter(), isOverlay)
+	}
+	restarts := false
+	for _, step := range p.plan.Steps {
+		switch {
+		case step.Deployment != nil && step.Target == rack.ControllerName:
+			restarts, gate = true, *cmp.Or(step.Deployment.Gate, &gate)
+		case step.Object == nil:
+		case isOverlay(step.Object.Object):
+			harm = "the change to " + step.Target + " would not take effect"
+		case step.Object.Object.Kind == rack.KindNodePool && step.Object.Previous == nil:
+			harm = "the new " + step.Target + " could launch no node"
+		}
+	}
+	switch {
+	case !gate:
+		return ""
+	case restarts:
+		return "once the controller has restarted, no pool could launch a node"
+	case p.drainsController():
+		return "the drain restarts the controller, and then no pool could launch a node"
+	}
+	return harm
+}
+
+func (p *planner) drainsController() bool {
+	drain := p.drain()
+	return slices.ContainsFunc(p.cluster.Pods, func(pod rack.Pod) bool {
+		return pod.Namespace == rack.SystemNamespace && pod.Owner == rack.Owner{Kind: "Deployment", Name: rack.ControllerName} &&
+			slices.ContainsFunc(p.cluster.Nodes, func(node rack.Node) bool { return node.Name == pod.Node && drain.Holds(node) })
+	})
 }
 
 // planQueue creates or deletes the interruption queue, and returns the name that the controller
 // should have. A queue that someone else gave the controller is left alone.
 func (p *planner) planQueue(controller rack.Container) string {
 	current, name, live := controller.Env[rack.EnvInterruptionQueue], rack.QueueName(p.Rack.Cluster), p.cluster.Queue
-	concerned := p.scope.Queue || p.reconciling() && live.Ours
+	concerned := p.scope.Queue || (p.reconciling() || p.namesQueue()) && live.Ours
 	if !concerned || !p.mayEdit(controller, rack.EnvInterruptionQueue) {
 		return current
 	}

@@ -10,22 +10,36 @@ import (
 	"github.com/rackd/rackd/internal/rack"
 )
 
+// names reports whether the request sets the parameter, to a new value or to the one that it has.
+func (in Input) names(param string) bool { return slices.Contains(in.named(), param) }
+
+// namesQueue reports whether the request says if the interruption queue should exist.
+func (in Input) namesQueue() bool {
+	if params.KarpenterEnabled.Of(in.After.Values) {
+		return in.names(params.InterruptionQueue.Name)
+	}
+	return in.names(params.KarpenterEnabled.Name)
+}
+
 // widenForKarpenter adds to the scope what planKarpenter has to see, and reports whether the change concerns it.
 func widenForKarpenter(in Input, scope *rack.Scope) (concerned bool) {
 	before, after := in.Rack.Values, in.After.Values
-	on, wasOn := params.KarpenterEnabled.Of(after), params.KarpenterEnabled.Of(before)
-	if on != wasOn || on && karpenter.Affects(in.Rack.Diff(in.After)) {
+	on := params.KarpenterEnabled.Of(after)
+	if in.names(params.KarpenterEnabled.Name) || on && slices.ContainsFunc(in.named(), karpenter.Reads) {
 		scope.Groups, scope.Karpenter, scope.Workloads, concerned = true, true, true, true
 		scope.InstanceTypes = scope.InstanceTypes || on
 	}
-	if wantsQueue(before) != wantsQueue(after) {
-		scope.Karpenter, scope.Queue, concerned = true, true, true
+	if wantsQueue(before) != wantsQueue(after) || in.namesQueue() {
+		scope.Karpenter, concerned = true, true
+		// Reading the queue needs permissions that a rack without one can do without.
+		scope.Queue = wantsQueue(before) || wantsQueue(after)
 	}
 	return concerned
 }
 
 // planKarpenter plans the objects, the controller and the autoscaler.
 func (p *planner) planKarpenter() {
+	defer p.checkOverlayEvaluation() // a drain alone can restart the controller
 	if !p.reconciling() && !widenForKarpenter(p.Input, &rack.Scope{}) {
 		return
 	}
@@ -40,6 +54,8 @@ func (p *planner) planKarpenter() {
 	if !p.reconciling() {
 		p.foresee(was, is)
 	}
+	p.checkLaunches()
+	p.warnOfRepricing()
 }
 
 // render is the objects that the values put on the cluster: none while Karpenter is off.
@@ -71,19 +87,22 @@ func (p *planner) checkInstalled(wanted []rack.Object) {
 	}
 	if p.cluster.Controller == nil {
 		p.differ(controllerResource, "exists", len(wanted) > 0, false)
+		replicas := ""
+		if !params.HighAvailability.Of(p.After.Values) {
+			replicas = " --set replicas=1" // two cannot share a node
+		}
 		p.block(rack.Finding{
 			Code: "karpenter_controller_missing", Resource: controllerResource,
 			Remedy: fmt.Sprintf("create its IAM roles and install it: "+helm+" --set settings.clusterName=%[2]s "+
-				"--set 'tolerations[0].key=%[3]s,tolerations[0].operator=Exists'", "karpenter", p.Rack.Cluster, systemLabel),
+				"--set 'tolerations[0].key=%[3]s,tolerations[0].operator=Exists'", "karpenter", p.Rack.Cluster, systemLabel) + replicas,
 			Message: fmt.Sprintf("the cluster has no Karpenter controller (Deployment %s in %s)", rack.ControllerName, rack.SystemNamespace),
 		})
 		return
 	}
 
 	// A controller that selects the system label cannot run until this plan has set it.
-	labelling := slices.ContainsFunc(p.plan.Steps, func(step rack.Step) bool { return step.Stage == int(stageLabel) })
 	waits := slices.ContainsFunc(p.plan.Steps, func(step rack.Step) bool { return step.Object != nil })
-	if controller := p.cluster.Controller; waits && controller.Available == 0 && (controller.Replicas == 0 || !labelling) {
+	if controller := p.cluster.Controller; waits && controller.Available == 0 && (controller.Replicas == 0 || !p.labelsSystemGroups()) {
 		p.block(rack.Finding{
 			Code: "controller_unavailable", Resource: controllerResource,
 			Message: "the Karpenter controller has no available replica, so no object that rackd writes could become Ready",
@@ -103,6 +122,10 @@ func (p *planner) checkInstalled(wanted []rack.Object) {
 
 // karpenterRelease is the release whose CRDs rackd validates against.
 const karpenterRelease = "1.10.0"
+
+func (p *planner) labelsSystemGroups() bool {
+	return slices.ContainsFunc(p.plan.Steps, func(step rack.Step) bool { return step.Stage == int(stageLabel) })
+}
 
 func (p *planner) taintsSystemGroups() bool {
 	return slices.ContainsFunc(p.plan.Steps, func(step rack.Step) bool {

@@ -2,9 +2,12 @@ package plan_test
 
 import (
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/rackd/rackd/internal/plan"
 	"github.com/rackd/rackd/internal/rack"
@@ -133,7 +136,7 @@ func TestTheGateStaysOnForSomeoneElsesOverlay(t *testing.T) {
 	require.Equal(t, []string{"delete_object NodeOverlay/cheap"}, outline(w.set(overlays)))
 }
 
-func TestTheRestartWaitsForEveryClass(t *testing.T) {
+func TestTheRestartWaitsForEveryClassToHaveSubnets(t *testing.T) {
 	w := karpenterWorld(t)
 	require.Contains(t, message(t, w.set(oneOverlay).Warnings, "controller_restart"), "restarts")
 
@@ -220,4 +223,169 @@ func TestGroupsToReplaceAreLabelledForTheController(t *testing.T) {
 
 	require.Empty(t, p.Blockers)
 	require.Equal(t, []string{"set_auth_mode", "update_node_group", "apply_object EC2NodeClass/workload"}, outline(p)[:3])
+}
+
+func TestOnlyAClassWithoutSubnetsStopsOverlays(t *testing.T) {
+	w := karpenterWorld(t, oneOverlay)
+	w.editAsIf(pools + `[{"name":"theirs"}]`)
+	w.object("NodePool/theirs").Labels = nil
+	class := w.object("EC2NodeClass/theirs")
+	class.Labels, class.Conditions = nil, nil
+	w.cluster.Pods = []rack.Pod{{Namespace: rack.SystemNamespace, Name: "karpenter-1", Node: "node-0-0", Owner: rack.Owner{Kind: "Deployment", Name: "karpenter"}}}
+	harmed := map[string]string{
+		"node_disk=30":                             "the drain restarts the controller",
+		pools + `[{"name":"batch"}]`:               "the new NodePool/batch could launch no node",
+		strings.Replace(oneOverlay, "10", "20", 1): "NodeOverlay/cheap would not take effect",
+		"karpenter_interruption_queue_enable=true": "once the controller has restarted",
+	}
+	requireNoneBlocked := func() {
+		t.Helper()
+		for change := range harmed {
+			require.NotContains(t, codes(w.set(change).Blockers), "class_not_ready", change)
+		}
+	}
+
+	for change, harm := range harmed {
+		require.Contains(t, message(t, w.set(change).Blockers, "class_not_ready"), harm)
+	}
+	require.Contains(t, codes(w.set("node_type=m5.large").Blockers), "class_not_ready")
+	require.Empty(t, w.set("karpenter_cpu_limit=200").Blockers)
+	require.Empty(t, w.set(overlays).Blockers, "the gate goes off")
+
+	class.Zones = []rack.Zone{{Name: "us-east-2a"}}
+	requireNoneBlocked()
+	class.Zones, class.Deleting = nil, true
+	requireNoneBlocked()
+	w.deleteObjects(class.ID())
+	requireNoneBlocked()
+}
+
+func TestAPoolMustSuitItsImagesAndSubnets(t *testing.T) {
+	const pinned = `karpenter_config={"ec2NodeClass":{"amiFamily":"AL2023","amiSelectorTerms":[{"id":"ami-0123"}]}}`
+	w := karpenterWorld(t, pinned)
+	class := w.object("EC2NodeClass/workload")
+	class.Zones = []rack.Zone{{Name: "us-east-2c"}}
+	class.Images = []rack.Image{{ID: "ami-0123", Requirements: []corev1.NodeSelectorRequirement{
+		{Key: corev1.LabelArchStable, Operator: "In", Values: []string{"amd64"}},
+		{Key: "karpenter.k8s.aws/instance-gpu-count", Operator: "DoesNotExist"},
+	}}}
+
+	for change, says := range map[string]string{
+		"karpenter_arch=arm64":                              "ami-0123 needs kubernetes.io/arch In [amd64]",
+		"karpenter_instance_families=g5":                    "no image of EC2NodeClass/workload",
+		pools + `[{"name":"big","instance_families":"p5"}]`: "EC2NodeClass/big has subnets only in us-east-2c",
+	} {
+		require.Contains(t, message(t, w.set(change).Blockers, "pool_cannot_launch"), says)
+	}
+	both := w.set("karpenter_arch=amd64,arm64")
+	require.Empty(t, both.Blockers)
+	require.Contains(t, message(t, both.Warnings, "architecture_without_image"), "allows arm64")
+
+	// The new image is not known yet, and the pool is judged only once both objects are written.
+	p := w.set("karpenter_arch=arm64", strings.Replace(pinned, "0123", "0456", 1))
+	require.Empty(t, p.Blockers)
+	require.Empty(t, p.Steps[0].Object.Launching)
+	require.Equal(t, []string{"workload"}, p.Steps[1].Object.Launching)
+
+	class.Images[0].Requirements[0].Values = []string{"arm64"}
+	p = w.set("karpenter_cpu_limit=200")
+	require.Empty(t, p.Blockers)
+	require.Contains(t, codes(p.Warnings), "pool_cannot_launch")
+	require.Empty(t, p.Steps[0].Object.Launching)
+}
+
+func TestAControllerEditNeedsRoomToRollOut(t *testing.T) {
+	noPool := &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
+		MatchExpressions: []corev1.NodeSelectorRequirement{{Key: rack.LabelNodePool, Operator: "DoesNotExist"}},
+	}}}}
+	for name, c := range map[string]struct {
+		nodes, replicas, minAvailable int
+		prepare                       func(*world)
+		blocked, warned               bool
+	}{
+		"the chart on one node":      {nodes: 1, replicas: 2, minAvailable: 1, blocked: true},
+		"the chart on two nodes":     {nodes: 2, replicas: 2, minAvailable: 1},
+		"one replica that may stop":  {nodes: 1, replicas: 1},
+		"two replicas that may stop": {nodes: 1, replicas: 2},
+		"one that must stay":         {nodes: 1, replicas: 1, minAvailable: 1, blocked: true},
+		"a pool could add a node": {nodes: 1, replicas: 1, minAvailable: 1, warned: true,
+			prepare: func(w *world) { w.cluster.Controller.Exclusion.NodeAffinity = nil }},
+		"the spare node is cordoned": {nodes: 2, replicas: 1, minAvailable: 1, blocked: true,
+			prepare: func(w *world) { w.cluster.Nodes[1].Cordoned = true }},
+		"paused": {nodes: 2, replicas: 2, minAvailable: 1, blocked: true, prepare: func(w *world) { w.cluster.Controller.Paused = true }},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := karpenterWorld(t, "high_availability=false")
+			w.run(0, c.nodes)
+			controller := w.cluster.Controller
+			controller.Replicas, controller.Available = c.replicas, min(c.replicas, c.nodes)
+			controller.Exclusion = &rack.Exclusion{TopologyKeys: []string{corev1.LabelHostname}, MinAvailable: c.minAvailable, NodeAffinity: noPool}
+			if c.prepare != nil {
+				c.prepare(w)
+			}
+			if !c.warned {
+				w.addPoolNodes("workload", 2)
+			}
+			for _, change := range []string{oneOverlay, "karpenter_interruption_queue_enable=true"} {
+				p := w.set(change)
+				require.Equal(t, c.blocked, slices.Contains(codes(p.Blockers), "controller_rollout_stuck"))
+				require.Equal(t, c.warned, slices.Contains(codes(p.Warnings), "controller_rollout_stuck"))
+			}
+			require.Empty(t, w.set("karpenter_cpu_limit=200").Blockers)
+		})
+	}
+}
+
+func TestAPriceOverlayMayReplaceNodes(t *testing.T) {
+	w := karpenterWorld(t, oneOverlay, pools+`[{"name":"calm","consolidation_policy":"WhenEmpty"},{"name":"idle"}]`)
+	w.addPoolNodes("workload", 3)
+	w.addPoolNodes("calm", 1)
+	repriced := func(change string) (found []string) {
+		for _, warning := range w.set(change).Warnings {
+			if warning.Code == "reprices_nodes" {
+				found = append(found, warning.Resource)
+			}
+		}
+		return found
+	}
+
+	require.Equal(t, []string{"NodePool/workload"}, repriced(strings.Replace(oneOverlay, "-10%", "+50%", 1)))
+	require.Equal(t, []string{"NodePool/workload"}, repriced(overlays))
+	require.Empty(t, repriced(strings.Replace(oneOverlay, `"-10%"`, `"-10%","capacity":{"a.io/b":"1"}`, 1)))
+}
+
+func TestTurningKarpenterOffLeavesAnAutoscalerThatFindsTheGroups(t *testing.T) {
+	const (
+		program   = "./cluster-autoscaler"
+		discovery = "--node-group-auto-discovery=asg:tag=k8s.io/cluster-autoscaler/enabled,k8s.io/cluster-autoscaler/prod"
+		balance   = "--balance-similar-node-groups"
+	)
+	for name, c := range map[string]struct {
+		replicas      int
+		saved         string
+		command, want []string
+	}{
+		"stopped by Convox":         {0, "", []string{program}, []string{program, discovery, balance}},
+		"confined by Convox":        {1, "", []string{program, "--nodes=1:5:asg-gpu", "--nodes=0:2:self-managed"}, []string{program, "--nodes=0:2:self-managed", discovery, balance}},
+		"stopped by rackd":          {0, `{"replicas":2}`, []string{program, discovery}, []string{program, discovery}},
+		"rewritten since by Convox": {0, `{"replicas":1}`, []string{program}, []string{program, discovery, balance}},
+		"confined, then stopped":    {0, `{"container":"cluster-autoscaler","command":["` + program + `","` + discovery + `"]}`, []string{program}, []string{program, discovery}},
+		"a damaged annotation":      {0, `{`, []string{program, balance}, []string{program, balance, discovery}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := karpenterWorld(t)
+			w.add(w.newGroup("gpu", "g5.xlarge", 1))
+			w.addAutoscaler(c.command...)
+			if w.cluster.Autoscaler.Replicas = c.replicas; c.saved != "" {
+				w.cluster.Autoscaler.Annotations = map[string]string{"rackd/before-karpenter": c.saved}
+			}
+
+			steps := w.set("karpenter_enabled=false").Steps
+			change := steps[slices.IndexFunc(steps, func(step rack.Step) bool { return step.Target == rack.AutoscalerName })].Deployment
+
+			require.Positive(t, ptr.Deref(change.Edit.Replicas, c.replicas))
+			require.Equal(t, c.want, ptr.Deref(change.Edit.Command, c.command))
+			require.Equal(t, c.command, ptr.Deref(change.Restore.Command, c.want))
+		})
+	}
 }

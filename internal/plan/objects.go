@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/rackd/rackd/internal/karpenter"
+	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
 )
 
@@ -14,17 +15,26 @@ type objectWrite struct {
 	want rack.Object
 	live *rack.Object
 	diff []rack.FieldDiff
+	// restated means that the object's rendering does not change, and the cluster has moved away from it.
+	restated bool
 }
 
 // planObjects writes the objects whose rendering changes, and removes those that are rendered no more.
+// Of the others, it writes what the parameters that the request names decide.
 func (p *planner) planObjects(was, is []rack.Object) {
+	governed := karpenter.Govern(p.Rack.Cluster, p.After.Values, p.named())
 	var writes []objectWrite
 	for _, want := range is {
 		stored, live := find(was, want.Kind, want.Name), find(p.cluster.Objects, want.Kind, want.Name)
-		if !p.reconciling() && stored != nil && len(karpenter.Diff(*stored, want)) == 0 {
-			continue
+		restated := !p.reconciling() && stored != nil && len(karpenter.Diff(*stored, want)) == 0
+		if restated {
+			if stored = p.restatement(governed, want, live, is); stored == nil {
+				continue
+			}
+			want = *stored
 		}
 		if write, needed := p.compare(want, stored, live); needed {
+			write.restated = restated
 			writes = append(writes, write)
 		}
 	}
@@ -38,6 +48,7 @@ func (p *planner) planObjects(was, is []rack.Object) {
 		}
 	}
 
+	turnedOff := !params.KarpenterEnabled.Of(p.After.Values) && p.names(params.KarpenterEnabled.Name)
 	for _, live := range p.cluster.Objects {
 		if find(is, live.Kind, live.Name) != nil {
 			continue
@@ -46,11 +57,31 @@ func (p *planner) planObjects(was, is []rack.Object) {
 		if stored := find(was, live.Kind, live.Name); stored != nil {
 			p.guardHandEdit(live, stored)
 			p.addRemoval(live)
-		} else if live.Ours() && p.reconciling() {
+		} else if live.Ours() && (p.reconciling() || turnedOff || len(is) > 0 && governed.Excludes(live)) {
 			p.differ(live.ID(), "exists", false, true)
 			p.addRemoval(live)
+			if live.Kind == rack.KindNodePool && !p.reconciling() {
+				p.plan.Risks = append(p.plan.Risks, poolRemoval(live.Name))
+			}
 		}
 	}
+}
+
+// restatement is what an object whose rendering does not change must be for the named parameters to
+// be in force. It is nil if they ask nothing of it.
+func (p *planner) restatement(governed karpenter.Governed, want rack.Object, live *rack.Object, is []rack.Object) *rack.Object {
+	if live != nil && !live.Deleting {
+		if len(karpenter.Diff(*live, want)) == 0 {
+			return nil
+		}
+		return new(governed.Over(*live, want))
+	}
+	// A missing class also comes back for a pool that the parameters ask for.
+	pool := find(is, rack.KindNodePool, want.Name)
+	if governed.Requires(want) || want.Kind == rack.KindNodeClass && live == nil && governed.Requires(*pool) {
+		return &want
+	}
+	return nil
 }
 
 // compare decides whether the object has to be written, and whether that may go ahead.
@@ -72,7 +103,7 @@ func (p *planner) compare(want rack.Object, stored, live *rack.Object) (objectWr
 		p.differ(want.ID(), field.Path, cmp.Or(field.New, "absent"), cmp.Or(field.Old, "absent"))
 	}
 	p.guardHandEdit(*live, stored)
-	return objectWrite{want, live, diff}, true
+	return objectWrite{want: want, live: live, diff: diff}, true
 }
 
 // guardHandEdit stops the apply from silently overwriting what the stored values do not describe.
@@ -90,7 +121,7 @@ func (p *planner) guardHandEdit(live rack.Object, stored *rack.Object) {
 	}
 	switch {
 	case p.reconciling():
-		p.plan.Risks = append(p.plan.Risks, rack.Risk{Code: "overwrites_edit", Resource: live.ID(), Message: "overwrites a hand edit: " + what})
+		p.plan.Risks = append(p.plan.Risks, editOverwrite(live, what))
 	case p.Request.OverwriteDrift:
 		p.warn(rack.Finding{Code: "overwrites_drift", Resource: live.ID(), Message: what + "; this change overwrites that"})
 	default:
@@ -99,6 +130,10 @@ func (p *planner) guardHandEdit(live rack.Object, stored *rack.Object) {
 			Remedy: "set overwrite_drift to replace it, or set the parameters to match",
 		})
 	}
+}
+
+func editOverwrite(live rack.Object, what string) rack.Risk {
+	return rack.Risk{Code: "overwrites_edit", Resource: live.ID(), Message: "overwrites a hand edit: " + what}
 }
 
 func writesClass(writes []objectWrite, name string) bool {

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/rackd/rackd/internal/karpenter"
+	"github.com/rackd/rackd/internal/karpenter/foresight"
 	"github.com/rackd/rackd/internal/rack"
 )
 
@@ -19,23 +20,32 @@ func (p *planner) judgeRolls(writes []objectWrite, is []rack.Object) []string {
 			continue
 		}
 		var causes []string
-		narrowed := false
+		var rolling, narrowing []objectWrite
+		// What is not written stays as it is, hand edits and all.
+		if live := find(p.cluster.Objects, pool.Kind, pool.Name); live != nil {
+			pool = *live
+		}
 		for _, write := range writes {
 			if write.want.Name != pool.Name || write.want.Kind == rack.KindNodeOverlay || write.live == nil {
 				continue
 			}
+			if write.want.Kind == rack.KindNodePool {
+				pool = write.want
+			}
 			for _, field := range write.diff {
 				if field.Rolls {
+					rolling = append(rolling, write)
 					causes = append(causes, fmt.Sprintf("%s %s", write.want.Kind, field.Path))
+				} else if strings.Contains(field.Path, "requirements") {
+					narrowing = append(narrowing, write)
 				}
-				narrowed = narrowed || strings.Contains(field.Path, "requirements")
 			}
 		}
 		nodes, misfits := 0, 0
 		for _, node := range p.cluster.Nodes {
 			if node.Pool() == pool.Name {
 				nodes++
-				if narrowed && karpenter.Drifts(pool, node) {
+				if len(narrowing) > 0 && karpenter.Drifts(pool, node) {
 					misfits++
 				}
 			}
@@ -47,19 +57,58 @@ func (p *planner) judgeRolls(writes []objectWrite, is []rack.Object) []string {
 			p.plan.NodesReplaced += nodes
 			message = fmt.Sprintf("Karpenter will replace every node of pool %s (%s now) for the change to %s", pool.Name, rack.Count(nodes, "node"), some(causes))
 		case misfits > 0:
+			rolling = narrowing
 			p.plan.NodesReplaced += misfits
 			message = fmt.Sprintf("Karpenter will replace %s of pool %s that the new requirements exclude", rack.Count(misfits, "node"), pool.Name)
 		default:
 			continue
 		}
 		rolled = append(rolled, pool.Name)
-		written := slices.ContainsFunc(writes, func(write objectWrite) bool { return write.want.ID() == pool.ID() })
-		if live := find(p.cluster.Objects, pool.Kind, pool.Name); live != nil && !written {
-			pool = *live // whose budgets may have been edited by hand
+		for _, write := range rolling {
+			// No value changes, so nothing else has told the user that nodes will go.
+			if risk := editOverwrite(*write.live, message); write.restated && p.Request.OverwriteDrift && !slices.Contains(p.plan.Risks, risk) {
+				p.plan.Risks = append(p.plan.Risks, risk)
+			}
 		}
 		p.warn(rack.Finding{Code: "rolls_nodes", Resource: pool.ID(), Message: message + "; pace: " + karpenter.Pace(pool)})
 	}
 	return rolled
+}
+
+// warnOfRepricing names the pools whose nodes Karpenter may consolidate away once the plan has changed
+// the prices that it goes by. That is not drift, and how many it takes cannot be known.
+func (p *planner) warnOfRepricing() {
+	var overlays []rack.Object
+	for _, step := range p.plan.Steps {
+		if step.Deployment != nil && step.Deployment.Gate != nil { // it brings other people's overlays into force too
+			overlays = append(overlays, p.cluster.Objects...)
+		}
+		if step.Object == nil || step.Object.Object.Kind != rack.KindNodeOverlay {
+			continue
+		}
+		onlyCapacity := step.Kind == rack.StepApplyObject &&
+			!slices.ContainsFunc(step.Diff, func(field rack.FieldDiff) bool { return !strings.HasPrefix(field.Path, "spec.capacity") })
+		if onlyCapacity {
+			continue
+		}
+		if overlays = append(overlays, step.Object.Object); step.Object.Previous != nil {
+			overlays = append(overlays, *step.Object.Previous)
+		}
+	}
+	if len(overlays) == 0 {
+		return
+	}
+	for _, name := range foresight.Repriced(p.objectsAfter(), overlays) {
+		nodes := len(slices.DeleteFunc(slices.Clone(p.cluster.Nodes), func(node rack.Node) bool { return node.Pool() != name }))
+		if nodes > 0 {
+			p.warn(rack.Finding{
+				Code: "reprices_nodes", Resource: rack.Object{Kind: rack.KindNodePool, Name: name}.ID(),
+				Message: fmt.Sprintf("the overlays change the prices that Karpenter goes by, so it may at once replace any node of pool %s (%s now) "+
+					"with one that looks cheaper; the plan's count of replaced nodes leaves those out", name, rack.Count(nodes, "node")),
+				Remedy: "to hold that back, give the pool a disruption budget for reason Underutilized",
+			})
+		}
+	}
 }
 
 // paceFirst gives a pool its new disruption settings ahead of its class, and returns what is left to
@@ -79,5 +128,5 @@ func (p *planner) paceFirst(write objectWrite) objectWrite {
 		Kind: rack.StepApplyObject, Target: paced.ID(), Summary: "update the disruption settings of " + paced.ID() + " before its nodes roll",
 		Diff: diff, Object: &rack.ObjectChange{Object: paced, Previous: write.live.Restorable(), NoWait: true},
 	})
-	return objectWrite{write.want, &paced, karpenter.Diff(paced, write.want)}
+	return objectWrite{want: write.want, live: &paced, diff: karpenter.Diff(paced, write.want)}
 }
