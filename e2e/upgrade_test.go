@@ -4,12 +4,14 @@ import (
 	"encoding/json"
 	"flag"
 	"fmt"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -18,9 +20,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rackd/rackd/client"
+	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/racktest"
 	"github.com/rackd/rackd/internal/sandbox"
 	"github.com/rackd/rackd/internal/sandbox/kubesim"
+	"github.com/rackd/rackd/internal/store/storetest"
 )
 
 // A dump is a folder in dumps, named for its release, with these two files.
@@ -96,12 +100,17 @@ func restoreDump(t *testing.T, dir string) *racktest.Env {
 	env := racktest.New(t, racktest.WithoutServer(), racktest.WithSandbox(sandbox.Options{StateFile: filepath.Join(scratch, cloudFile)}))
 	dump, err := os.ReadFile(filepath.Join(dir, databaseFile))
 	require.NoError(t, err)
+	execSQL(t, env, string(dump))
+	return env
+}
+
+func execSQL(t *testing.T, env *racktest.Env, sql string) {
+	t.Helper()
 	conn, err := pgx.Connect(t.Context(), env.DatabaseURL)
 	require.NoError(t, err)
 	defer conn.Close(t.Context())
-	_, err = conn.Exec(t.Context(), string(dump))
+	_, err = conn.Exec(t.Context(), sql)
 	require.NoError(t, err)
-	return env
 }
 
 // notPortable matches the lines that only psql, or only a recent Postgres, understands, and the comments.
@@ -177,4 +186,40 @@ func leaveAppliesUnfinished(t *testing.T, env *racktest.Env) {
 	undoing.Inject(sandbox.Fault{Kind: sandbox.ServerError, Op: updateGroup})
 	env.Cancel(cancelled)
 	racktest.Until(t, "the undo to begin", stepIs(cancelled, client.StepStatusUndoing))
+}
+
+func TestUpgradeToALaterReleaseLeavesThisOneReading(t *testing.T) {
+	t.Parallel()
+	env := racktest.New(t)
+	r := env.AddRack(sandbox.Spec{Zones: 1, Karpenter: true})
+	execSQL(t, env, `INSERT INTO goose_db_version (version_id, is_applied) VALUES (9999, true)`)
+
+	refusal := r.Refused(client.CodeUnavailable, perZone(2))
+	require.Equal(t, http.StatusServiceUnavailable, refusal.Status)
+	require.Contains(t, refusal.Detail, "a newer rackd has upgraded the database")
+	require.Equal(t, time.Second, refusal.RetryAfter)
+	require.Empty(t, r.Applies())
+	require.Empty(t, r.Drift().Differences)
+	require.Equal(t, http.StatusOK, env.Get("/readyz").Status)
+	racktest.Until(t, "the worker to say why it is idle", func() bool {
+		return strings.Contains(env.Servers()[0].Log.String(), "takes no more jobs")
+	})
+}
+
+func TestUpgradedRacksGetTheirSystemZonesFromADriftCheck(t *testing.T) {
+	t.Parallel()
+	env := racktest.New(t)
+	r := env.AddRack(sandbox.Spec{Zones: 1})
+	db := storetest.Open(t, env.DatabaseURL)
+	stored := func() []rack.SystemZone {
+		read, err := db.Rack(t.Context(), r.Name())
+		require.NoError(t, err)
+		return read.SystemZones
+	}
+	want := []rack.SystemZone{{Zone: "us-east-2a", Subnets: r.Groups()[0].Subnets}}
+	require.Equal(t, want, stored(), "registration records them")
+
+	execSQL(t, env, `UPDATE racks SET system_zones = NULL`) // as the migration leaves a rack
+	r.Drift()
+	require.Equal(t, want, stored())
 }
