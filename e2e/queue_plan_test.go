@@ -157,6 +157,50 @@ func TestDrainChecksFollowThePodsThatTheQueueMoves(t *testing.T) {
 	require.Equal(t, append(alone, "applies_ahead"), racktest.Codes(behind.Warnings))
 }
 
+func TestADigestFromBehindAQueueCoversGroupsThatDoNotExistYet(t *testing.T) {
+	t.Parallel()
+	env := racktest.New(t)
+	s := scene{env.AddRack(sandbox.Spec{InstanceType: "t3.small"}, "node_type=t3.medium"), t, env}
+	const restated = "node_type=t3.medium"
+	message := s.rolledBack(s.Set(restated), rack.FailureBlocked)
+	require.Contains(t, message, "replaces node group")
+	require.Contains(t, message, s.Plan(restated).RiskDigest)
+
+	_, release := s.startAndHold("node_disk=40")
+	s.Set("node_disk=50")
+	preview := s.Plan(restated)
+	require.Len(t, preview.Risks, 3)
+	apply := s.Submit(withDigest(preview.RiskDigest, restated))
+
+	release()
+	s.requireAsPlanned(preview, apply)
+	require.Equal(t, preview.Risks, env.Refresh(apply).Risks)
+	s.requireSound()
+}
+
+func TestAPlanInTheMiddleOfADrainIsTrue(t *testing.T) {
+	for name, cancel := range map[string]bool{"going on": false, "cancelled": true} {
+		t.Run(name, func(t *testing.T) {
+			s := onSandbox(t, sandbox.Spec{Workloads: true, Autoscaler: true, InstanceType: "t3.large"})
+			budget := kubesim.Budget{Namespace: "shop", Name: "web", MaxUnavailable: "0"}
+			require.NoError(t, s.Kube.PutBudget(budget))
+			first := s.Set("node_disk=40")
+			s.awaitEvent(first, "PodDisruptionBudget shop/web")
+			if cancel {
+				s.env.Cancel(first)
+			}
+
+			require.Empty(t, s.preview(client.PlanRequest{Reconcile: true}).Steps)
+			preview := s.Plan("node_disk=50")
+			require.Empty(t, preview.Blockers)
+			apply := s.Set("node_disk=50")
+			budget.MaxUnavailable = "1"
+			require.NoError(t, s.Kube.PutBudget(budget))
+			s.requireAsPlanned(preview, apply)
+		})
+	}
+}
+
 func TestPreviewsBehindRandomQueuesAreWhatTheWorkerPlans(t *testing.T) {
 	t.Parallel()
 	changes := [][]string{

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -19,13 +20,15 @@ type projection struct {
 	warnings  []rack.Finding
 	overwrite bool // the apply in hand has overwrite_drift
 	started   int  // counts the nodes that it has added, to name them
+	// displaced has the former node of each pod, by its ID, that the apply in hand has evicted.
+	displaced map[string]rack.Node
 }
 
 func newProjection(r rack.Rack, cluster rack.Cluster) *projection {
 	cluster = withTemplatesByName(cluster)
 	r.Retiring, cluster.Nodes, cluster.Pods = slices.Clone(r.Retiring), slices.Clone(cluster.Nodes), slices.Clone(cluster.Pods)
 	cluster.Objects, cluster.DisruptionBudgets = slices.Clone(cluster.Objects), slices.Clone(cluster.DisruptionBudgets)
-	return &projection{rack: r, cluster: cluster}
+	return &projection{rack: r, cluster: cluster, displaced: map[string]rack.Node{}}
 }
 
 // withTemplatesByName leaves out the IDs of the launch templates that rackd made. A replacement's name
@@ -43,7 +46,8 @@ func withTemplatesByName(cluster rack.Cluster) rack.Cluster {
 }
 
 // do carries out one of an apply's steps.
-func (p *projection) do(step rack.Step, all []rack.Step) {
+func (p *projection) do(step rack.Step) {
+	p.settle(step)
 	switch step.Kind {
 	case rack.StepAuthMode:
 		if !p.cluster.AuthMode.AllowsAccessEntries() {
@@ -51,22 +55,22 @@ func (p *projection) do(step rack.Step, all []rack.Step) {
 		}
 	case rack.StepUpdateGroup:
 		p.updateGroup(step.Target, step.Group.Want)
-		p.awaitNodes(step.Target, step.Group.Nodes)
+		p.awaitNodes(step.Target, step.Group.Nodes, "")
+	case rack.StepCapGroup: // of a group that is about to go
 	case rack.StepCreateGroup:
 		p.createGroup(*step.NewGroup)
 	case rack.StepDeleteGroup:
-		p.removeGroup(step.Target, all)
+		p.removeGroup(step.Target)
 	case rack.StepDrain:
-		p.settle(step)
-		p.removeNodes(*step.Drain, all)
+		p.removeNodes(*step.Drain)
 	case rack.StepUncordon:
 		p.free(*step.Drain)
 	case rack.StepApplyObject:
 		p.applyObject(step)
 	case rack.StepDeleteObject:
-		p.removeObject(step.Object.Object, all)
+		p.removeObject(step.Object.Object)
 	case rack.StepEditDeployment:
-		p.editDeployment(step.Target, step.Deployment.Edit, step.Deployment.Gate)
+		p.editDeployment(step.Target, *step.Deployment)
 	case rack.StepCreateQueue:
 		p.cluster.Queue = rack.Queue{Exists: true, Ours: true, Complete: true}
 	case rack.StepDeleteQueue:
@@ -75,33 +79,33 @@ func (p *projection) do(step rack.Step, all []rack.Step) {
 }
 
 // undo reverses a step, however far it came.
-func (p *projection) undo(step rack.Step, all []rack.Step) {
+func (p *projection) undo(step rack.Step) {
+	p.settle(step)
 	switch step.Kind {
 	case rack.StepAuthMode: // which has no way back
-		p.do(step, all)
-	case rack.StepUpdateGroup:
+		p.do(step)
+	case rack.StepUpdateGroup, rack.StepCapGroup:
 		p.undoUpdate(step)
 	case rack.StepCreateGroup:
-		p.removeGroup(step.Target, all)
+		p.removeGroup(step.Target)
 	case rack.StepDrain:
 		p.free(*step.Drain)
-		p.settle(step)
 	case rack.StepApplyObject, rack.StepDeleteObject:
 		if previous := step.Object.Previous; previous != nil {
 			p.putObject(*previous)
 		} else {
-			p.removeObject(step.Object.Object, all)
+			p.removeObject(step.Object.Object)
 		}
 	case rack.StepEditDeployment:
-		gate := step.Deployment.Gate
-		if gate != nil {
-			gate = new(!*gate)
+		back := rack.DeploymentChange{Edit: step.Deployment.Restore, Available: step.Deployment.Available}
+		if gate := step.Deployment.Gate; gate != nil {
+			back.Gate = new(!*gate)
 		}
-		p.editDeployment(step.Target, step.Deployment.Restore, gate)
+		p.editDeployment(step.Target, back)
 	case rack.StepCreateQueue:
-		p.do(rack.Step{Kind: rack.StepDeleteQueue}, all)
+		p.do(rack.Step{Kind: rack.StepDeleteQueue})
 	case rack.StepDeleteQueue:
-		p.do(rack.Step{Kind: rack.StepCreateQueue}, all)
+		p.do(rack.Step{Kind: rack.StepCreateQueue})
 	case rack.StepDeleteGroup, rack.StepUncordon: // which have no undo
 	}
 }
@@ -121,7 +125,15 @@ func (p *projection) applyObject(step rack.Step) {
 
 func (p *projection) putObject(object rack.Object) {
 	object = karpenter.Defaulted(object)
-	object.Generation, object.Conditions = 0, []rack.Condition{{Type: "Ready", Status: "True"}}
+	if object.Kind == rack.KindNodeClass {
+		object = (&planner{cluster: p.cluster}).resolved(object)
+		for i, pool := range p.cluster.Objects {
+			if pool.ClassName() == object.Name { // which is Ready once its class is
+				p.cluster.Objects[i] = asReady(pool)
+			}
+		}
+	}
+	object = asReady(object)
 	if live := find(p.cluster.Objects, object.Kind, object.Name); live != nil {
 		*live = object
 		return
@@ -133,10 +145,15 @@ func (p *projection) putObject(object rack.Object) {
 	})
 }
 
-func (p *projection) removeObject(object rack.Object, all []rack.Step) {
+func asReady(object rack.Object) rack.Object {
+	object.Conditions = []rack.Condition{{Type: "Ready", Status: "True", Generation: object.Generation}}
+	return object
+}
+
+func (p *projection) removeObject(object rack.Object) {
 	p.cluster.Objects = slices.DeleteFunc(p.cluster.Objects, func(live rack.Object) bool { return live.ID() == object.ID() })
 	if object.Kind == rack.KindNodePool {
-		p.removeNodes(rack.Drain{Pools: []string{object.Name}}, all)
+		p.removeNodes(rack.Drain{Pools: []string{object.Name}})
 	}
 }
 
@@ -148,23 +165,23 @@ func (p *projection) controllerRuns() {
 	}
 }
 
-func (p *projection) editDeployment(name string, edit rack.DeploymentEdit, gate *bool) {
-	target := &p.cluster.Controller
+func (p *projection) editDeployment(name string, change rack.DeploymentChange) {
+	edit, gate, target := change.Edit, change.Gate, &p.cluster.Controller
 	if name == rack.AutoscalerName {
 		target = &p.cluster.Autoscaler
 	}
 	if *target == nil {
 		return
 	}
-	edited := **target
+	next := **target
 	if edit.Replicas != nil {
-		edited.Replicas = *edit.Replicas
+		next.Replicas = *edit.Replicas
 	}
-	edited.Available, edited.Updated, edited.RolledOut = edited.Replicas, true, true
-	edited.Annotations, edited.Containers = patched(edited.Annotations, edit.Annotations), slices.Clone(edited.Containers)
-	for i := range edited.Containers {
-		container := &edited.Containers[i]
-		if container.Name != edited.Container(edit.Container).Name {
+	next.Available, next.Updated, next.RolledOut = cmp.Or(change.Available, next.Replicas), true, true
+	next.Annotations, next.Containers = patched(next.Annotations, edit.Annotations), slices.Clone(next.Containers)
+	for i := range next.Containers {
+		container := &next.Containers[i]
+		if container.Name != next.Container(edit.Container).Name {
 			continue
 		}
 		container.Env = patched(container.Env, edit.Env)
@@ -178,7 +195,7 @@ func (p *projection) editDeployment(name string, edit rack.DeploymentEdit, gate 
 			container.Args = *edit.Args
 		}
 	}
-	*target = &edited
+	*target = &next
 }
 
 // patched is a copy of a map with some entries set, and those that are nil removed.

@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/rackd/rackd/internal/karpenter/foresight"
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
 )
@@ -48,7 +49,7 @@ func (p *projection) undoUpdate(step rack.Step) {
 	}
 	p.updateGroup(step.Target, change.Restore)
 	if group := p.group(step.Target); group != nil && change.Raised && len(group.Issues) == 0 {
-		p.awaitNodes(group.Name, group.Sizes.Desired)
+		p.awaitNodes(group.Name, group.Sizes.Desired, "")
 	}
 }
 
@@ -69,86 +70,107 @@ func (p *projection) createGroup(made rack.NewGroup) {
 	if len(group.AutoScalingGroups) == 0 {
 		group.AutoScalingGroups = []string{"eks-" + group.Name} // EKS will add a suffix
 	}
-	p.awaitNodesLike(*group, group.Sizes.Desired, made.Replaces)
+	p.awaitNodes(group.Name, group.Sizes.Desired, made.Replaces)
 }
 
-func (p *projection) removeGroup(name string, all []rack.Step) {
+func (p *projection) removeGroup(name string) {
 	p.cluster.Groups = slices.DeleteFunc(p.cluster.Groups, func(group rack.NodeGroup) bool { return group.Name == name })
-	p.removeNodes(rack.Drain{Groups: []string{name}}, all)
+	p.removeNodes(rack.Drain{Groups: []string{name}})
 }
 
-// awaitNodes gives a group the usable nodes that a step waits for.
-func (p *projection) awaitNodes(name string, want int) {
-	if group := p.group(name); group != nil {
-		p.awaitNodesLike(*group, want, "")
+// awaitNodes gives a group the usable nodes that a step waits for, and first counts on those that
+// are still booting. New nodes take after the group's own, or else after those of its predecessor.
+func (p *projection) awaitNodes(name string, want int, predecessor string) {
+	group := p.group(name)
+	if group == nil {
+		return
 	}
-}
-
-// awaitNodesLike first counts on the nodes that are still booting. New nodes take after the group's
-// own, or else after those of its predecessor.
-func (p *projection) awaitNodesLike(group rack.NodeGroup, want int, predecessor string) {
-	var model rack.Node
 	for _, node := range p.cluster.Nodes {
-		switch {
-		case node.Group() == group.Name:
-			if model = node; node.Usable() {
-				want--
-			}
-		case predecessor != "" && node.Group() == predecessor && model.Name == "":
-			model = node
+		if node.Group() == name && node.Usable() {
+			want--
 		}
 	}
 	for i, node := range p.cluster.Nodes {
-		if want > 0 && node.Group() == group.Name && !node.Ready && !node.Closed() && !node.Deleting {
+		if want > 0 && node.Group() == name && !node.Ready && !node.Closed() && !node.Deleting {
 			p.cluster.Nodes[i].Ready, p.cluster.Nodes[i].Taints = true, group.Taints
 			want--
 		}
 	}
+	model := p.anyNodeOf(name)
+	if model.Name == "" && predecessor != "" {
+		model = p.anyNodeOf(predecessor)
+	}
 	for range want {
-		p.startNode(p.nodeOf(group, model), model)
+		p.startNode(p.nodeOf(*group, model), model)
 	}
 }
 
-// nodeOf is a node that the group would start. The model gives the labels that come from user data.
+// anyNodeOf is the zero Node for a group that has none.
+func (p *projection) anyNodeOf(group string) rack.Node {
+	if i := slices.IndexFunc(p.cluster.Nodes, func(node rack.Node) bool { return node.Group() == group }); i >= 0 {
+		return p.cluster.Nodes[i]
+	}
+	return rack.Node{}
+}
+
+// nodeOf is a node that the group would start. The model gives what only a live node shows: the
+// labels that come from user data and, for the same instance type, its allocatable resources.
 func (p *projection) nodeOf(group rack.NodeGroup, model rack.Node) rack.Node {
-	node := rack.Node{Labels: map[string]string{}, Taints: group.Taints}
-	maps.Copy(node.Labels, model.Freed().Labels)
+	instanceType := group.InstanceType()
+	node := rack.Node{Labels: map[string]string{corev1.LabelOSStable: "linux"}, Taints: group.Taints}
+	maps.Copy(node.Labels, model.Labels)
 	maps.Copy(node.Labels, group.Labels)
 	maps.Copy(node.Labels, map[string]string{
 		rack.LabelNodeGroup: group.Name, "eks.amazonaws.com/capacityType": string(group.CapacityType),
-		corev1.LabelInstanceTypeStable: group.InstanceType(), corev1.LabelArchStable: params.Arch(group.InstanceType()), corev1.LabelOSStable: "linux",
+		corev1.LabelInstanceTypeStable: instanceType, corev1.LabelInstanceType: instanceType, corev1.LabelArchStable: params.Arch(instanceType),
 	})
 	if zone := Groups(p.rack, rack.Cluster{Groups: []rack.NodeGroup{group}})[0].Zone; zone != "" {
 		node.Labels[corev1.LabelTopologyZone] = zone
 	}
-	for _, other := range p.cluster.Nodes {
-		if other.Labels[corev1.LabelInstanceTypeStable] == group.InstanceType() && other.Group() != "" {
-			node.Allocatable = other.Allocatable
+	if model.Allocatable != nil && model.Labels[corev1.LabelInstanceTypeStable] == instanceType {
+		node.Allocatable = model.Allocatable.DeepCopy()
+		if disk, known := p.estimate(instanceType, group.DiskSize())[corev1.ResourceEphemeralStorage]; known && model.Group() != group.Name {
+			node.Allocatable[corev1.ResourceEphemeralStorage] = disk
 		}
 	}
 	return node
 }
 
-// startNode adds a Ready node that runs the same DaemonSets as the model, and returns its name.
-func (p *projection) startNode(node, model rack.Node) string {
+// estimate is what a node is likely to offer to pods, or nil for an instance type that is not known.
+func (p *projection) estimate(instanceType string, diskGiB int) (likely corev1.ResourceList) {
+	if i := slices.IndexFunc(p.cluster.InstanceTypes, func(known rack.InstanceType) bool { return known.Name == instanceType }); i >= 0 {
+		likely, _ = foresight.Allocatable(p.cluster.InstanceTypes[i], diskGiB)
+	}
+	return likely
+}
+
+// startNode adds a Ready node that runs the same DaemonSets as the model, and returns it.
+func (p *projection) startNode(node, model rack.Node) rack.Node {
 	p.started++
 	node.Name, node.Ready = fmt.Sprintf("new-node-%d", p.started), true
 	node.Labels[corev1.LabelHostname] = node.Name
 	p.cluster.Nodes = append(p.cluster.Nodes, node)
+	for _, pod := range p.daemonsOn(model) {
+		pod.Name, pod.Node = pod.Owner.Name+"-"+node.Name, node.Name
+		p.cluster.Pods = append(p.cluster.Pods, pod)
+	}
+	return node
+}
+
+func (p *projection) daemonsOn(node rack.Node) (daemons []rack.Pod) {
 	for _, pod := range p.cluster.Pods {
-		if pod.Node == model.Name && model.Name != "" && pod.Owner.Kind == "DaemonSet" {
-			pod.Name, pod.Node = pod.Owner.Name+"-"+node.Name, node.Name
-			p.cluster.Pods = append(p.cluster.Pods, pod)
+		if pod.Node != "" && pod.Node == node.Name && pod.Owner.Kind == "DaemonSet" {
+			daemons = append(daemons, pod)
 		}
 	}
-	return node.Name
+	return daemons
 }
 
 // free takes a drain's marks off its nodes.
 func (p *projection) free(drain rack.Drain) {
 	for i, node := range p.cluster.Nodes {
 		listed := slices.Contains(drain.Cordoned, node.Name) // the first release marked no cordon as its own
-		if listed || drain.Holds(node) {
+		if listed || drain.Holds(node) || slices.Contains(drain.Marked, node.Name) {
 			node.CordonedByUs = node.CordonedByUs || listed && !node.Marked()
 			p.cluster.Nodes[i] = node.Freed()
 		}

@@ -1,20 +1,40 @@
 package plan
 
 import (
+	"encoding/json"
+	"maps"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+	karpresources "sigs.k8s.io/karpenter/pkg/utils/resources"
+
+	"github.com/rackd/rackd/internal/karpenter/foresight"
 	"github.com/rackd/rackd/internal/rack"
 )
 
-// settle ends the wave that a drain is in: the pods that it has evicted are replaced by Ready ones,
-// and their budgets allow an eviction again.
+// settle ends the wave that a step's drain is in, if any: the pods that it has evicted are replaced
+// by Ready ones, and their budgets allow an eviction again.
 func (p *projection) settle(step rack.Step) {
+	if step.Drain == nil {
+		return
+	}
 	for _, moving := range step.Drain.Moving {
+		if p.readyPods(moving) >= moving.Ready {
+			continue
+		}
+		stayPending := moving.Unscheduled
 		for i, pod := range p.cluster.Pods {
-			if moving.Evicted == 0 || !moving.Owns(pod) || pod.Deleting {
+			if !moving.Owns(pod) || pod.Deleting || pod.Finished {
 				continue
 			}
-			p.cluster.Pods[i].Ready = pod.Ready || pod.Node != ""
+			if pod.Node == "" && stayPending > 0 {
+				stayPending--
+				continue
+			}
+			if p.cluster.Pods[i].Ready = true; pod.Node == "" {
+				p.displaced[pod.ID()] = rack.Node{}
+			}
 			for j, budget := range p.cluster.DisruptionBudgets {
 				if budget.Covers(pod.Namespace, pod.Labels) {
 					p.cluster.DisruptionBudgets[j].Allowed = max(budget.Allowed, 1)
@@ -27,8 +47,17 @@ func (p *projection) settle(step rack.Step) {
 	}
 }
 
-// removeNodes takes a drain's nodes away, and moves their pods.
-func (p *projection) removeNodes(drain rack.Drain, all []rack.Step) {
+func (p *projection) readyPods(workload rack.Moving) (ready int) {
+	for _, pod := range p.cluster.Pods {
+		if workload.Owns(pod) && pod.Ready && !pod.Deleting {
+			ready++
+		}
+	}
+	return ready
+}
+
+// removeNodes takes a drain's nodes away. Their pods go with them, but for those that a controller replaces.
+func (p *projection) removeNodes(drain rack.Drain) {
 	gone := map[string]rack.Node{}
 	p.cluster.Nodes = slices.DeleteFunc(p.cluster.Nodes, func(node rack.Node) bool {
 		if drain.Holds(node) {
@@ -36,32 +65,199 @@ func (p *projection) removeNodes(drain rack.Drain, all []rack.Step) {
 		}
 		return drain.Holds(node)
 	})
-	p.cluster.Pods = slices.DeleteFunc(p.cluster.Pods, func(pod rack.Pod) bool {
-		_, evicted := gone[pod.Node]
-		return evicted && (!pod.Evictable() || pod.Deleting || pod.Owner == rack.Owner{})
-	})
-	for i, pod := range p.cluster.Pods {
+	kept := p.cluster.Pods[:0]
+	for _, pod := range p.cluster.Pods {
 		if from, evicted := gone[pod.Node]; evicted {
-			p.cluster.Pods[i].Node = ""
-			for _, node := range p.cluster.Nodes {
-				if node.Usable() && (p.cluster.Pods[i].Node == "" || node.Group() == counterpart(from.Group(), all)) {
-					p.cluster.Pods[i].Node = node.Name
-				}
+			if !pod.Evictable() || pod.Deleting || pod.Owner == (rack.Owner{}) {
+				continue
 			}
+			p.displaced[pod.ID()] = from
+			pod.Node = ""
 		}
+		kept = append(kept, pod)
 	}
+	p.cluster.Pods = kept
 }
 
-// counterpart is the group that takes over from this one, forwards or in a rollback, if the steps have one.
-func counterpart(group string, steps []rack.Step) string {
-	for _, step := range steps {
-		switch made := step.NewGroup; {
-		case made == nil || group == "":
-		case made.Replaces == group:
-			return made.Group.Name
-		case made.Group.Name == group:
-			return made.Replaces
+// placeDisplaced gives each pod that an apply has evicted its likely node, so that a later drain is
+// judged with the pod where it will be. The apply's own plan has judged whether there is a place.
+// A pod for which none is found here stays Pending, and so blocks nothing.
+func (p *projection) placeDisplaced() {
+	if len(p.displaced) == 0 {
+		return
+	}
+	s := &placement{projection: p, pools: foresight.NewPools(p.cluster), offered: map[[2]string]bool{}}
+	for _, node := range p.cluster.Nodes {
+		if node.Usable() {
+			s.hosts = append(s.hosts, p.hostOf(node))
 		}
 	}
-	return ""
+	byName := map[string]*host{}
+	for _, h := range s.hosts {
+		byName[h.Name] = h
+	}
+	for _, pod := range p.cluster.Pods {
+		if h := byName[pod.Node]; h != nil && !pod.Finished && !pod.Deleting {
+			h.take(pod)
+		}
+	}
+	for i, pod := range p.cluster.Pods {
+		from, displaced := p.displaced[pod.ID()]
+		if !displaced {
+			continue
+		}
+		if h := s.find(pod, from); h != nil {
+			h.take(pod)
+			p.cluster.Pods[i].Node = h.Name
+		} else {
+			p.cluster.Pods[i].Ready = false
+		}
+	}
+	clear(p.displaced)
+}
+
+// placement is the state of one placeDisplaced.
+type placement struct {
+	*projection
+	hosts   []*host
+	pools   *foresight.Pools
+	offered map[[2]string]bool // by pool and workload
+}
+
+// host is a node that takes pods.
+type host struct {
+	rack.Node
+	kube     corev1.Node
+	free     corev1.ResourceList // nil if its size is not known
+	pods     int
+	replicas map[string]int // by workload
+	launched bool           // it stands for whatever a pool will launch in its zone
+}
+
+func (p *projection) hostOf(node rack.Node) *host {
+	h := &host{Node: node, free: node.Allocatable.DeepCopy(), replicas: map[string]int{}}
+	if h.free == nil {
+		h.free = p.estimate(node.Labels[corev1.LabelInstanceTypeStable], 0)
+	}
+	h.kube.Name, h.kube.Labels = node.Name, node.Labels
+	for _, taint := range node.Taints {
+		h.kube.Spec.Taints = append(h.kube.Spec.Taints, corev1.Taint{Key: taint.Key, Value: taint.Value, Effect: corev1.TaintEffect(taint.Effect)})
+	}
+	return h
+}
+
+func (h *host) take(pod rack.Pod) {
+	if h.free != nil {
+		karpresources.SubtractFrom(h.free, pod.Requests)
+	}
+	h.pods++
+	h.replicas[pod.Workload()]++
+}
+
+// takes reports whether the pod is allowed on the host, and has room there.
+func (h *host) takes(pod rack.Pod, affinity nodeaffinity.RequiredNodeAffinity, from rack.Node) bool {
+	if slots, known := h.free[corev1.ResourcePods]; known && int64(h.pods) >= slots.Value() {
+		return false
+	}
+	for name, request := range pod.Requests {
+		if h.free != nil && request.Cmp(h.free[name]) > 0 {
+			return false
+		}
+	}
+	alone := pod.HostPort || len(pod.AntiAffinity) > 0
+	if h.launched || alone && h.replicas[pod.Workload()] > 0 || pod.Volume && from.Zone() != "" && h.Zone() != from.Zone() {
+		return false
+	}
+	matches, _ := affinity.Match(&h.kube) // the scheduler too takes an error for no match
+	return matches && foresight.Untolerated(h.kube.Spec.Taints, pod.Tolerations) == ""
+}
+
+// find prefers a node that is there, and of those the one with the fewest of the pod's replicas, and
+// then with the fewest pods. Otherwise a pool or the autoscaler starts one.
+func (s *placement) find(pod rack.Pod, from rack.Node) (best *host) {
+	affinity, workload := nodeaffinity.GetRequiredNodeAffinity(&corev1.Pod{Spec: pod.NodeSpec()}), pod.Workload()
+	for _, h := range s.hosts {
+		better := best == nil || slices.Compare([]int{h.replicas[workload], h.pods}, []int{best.replicas[workload], best.pods}) < 0
+		if better && h.takes(pod, affinity, from) {
+			best = h
+		}
+	}
+	if best == nil {
+		best = s.launch(pod, from)
+	}
+	if best == nil {
+		best = s.scaleUp(pod, affinity, from)
+	}
+	return best
+}
+
+// launch puts the pod on a pool. What Karpenter will choose cannot be known, so one node of no
+// known size stands for it in each zone.
+func (s *placement) launch(pod rack.Pod, from rack.Node) *host {
+	for _, pool := range s.cluster.Objects {
+		if pool.Kind != rack.KindNodePool {
+			continue
+		}
+		if _, idle := s.pools.Idle(pool.Name); idle || !s.offers(pool.Name, pod) {
+			continue
+		}
+		if i := slices.IndexFunc(s.hosts, func(h *host) bool { return h.launched && h.Pool() == pool.Name && h.Zone() == from.Zone() }); i >= 0 {
+			return s.hosts[i]
+		}
+		node := rack.Node{Labels: pool.NodeLabels(), Taints: taintsOf(pool)}
+		maps.Copy(node.Labels, pod.NodeSelector)
+		if from.Zone() != "" {
+			node.Labels[corev1.LabelTopologyZone] = from.Zone()
+		}
+		h := s.hostOf(s.startNode(node, rack.Node{}))
+		h.launched, s.hosts = true, append(s.hosts, h)
+		return h
+	}
+	return nil
+}
+
+// offers asks a pool once for each workload.
+func (s *placement) offers(pool string, pod rack.Pod) bool {
+	key := [2]string{pool, pod.Workload()}
+	possible, asked := s.offered[key]
+	if !asked {
+		possible = s.pools.Offer(pool, pod.Needs, nil, false).Possible()
+		s.offered[key] = possible
+	}
+	return possible
+}
+
+// taintsOf lists those that every node of a pool has.
+func taintsOf(pool rack.Object) []rack.Taint {
+	var template struct{ Spec struct{ Taints []rack.Taint } }
+	text, _ := json.Marshal(pool.Spec["template"]) // it came from JSON, and has passed the pool's schema
+	_ = json.Unmarshal(text, &template)
+	return template.Spec.Taints
+}
+
+// scaleUp adds a node to the smallest group that Cluster Autoscaler could grow for the pod.
+func (s *placement) scaleUp(pod rack.Pod, affinity nodeaffinity.RequiredNodeAffinity, from rack.Node) *host {
+	autoscaler := s.cluster.Autoscaler
+	if autoscaler == nil || autoscaler.Replicas == 0 {
+		return nil
+	}
+	bySize := func(a, b rack.NodeGroup) int { return a.Sizes.Desired - b.Sizes.Desired }
+	for _, group := range slices.SortedStableFunc(slices.Values(s.cluster.Groups), bySize) {
+		if group.Sizes.Desired >= group.Sizes.Max || !scales(*autoscaler, group) {
+			continue
+		}
+		model := s.anyNodeOf(group.Name)
+		node := s.nodeOf(group, model)
+		h := s.hostOf(node)
+		for _, daemon := range s.daemonsOn(model) {
+			h.take(daemon)
+		}
+		if h.takes(pod, affinity, from) {
+			s.group(group.Name).Sizes.Desired++
+			h.Node = s.startNode(node, model)
+			s.hosts = append(s.hosts, h)
+			return h
+		}
+	}
+	return nil
 }

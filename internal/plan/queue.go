@@ -141,12 +141,16 @@ func (p *projection) advance(a rack.Apply) {
 	p.overwrite = a.Request.OverwriteDrift
 	for _, step := range a.Steps {
 		if step.Status != rack.StepDone {
-			p.do(step, a.Steps)
+			p.do(step)
 		}
 		if step.Kind == rack.StepDeleteGroup {
 			p.rack.Retiring = slices.DeleteFunc(p.rack.Retiring, func(name string) bool { return name == step.Target })
 		}
 	}
+	if a.Request.Kind == rack.KindReconcile {
+		p.rack.Retiring = nil
+	}
+	p.placeDisplaced()
 }
 
 // rollBack undoes the steps that may have written something, last first, and restores the values.
@@ -159,7 +163,8 @@ func (p *projection) rollBack(a rack.Apply) {
 		if step.Kind == rack.StepAuthMode {
 			undone = slices.DeleteFunc(undone, func(change rack.Change) bool { return change.Param == params.AuthMode.Name })
 		}
-		p.undo(step, a.Steps)
+		p.undo(step)
 	}
 	p.rack.Settings = p.rack.Without(undone...)
+	p.placeDisplaced()
 }
