@@ -378,7 +378,7 @@ func TestConvoxMovesItsOwnSingleReplicas(t *testing.T) {
 	require.Empty(t, held().Remedy)
 }
 
-func TestALargeDrainIsPlannedQuicklyAndBriefly(t *testing.T) {
+func TestALargeDrainHasFewFindings(t *testing.T) {
 	w := karpenterWorld(t, oldPool, "karpenter_cpu_limit=10000", "karpenter_memory_limit_gb=100000")
 	w.addPoolNodes("old", 500)
 	w.addPoolNodes("workload", 500)

@@ -56,10 +56,6 @@ func applyStep(cluster *rack.Cluster, step rack.Step) {
 				cluster.Nodes[i].Labels, cluster.Nodes[i].Taints = marks.Labels, marks.Taints
 			}
 		}
-	case step.Kind == rack.StepUncordon:
-		for i, node := range cluster.Nodes {
-			cluster.Nodes[i].Cordoned = node.Cordoned && !slices.Contains(step.Drain.Cordoned, node.Name)
-		}
 	case step.Object != nil:
 		object := step.Object.Object
 		cluster.Objects = slices.DeleteFunc(cluster.Objects, func(live rack.Object) bool { return live.ID() == object.ID() })
