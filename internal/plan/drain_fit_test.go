@@ -88,17 +88,15 @@ func (w *world) runAutoscaler(replicas int, flag string) {
 	w.cluster.Autoscaler = &rack.Workload{Replicas: replicas, Available: replicas, Containers: []rack.Container{{Name: rack.AutoscalerName, Command: []string{flag}}}}
 }
 
-func (w *world) addTheirPool() *rack.Object {
+func (w *world) addTheirPool() {
 	theirs := *w.object("NodePool/workload")
 	theirs.Name = "theirs"
-	theirs.Spec["template"] = map[string]any{"spec": theirs.Spec["template"].(map[string]any)["spec"]}
 	class := *w.object("EC2NodeClass/workload")
 	class.Name = "theirs"
 	spec := maps.Clone(theirs.Spec["template"].(map[string]any)["spec"].(map[string]any))
 	spec["nodeClassRef"] = map[string]any{"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": "theirs"}
 	theirs.Spec = map[string]any{"template": map[string]any{"spec": spec}}
 	w.cluster.Objects = append(w.cluster.Objects, class, theirs)
-	return w.object("NodePool/theirs")
 }
 
 // placeFindings are the findings about pods' places.
@@ -136,10 +134,10 @@ func TestPodsOfReplacedGroupsAreJudgedAgainstTheNewOnes(t *testing.T) {
 	t.Parallel()
 	const disk, discover = "node_disk=30", "--node-group-auto-discovery=asg:tag=x"
 	twice := slices.Concat(systemNodes, systemNodes)
-	// crowd leaves six pods that need a node each when the nodes shrink to t3.micro.
+	// crowd runs more pods than three t3.micro nodes can hold.
 	crowd := func(replicas int, flag string) func(*world) {
 		return func(w *world) {
-			w.deploy("web", requesting("memory=600Mi"), twice...)
+			w.deploy("web", requesting("memory=300Mi"), slices.Concat(twice, twice)...)
 			w.runAutoscaler(replicas, flag)
 		}
 	}
@@ -148,8 +146,8 @@ func TestPodsOfReplacedGroupsAreJudgedAgainstTheNewOnes(t *testing.T) {
 		"a larger type":                           {arrange: on(requesting("memory=1300Mi"), systemNodes...), change: "node_type=m5.large"},
 		"a type that is too small":                {arrange: on(requesting("memory=1300Mi"), "node-0-0"), change: "node_type=t3.micro", code: "pod_no_room", says: "needs 1300Mi of memory"},
 		"a type that may be too small":            {arrange: on(requesting("memory=900Mi"), "node-0-0"), change: "node_type=t3.micro", code: "pod_may_not_fit", says: "may not have room"},
-		"too many for the new nodes":              {arrange: crowd(0, discover), change: "node_type=t3.micro", code: "pod_no_room", says: "6 such pods have to move"},
-		"an autoscaler that discovers the groups": {arrange: crowd(1, discover), change: "node_type=t3a.small"},
+		"too many for the new nodes":              {arrange: crowd(0, discover), change: "node_type=t3.micro", code: "pod_no_room", says: "12 such pods have to move"},
+		"an autoscaler that discovers the groups": {arrange: crowd(1, discover), change: "node_type=t3.micro"},
 		"an autoscaler that knows only the old":   {arrange: crowd(1, "--nodes=1:9:asg-prod-us-east-2a-00123456789abcdef"), change: "node_type=t3.micro", code: "pod_no_room"},
 		"an already Pending pod":                  {arrange: on(requesting("cpu=64"), ""), change: disk},
 		"another architecture": {
@@ -216,6 +214,15 @@ func TestPodsOfARemovedPoolAreJudgedAgainstWhatRemains(t *testing.T) {
 		"a pool that may turn Ready":   {arrange: readiness("Unknown"), change: pools, code: "pod_may_not_fit", says: "pool workload is not Ready"},
 		"a pool that the plan creates": {arrange: readiness("False"), change: pools + `[{"name":"new"}]`},
 		"someone else's pool":          {values: limited, arrange: func(w *world) { full(0)(w); w.addTheirPool() }, change: pools},
+		"a pool with no subnet in the pod's zone": {arrange: func(w *world) {
+			w.object("EC2NodeClass/workload").Zones = []rack.Zone{{Name: "us-east-2b"}}
+			w.deploy("web", requiring(byZone, "In", "us-east-2a"), "old-0")
+		}, change: pools, code: "pod_pinned", says: byZone},
+		"a pool with no image for its nodes": {arrange: func(w *world) {
+			arm := corev1.NodeSelectorRequirement{Key: corev1.LabelArchStable, Operator: "In", Values: []string{"arm64"}}
+			w.object("EC2NodeClass/workload").Images = []rack.Image{{ID: "ami-1", Requirements: []corev1.NodeSelectorRequirement{arm}}}
+			w.deploy("web", small, "old-0")
+		}, change: pools, code: "pod_no_room", says: "no image"},
 		"a tainted pool": {
 			values: []string{"karpenter_node_taints=team=a:NoSchedule"}, arrange: on(small, "old-0"), change: pools, code: "pod_pinned", says: "team=a:NoSchedule",
 		},

@@ -4,30 +4,23 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/utils/ptr"
-
 	"github.com/rackd/rackd/internal/plan/fit"
 	"github.com/rackd/rackd/internal/rack"
 )
 
 // remaining is the cluster as the steps before the drain will leave it.
 func (p *planner) remaining(waves [][]rack.Node) fit.Input {
-	in := fit.Input{Cluster: p.cluster, Waves: waves}
-	in.Cluster.Groups, in.Cluster.Nodes, in.Cluster.Objects = slices.Clone(p.cluster.Groups), slices.Clone(p.cluster.Nodes), slices.Clone(p.cluster.Objects)
-	if p.reconciling() {
-		for i, node := range in.Cluster.Nodes {
-			in.Cluster.Nodes[i] = node.Freed()
-		}
-	}
-	steps := p.stepsBeforeDrain()
+	after, steps := newProjection(p.Rack, p.cluster), p.stepsBeforeDrain()
 	for _, step := range steps {
-		applyStep(&in.Cluster, step)
+		after.prepare(step)
 	}
+	in := fit.Input{Cluster: after.cluster, Waves: waves}
+	in.Cluster.Pods = p.cluster.Pods // not the copy, since fit knows the evicted pods by their addresses
 	in.Cluster.Objects = slices.DeleteFunc(in.Cluster.Objects, func(object rack.Object) bool {
 		return object.Kind == rack.KindNodePool && slices.Contains(p.drainedPools, object.Name)
 	})
 	in.Growth = p.growth(in.Cluster, steps)
-	if controller := p.cluster.Controller; controller == nil || controller.Available == 0 {
+	if controller := in.Cluster.Controller; controller == nil || controller.Available == 0 {
 		in.PoolDoubt = "it needs a pool, and rackd sees no running Karpenter controller"
 	}
 	return in
@@ -38,37 +31,27 @@ func (p *planner) stepsBeforeDrain() []rack.Step {
 	return steps[:max(0, slices.IndexFunc(steps, func(step rack.Step) bool { return step.Kind == rack.StepDrain }))]
 }
 
-// applyStep changes the cluster's groups, nodes and objects as the step will.
-func applyStep(cluster *rack.Cluster, step rack.Step) {
-	switch {
-	case step.Kind == rack.StepCreateGroup:
-		cluster.Groups = append(cluster.Groups, step.NewGroup.Group)
-	case step.Kind == rack.StepUpdateGroup:
-		want := step.Group.Want
-		for i, group := range cluster.Groups {
-			if group.Name == step.Target {
-				cluster.Groups[i] = group.Updated(want)
+// prepare carries out a step that comes before a drain. It starts no nodes: fit models those, with their doubts.
+func (p *projection) prepare(step rack.Step) {
+	switch step.Kind {
+	case rack.StepCreateGroup:
+		p.cluster.Groups = append(p.cluster.Groups, step.NewGroup.Group)
+	case rack.StepUpdateGroup:
+		p.updateGroup(step.Target, step.Group.Want)
+	case rack.StepUncordon:
+		for i, node := range p.cluster.Nodes {
+			p.cluster.Nodes[i] = node.Freed()
+		}
+	case rack.StepApplyObject:
+		p.putObject(step.Object.Object)
+		// The apply goes on only once a class is Ready, and its pools follow it.
+		for _, pool := range p.cluster.Objects {
+			if step.Object.Object.Kind == rack.KindNodeClass && pool.ClassName() == step.Object.Object.Name {
+				p.putObject(pool)
 			}
 		}
-		for i, node := range cluster.Nodes {
-			if node.Group() == step.Target {
-				marks := rack.NodeGroup{Labels: node.Labels, Taints: node.Taints}.Updated(want)
-				cluster.Nodes[i].Labels, cluster.Nodes[i].Taints = marks.Labels, marks.Taints
-			}
-		}
-	case step.Object != nil:
-		object := step.Object.Object
-		cluster.Objects = slices.DeleteFunc(cluster.Objects, func(live rack.Object) bool { return live.ID() == object.ID() })
-		if step.Kind != rack.StepApplyObject {
-			return
-		}
-		// The apply goes on only once what it wrote is Ready, and a pool follows its class.
-		cluster.Objects = append(cluster.Objects, object)
-		for i, other := range cluster.Objects {
-			if other.ID() == object.ID() || object.Kind == rack.KindNodeClass && other.ClassName() == object.Name {
-				cluster.Objects[i].Conditions = []rack.Condition{{Type: "Ready", Status: "True", Generation: other.Generation}}
-			}
-		}
+	default:
+		p.do(step)
 	}
 }
 
@@ -90,7 +73,7 @@ func (p *planner) growth(cluster rack.Cluster, steps []rack.Step) (all []fit.Gro
 			running[node.Group()]++
 		}
 	}
-	autoscalers := p.autoscalers(steps)
+	autoscalers := autoscalersOf(cluster)
 	for _, group := range Groups(p.Rack, cluster) {
 		if slices.Contains(p.drained, group.Name) || group.Status == rack.GroupDeleting || group.Status == rack.GroupCreateFailed {
 			continue
@@ -112,33 +95,18 @@ func (p *planner) growth(cluster rack.Cluster, steps []rack.Step) (all []fit.Gro
 	return slices.DeleteFunc(all, func(growth fit.Growth) bool { return growth.Nodes <= 0 })
 }
 
-// autoscalers are the Deployments of Cluster Autoscaler that will be running, under any name.
-func (p *planner) autoscalers(steps []rack.Step) (running []rack.Workload) {
-	if p.cluster.Autoscaler != nil {
-		ours := *p.cluster.Autoscaler
-		for _, step := range steps {
-			if step.Kind == rack.StepEditDeployment && step.Target == rack.AutoscalerName {
-				ours = edited(ours, step.Deployment.Edit)
-			}
-		}
-		running = append(running, ours)
+// autoscalersOf are the running Deployments of Cluster Autoscaler, under any name.
+func autoscalersOf(cluster rack.Cluster) (running []rack.Workload) {
+	if cluster.Autoscaler != nil {
+		running = append(running, *cluster.Autoscaler)
 	}
-	for _, workload := range p.cluster.Workloads {
+	for _, workload := range cluster.Workloads {
 		ours := workload.Namespace == rack.SystemNamespace && workload.Name == rack.AutoscalerName
 		if !ours && strings.Contains(workload.Container(rack.AutoscalerName).Image, rack.AutoscalerName) {
 			running = append(running, workload)
 		}
 	}
 	return slices.DeleteFunc(running, func(workload rack.Workload) bool { return workload.Replicas == 0 })
-}
-
-// edited is the autoscaler once the edit has rolled out.
-func edited(autoscaler rack.Workload, edit rack.DeploymentEdit) rack.Workload {
-	container := autoscaler.Container(rack.AutoscalerName)
-	container.Command, container.Args = ptr.Deref(edit.Command, container.Command), ptr.Deref(edit.Args, container.Args)
-	autoscaler.Replicas = ptr.Deref(edit.Replicas, autoscaler.Replicas)
-	autoscaler.Available, autoscaler.Containers = autoscaler.Replicas, []rack.Container{container}
-	return autoscaler
 }
 
 // scales reports whether the autoscaler's flags take in the group. EKS tags every group for discovery.
@@ -148,5 +116,6 @@ func scales(autoscaler rack.Workload, group rack.NodeGroup) bool {
 	if group.Status == "" { // it is new, and still has the Auto Scaling groups of its model
 		group.AutoScalingGroups = nil
 	}
-	return len(withoutGroups(words, group.AutoScalingGroups)) < len(words)
+	inShell := slices.ContainsFunc(words, func(word string) bool { return strings.Contains(word, " "+discoveryFlag) })
+	return inShell || len(withoutGroups(words, group.AutoScalingGroups)) < len(words)
 }

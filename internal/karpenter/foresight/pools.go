@@ -8,6 +8,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/utils/ptr"
+	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	"sigs.k8s.io/karpenter/pkg/scheduling"
 
 	"github.com/rackd/rackd/internal/karpenter/document"
@@ -20,32 +22,49 @@ type Pools struct {
 	supplies map[string]supply // empty if the instance types are not known
 }
 
-// NewPools reads the pools among the cluster's objects. They may launch in any zone of the region,
-// since their subnets are not known.
+// NewPools reads the pools among the cluster's objects. A pool launches in the zones of its class's
+// subnets, or in any zone of the region if those are not known.
 func NewPools(cluster rack.Cluster) *Pools {
 	p := &Pools{fleet: newFleet(Input{Objects: cluster.Objects, Cluster: cluster}), supplies: map[string]supply{}}
 	p.fleet.countRunning()
 	if p.fleet.types != nil {
 		for _, pool := range p.fleet.pools {
-			p.supplies[pool.name] = p.fleet.supplyOf(pool)
+			s := p.fleet.supplyOf(pool)
+			if class, _ := p.object(rack.KindNodeClass, ptr.Deref(pool.Template.Spec.NodeClassRef, karpv1.NodeClassReference{}).Name); len(class.Zones) > 0 {
+				zones := scheduling.NewRequirement(corev1.LabelTopologyZone, corev1.NodeSelectorOpIn)
+				for _, zone := range class.Zones {
+					zones.Insert(zone.Name)
+				}
+				s.selected = s.narrow(s.selected, zones)
+			}
+			p.supplies[pool.name] = s
 		}
 	}
 	return p
 }
 
+func (p *Pools) object(kind rack.Kind, name string) (rack.Object, bool) {
+	i := slices.IndexFunc(p.fleet.Objects, func(o rack.Object) bool { return o.Kind == kind && o.Name == name })
+	if i < 0 {
+		return rack.Object{}, false
+	}
+	return p.fleet.Objects[i], true
+}
+
 // Idle says why a pool launches no node for any pod, as in "is not Ready", or is empty. It is not
 // certain if that may pass by itself.
 func (p *Pools) Idle(name string) (why string, certain bool) {
-	objects := p.fleet.Objects
-	i := slices.IndexFunc(objects, func(o rack.Object) bool { return o.Kind == rack.KindNodePool && o.Name == name })
-	if i < 0 {
+	pool, found := p.object(rack.KindNodePool, name)
+	class, _ := p.object(rack.KindNodeClass, pool.ClassName())
+	switch ready, _ := pool.Condition("Ready"); {
+	case !found:
 		return "is not in the cluster", true
-	}
-	switch ready, _ := objects[i].Condition("Ready"); {
-	case objects[i].Deleting:
+	case pool.Deleting:
 		return "is being deleted", true
-	case objects[i].Spec["replicas"] != nil:
+	case pool.Spec["replicas"] != nil:
 		return "has a fixed number of nodes", true
+	case LaunchProblem(pool, class, p.fleet.Cluster.InstanceTypes) != nil:
+		return "has no image or subnet that suits its requirements", true
 	case ready.Status == "True":
 		return "", false
 	default:

@@ -81,7 +81,7 @@ type class struct {
 	doubt string // why the simulation found no place for one of them
 }
 
-// Judge gives a verdict on the evicted pods that may have no place, in the order of the cluster's pods.
+// Judge gives a verdict on the evicted pods that may have no place, in their order. They point into in.Cluster.Pods.
 func Judge(in Input, evicted []*rack.Pod) []Verdict {
 	j := &judge{
 		Input: in, resources: resourcesOf(evicted), siteOf: map[string]*site{},
