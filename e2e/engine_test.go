@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -73,5 +74,33 @@ func TestALabelThatWasNotSetIsShownAsUndone(t *testing.T) {
 		_, labelled := group.Labels["convox.io/system-node"]
 		require.Equal(t, step.Target != failing, labelled)
 		require.Equal(t, map[bool]client.StepStatus{true: client.StepStatusDone, false: client.StepStatusUndone}[labelled], step.Status)
+	}
+}
+
+func TestOneRefusedTokenFailsNoApply(t *testing.T) {
+	t.Parallel()
+	for name, after := range map[string]string{"while planning": "", "in a step": updateGroup} {
+		t.Run(name, func(t *testing.T) {
+			s := withSettings(t, sandbox.Spec{Karpenter: true, Zones: 1}, "RACKD_POLL_INTERVAL=500ms")
+			// With this life, the API server takes even a new token for an expired one.
+			setLife := func(life time.Duration) { s.env.Cloud.SetTiming(sandbox.Timing{TokenLife: life}) }
+			if after == "" {
+				setLife(time.Nanosecond)
+			}
+			s.afterEach(after, func(sandbox.Call) { setLife(time.Nanosecond) })
+			calls := 0
+			s.afterEach("list nodes", func(sandbox.Call) {
+				if s.env.Cloud.Timing().TokenLife == 0 {
+					return
+				}
+				if calls++; calls == 2 { // the kept token, and then a new one
+					setLife(0)
+				}
+			})
+
+			s.Change(perZone(2))
+
+			require.Equal(t, 2, calls)
+		})
 	}
 }

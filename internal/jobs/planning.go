@@ -20,6 +20,9 @@ func (r *run) plan(ctx context.Context) (next, error) {
 	if ctx.Err() != nil {
 		return poll, context.Cause(ctx)
 	}
+	if cloud.Unauthenticated(err) && r.lease.Now.Before(r.apply.StartedAt.Add(2*longestSnooze*r.Poll)) {
+		return backOff, nil
+	}
 	switch failure, retry := judge(err); {
 	case failure != nil:
 		return r.fail(ctx, *failure)

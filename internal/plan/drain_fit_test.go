@@ -327,7 +327,7 @@ func (w *world) addBudget(app string, budget rack.DisruptionBudget) {
 func TestThePlanNamesEveryWorkloadThatGoesDown(t *testing.T) {
 	w := classicWorld(t)
 	w.report()
-	down := []string{"Deployment shop/loose", "Deployment shop/shared-a", "Deployment shop/shared-b", "Deployment shop/together"}
+	down := []string{"Deployment shop/loose", "Deployment shop/shared-a", "Deployment shop/shared-b"}
 	for i := range 10 {
 		w.deploy(fmt.Sprint("z", i), rack.Needs{}, "node-0-0")
 		down = append(down, fmt.Sprint("Deployment shop/z", i))
@@ -343,9 +343,12 @@ func TestThePlanNamesEveryWorkloadThatGoesDown(t *testing.T) {
 	w.deploy("shared-b", rack.Needs{}, "node-2-0")
 	w.addBudget("shared", rack.DisruptionBudget{MaxUnavailable: "1", ExpectedPods: 3})
 
-	_, named, _ := strings.Cut(message(t, w.set("node_disk=30").Warnings, "workload_down"), ": ")
+	warnings := w.set("node_disk=30").Warnings
 
+	_, named, _ := strings.Cut(message(t, warnings, "workload_down"), ": ")
 	require.Equal(t, down, strings.Split(named, ", "))
+	_, named, _ = strings.Cut(message(t, warnings, "workload_reduced"), ": ")
+	require.Equal(t, "Deployment shop/together", named)
 }
 
 func TestThePlanNamesTheJobsThatWouldFail(t *testing.T) {

@@ -47,7 +47,7 @@ func restartedByConvox(pod *rack.Pod) bool {
 	return pod.Owner.Kind == "Deployment" && (service || pod.Owner.Name == rack.AutoscalerName)
 }
 
-// checkOutages names every workload that will lose all its Ready pods at once.
+// checkOutages names every workload that will lose all its Ready pods, or all but the one that a wave holds back.
 func (p *planner) checkOutages(evicted []*rack.Pod, budgets map[*rack.Pod][]*rack.DisruptionBudget, waveOf map[string]int) {
 	pods, ready := map[string]int{}, map[string][]*rack.Pod{}
 	for i := range p.cluster.Pods {
@@ -75,7 +75,7 @@ func (p *planner) checkOutages(evicted []*rack.Pod, budgets map[*rack.Pod][]*rac
 		return false
 	}
 
-	var down []string
+	var down, reduced []string
 	judged := map[string]bool{}
 	for _, pod := range evicted {
 		workload := pod.Workload()
@@ -84,14 +84,25 @@ func (p *planner) checkOutages(evicted []*rack.Pod, budgets map[*rack.Pod][]*rac
 		}
 		judged[workload] = true
 		if !slices.ContainsFunc(ready[workload], func(other *rack.Pod) bool { return waveOf[other.Node] != waveOf[pod.Node] }) && !protected(workload) {
-			down = append(down, workload)
+			if len(ready[workload]) == 1 {
+				down = append(down, workload)
+			} else {
+				reduced = append(reduced, workload)
+			}
 		}
 	}
 	if slices.Sort(down); len(down) > 0 {
 		p.warn(rack.Finding{
 			Code:    "workload_down",
-			Message: "these workloads will have no Ready pod until a replacement starts, since one wave evicts them all: " + strings.Join(down, ", "),
-			Remedy:  "to avoid that, give each at least two replicas and a PodDisruptionBudget",
+			Message: "these workloads will have no Ready pod until a replacement starts, since the drain evicts their only one: " + strings.Join(down, ", "),
+			Remedy:  "to avoid that, give each at least two replicas",
+		})
+	}
+	if slices.Sort(reduced); len(reduced) > 0 {
+		p.warn(rack.Finding{
+			Code:    "workload_reduced",
+			Message: "these workloads will be down to one Ready pod until a replacement starts, since one wave takes all their pods: " + strings.Join(reduced, ", "),
+			Remedy:  "to keep more of them, give each a PodDisruptionBudget",
 		})
 	}
 }

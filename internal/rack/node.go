@@ -48,6 +48,16 @@ func (n Node) Pool() string { return n.Labels[LabelNodePool] }
 // Zone is the node's availability zone.
 func (n Node) Zone() string { return n.Labels[corev1.LabelTopologyZone] }
 
+// Kube is the node's name, labels and taints, in the form that Kubernetes' code reads.
+func (n Node) Kube() *corev1.Node {
+	var node corev1.Node
+	node.Name, node.Labels = n.Name, n.Labels
+	for _, taint := range n.Taints {
+		node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{Key: taint.Key, Value: taint.Value, Effect: corev1.TaintEffect(taint.Effect)})
+	}
+	return &node
+}
+
 // Closed reports whether a cordon or a drain keeps new pods off the node.
 func (n Node) Closed() bool { return n.Cordoned || n.Marks().Tainted }
 

@@ -6,8 +6,10 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/labels"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
+	"github.com/rackd/rackd/internal/karpenter/foresight"
 	"github.com/rackd/rackd/internal/rack"
 )
 
@@ -182,12 +184,21 @@ func (t *Turn) nodeOnItsWay(ctx context.Context, pod rack.Pod) (bool, error) {
 	joined, unsuitable := map[string]int{}, map[string]bool{}
 	for _, node := range nodes {
 		joined[node.Group()]++
-		unsuitable[node.Group()] = !labels.SelectorFromSet(pod.NodeSelector).Matches(labels.Set(node.Labels))
+		if node.Usable() {
+			unsuitable[node.Group()] = !admits(node, pod)
+		}
 	}
 	return slices.ContainsFunc(groups, func(group rack.NodeGroup) bool {
 		launching := len(group.Issues) == 0 && group.Status != rack.GroupDeleting && group.Sizes.Desired > joined[group.Name]
 		return launching && !unsuitable[group.Name] && !slices.Contains(drain.Groups, group.Name)
 	}), err
+}
+
+// admits reports whether the labels and taints of the node allow the pod.
+func admits(node rack.Node, pod rack.Pod) bool {
+	kube := node.Kube()
+	matches, _ := nodeaffinity.GetRequiredNodeAffinity(&corev1.Pod{Spec: pod.NodeSpec()}).Match(kube) // the scheduler too takes an error for no match
+	return matches && foresight.Untolerated(kube.Spec.Taints, pod.Tolerations) == ""
 }
 
 // owesPods tells a workload that has yet to replace its pods from one that has shrunk or finished.
