@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -79,28 +80,28 @@ func TestALabelThatWasNotSetIsShownAsUndone(t *testing.T) {
 
 func TestOneRefusedTokenFailsNoApply(t *testing.T) {
 	t.Parallel()
-	for name, after := range map[string]string{"while planning": "", "in a step": updateGroup} {
-		t.Run(name, func(t *testing.T) {
-			s := withSettings(t, sandbox.Spec{Karpenter: true, Zones: 1}, "RACKD_POLL_INTERVAL=500ms")
-			// With this life, the API server takes even a new token for an expired one.
-			setLife := func(life time.Duration) { s.env.Cloud.SetTiming(sandbox.Timing{TokenLife: life}) }
-			if after == "" {
-				setLife(time.Nanosecond)
-			}
-			s.afterEach(after, func(sandbox.Call) { setLife(time.Nanosecond) })
-			calls := 0
-			s.afterEach("list nodes", func(sandbox.Call) {
-				if s.env.Cloud.Timing().TokenLife == 0 {
-					return
-				}
-				if calls++; calls == 2 { // the kept token, and then a new one
-					setLife(0)
-				}
-			})
-
-			s.Change(perZone(2))
-
-			require.Equal(t, 2, calls)
-		})
+	// With a life of a nanosecond, the API server takes even a new token for an expired one.
+	setLife := func(s scene, life time.Duration) { s.env.Cloud.SetTiming(sandbox.Timing{TokenLife: life}) }
+	start := func(t *testing.T) scene {
+		return withSettings(t, sandbox.Spec{Karpenter: true, Zones: 1}, "RACKD_POLL_INTERVAL=2s")
 	}
+	t.Run("while planning", func(t *testing.T) {
+		s := start(t)
+		setLife(s, time.Nanosecond)
+		apply := s.Set(perZone(2))
+		s.awaitEvent(apply, "the token has expired")
+		setLife(s, 0)
+		s.env.Expect(apply, client.StatusSucceeded)
+	})
+	t.Run("in a step", func(t *testing.T) {
+		s := start(t)
+		s.afterEach(updateGroup, func(sandbox.Call) { setLife(s, time.Nanosecond) })
+		apply := s.Set(perZone(2))
+		racktest.Until(t, "the refusal", func() bool {
+			steps := s.env.Refresh(apply).Steps
+			return len(steps) > 0 && strings.Contains(steps[0].Detail, "the token has expired")
+		})
+		setLife(s, 0)
+		s.env.Expect(apply, client.StatusSucceeded)
+	})
 }

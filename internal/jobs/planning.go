@@ -20,10 +20,11 @@ func (r *run) plan(ctx context.Context) (next, error) {
 	if ctx.Err() != nil {
 		return poll, context.Cause(ctx)
 	}
+	failure, retry := judge(err)
 	if cloud.Unauthenticated(err) && r.lease.Now.Before(r.apply.StartedAt.Add(2*longestSnooze*r.Poll)) {
-		return backOff, nil
+		failure, retry = nil, true
 	}
-	switch failure, retry := judge(err); {
+	switch {
 	case failure != nil:
 		return r.fail(ctx, *failure)
 	case retry && r.overdue():

@@ -139,10 +139,7 @@ func (p *projection) hostOf(node rack.Node) *host {
 	if h.free == nil {
 		h.free = p.estimate(node.Labels[corev1.LabelInstanceTypeStable], 0)
 	}
-	h.kube.Name, h.kube.Labels = node.Name, node.Labels
-	for _, taint := range node.Taints {
-		h.kube.Spec.Taints = append(h.kube.Spec.Taints, corev1.Taint{Key: taint.Key, Value: taint.Value, Effect: corev1.TaintEffect(taint.Effect)})
-	}
+	h.kube = *node.Kube()
 	return h
 }
 

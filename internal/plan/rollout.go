@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
 	"github.com/rackd/rackd/internal/params"
@@ -91,7 +90,7 @@ func withLabels(node rack.Node, labels map[string]string) rack.Node {
 func selects(w rack.Workload, node rack.Node) bool {
 	pod := corev1.Pod{Spec: corev1.PodSpec{NodeSelector: w.Exclusion.NodeSelector, Affinity: &corev1.Affinity{NodeAffinity: w.Exclusion.NodeAffinity}}}
 	// A term that cannot be read matches no node for the scheduler either.
-	matches, _ := nodeaffinity.GetRequiredNodeAffinity(&pod).Match(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node.Name, Labels: node.Labels}})
+	matches, _ := nodeaffinity.GetRequiredNodeAffinity(&pod).Match(node.Kube())
 	return matches
 }
 

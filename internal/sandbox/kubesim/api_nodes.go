@@ -14,11 +14,8 @@ import (
 // PutNode adds a node, or sets the labels, taints and readiness of one. A cordon stays, and so do
 // the marks of a drain.
 func (c *Cluster) PutNode(node rack.Node) error {
-	want := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node.Name, Labels: maps.Clone(node.Labels)}}
-	want.Spec.Unschedulable = node.Cordoned
-	for _, taint := range node.Taints {
-		want.Spec.Taints = append(want.Spec.Taints, corev1.Taint{Key: taint.Key, Value: taint.Value, Effect: corev1.TaintEffect(taint.Effect)})
-	}
+	want := node.Kube()
+	want.Labels, want.Spec.Unschedulable = maps.Clone(node.Labels), node.Cordoned
 	return c.change(func(p *pass) { p.putNode(want, node.Ready) })
 }
 
