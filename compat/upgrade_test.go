@@ -225,6 +225,7 @@ func TestMigratingUnderLoadLosesNoAcceptedChange(t *testing.T) {
 		clients  errgroup.Group
 		mu       sync.Mutex
 		accepted []client.Apply
+		migrated atomic.Bool
 	)
 	names := []string{"one", "two", "three", "four"}
 	for _, name := range names {
@@ -234,9 +235,12 @@ func TestMigratingUnderLoadLosesNoAcceptedChange(t *testing.T) {
 		// Each client sends changes until the old replica fails one.
 		clients.Go(func() error {
 			for i := 0; ; i++ {
+				late := migrated.Load()
 				values := racktest.Values("terraform_update_timeout=" + []string{"3h", "4h"}[i%2])
 				answer, err := old.api.SetParamsWithResponse(t.Context(), name, nil, client.SetParamsRequest{Params: values})
 				switch refusal, _ := errors.AsType[*client.Error](err); {
+				case err == nil && late:
+					return errors.New("the old replica accepted a change after the migration")
 				case err == nil:
 					mu.Lock()
 					accepted = append(accepted, *answer.JSON202)
@@ -256,6 +260,7 @@ func TestMigratingUnderLoadLosesNoAcceptedChange(t *testing.T) {
 	})
 
 	upgraded := env.Start()
+	migrated.Store(true)
 
 	require.NoError(t, clients.Wait())
 	for _, apply := range accepted {
