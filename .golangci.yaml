@@ -1,6 +1,7 @@
 version: "2"
 run:
   tests: true
+  build-tags: [compat]
   timeout: 30m
   allow-parallel-runners: true
 linters:

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rackd/rackd/client"
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/racktest"
 	"github.com/rackd/rackd/internal/sandbox"
@@ -29,7 +30,7 @@ type evidence struct {
 	writes    []sandbox.Write
 	groups    []rack.NodeGroup
 	templates []string
-	nodes     []rack.Node
+	nodes     []k8s.Node
 	objects   map[rack.Kind][]string
 }
 

@@ -5,7 +5,7 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/k8s"
 )
 
 const (
@@ -18,7 +18,7 @@ const (
 	typeParam     = "node_type"
 )
 
-var systemNodes = []rack.Toleration{{Key: "convox.io/system-node", Operator: "Exists"}}
+var systemNodes = []k8s.Toleration{{Key: "convox.io/system-node", Operator: "Exists"}}
 
 // change is one thing that a user does. It is valid whatever came before it.
 type change struct {

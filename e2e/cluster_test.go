@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/rackd/rackd/client"
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/racktest"
 	"github.com/rackd/rackd/internal/sandbox"
@@ -97,14 +98,14 @@ func (s scene) object(kind rack.Kind, name string) rack.Object {
 	return object
 }
 
-func (s scene) deployment(name string) rack.Workload {
-	deployment, err := s.Kube.Deployment(rack.SystemNamespace, name)
+func (s scene) deployment(name string) k8s.Workload {
+	deployment, err := s.Kube.Deployment(k8s.SystemNamespace, name)
 	require.NoError(s.t, err)
 	return deployment
 }
 
 func (s scene) controllerEnv(name string) string {
-	return s.deployment(rack.ControllerName).Container("controller").Env[name]
+	return s.deployment(k8s.ControllerName).Container("controller").Env[name]
 }
 
 // order is the cluster's effective writes as "OP TARGET", without repeats.

@@ -14,6 +14,7 @@ import (
 
 	"github.com/rackd/rackd/client"
 	"github.com/rackd/rackd/internal/jobs/steps"
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/racktest"
 	"github.com/rackd/rackd/internal/sandbox"
@@ -56,7 +57,7 @@ func crashScenarios() []*crashScenario {
 				racktest.Until(s.t, "a pod to run on the pool", func() bool {
 					nodes, err := s.Kube.Nodes()
 					require.NoError(s.t, err)
-					return slices.ContainsFunc(nodes, func(node rack.Node) bool { return node.Pool() != "" && len(s.Kube.EvictablePods(node.Name)) > 0 })
+					return slices.ContainsFunc(nodes, func(node k8s.Node) bool { return node.Pool() != "" && len(s.Kube.EvictablePods(node.Name)) > 0 })
 				})
 				return s.SetConfirmed("karpenter_enabled=false")
 			},
@@ -204,7 +205,7 @@ func (tr *trial) ending(t *testing.T) ending {
 	if tr.scenario.spec.KarpenterInstalled {
 		e.Objects = slices.Concat(s.objectNames(rack.KindNodeClass), s.objectNames(rack.KindNodePool), s.objectNames(rack.KindNodeOverlay))
 		e.Objects = append(e.Objects, fmt.Sprint(
-			s.deployment(rack.AutoscalerName).Replicas, s.controllerEnv(rack.EnvFeatureGates), s.controllerEnv(rack.EnvInterruptionQueue) != ""))
+			s.deployment(k8s.AutoscalerName).Replicas, s.controllerEnv(rack.EnvFeatureGates), s.controllerEnv(rack.EnvInterruptionQueue) != ""))
 	}
 	for _, write := range s.Writes(updateGroup, "UpdateClusterConfig", "CreateNodegroup", "CreateLaunchTemplate", "CreateQueue") {
 		if write.Effective {

@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/rackd/rackd/client"
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/racktest"
 	"github.com/rackd/rackd/internal/sandbox"
@@ -27,21 +28,21 @@ func withSettings(t *testing.T, spec sandbox.Spec, settings ...string) scene {
 	return scene{env.AddRack(spec), t, env}
 }
 
-func (s scene) nodes(keep func(rack.Node) bool) []rack.Node {
+func (s scene) nodes(keep func(k8s.Node) bool) []k8s.Node {
 	nodes, err := s.Kube.Nodes()
 	assert.NoError(s.t, err)
-	return slices.DeleteFunc(nodes, func(node rack.Node) bool { return !keep(node) })
+	return slices.DeleteFunc(nodes, func(node k8s.Node) bool { return !keep(node) })
 }
 
 // podsOf lists the pods of a workload that are not on their way out.
-func (s scene) podsOf(name string) []rack.Pod {
+func (s scene) podsOf(name string) []k8s.Pod {
 	pods, err := s.Kube.Pods()
 	assert.NoError(s.t, err)
-	return slices.DeleteFunc(pods, func(pod rack.Pod) bool { return pod.Owner.Name != name || pod.Deleting })
+	return slices.DeleteFunc(pods, func(pod k8s.Pod) bool { return pod.Owner.Name != name || pod.Deleting })
 }
 
 func (s scene) readyPods(name string) int {
-	return len(slices.DeleteFunc(s.podsOf(name), func(pod rack.Pod) bool { return !pod.Ready }))
+	return len(slices.DeleteFunc(s.podsOf(name), func(pod k8s.Pod) bool { return !pod.Ready }))
 }
 
 // run starts a Deployment and waits for its pods.
@@ -81,10 +82,10 @@ func TestADrainTaintsEveryNodeAndCordonsOneZone(t *testing.T) {
 		s.run(kubesim.Workload{Namespace: "shop", Name: "web", Replicas: 6})
 		apply := s.holdDrain()
 
-		for _, node := range s.nodes(func(node rack.Node) bool { return slices.Contains(old, node.Group()) }) {
+		for _, node := range s.nodes(func(node k8s.Node) bool { return slices.Contains(old, node.Group()) }) {
 			inWave := node.Zone() == "us-east-2a"
 			_, excluded := node.Labels[corev1.LabelNodeExcludeBalancers]
-			require.Contains(t, node.Taints, rack.DrainTaint)
+			require.Contains(t, node.Taints, k8s.DrainTaint)
 			require.Equal(t, []bool{inWave, inWave, inWave}, []bool{node.Cordoned, node.CordonedByUs, excluded}, node.Name)
 		}
 		s.releaseDrain()
@@ -126,7 +127,7 @@ func TestAReconcileFreesExactlyTheNodesThatRackdMarked(t *testing.T) {
 	s.Change(poolsParam + `=[{"name":"old","labels":"tier=batch"}]`)
 	s.runOn("tier", "batch")
 	require.NoError(t, s.Kube.PutBudget(kubesim.Budget{Name: "jobs", MaxUnavailable: "0"}))
-	theirs := s.nodes(func(node rack.Node) bool { return node.Group() != "" })[0]
+	theirs := s.nodes(func(node k8s.Node) bool { return node.Group() != "" })[0]
 	theirs.Cordoned = true
 	require.NoError(t, s.Kube.PutNode(theirs))
 	apply := s.SetConfirmed(poolsParam + `=[{"name":"new","labels":"tier=batch"}]`)
@@ -139,7 +140,7 @@ func TestAReconcileFreesExactlyTheNodesThatRackdMarked(t *testing.T) {
 	allow()
 	s.env.Expect(s.Reconcile(), client.StatusSucceeded)
 
-	closed := s.nodes(rack.Node.Closed)
+	closed := s.nodes(k8s.Node.Closed)
 	require.Len(t, closed, 1)
 	require.Equal(t, theirs.Name, closed[0].Name)
 	require.Empty(t, s.Drift().Differences)
@@ -147,15 +148,15 @@ func TestAReconcileFreesExactlyTheNodesThatRackdMarked(t *testing.T) {
 
 func TestARollbackKeepsSomeoneElsesCordon(t *testing.T) {
 	s := onSandbox(t, busyRack)
-	theirs := s.nodes(func(node rack.Node) bool { return node.Zone() == "us-east-2a" })[0]
-	require.NoError(t, s.Kube.PutNode(rack.Node{Name: theirs.Name, Labels: theirs.Labels, Ready: true, Cordoned: true}))
+	theirs := s.nodes(func(node k8s.Node) bool { return node.Zone() == "us-east-2a" })[0]
+	require.NoError(t, s.Kube.PutNode(k8s.Node{Name: theirs.Name, Labels: theirs.Labels, Ready: true, Cordoned: true}))
 	apply := s.holdDrain()
 
 	s.env.Cancel(apply)
 	s.releaseDrain()
 
 	s.rolledBack(apply, rack.FailureCancelled)
-	closed := s.nodes(rack.Node.Closed)
+	closed := s.nodes(k8s.Node.Closed)
 	require.Len(t, closed, 1)
 	require.Equal(t, []any{theirs.Name, false}, []any{closed[0].Name, closed[0].Marked()})
 }
@@ -192,7 +193,7 @@ func TestARetiringGroupIsCappedAgainstTheAutoscaler(t *testing.T) {
 	s := onSandbox(t, sandbox.Spec{Workloads: true, Autoscaler: true, Desired: 2})
 	old := s.groupNames()
 	// EKS's desired size lags behind the nodes of the first group.
-	require.NoError(t, s.Kube.PutNode(rack.Node{Name: "third", Ready: true, Labels: s.nodes(func(node rack.Node) bool { return node.Group() == old[0] })[0].Labels}))
+	require.NoError(t, s.Kube.PutNode(k8s.Node{Name: "third", Ready: true, Labels: s.nodes(func(node k8s.Node) bool { return node.Group() == old[0] })[0].Labels}))
 	apply := s.holdDrain()
 
 	var limits []int
@@ -220,9 +221,9 @@ func TestAGroupThatCannotBeCappedIsReplacedAllTheSame(t *testing.T) {
 
 func TestARaiseSendsNoDesiredSizeBelowTheNodesThatRun(t *testing.T) {
 	s := onSandbox(t, sandbox.Spec{Karpenter: true, Zones: 1})
-	labels := s.nodes(func(node rack.Node) bool { return node.Group() != "" })[0].Labels
+	labels := s.nodes(func(node k8s.Node) bool { return node.Group() != "" })[0].Labels
 	for _, name := range []string{"second", "third", "fourth"} {
-		require.NoError(t, s.Kube.PutNode(rack.Node{Name: name, Ready: true, Labels: labels}))
+		require.NoError(t, s.Kube.PutNode(k8s.Node{Name: name, Ready: true, Labels: labels}))
 	}
 	s.Change(perZone(2))
 	require.Equal(t, []rack.Sizes{{Min: 2, Desired: 4, Max: 100}}, s.Sizes())
@@ -278,7 +279,7 @@ func TestAnUndoWhosePodsHaveNowhereToGoGivesTheNodesBack(t *testing.T) {
 
 	require.Contains(t, s.env.Expect(apply, client.StatusNeedsAttention).Error.Message, "an evicted pod has found no node")
 	racktest.Until(t, "the pods to run again", func() bool { return s.readyPods("jobs") == 2 })
-	require.Empty(t, s.nodes(rack.Node.Closed))
+	require.Empty(t, s.nodes(k8s.Node.Closed))
 }
 
 func TestAHeldEvictionBacksOff(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rackd/rackd/client"
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/racktest"
 	"github.com/rackd/rackd/internal/sandbox"
@@ -56,7 +57,7 @@ func TestAPlanThatStartsWithAFinalStepIsStored(t *testing.T) {
 	s := onSandbox(t, karpenterRack)
 	leftover := s.object(rack.KindNodeClass, "workload")
 	require.NoError(t, s.Kube.PutObject(rack.Object{Kind: leftover.Kind, Name: "leftover", Spec: leftover.Spec}))
-	require.NoError(t, s.Kube.EditObject(leftover.Kind, "leftover", func(class *rack.Object) { class.Labels[rack.LabelManagedBy] = rack.Manager }))
+	require.NoError(t, s.Kube.EditObject(leftover.Kind, "leftover", func(class *rack.Object) { class.Labels[k8s.LabelManagedBy] = k8s.Manager }))
 	s.env.Cloud.ResetLog()
 
 	s.env.Expect(s.Reconcile(), client.StatusSucceeded)

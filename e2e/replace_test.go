@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rackd/rackd/client"
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/racktest"
 	"github.com/rackd/rackd/internal/sandbox"
@@ -85,7 +86,7 @@ func TestAWaveWaitsUntilItsPodsRunAgain(t *testing.T) {
 	require.NoError(t, s.Kube.RemoveController())
 	s.Kube.SetPodsPerNode(2)
 	require.NoError(t, s.Kube.PutWorkload(kubesim.Workload{
-		Name: "router", Replicas: 6, AvoidPools: true, Tolerations: []rack.Toleration{{Key: "convox.io/system-node", Operator: "Exists"}},
+		Name: "router", Replicas: 6, AvoidPools: true, Tolerations: []k8s.Toleration{{Key: "convox.io/system-node", Operator: "Exists"}},
 	}))
 	old := s.groupNames()
 	require.Contains(t, racktest.Codes(s.Plan("node_type=t3.medium").Warnings), "fewer_nodes")
@@ -226,7 +227,7 @@ func TestBuildGroupLifecycle(t *testing.T) {
 func TestAWorkloadThatIgnoresCordonsEndsTheDrain(t *testing.T) {
 	s := onSandbox(t, sandbox.Spec{Zones: 1})
 	old := s.groupNames()
-	require.NoError(t, s.Kube.PutWorkload(kubesim.Workload{Name: "agent", Replicas: 4, Tolerations: []rack.Toleration{{Operator: "Exists"}}}))
+	require.NoError(t, s.Kube.PutWorkload(kubesim.Workload{Name: "agent", Replicas: 4, Tolerations: []k8s.Toleration{{Operator: "Exists"}}}))
 	require.Contains(t, racktest.Codes(s.Plan("node_disk=30").Warnings), "ignores_cordon")
 
 	ended := s.env.Wait(s.Set("node_disk=30"))

@@ -9,6 +9,7 @@ import (
 
 	"github.com/rackd/rackd/client"
 	"github.com/rackd/rackd/internal/cloud"
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/racktest"
 	"github.com/rackd/rackd/internal/sandbox"
@@ -43,7 +44,7 @@ func (s scene) replaceUntilZoneC() (apply client.Apply, newInA string, proceed f
 func (s scene) requireRecovers() {
 	s.t.Helper()
 	require.Equal(s.t, client.RackStatusNeedsAttention, s.Info().Status)
-	require.Empty(s.t, s.nodes(rack.Node.Closed))
+	require.Empty(s.t, s.nodes(k8s.Node.Closed))
 	s.env.Cloud.ResetLog() // of the deletions by hand
 	s.env.Expect(s.Reconcile(), client.StatusSucceeded)
 	require.Len(s.t, s.Groups(), 3)
@@ -92,7 +93,7 @@ func TestADrainedGroupGoesBackIntoServiceIfItsReplacementIsDeleted(t *testing.T)
 	require.Contains(t, failure.Message, "the new values stand")
 	require.Contains(t, s.groupNames(), old[0])
 	require.NotContains(t, s.Info().RetiringGroups, old[0])
-	require.Len(t, s.nodes(func(node rack.Node) bool { return node.Group() == old[0] && node.Usable() }), 1)
+	require.Len(t, s.nodes(func(node k8s.Node) bool { return node.Group() == old[0] && node.Usable() }), 1)
 	s.env.Cloud.ResetLog()
 	s.env.Expect(s.Reconcile(), client.StatusSucceeded)
 	s.requireSound()

@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rackd/rackd/client"
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/sandbox"
 	"github.com/rackd/rackd/internal/sandbox/kubesim"
@@ -19,7 +20,7 @@ var (
 
 func TestTurningKarpenterOnAndOff(t *testing.T) {
 	onBothServers(t, readyForKarpenter, func(t *testing.T, s scene) {
-		autoscaler := s.deployment(rack.AutoscalerName)
+		autoscaler := s.deployment(k8s.AutoscalerName)
 		s.Change(perZone(2), overlaysParam+"="+gpuOverlay)
 		require.Empty(t, s.Writes())
 
@@ -32,7 +33,7 @@ func TestTurningKarpenterOnAndOff(t *testing.T) {
 			require.Equal(t, []string{"convox.io/system-node=true:NoSchedule"}, group.Taints)
 			require.Equal(t, "true", group.Labels["convox.io/system-node"])
 		}
-		require.Zero(t, s.deployment(rack.AutoscalerName).Replicas)
+		require.Zero(t, s.deployment(k8s.AutoscalerName).Replicas)
 		require.NoError(t, s.Kube.PutWorkload(kubesim.Workload{Name: "later", Replicas: 2}))
 		s.requireSound()
 
@@ -44,7 +45,7 @@ func TestTurningKarpenterOnAndOff(t *testing.T) {
 		require.Equal(t, inEachZone(1, 2, 100), s.Sizes())
 		require.Empty(t, s.Groups()[0].Taints)
 		require.Empty(t, s.objectNames(rack.KindNodePool))
-		require.Equal(t, autoscaler, s.deployment(rack.AutoscalerName))
+		require.Equal(t, autoscaler, s.deployment(k8s.AutoscalerName))
 		s.requireSound()
 	})
 }
@@ -53,10 +54,10 @@ func TestTheAutoscalerKeepsOtherGroupsUnderKarpenter(t *testing.T) {
 	spec := readyForKarpenter
 	spec.ExtraGroups = []string{"gpu-nodes"}
 	s := onSandbox(t, spec)
-	autoscaler := s.deployment(rack.AutoscalerName)
+	autoscaler := s.deployment(k8s.AutoscalerName)
 
 	s.Change(turnOn...)
-	confined := s.deployment(rack.AutoscalerName)
+	confined := s.deployment(k8s.AutoscalerName)
 	require.Equal(t, autoscaler.Replicas, confined.Replicas)
 	require.Len(t, confined.Containers[0].Args, 1)
 	require.Regexp(t, `^--nodes=\d+:\d+:.*gpu-nodes`, confined.Containers[0].Args[0])
@@ -64,7 +65,7 @@ func TestTheAutoscalerKeepsOtherGroupsUnderKarpenter(t *testing.T) {
 	s.requireSound()
 
 	s.Change("karpenter_enabled=false")
-	require.Equal(t, autoscaler, s.deployment(rack.AutoscalerName))
+	require.Equal(t, autoscaler, s.deployment(k8s.AutoscalerName))
 }
 
 func TestTheAuthenticationModeOutlivesARollbackOnlyIfTheClusterTookIt(t *testing.T) {
@@ -85,7 +86,7 @@ func TestTheAuthenticationModeOutlivesARollbackOnlyIfTheClusterTookIt(t *testing
 	require.Contains(t, s.env.Story(apply), "karpenter_auth_mode stays true")
 	require.Empty(t, s.Groups()[1].Taints)
 	require.Empty(t, s.objectNames(rack.KindNodePool))
-	require.Equal(t, 1, s.deployment(rack.AutoscalerName).Replicas)
+	require.Equal(t, 1, s.deployment(k8s.AutoscalerName).Replicas)
 	s.requireSound()
 }
 
@@ -133,14 +134,14 @@ func TestTurningKarpenterOffOnARackThatConvoxSwitched(t *testing.T) {
 			s := onSandbox(t, sandbox.Spec{Karpenter: true, ExtraGroups: extra})
 			additional := slices.DeleteFunc(s.Groups(), func(group rack.NodeGroup) bool { return !slices.Contains(extra, group.Name) })
 			require.NoError(t, s.Kube.InstallAutoscaler(additional...))
-			convox := s.deployment(rack.AutoscalerName)
+			convox := s.deployment(k8s.AutoscalerName)
 			require.Equal(t, len(extra), convox.Replicas)
 			require.NotRegexp(t, "auto-discovery", convox.Containers[0].Command)
 			require.Empty(t, s.Plan("karpenter_enabled=true").Steps)
 
 			s.Change("karpenter_enabled=false")
 
-			autoscaler := s.deployment(rack.AutoscalerName)
+			autoscaler := s.deployment(k8s.AutoscalerName)
 			require.Equal(t, 1, autoscaler.Available)
 			require.Contains(t, autoscaler.Containers[0].Command,
 				"--node-group-auto-discovery=asg:tag=k8s.io/cluster-autoscaler/enabled,k8s.io/cluster-autoscaler/"+s.Name())

@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/rackd/rackd/client"
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/sandbox"
 	"github.com/rackd/rackd/internal/sandbox/realcluster"
@@ -58,7 +59,7 @@ func TestMainJob(t *testing.T) {
 			require.Equal(t, []string{"batch", "workload"}, s.names(rack.KindNodePool))
 			require.Subset(t, s.poolNodes("batch"), batchNodes)
 			s.awaitReady(reports, 3)
-			probe := s.deploy("probe", 1, selecting(rack.LabelNodePool, "batch"), tolerating("dedicated-node"), requesting(corev1.ResourceCPU, "12"))
+			probe := s.deploy("probe", 1, selecting(k8s.LabelNodePool, "batch"), tolerating("dedicated-node"), requesting(corev1.ResourceCPU, "12"))
 			require.NotContains(t, batchNodes, s.cluster.ReadyOn(probe)[0], "the pool launches again")
 			s.remove(probe)
 		}},
@@ -83,7 +84,7 @@ func TestMainJob(t *testing.T) {
 			s.rack.Change(perZone + "=3")
 			for _, group := range s.cluster.Groups() {
 				require.Equal(t, 3, group.Sizes.Min)
-				require.Len(t, s.nodes(rack.LabelNodeGroup+"="+group.Name), 3)
+				require.Len(t, s.nodes(k8s.LabelNodeGroup+"="+group.Name), 3)
 			}
 		}},
 	}

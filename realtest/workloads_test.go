@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/sandbox/kubesim"
 	"github.com/rackd/rackd/internal/sandbox/realcluster"
 )
@@ -19,7 +19,7 @@ const (
 	systemNode = "convox.io/system-node"
 )
 
-var controller = realcluster.Workload{Kind: "Deployment", Namespace: rack.SystemNamespace, Name: rack.ControllerName}
+var controller = realcluster.Workload{Kind: "Deployment", Namespace: k8s.SystemNamespace, Name: k8s.ControllerName}
 
 // trait shapes the pods of a workload.
 type trait func(*corev1.PodTemplateSpec)
@@ -65,7 +65,7 @@ func preferring(pool string) trait {
 		tolerating("dedicated-node")(pod)
 		pod.Spec.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{
 			PreferredDuringSchedulingIgnoredDuringExecution: []corev1.PreferredSchedulingTerm{{Weight: 100, Preference: corev1.NodeSelectorTerm{
-				MatchExpressions: []corev1.NodeSelectorRequirement{{Key: rack.LabelNodePool, Operator: corev1.NodeSelectorOpIn, Values: []string{pool}}},
+				MatchExpressions: []corev1.NodeSelectorRequirement{{Key: k8s.LabelNodePool, Operator: corev1.NodeSelectorOpIn, Values: []string{pool}}},
 			}}},
 		}}
 	}
@@ -141,7 +141,7 @@ func (s *scene) nodes(selector string) []corev1.Node {
 
 func (s *scene) poolNodes(pool string) (names []string) {
 	s.t.Helper()
-	for _, node := range s.nodes(rack.LabelNodePool + "=" + pool) {
+	for _, node := range s.nodes(k8s.LabelNodePool + "=" + pool) {
 		names = append(names, node.Name)
 	}
 	return names

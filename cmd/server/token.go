@@ -65,7 +65,7 @@ func tokenCreateCommand() *cobra.Command {
 		if cmd.Flags().Changed("racks") && len(spec.Racks) == 0 {
 			return fmt.Errorf("--racks is empty: name the racks, or leave the flag out for every rack")
 		}
-		if spec.ExpiresAt, err = rack.ParseUntil("--expires-at", expiry); err != nil {
+		if spec.ExpiresAt, err = service.ParseUntil("--expires-at", expiry); err != nil {
 			return err
 		}
 		spec.Name = args[0]

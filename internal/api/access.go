@@ -18,7 +18,7 @@ func (s *server) GetIdentity(ctx context.Context, _ wire.GetIdentityRequestObjec
 
 func (s *server) CreateToken(ctx context.Context, req wire.CreateTokenRequestObject) (wire.CreateTokenResponseObject, error) {
 	caller, body := callerOf(ctx), req.Body
-	expiry, err := rack.ParseUntil("expires_at", body.ExpiresAt)
+	expiry, err := service.ParseUntil("expires_at", body.ExpiresAt)
 	if err != nil {
 		invalid := rack.Invalid(rack.Problem{Param: "expires_at", Message: err.Error()})
 		return nil, s.audited(ctx, cmp.Or[error](caller.Require(rack.Admin), invalid))

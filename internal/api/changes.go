@@ -16,7 +16,7 @@ func (s *server) GetParams(ctx context.Context, req wire.GetParamsRequestObject)
 	if view != "" && !view.Valid() {
 		return nil, rack.Errorf(rack.CodeBadRequest, "view must be stored or effective, not %.40q", req.Params.View)
 	}
-	at, err := rack.ParseUntil("at", req.Params.At)
+	at, err := service.ParseUntil("at", req.Params.At)
 	if err != nil {
 		return nil, err
 	}

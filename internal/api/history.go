@@ -35,8 +35,8 @@ func (s *server) ListHistory(ctx context.Context, req wire.ListHistoryRequestObj
 }
 
 func periodOf(sinceText, untilText string) (since, until time.Time, err error) {
-	if since, err = rack.ParseSince("since", sinceText); err == nil {
-		until, err = rack.ParseUntil("until", untilText)
+	if since, err = service.ParseSince("since", sinceText); err == nil {
+		until, err = service.ParseUntil("until", untilText)
 	}
 	return since, until, err
 }

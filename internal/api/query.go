@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"github.com/rackd/rackd/internal/api/wire"
-	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/wording"
 )
 
 // knownQuery refuses a query parameter that the route does not take. Ignored, a misspelled filter
@@ -37,7 +37,7 @@ func unknownQuery(name string, known []string) error {
 	if len(known) > 0 {
 		takes = strings.Join(known, ", ")
 	}
-	return rack.Errorf(rack.CodeBadRequest, "unknown query parameter %.40q%s: this route takes %s", name, params.DidYouMean(name, known), takes)
+	return rack.Errorf(rack.CodeBadRequest, "unknown query parameter %.40q%s: this route takes %s", name, wording.DidYouMean(name, known), takes)
 }
 
 // queryNames reads a route's query parameters from its generated request object.

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/rackd/rackd/internal/api/wire"
+	"github.com/rackd/rackd/internal/karpenter/foresight"
 	"github.com/rackd/rackd/internal/rack"
 )
 
@@ -78,14 +79,14 @@ func stepOf(s rack.Step) wire.Step {
 	return step
 }
 
-func calendarOf(c rack.Calendar) wire.Calendar {
-	interval := func(i rack.Interval) wire.Interval {
+func calendarOf(c foresight.Calendar) wire.Calendar {
+	interval := func(i foresight.Interval) wire.Interval {
 		return wire.Interval{Start: i.Start, End: i.End, Allowed: i.Allowed, Budget: i.Budget}
 	}
-	reason := func(r rack.ReasonCalendar) wire.ReasonCalendar {
+	reason := func(r foresight.ReasonCalendar) wire.ReasonCalendar {
 		return wire.ReasonCalendar{Reason: r.Reason, Disabled: r.Disabled, Intervals: each(r.Intervals, interval)}
 	}
-	pool := func(p rack.PoolCalendar) wire.PoolCalendar {
+	pool := func(p foresight.PoolCalendar) wire.PoolCalendar {
 		return wire.PoolCalendar{Pool: p.Pool, Nodes: p.Nodes, Reasons: each(p.Reasons, reason)}
 	}
 	return wire.Calendar{TimeZone: c.TimeZone, From: c.From, Until: c.Until, Pools: each(c.Pools, pool), NotHeldBack: texts(c.NotHeldBack)}

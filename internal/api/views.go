@@ -6,7 +6,10 @@ import (
 	"strings"
 
 	"github.com/rackd/rackd/internal/api/wire"
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/karpenter"
+	"github.com/rackd/rackd/internal/karpenter/convert"
+	"github.com/rackd/rackd/internal/karpenter/foresight"
 	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/service"
 )
@@ -21,7 +24,7 @@ func nodeGroupOf(g rack.GroupView) wire.NodeGroup {
 		Name: g.Name, Kind: wire.GroupRole(g.Kind), Zone: g.Zone, Status: string(g.Status),
 		CapacityType: string(g.CapacityType), InstanceType: g.InstanceType(), Disk: g.DiskSize(),
 		Min: g.Sizes.Min, Desired: g.Sizes.Desired, Max: g.Sizes.Max, Nodes: g.Nodes, Ready: g.Ready, Retiring: g.Retiring,
-		Labels: textMap(g.Labels), Taints: each(g.Taints, rack.Taint.String),
+		Labels: textMap(g.Labels), Taints: each(g.Taints, k8s.Taint.String),
 		Issues: each(g.Issues, func(i rack.Issue) wire.Issue { return wire.Issue(i) }),
 	}
 }
@@ -66,8 +69,8 @@ func (s *server) PlacePod(ctx context.Context, req wire.PlacePodRequestObject) (
 	}, err
 }
 
-func poolPlacementOf(p rack.PoolPlacement) wire.PoolPlacement {
-	shown := wire.PoolPlacement{Pool: p.Pool, InstanceTypes: each(p.InstanceTypes, func(c rack.Candidate) wire.Candidate {
+func poolPlacementOf(p foresight.PoolPlacement) wire.PoolPlacement {
+	shown := wire.PoolPlacement{Pool: p.Pool, InstanceTypes: each(p.InstanceTypes, func(c foresight.Candidate) wire.Candidate {
 		return wire.Candidate{Name: c.Name, Zones: texts(c.Zones), CapacityTypes: texts(c.CapacityTypes), Price: c.Price, Overlays: texts(c.Overlays)}
 	})}
 	if p.RuledOutBy != nil {
@@ -78,7 +81,7 @@ func poolPlacementOf(p rack.PoolPlacement) wire.PoolPlacement {
 
 func (s *server) ConvertDocument(ctx context.Context, req wire.ConvertDocumentRequestObject) (wire.ConvertDocumentResponseObject, error) {
 	conversion, err := s.service.Convert(callerOf(ctx), req.Body.Document)
-	note := func(n rack.ConversionNote) wire.ConversionNote {
+	note := func(n convert.ConversionNote) wire.ConversionNote {
 		return wire.ConversionNote{Action: n.Action, From: n.From, To: n.To, Message: n.Message}
 	}
 	return wire.ConvertDocument200JSONResponse{

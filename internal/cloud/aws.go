@@ -17,6 +17,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 	"github.com/aws/smithy-go/middleware"
 
+	"github.com/rackd/rackd/internal/awsname"
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/rack"
 )
 
@@ -68,7 +70,7 @@ func lazily[Client, Option any](build func(aws.Config, ...Option) Client, config
 
 func (a *awsClient) assumeRole(ctx context.Context) (aws.Credentials, error) {
 	credentials, err := stscreds.NewAssumeRoleProvider(a.sts(), a.access.RoleARN, func(o *stscreds.AssumeRoleOptions) {
-		o.RoleSessionName = rack.FitName(rack.Manager+"-"+a.access.Cluster, sessionNameLimit)
+		o.RoleSessionName = awsname.Fit(k8s.Manager+"-"+a.access.Cluster, sessionNameLimit)
 		o.Duration = roleSession
 		o.ExternalID = optional(a.access.ExternalID)
 	}).Retrieve(ctx)

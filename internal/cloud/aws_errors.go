@@ -100,11 +100,3 @@ func throttling(code string, status int) bool {
 	_, known := retry.DefaultThrottleErrorCodes[code]
 	return known && faultByCode[code] != Exhausted || status == http.StatusTooManyRequests
 }
-
-// unlessMissing drops an error which says that the target is not there.
-func unlessMissing(err error) error {
-	if Is(err, NotFound) {
-		return nil
-	}
-	return err
-}

@@ -11,6 +11,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/eks/types"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/rack"
 )
 
@@ -41,7 +42,7 @@ func (a *awsClient) Groups(ctx context.Context) ([]rack.NodeGroup, error) {
 	for i, name := range names {
 		describes.Go(func() (err error) {
 			groups[i], err = a.Group(ctx, name)
-			return unlessMissing(err) // deleted since it was listed
+			return IgnoreMissing(err) // deleted since it was listed
 		})
 	}
 	if err := describes.Wait(); err != nil {
@@ -138,7 +139,7 @@ func paceToEKS(pace rack.Pace) *types.NodegroupUpdateConfig {
 	return &types.NodegroupUpdateConfig{MaxUnavailable: new(int32(max(pace.Nodes, 1)))}
 }
 
-func taintsToEKS(taints []rack.Taint) []types.Taint {
+func taintsToEKS(taints []k8s.Taint) []types.Taint {
 	var result []types.Taint
 	for _, taint := range taints {
 		result = append(result, types.Taint{Key: &taint.Key, Value: optional(taint.Value), Effect: eksEffects[taint.Effect]})
@@ -146,8 +147,8 @@ func taintsToEKS(taints []rack.Taint) []types.Taint {
 	return result
 }
 
-func taintFromEKS(taint types.Taint) rack.Taint {
-	result := rack.Taint{Key: aws.ToString(taint.Key), Value: aws.ToString(taint.Value)}
+func taintFromEKS(taint types.Taint) k8s.Taint {
+	result := k8s.Taint{Key: aws.ToString(taint.Key), Value: aws.ToString(taint.Value)}
 	for effect, spelling := range eksEffects {
 		if spelling == taint.Effect {
 			result.Effect = effect

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rackd/rackd/internal/cloud"
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/sandbox"
 )
@@ -55,7 +56,7 @@ func TestARaiseJoinsNodesAndIsLogged(t *testing.T) {
 
 func TestLabelsTaintsAndPaceReachTheGroupAndItsNodes(t *testing.T) {
 	a := newAccount(t, sandbox.Options{}, sandbox.Spec{})
-	taints := []rack.Taint{{Key: "a", Value: "1", Effect: "NoSchedule"}, {Key: "b", Effect: "PreferNoSchedule"}, {Key: "c", Effect: "NoExecute"}}
+	taints := []k8s.Taint{{Key: "a", Value: "1", Effect: "NoSchedule"}, {Key: "b", Effect: "PreferNoSchedule"}, {Key: "c", Effect: "NoExecute"}}
 	a.update(groupA, rack.GroupUpdate{SetLabels: map[string]string{"team": "ops"}, SetTaints: taints, Pace: &rack.Pace{Percent: 25}})
 	group, node := a.group(groupA), a.nodes(groupA)[0]
 	require.Equal(t, taints, group.Taints)
@@ -83,7 +84,7 @@ func TestUpdatesThatEKSRefuses(t *testing.T) {
 		{rack.GroupUpdate{Max: new(451)}, cloud.Refused, "450"},
 		{rack.GroupUpdate{Pace: &rack.Pace{Nodes: 11}}, cloud.Refused, "max-unavailable must be within the range 1 and max size of the node group"},
 		{rack.GroupUpdate{SetLabels: map[string]string{"k8s.io/x": "y"}}, cloud.Refused, "Label cannot contain reserved prefixes [kubernetes.io/, k8s.io/, eks.amazonaws.com/]"},
-		{rack.GroupUpdate{SetTaints: []rack.Taint{{Key: "k", Effect: "Never"}}}, cloud.Refused, "NO_SCHEDULE"},
+		{rack.GroupUpdate{SetTaints: []k8s.Taint{{Key: "k", Effect: "Never"}}}, cloud.Refused, "NO_SCHEDULE"},
 		{rack.GroupUpdate{}, cloud.Refused, "At least one"},
 	} {
 		_, err := a.send(groupA, c.change)
@@ -204,7 +205,7 @@ func TestAGroupIsCreatedWholeAndDeletedWithItsPods(t *testing.T) {
 	require.Equal(t, release, want.ReleaseVersion)
 	want.Name, want.Disk, want.CapacityType = "copy", 50, rack.Spot
 	want.InstanceTypes, want.AMIType = []string{"m7g.large", "m6g.large"}, "AL2023_ARM_64_STANDARD"
-	want.Labels, want.Taints = map[string]string{"a": "b"}, []rack.Taint{{Key: "k", Effect: "NoSchedule"}}
+	want.Labels, want.Taints = map[string]string{"a": "b"}, []k8s.Taint{{Key: "k", Effect: "NoSchedule"}}
 	want.MaxUnavailable, want.MaxUnavailablePercent, want.UpdateStrategy, want.NodeRepair = 0, 10, "MINIMAL", true
 	want.RemoteAccess = &rack.RemoteAccess{SSHKey: "ops", SecurityGroups: []string{"sg-1"}}
 	want.Tags["aws:cloudformation:stack-name"] = "stack"

@@ -8,6 +8,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
 
+	"github.com/rackd/rackd/internal/awsname"
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/rack"
 )
 
@@ -25,7 +27,7 @@ type liveQueue struct {
 func (a *awsClient) Queue(ctx context.Context) (rack.Queue, error) {
 	queue, err := a.findQueue(ctx)
 	if err != nil {
-		return rack.Queue{}, unlessMissing(err)
+		return rack.Queue{}, IgnoreMissing(err)
 	}
 	missing, err := a.missingRules(ctx, queue.arn)
 	if err != nil {
@@ -35,7 +37,7 @@ func (a *awsClient) Queue(ctx context.Context) (rack.Queue, error) {
 }
 
 func (a *awsClient) EnsureQueue(ctx context.Context) error {
-	name := rack.QueueName(a.access.Cluster)
+	name := awsname.Queue(a.access.Cluster)
 	op := "set up queue " + name
 	queue, err := a.findQueue(ctx)
 	if Is(err, NotFound) {
@@ -63,10 +65,10 @@ func (a *awsClient) DeleteQueue(ctx context.Context) error {
 	}
 	queue, err := a.findQueue(ctx)
 	if err != nil || !queue.ours {
-		return unlessMissing(err)
+		return IgnoreMissing(err)
 	}
 	_, err = a.sqs().DeleteQueue(ctx, &sqs.DeleteQueueInput{QueueUrl: &queue.url})
-	return unlessMissing(a.failed("delete queue "+rack.QueueName(a.access.Cluster), err))
+	return IgnoreMissing(a.failed("delete queue "+awsname.Queue(a.access.Cluster), err))
 }
 
 func (a *awsClient) createQueue(ctx context.Context, name string) (liveQueue, error) {
@@ -74,7 +76,7 @@ func (a *awsClient) createQueue(ctx context.Context, name string) (liveQueue, er
 	out, err := a.sqs().CreateQueue(ctx, &sqs.CreateQueueInput{
 		QueueName:  &name,
 		Attributes: map[string]string{"MessageRetentionPeriod": "300", "SqsManagedSseEnabled": "true"},
-		Tags:       map[string]string{rack.LabelManagedBy: rack.Manager},
+		Tags:       map[string]string{k8s.LabelManagedBy: k8s.Manager},
 	})
 	if err != nil {
 		return liveQueue{}, a.failed(op, err)
@@ -88,7 +90,7 @@ func (a *awsClient) createQueue(ctx context.Context, name string) (liveQueue, er
 }
 
 func (a *awsClient) findQueue(ctx context.Context) (liveQueue, error) {
-	name := rack.QueueName(a.access.Cluster)
+	name := awsname.Queue(a.access.Cluster)
 	out, err := a.sqs().GetQueueUrl(ctx, &sqs.GetQueueUrlInput{QueueName: &name})
 	if err != nil {
 		return liveQueue{}, a.failed("find queue "+name, err)
@@ -97,7 +99,7 @@ func (a *awsClient) findQueue(ctx context.Context) (liveQueue, error) {
 }
 
 func (a *awsClient) readQueue(ctx context.Context, url string) (liveQueue, error) {
-	op := "read queue " + rack.QueueName(a.access.Cluster)
+	op := "read queue " + awsname.Queue(a.access.Cluster)
 	attributes, err := a.sqs().GetQueueAttributes(ctx, &sqs.GetQueueAttributesInput{
 		QueueUrl: &url, AttributeNames: []types.QueueAttributeName{types.QueueAttributeNameQueueArn, types.QueueAttributeNamePolicy},
 	})
@@ -111,7 +113,7 @@ func (a *awsClient) readQueue(ctx context.Context, url string) (liveQueue, error
 	return liveQueue{
 		url:          url,
 		arn:          attributes.Attributes["QueueArn"],
-		ours:         tags.Tags[rack.LabelManagedBy] == rack.Manager,
+		ours:         tags.Tags[k8s.LabelManagedBy] == k8s.Manager,
 		admitsEvents: strings.Contains(attributes.Attributes["Policy"], "events.amazonaws.com"),
 	}, nil
 }

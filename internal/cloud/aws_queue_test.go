@@ -9,6 +9,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 	"github.com/stretchr/testify/require"
 
+	"github.com/rackd/rackd/internal/awsname"
 	"github.com/rackd/rackd/internal/cloud"
 	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/sandbox"
@@ -32,7 +33,7 @@ func TestAQueueIsFinishedAfterAFailureAtAnyWrite(t *testing.T) {
 
 			require.NoError(t, a.AWS.EnsureQueue(t.Context()))
 			require.Equal(t, rack.Queue{Exists: true, Ours: true, Complete: true}, a.queue())
-			require.Equal(t, []string{rack.QueueName(a.cluster.Name())}, a.cluster.Queues())
+			require.Equal(t, []string{awsname.Queue(a.cluster.Name())}, a.cluster.Queues())
 			require.Len(t, a.cluster.Rules(), 5)
 
 			a.sandbox.ResetLog()

@@ -11,7 +11,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/eventbridge"
 	"github.com/aws/aws-sdk-go-v2/service/eventbridge/types"
 
-	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/awsname"
+	"github.com/rackd/rackd/internal/k8s"
 )
 
 const (
@@ -33,7 +34,7 @@ var interruptions = []interruption{
 }
 
 func (i interruption) ruleName(cluster string) string {
-	return rack.FitName(rack.Manager+"-"+i.short+"-"+cluster, ruleNameLimit)
+	return awsname.Fit(k8s.Manager+"-"+i.short+"-"+cluster, ruleNameLimit)
 }
 
 // missingRules lists the events that no enabled rule, ours or not, sends to the queue.
@@ -43,7 +44,7 @@ func (a *awsClient) missingRules(ctx context.Context, queueARN string) ([]interr
 	for {
 		page, err := a.events().ListRuleNamesByTarget(ctx, in)
 		if err != nil {
-			return nil, a.failed("list the rules of queue "+rack.QueueName(a.access.Cluster), err)
+			return nil, a.failed("list the rules of queue "+awsname.Queue(a.access.Cluster), err)
 		}
 		for _, name := range page.RuleNames {
 			rule, err := a.rule(ctx, name)
@@ -104,7 +105,7 @@ func (a *awsClient) putRule(ctx context.Context, event interruption, queueARN st
 
 func (a *awsClient) deleteRules(ctx context.Context) error {
 	for _, event := range interruptions {
-		if err := unlessMissing(a.deleteRule(ctx, event.ruleName(a.access.Cluster))); err != nil {
+		if err := IgnoreMissing(a.deleteRule(ctx, event.ruleName(a.access.Cluster))); err != nil {
 			return err
 		}
 	}
@@ -131,7 +132,7 @@ func (a *awsClient) deleteRule(ctx context.Context, name string) error {
 // rule is nil if there is none of that name.
 func (a *awsClient) rule(ctx context.Context, name string) (*eventbridge.DescribeRuleOutput, error) {
 	out, err := a.events().DescribeRule(ctx, &eventbridge.DescribeRuleInput{Name: &name})
-	return out, unlessMissing(a.failed("describe rule "+name, err))
+	return out, IgnoreMissing(a.failed("describe rule "+name, err))
 }
 
 // failedEntry is a failure that EventBridge reports inside a reply of 200.

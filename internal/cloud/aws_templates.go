@@ -11,6 +11,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/rack"
 )
 
@@ -55,7 +56,7 @@ func (a *awsClient) CopyTemplate(ctx context.Context, source, want rack.Template
 		ClientToken:        optional(token),
 		TagSpecifications: []types.TagSpecification{{
 			ResourceType: types.ResourceTypeLaunchTemplate,
-			Tags:         []types.Tag{{Key: new(rack.LabelManagedBy), Value: new(rack.Manager)}},
+			Tags:         []types.Tag{{Key: new(k8s.LabelManagedBy), Value: new(k8s.Manager)}},
 		}},
 	})
 	if err != nil {
@@ -73,16 +74,16 @@ func (a *awsClient) DeleteTemplate(ctx context.Context, name string) error {
 	op := "delete launch template " + name
 	out, err := a.ec2().DescribeLaunchTemplates(ctx, &ec2.DescribeLaunchTemplatesInput{LaunchTemplateNames: []string{name}})
 	if err != nil {
-		return unlessMissing(a.failed(op, err))
+		return IgnoreMissing(a.failed(op, err))
 	}
 	for _, template := range out.LaunchTemplates {
 		if slices.ContainsFunc(template.Tags, func(tag types.Tag) bool {
-			return aws.ToString(tag.Key) == rack.LabelManagedBy && aws.ToString(tag.Value) == rack.Manager
+			return aws.ToString(tag.Key) == k8s.LabelManagedBy && aws.ToString(tag.Value) == k8s.Manager
 		}) {
 			_, err = a.ec2().DeleteLaunchTemplate(ctx, &ec2.DeleteLaunchTemplateInput{LaunchTemplateId: template.LaunchTemplateId})
 		}
 	}
-	return unlessMissing(a.failed(op, err))
+	return IgnoreMissing(a.failed(op, err))
 }
 
 func (a *awsClient) templateVersion(ctx context.Context, ref rack.Template) (types.LaunchTemplateVersion, error) {

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rackd/rackd/internal/cloud"
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/sandbox"
 	"github.com/rackd/rackd/internal/sandbox/sandboxtest"
@@ -78,9 +79,9 @@ func (a account) until(condition func() bool) {
 	}
 }
 
-func (a account) nodes(group string) []rack.Node {
+func (a account) nodes(group string) []k8s.Node {
 	a.Helper()
-	nodes, err := a.Kube.Nodes(a.Context(), rack.LabelNodeGroup+"="+group)
+	nodes, err := a.Kube.Nodes(a.Context(), k8s.LabelNodeGroup+"="+group)
 	require.NoError(a, err)
 	return nodes
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/rack"
 )
 
@@ -65,27 +66,27 @@ type ClusterInfo struct {
 // Kube is a cluster's Kubernetes API. Lists are whole, and sorted by namespace and name.
 type Kube interface {
 	// Nodes lists the nodes that match a label selector; an empty one matches all.
-	Nodes(ctx context.Context, selector string) ([]rack.Node, error)
+	Nodes(ctx context.Context, selector string) ([]k8s.Node, error)
 	Cordon(ctx context.Context, node string, cordoned bool) error
 	// MarkNode gives the node exactly these marks, in one write. A cordon or a label that someone
 	// else has set stays theirs.
-	MarkNode(ctx context.Context, node string, marks rack.NodeMarks) error
+	MarkNode(ctx context.Context, node string, marks k8s.NodeMarks) error
 	// HasLoadBalancers reports whether any Service is of type LoadBalancer.
 	HasLoadBalancers(ctx context.Context) (bool, error)
 
 	// Pods lists the pods of a namespace, or of all if it is empty.
-	Pods(ctx context.Context, namespace string) ([]rack.Pod, error)
-	PodsOn(ctx context.Context, node string) ([]rack.Pod, error)
+	Pods(ctx context.Context, namespace string) ([]k8s.Pod, error)
+	PodsOn(ctx context.Context, node string) ([]k8s.Pod, error)
 	// Evict asks the Eviction API to remove the pod with that UID. A PodDisruptionBudget's
 	// refusal is Busy, and returns at once. A pod that is already gone is no error.
-	Evict(ctx context.Context, pod rack.Pod) error
-	DisruptionBudgets(ctx context.Context, namespace string) ([]rack.DisruptionBudget, error)
-	Jobs(ctx context.Context) ([]rack.Job, error)
+	Evict(ctx context.Context, pod k8s.Pod) error
+	DisruptionBudgets(ctx context.Context, namespace string) ([]k8s.DisruptionBudget, error)
+	Jobs(ctx context.Context) ([]k8s.Job, error)
 
-	Workloads(ctx context.Context) ([]rack.Workload, error)
-	Deployment(ctx context.Context, namespace, name string) (rack.Workload, error)
+	Workloads(ctx context.Context) ([]k8s.Workload, error)
+	Deployment(ctx context.Context, namespace, name string) (k8s.Workload, error)
 	// EditDeployment changes only what edit names, whoever manages those fields.
-	EditDeployment(ctx context.Context, namespace, name string, edit rack.DeploymentEdit) error
+	EditDeployment(ctx context.Context, namespace, name string, edit k8s.DeploymentEdit) error
 
 	// Objects lists a kind. It fails with NotFound if the kind's CRD is not installed.
 	Objects(ctx context.Context, kind rack.Kind) ([]rack.Object, error)
@@ -98,7 +99,7 @@ type Kube interface {
 	// DeleteObject starts the deletion. A missing object is no error.
 	DeleteObject(ctx context.Context, kind rack.Kind, name string) error
 	// NodeClaims lists those of a pool, or of all if it is empty, with those that are being deleted.
-	NodeClaims(ctx context.Context, pool string) ([]rack.NodeClaim, error)
+	NodeClaims(ctx context.Context, pool string) ([]k8s.NodeClaim, error)
 }
 
 // Conn is the way to one rack. Getting one calls nothing; its clients connect on first use.

@@ -47,3 +47,11 @@ func Is(err error, fault Fault) bool {
 	failed, ok := errors.AsType[*Error](err)
 	return ok && failed.Fault == fault
 }
+
+// IgnoreMissing treats a target that does not exist as success.
+func IgnoreMissing(err error) error {
+	if Is(err, NotFound) {
+		return nil
+	}
+	return err
+}

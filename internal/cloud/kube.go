@@ -22,7 +22,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 
-	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/k8s"
 )
 
 const (
@@ -130,7 +130,7 @@ func (c kubeCall) request(client *rest.RESTClient) (*rest.Request, error) {
 		root = "/api"
 	}
 	// Callers repeat a call when it suits them; client-go would sleep through each Retry-After.
-	req := client.Verb(c.verb).MaxRetries(0).SetHeader("User-Agent", rack.Manager).
+	req := client.Verb(c.verb).MaxRetries(0).SetHeader("User-Agent", k8s.Manager).
 		AbsPath(root, c.path.apiVersion).
 		NamespaceIfScoped(c.path.namespace, c.path.namespace != "").Resource(c.path.resource)
 	// Only a list goes without a name: an empty one must never address the whole collection.
@@ -143,7 +143,7 @@ func (c kubeCall) request(client *rest.RESTClient) (*rest.Request, error) {
 		}
 	}
 	if c.patch != "" {
-		req.Param("fieldManager", rack.Manager).Param("fieldValidation", metav1.FieldValidationStrict)
+		req.Param("fieldManager", k8s.Manager).Param("fieldValidation", metav1.FieldValidationStrict)
 	}
 	if c.body != nil {
 		body, err := kjson.Marshal(c.body)

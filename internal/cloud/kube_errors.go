@@ -71,11 +71,3 @@ func Unauthenticated(err error) bool {
 	failed, ok := errors.AsType[*Error](err)
 	return ok && failed.Code == string(metav1.StatusReasonUnauthorized)
 }
-
-// ignoreMissing treats a target that does not exist as success.
-func ignoreMissing(err error) error {
-	if Is(err, NotFound) {
-		return nil
-	}
-	return err
-}

@@ -13,12 +13,13 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/rackd/rackd/internal/cloud/kubewire"
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/rack"
 )
 
-func (k *kube) Nodes(ctx context.Context, selector string) ([]rack.Node, error) {
+func (k *kube) Nodes(ctx context.Context, selector string) ([]k8s.Node, error) {
 	nodes, err := kubeList(ctx, k, kubePath{apiVersion: "v1", resource: "nodes"}, kubeSelector{labels: selector}, kubewire.NodeOf)
-	slices.SortFunc(nodes, func(a, b rack.Node) int { return cmp.Compare(a.Name, b.Name) })
+	slices.SortFunc(nodes, func(a, b k8s.Node) int { return cmp.Compare(a.Name, b.Name) })
 	return nodes, err
 }
 
@@ -35,9 +36,9 @@ func (k *kube) Cordon(ctx context.Context, node string, cordoned bool) error {
 }
 
 // MarkNode reads the node just before it writes, since a patch can only replace the taints whole.
-func (k *kube) MarkNode(ctx context.Context, node string, marks rack.NodeMarks) error {
+func (k *kube) MarkNode(ctx context.Context, node string, marks k8s.NodeMarks) error {
 	op := "mark node " + node
-	if marks == (rack.NodeMarks{}) {
+	if marks == (k8s.NodeMarks{}) {
 		op = "free node " + node
 	}
 	path := kubePath{apiVersion: "v1", resource: "nodes"}
@@ -73,11 +74,11 @@ type nodePatch struct {
 }
 
 // marksPatch is nil if the node has the marks already.
-func marksPatch(live *corev1.Node, marks rack.NodeMarks) *nodePatch {
+func marksPatch(live *corev1.Node, marks k8s.NodeMarks) *nodePatch {
 	var patch nodePatch
 	labels, annotations := map[string]*string{}, map[string]*string{}
 
-	taint := corev1.Taint{Key: rack.DrainTaint.Key, Effect: corev1.TaintEffect(rack.DrainTaint.Effect)}
+	taint := corev1.Taint{Key: k8s.DrainTaint.Key, Effect: corev1.TaintEffect(k8s.DrainTaint.Effect)}
 	isOurs := func(other corev1.Taint) bool { return taint.MatchTaint(&other) }
 	if slices.ContainsFunc(live.Spec.Taints, isOurs) != marks.Tainted {
 		taints := slices.DeleteFunc(slices.Clone(live.Spec.Taints), isOurs)
@@ -88,26 +89,26 @@ func marksPatch(live *corev1.Node, marks rack.NodeMarks) *nodePatch {
 	}
 
 	excludedBy, excluded := live.Labels[corev1.LabelNodeExcludeBalancers]
-	started := metav1.HasAnnotation(live.ObjectMeta, rack.AnnotationWaveStarted)
+	started := metav1.HasAnnotation(live.ObjectMeta, k8s.AnnotationWaveStarted)
 	if marks.WaveStarted.IsZero() {
 		if started {
-			annotations[rack.AnnotationWaveStarted] = nil
+			annotations[k8s.AnnotationWaveStarted] = nil
 		}
-		if excludedBy == rack.Manager {
+		if excludedBy == k8s.Manager {
 			labels[corev1.LabelNodeExcludeBalancers] = nil
 		}
-		if metav1.HasAnnotation(live.ObjectMeta, rack.AnnotationCordoned) {
-			annotations[rack.AnnotationCordoned], patch.Spec.Unschedulable = nil, new(false)
+		if metav1.HasAnnotation(live.ObjectMeta, k8s.AnnotationCordoned) {
+			annotations[k8s.AnnotationCordoned], patch.Spec.Unschedulable = nil, new(false)
 		}
 	} else {
 		if !started {
-			annotations[rack.AnnotationWaveStarted] = new(marks.WaveStarted.UTC().Format(time.RFC3339Nano))
+			annotations[k8s.AnnotationWaveStarted] = new(marks.WaveStarted.UTC().Format(time.RFC3339Nano))
 		}
 		if !excluded {
-			labels[corev1.LabelNodeExcludeBalancers] = new(rack.Manager)
+			labels[corev1.LabelNodeExcludeBalancers] = new(k8s.Manager)
 		}
 		if !live.Spec.Unschedulable {
-			annotations[rack.AnnotationCordoned], patch.Spec.Unschedulable = new("true"), new(true)
+			annotations[k8s.AnnotationCordoned], patch.Spec.Unschedulable = new("true"), new(true)
 		}
 	}
 	if patch.Spec.Taints == nil && len(labels)+len(annotations) == 0 {
@@ -117,13 +118,13 @@ func marksPatch(live *corev1.Node, marks rack.NodeMarks) *nodePatch {
 	return &patch
 }
 
-func (k *kube) NodeClaims(ctx context.Context, pool string) ([]rack.NodeClaim, error) {
+func (k *kube) NodeClaims(ctx context.Context, pool string) ([]k8s.NodeClaim, error) {
 	var only kubeSelector
 	if pool != "" {
-		only.labels = rack.LabelNodePool + "=" + pool
+		only.labels = k8s.LabelNodePool + "=" + pool
 	}
 	claims, err := kubeList(ctx, k, kubePath{apiVersion: rack.KindNodePool.APIVersion(), resource: "nodeclaims"}, only, kubewire.ClaimOf)
-	return claims, ignoreMissing(err) // without the CRD there are none
+	return claims, IgnoreMissing(err) // without the CRD there are none
 }
 
 func (k *kube) HasLoadBalancers(ctx context.Context) (bool, error) {

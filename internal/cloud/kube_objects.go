@@ -56,7 +56,7 @@ func (k *kube) ApplyObject(ctx context.Context, object rack.Object) (rack.Object
 		if err == nil && !ownsSpecAlone(live) {
 			err = k.takeOver(ctx, live)
 		}
-		if ignoreMissing(err) != nil {
+		if IgnoreMissing(err) != nil {
 			return err
 		}
 		call := applyCall(object)
@@ -124,7 +124,7 @@ func (k *kube) takeOver(ctx context.Context, live *kubewire.Object) error {
 
 func (k *kube) DryRunObject(ctx context.Context, object rack.Object) error {
 	live, err := k.object(ctx, object.Kind, object.Name)
-	if ignoreMissing(err) != nil {
+	if IgnoreMissing(err) != nil {
 		return err
 	}
 	call := applyCall(object)
@@ -141,5 +141,5 @@ func (k *kube) DryRunObject(ctx context.Context, object rack.Object) error {
 }
 
 func (k *kube) DeleteObject(ctx context.Context, kind rack.Kind, name string) error {
-	return ignoreMissing(k.do(ctx, kubeCall{op: "delete " + string(kind) + "/" + name, verb: http.MethodDelete, path: objectPath(kind, name)}, nil))
+	return IgnoreMissing(k.do(ctx, kubeCall{op: "delete " + string(kind) + "/" + name, verb: http.MethodDelete, path: objectPath(kind, name)}, nil))
 }

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/karpenter"
 	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/sandbox/kubesim"
@@ -188,7 +189,7 @@ func TestKubeSeesKarpentersVerdicts(t *testing.T) {
 		r.ok(r.sim.PutObject(overlay))
 		require.Empty(r, r.live(overlay).Conditions, "the gate is off")
 		r.sim.SetVerdict(overlay.Kind, overlay.Name, kubesim.Conflict)
-		r.ok(r.kube.EditDeployment(r.ctx, rack.SystemNamespace, rack.ControllerName, rack.DeploymentEdit{
+		r.ok(r.kube.EditDeployment(r.ctx, k8s.SystemNamespace, k8s.ControllerName, k8s.DeploymentEdit{
 			Container: "controller", Env: map[string]*string{"FEATURE_GATES": new("NodeOverlay=true")},
 		}))
 		r.awaitCondition(overlay, "ValidationSucceeded", "False", "Conflict")
@@ -199,14 +200,14 @@ func TestKubeDeleteObjectWaitsForClaims(t *testing.T) {
 	onBothServers(t, func(r *kubeRig) {
 		class, pool := r.workloadPool()
 		r.ok(r.sim.InstallKarpenter([]rack.Object{class, pool}))
-		r.ok(r.sim.PutWorkload(kubesim.Workload{Name: "web", Replicas: 1, NodeSelector: map[string]string{rack.LabelNodePool: pool.Name}}))
+		r.ok(r.sim.PutWorkload(kubesim.Workload{Name: "web", Replicas: 1, NodeSelector: map[string]string{k8s.LabelNodePool: pool.Name}}))
 		web := r.pods()[0]
 		require.True(r, web.Ready, "the pool launched a node for it")
 		_, err := r.sim.AddPoolNodes(pool.Name, 2)
 		r.ok(err)
 		require.Equal(r, 3, r.claims(pool.Name))
 		require.Zero(r, r.claims("other"))
-		nodes, err := r.kube.Nodes(r.ctx, rack.LabelNodePool)
+		nodes, err := r.kube.Nodes(r.ctx, k8s.LabelNodePool)
 		r.ok(err)
 		require.Len(r, nodes, 3)
 		require.False(r, karpenter.Drifts(pool, nodes[0]))
@@ -226,7 +227,7 @@ func TestKubeDeleteObjectWaitsForClaims(t *testing.T) {
 			return err == nil && len(classes) == 0
 		})
 		require.Zero(r, r.claims(pool.Name))
-		nodes, err = r.kube.Nodes(r.ctx, rack.LabelNodePool)
+		nodes, err = r.kube.Nodes(r.ctx, k8s.LabelNodePool)
 		r.ok(err)
 		require.Empty(r, nodes)
 	})

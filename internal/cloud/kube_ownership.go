@@ -7,7 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/rackd/rackd/internal/cloud/kubewire"
-	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/k8s"
 )
 
 // ownedFields is a managedFields entry's tree: "f:NAME" for each field, "." for the parent itself.
@@ -35,7 +35,7 @@ func fieldsIn(value any) ownedFields {
 }
 
 func isOurApply(entry metav1.ManagedFieldsEntry) bool {
-	return entry.Manager == rack.Manager && entry.Operation == metav1.ManagedFieldsOperationApply && entry.Subresource == ""
+	return entry.Manager == k8s.Manager && entry.Operation == metav1.ManagedFieldsOperationApply && entry.Subresource == ""
 }
 
 // ownsSpecAlone is also false when nobody owns the spec, as after a restore from a backup.
@@ -60,7 +60,7 @@ func takenOver(live *kubewire.Object) ([]metav1.ManagedFieldsEntry, error) {
 	before := slices.Clone(live.Metadata.ManagedFields)
 	if !slices.ContainsFunc(before, isOurApply) {
 		before = append(before, metav1.ManagedFieldsEntry{
-			Manager: rack.Manager, Operation: metav1.ManagedFieldsOperationApply, APIVersion: live.Kind.APIVersion(), FieldsType: "FieldsV1",
+			Manager: k8s.Manager, Operation: metav1.ManagedFieldsOperationApply, APIVersion: live.Kind.APIVersion(), FieldsType: "FieldsV1",
 		})
 	}
 	var after []metav1.ManagedFieldsEntry

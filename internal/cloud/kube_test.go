@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/karpenter"
 	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/sandbox/kubesim"
@@ -92,7 +93,7 @@ func newKubeRig(t *testing.T, options kubesim.Options) *kubeRig {
 		sim.ServeHTTP(w, req)
 	}))
 	for _, name := range []string{"a", "b"} {
-		r.ok(sim.PutNode(rack.Node{Name: name, Ready: true, Labels: map[string]string{rack.LabelNodeGroup: "group-" + name}}))
+		r.ok(sim.PutNode(k8s.Node{Name: name, Ready: true, Labels: map[string]string{k8s.LabelNodeGroup: "group-" + name}}))
 	}
 	return r
 }
@@ -115,7 +116,7 @@ func (r *kubeRig) await(what string, holds func() bool) {
 	}
 }
 
-func (r *kubeRig) pods() []rack.Pod {
+func (r *kubeRig) pods() []k8s.Pod {
 	r.Helper()
 	pods, err := r.kube.Pods(r.ctx, "default")
 	r.ok(err)
@@ -196,7 +197,7 @@ func TestKubeSortsAnswersWithoutRepeatingTheCall(t *testing.T) {
 					TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Status"}, Status: metav1.StatusFailure, Code: int32(c.code), Message: c.message,
 				}))
 			}))
-			r.fails(newKube(r.aws).Evict(t.Context(), rack.Pod{Namespace: "default", Name: "web"}), c.want, c.message)
+			r.fails(newKube(r.aws).Evict(t.Context(), k8s.Pod{Namespace: "default", Name: "web"}), c.want, c.message)
 			require.EqualValues(t, 1, calls.Load())
 		})
 	}

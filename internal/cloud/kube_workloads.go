@@ -19,12 +19,12 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/rackd/rackd/internal/cloud/kubewire"
-	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/k8s"
 )
 
-func (k *kube) Workloads(ctx context.Context) ([]rack.Workload, error) {
+func (k *kube) Workloads(ctx context.Context) ([]k8s.Workload, error) {
 	path := func(resource string) kubePath { return kubePath{apiVersion: "apps/v1", resource: resource} }
-	var deployments, statefulSets, daemonSets []rack.Workload
+	var deployments, statefulSets, daemonSets []k8s.Workload
 	reads, ctx := errgroup.WithContext(ctx)
 	reads.Go(func() (err error) {
 		deployments, err = kubeList(ctx, k, path("deployments"), kubeSelector{}, kubewire.DeploymentOf)
@@ -42,7 +42,7 @@ func (k *kube) Workloads(ctx context.Context) ([]rack.Workload, error) {
 		return nil, err
 	}
 	all := slices.Concat(deployments, statefulSets, daemonSets)
-	slices.SortFunc(all, func(a, b rack.Workload) int {
+	slices.SortFunc(all, func(a, b k8s.Workload) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Kind, b.Kind))
 	})
 	return all, nil
@@ -58,17 +58,17 @@ func (k *kube) deployment(ctx context.Context, namespace, name string) (*appsv1.
 	return &live, k.do(ctx, call, &live)
 }
 
-func (k *kube) Deployment(ctx context.Context, namespace, name string) (rack.Workload, error) {
+func (k *kube) Deployment(ctx context.Context, namespace, name string) (k8s.Workload, error) {
 	live, err := k.deployment(ctx, namespace, name)
 	if err != nil {
-		return rack.Workload{}, err
+		return k8s.Workload{}, err
 	}
 	return kubewire.DeploymentOf(live), nil
 }
 
 // EditDeployment patches. Server-side apply would make rackd the owner of these fields, and the
 // server would erase them as soon as a later edit left them out.
-func (k *kube) EditDeployment(ctx context.Context, namespace, name string, edit rack.DeploymentEdit) error {
+func (k *kube) EditDeployment(ctx context.Context, namespace, name string, edit k8s.DeploymentEdit) error {
 	op := "edit Deployment " + namespace + "/" + name
 	return untilUncontested(func() error {
 		live, err := k.deployment(ctx, namespace, name)
@@ -87,7 +87,7 @@ func (k *kube) EditDeployment(ctx context.Context, namespace, name string, edit 
 }
 
 // deploymentPatch is nil if the edit changes nothing.
-func deploymentPatch(live *appsv1.Deployment, edit rack.DeploymentEdit) (json.RawMessage, error) {
+func deploymentPatch(live *appsv1.Deployment, edit k8s.DeploymentEdit) (json.RawMessage, error) {
 	edited := live.DeepCopy()
 	if edit.Replicas != nil {
 		edited.Spec.Replicas = new(int32(*edit.Replicas))
@@ -126,7 +126,7 @@ func deploymentPatch(live *appsv1.Deployment, edit rack.DeploymentEdit) (json.Ra
 }
 
 // editContainer keeps the variables in their order, on which $(NAME) references depend.
-func editContainer(c *corev1.Container, edit rack.DeploymentEdit) {
+func editContainer(c *corev1.Container, edit k8s.DeploymentEdit) {
 	c.Command = ptr.Deref(edit.Command, c.Command)
 	c.Args = ptr.Deref(edit.Args, c.Args)
 	for _, name := range slices.Sorted(maps.Keys(edit.Env)) {

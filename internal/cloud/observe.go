@@ -6,6 +6,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/rack"
 )
 
@@ -38,11 +39,11 @@ func Observe(ctx context.Context, conn Conn, scope rack.Scope) (rack.Cluster, er
 	read(scope.Groups || scope.Karpenter, func() (err error) { c.Nodes, err = conn.Kube.Nodes(ctx, ""); return err })
 	read(scope.Karpenter, func() (err error) { c.KarpenterKinds, c.Objects, err = observeObjects(ctx, conn.Kube); return err })
 	read(scope.Karpenter, func() (err error) {
-		c.Controller, err = observeDeployment(ctx, conn.Kube, rack.ControllerName)
+		c.Controller, err = observeDeployment(ctx, conn.Kube, k8s.ControllerName)
 		return err
 	})
 	read(scope.Karpenter, func() (err error) {
-		c.Autoscaler, err = observeDeployment(ctx, conn.Kube, rack.AutoscalerName)
+		c.Autoscaler, err = observeDeployment(ctx, conn.Kube, k8s.AutoscalerName)
 		return err
 	})
 	read(scope.Workloads, func() (err error) { c.Pods, err = conn.Kube.Pods(ctx, ""); return err })
@@ -93,7 +94,7 @@ func observeTemplates(ctx context.Context, aws AWS, groups []rack.NodeGroup) err
 			if err == nil {
 				groups[i].Template = &template
 			}
-			return ignoreMissing(err)
+			return IgnoreMissing(err)
 		})
 	}
 	return reads.Wait()
@@ -107,7 +108,7 @@ func observeObjects(ctx context.Context, kube Kube) (installed []rack.Kind, obje
 		reads.Go(func() (err error) {
 			lists[i], err = kube.Objects(ctx, kind)
 			served[i] = err == nil
-			return ignoreMissing(err)
+			return IgnoreMissing(err)
 		})
 	}
 	if err := reads.Wait(); err != nil {
@@ -121,10 +122,10 @@ func observeObjects(ctx context.Context, kube Kube) (installed []rack.Kind, obje
 	return installed, objects, nil
 }
 
-func observeDeployment(ctx context.Context, kube Kube, name string) (*rack.Workload, error) {
-	deployment, err := kube.Deployment(ctx, rack.SystemNamespace, name)
+func observeDeployment(ctx context.Context, kube Kube, name string) (*k8s.Workload, error) {
+	deployment, err := kube.Deployment(ctx, k8s.SystemNamespace, name)
 	if err != nil {
-		return nil, ignoreMissing(err)
+		return nil, IgnoreMissing(err)
 	}
 	return &deployment, nil
 }

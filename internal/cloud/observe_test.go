@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/sandbox/kubesim"
 )
@@ -32,7 +33,7 @@ func TestObserveKarpenter(t *testing.T) {
 		require.Equal(r, []rack.Object{r.live(class), r.live(pool)}, c.Objects)
 		require.True(r, c.Controller.RolledOut)
 		require.Contains(r, c.Controller.Containers[0].Env["FEATURE_GATES"], "NodeOverlay=false")
-		require.Equal(r, rack.AutoscalerName, c.Autoscaler.Name)
+		require.Equal(r, k8s.AutoscalerName, c.Autoscaler.Name)
 		require.Len(r, c.Workloads, 5)
 		require.Len(r, c.Pods, 9)
 		require.Equal(r, 1, c.DisruptionBudgets[0].Allowed)

@@ -19,6 +19,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/rackd/rackd/internal/cloud"
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/sandbox"
 )
@@ -112,9 +113,9 @@ func TestThePermissionsPageGrantsEveryKubernetesCall(t *testing.T) {
 	require.NoError(t, err)
 	for _, kind := range []rack.Kind{rack.KindNodePool, rack.KindNodeClass, rack.KindNodeOverlay} {
 		pool.Kind = kind
-		samples := []any{t.Context(), true, kind, pool, pods[0], rack.DeploymentEdit{Replicas: new(1)}, rack.NodeMarks{Tainted: true}}
+		samples := []any{t.Context(), true, kind, pool, pods[0], k8s.DeploymentEdit{Replicas: new(1)}, k8s.NodeMarks{Tainted: true}}
 		for method := range reflect.TypeFor[cloud.Kube]().Methods() {
-			names := []string{rack.SystemNamespace, rack.ControllerName}
+			names := []string{k8s.SystemNamespace, k8s.ControllerName}
 			var arguments []reflect.Value
 			for parameter := range method.Type.Ins() {
 				if i := slices.IndexFunc(samples, func(sample any) bool { return reflect.TypeOf(sample).AssignableTo(parameter) }); i >= 0 {

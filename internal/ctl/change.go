@@ -14,6 +14,7 @@ import (
 
 	"github.com/rackd/rackd/client"
 	"github.com/rackd/rackd/internal/ctl/display"
+	"github.com/rackd/rackd/internal/wording"
 )
 
 const (
@@ -97,7 +98,7 @@ func (ch *change) preview(ctx context.Context) error {
 	case err != nil:
 		return err
 	case len(plan.Blockers) > 0:
-		return fmt.Errorf("the plan has %s", display.Count(len(plan.Blockers), "blocker"))
+		return fmt.Errorf("the plan has %s", wording.Count(len(plan.Blockers), "blocker"))
 	case display.HasChanges(plan):
 		return exitChanges
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/rackd/rackd/client"
 	"github.com/rackd/rackd/internal/ctl/display"
+	"github.com/rackd/rackd/internal/wording"
 )
 
 func (c *cli) nodesCommand() *cobra.Command {
@@ -70,7 +71,7 @@ func drawDrift(p *display.Printer, rack string, drift client.Drift) {
 		p.Heading(display.Bold, "Above their minimum, which is not drift")
 	}
 	for _, surplus := range drift.Surplus {
-		p.Line("  %s runs %s, with a minimum of %d", surplus.Group, display.Count(surplus.Desired, "node"), surplus.Minimum)
+		p.Line("  %s runs %s, with a minimum of %d", surplus.Group, wording.Count(surplus.Desired, "node"), surplus.Minimum)
 	}
 }
 

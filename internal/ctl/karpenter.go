@@ -14,6 +14,7 @@ import (
 	"github.com/rackd/rackd/client"
 	"github.com/rackd/rackd/internal/ctl/display"
 	"github.com/rackd/rackd/internal/ctl/input"
+	"github.com/rackd/rackd/internal/wording"
 )
 
 func (c *cli) adviceCommand() *cobra.Command {
@@ -134,7 +135,7 @@ func drawPool(p *display.Printer, rack string, pool client.PoolPlacement, limit 
 		return
 	}
 	all := len(pool.InstanceTypes)
-	p.Heading(display.Green, fmt.Sprintf("Pool %s: %s, cheapest first", pool.Pool, display.Count(all, "instance type")))
+	p.Heading(display.Green, fmt.Sprintf("Pool %s: %s, cheapest first", pool.Pool, wording.Count(all, "instance type")))
 	var rows [][]string
 	for _, candidate := range pool.InstanceTypes[:min(cmp.Or(limit, all), all)] {
 		price := "unknown"

@@ -13,6 +13,7 @@ import (
 
 	"github.com/rackd/rackd/client"
 	"github.com/rackd/rackd/internal/ctl/display"
+	"github.com/rackd/rackd/internal/wording"
 )
 
 func (c *cli) racksCommand() *cobra.Command {
@@ -64,7 +65,7 @@ func driftOf(check *client.DriftCheck) string {
 	if check.Error != "" {
 		found = "unreachable"
 	} else if check.Differences > 0 {
-		found = display.Count(check.Differences, "difference")
+		found = wording.Count(check.Differences, "difference")
 	}
 	return fmt.Sprintf("%s (%s)", found, display.Relative(check.Time, time.Now()))
 }

@@ -7,14 +7,15 @@ import (
 
 	"github.com/rackd/rackd/internal/cloud"
 	"github.com/rackd/rackd/internal/plan"
+	"github.com/rackd/rackd/internal/plan/liveplan"
 	"github.com/rackd/rackd/internal/rack"
 )
 
 // plan observes the cluster and stores the apply's plan, or rolls back before any write.
 func (r *run) plan(ctx context.Context) (next, error) {
-	var planned rack.Plan
+	var planned plan.Plan
 	err := r.guarded(func() (err error) {
-		planned, err = cloud.Plan(ctx, r.site.Conn, plan.InputOf(r.lease.Rack, r.apply))
+		planned, err = liveplan.Plan(ctx, r.site.Conn, plan.InputOf(r.lease.Rack, r.apply))
 		return err
 	})
 	if ctx.Err() != nil {

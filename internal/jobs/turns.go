@@ -3,15 +3,14 @@ package jobs
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
-	"strings"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/rackd/rackd/internal/cloud"
 	"github.com/rackd/rackd/internal/jobs/steps"
 	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/wording"
 )
 
 // direction is what differs between a turn forwards and a turn back.
@@ -146,8 +145,5 @@ func listed(sentences []string) string {
 			distinct = append(distinct, sentence)
 		}
 	}
-	if len(distinct) > shown {
-		distinct = append(distinct[:shown], fmt.Sprintf("and %d more", len(distinct)-shown))
-	}
-	return strings.Join(distinct, "; ")
+	return wording.First(shown, distinct, "; ", "; and ")
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
 )
@@ -20,7 +21,7 @@ const (
 // Adoptable reports whether a live object is one that Convox or rackd could have made: nothing
 // else manages it and, if it is a pool, its nodes carry Convox's label. A class goes with its pool.
 func Adoptable(object rack.Object) bool {
-	if manager := object.Labels[rack.LabelManagedBy]; object.Deleting || manager != "" && manager != rack.Manager && !strings.EqualFold(manager, "convox") {
+	if manager := object.Labels[k8s.LabelManagedBy]; object.Deleting || manager != "" && manager != k8s.Manager && !strings.EqualFold(manager, "convox") {
 		return false
 	}
 	return object.Kind != rack.KindNodePool ||

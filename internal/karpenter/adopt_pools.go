@@ -10,8 +10,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/wording"
 )
 
 // take stores the text as the parameter's value, if it parses and does not mean the default.
@@ -99,7 +101,7 @@ func (r reading) labels(except ...string) string {
 }
 
 // taints also reports whether the pool has the one taint that is to be left out.
-func (r reading) taints(except rack.Taint) (list string, excepted bool) {
+func (r reading) taints(except k8s.Taint) (list string, excepted bool) {
 	var written []string
 	for _, item := range asList(r.node("taints")) {
 		if taint := readTaint(item); taint == except {
@@ -154,7 +156,7 @@ func (a *adoption) readOwnPools() {
 
 func (a *adoption) readWorkloadPool(r reading) {
 	v := a.values
-	taints, _ := r.taints(rack.Taint{})
+	taints, _ := r.taints(k8s.Taint{})
 	take(v, params.PoolCapacityTypes, r.allowed(karpv1.CapacityTypeLabelKey))
 	take(v, params.PoolArch, r.allowed(corev1.LabelArchStable))
 	take(v, params.PoolFamilies, r.allowed(labelFamily))
@@ -215,7 +217,7 @@ func (a *adoption) overrides(r reading) (found []override) {
 		both := maps.Clone(flat)
 		maps.Copy(both, live)
 		for _, key := range sortedKeys(both) {
-			o := override{append(slices.Clip(keys), key), path + params.PathStep(key), live[key]}
+			o := override{append(slices.Clip(keys), key), path + wording.PathStep(key), live[key]}
 			switch {
 			case protectedPaths[o.path] != "":
 			case slices.Contains(mergedPaths, o.path):

@@ -7,6 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
 )
@@ -44,7 +45,7 @@ func TestAdoptLeavesOthersObjectsAlone(t *testing.T) {
 	for i, object := range live {
 		switch object.ID() {
 		case "NodePool/pool-2", "NodeOverlay/overlay-1":
-			live[i].Labels = map[string]string{rack.LabelManagedBy: "Helm"}
+			live[i].Labels = map[string]string{k8s.LabelManagedBy: "Helm"}
 		case "NodePool/pool-3":
 			live[i].Deleting = true
 		}

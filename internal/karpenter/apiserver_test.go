@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/rest"
 	"pgregory.net/rapid"
 
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/params/paramstest"
 	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/sandbox/kubetest"
@@ -50,7 +51,7 @@ func TestAgainstARealAPIServer(t *testing.T) {
 	requireApplies := func(ctx context.Context, t require.TestingT, v rack.Values) {
 		for id, object := range render(t, v) {
 			stored, err := kinds[object.Kind].Apply(ctx, object.Name, &unstructured.Unstructured{Object: object.Manifest()},
-				metav1.ApplyOptions{FieldManager: rack.Manager, DryRun: dryRun})
+				metav1.ApplyOptions{FieldManager: k8s.Manager, DryRun: dryRun})
 			require.NoError(t, err, id)
 			require.Equal(t, Defaulted(object).Spec, stored.Object["spec"], id)
 		}

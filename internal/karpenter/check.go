@@ -15,6 +15,7 @@ import (
 
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/wording"
 )
 
 // A fault is a JSON path, and text that continues a sentence which begins with that path.
@@ -132,7 +133,7 @@ func (c *checker) walkChildren(n *node, value any, path string) {
 	}
 	object := asObject(value)
 	for _, key := range sortedKeys(object) {
-		child, at := n.each, path+params.PathStep(key)
+		child, at := n.each, path+wording.PathStep(key)
 		if child == nil {
 			child = n.fields[key]
 		}
@@ -219,7 +220,7 @@ func singles(n *node, value any) (found []single) {
 		found = append(found, single{indexStep(i), []any{item}})
 	}
 	for _, key := range sortedKeys(asObject(value)) {
-		found = append(found, single{params.PathStep(key), fields{key: dig(value, key)}})
+		found = append(found, single{wording.PathStep(key), fields{key: dig(value, key)}})
 	}
 	return found
 }

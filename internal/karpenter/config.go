@@ -6,6 +6,7 @@ import (
 
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/wording"
 )
 
 // The two halves of karpenter_config.
@@ -30,7 +31,7 @@ const setByRackd = "is protected: rackd sets it"
 var protectedPaths = map[string]string{
 	".nodePool.replicas":                   "cannot be set: Karpenter does not let a pool that scales become a static one",
 	".nodePool.template.spec.nodeClassRef": setByRackd,
-	".nodePool.template.metadata.labels" + params.PathStep(params.LabelPool): setByRackd,
+	".nodePool.template.metadata.labels" + wording.PathStep(params.LabelPool): setByRackd,
 
 	".ec2NodeClass.role":                       setByRackd,
 	".ec2NodeClass.instanceProfile":            "is protected: rackd sets the nodes' role, which excludes it",
@@ -63,7 +64,7 @@ func (c config) over(half string, spec fields) fields {
 
 func mergeInto(base, overrides fields, path string) {
 	for key, value := range overrides {
-		at := path + params.PathStep(key)
+		at := path + wording.PathStep(key)
 		_, isObject := value.(fields)
 		switch {
 		case protectedPaths[at] != "":
@@ -78,7 +79,7 @@ func mergeInto(base, overrides fields, path string) {
 // faults are the config's breaches of rackd's own rules. Karpenter's rules apply to the merged specs.
 func (c config) faults() (faults []fault) {
 	for _, key := range sortedKeys(c) {
-		path := params.PathStep(key)
+		path := wording.PathStep(key)
 		_, isObject := c[key].(fields)
 		switch {
 		case key != poolKey && key != classKey:
@@ -100,7 +101,7 @@ func (c config) faults() (faults []fault) {
 
 func protectedFaults(overrides fields, path string) (faults []fault) {
 	for _, key := range sortedKeys(overrides) {
-		at := path + params.PathStep(key)
+		at := path + wording.PathStep(key)
 		if reason := protectedPaths[at]; reason != "" {
 			faults = append(faults, fault{at, reason})
 		} else if slices.Contains(mergedPaths, at) {

@@ -9,7 +9,7 @@ import (
 	"k8s.io/utils/clock"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
-	"github.com/rackd/rackd/internal/params"
+	"github.com/rackd/rackd/internal/wording"
 )
 
 // readable asks Karpenter's own budget parser. Its @every is ruled out by the CRD.
@@ -28,9 +28,9 @@ func scheduleFault(schedule string) string {
 	if len(causes) == 0 {
 		causes = []string{"it takes a macro such as @daily, or five fields: minute 0-59, hour 0-23, day 1-31, month 1-12 and weekday 0-6"}
 	}
-	text := "is " + params.Quote(schedule) + ", which Karpenter cannot read: " + strings.Join(causes, ", and ")
+	text := "is " + wording.Quote(schedule) + ", which Karpenter cannot read: " + strings.Join(causes, ", and ")
 	if readable(mended) {
-		text += " (did you mean " + params.Quote(mended) + "?)"
+		text += " (did you mean " + wording.Quote(mended) + "?)"
 	}
 	return text
 }

@@ -11,8 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
-	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/wording"
 )
 
 // Diff lists the fields in which two specs of one kind differ in meaning once defaults are filled
@@ -54,7 +54,7 @@ func (d *differ) compare(old, next any, path []string, place string) {
 	}
 	diff := rack.FieldDiff{Path: "spec", Rolls: d.from != nil && d.to != nil && d.rolls(old, next, path)}
 	for _, key := range path {
-		diff.Path += params.PathStep(key)
+		diff.Path += wording.PathStep(key)
 	}
 	if old != nil {
 		diff.Old = encodeJSON(old)

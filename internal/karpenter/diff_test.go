@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
 )
@@ -69,7 +70,7 @@ func TestDiffSaysWhatRolls(t *testing.T) {
 
 func TestDrifts(t *testing.T) {
 	t.Parallel()
-	node := rack.Node{Labels: map[string]string{
+	node := k8s.Node{Labels: map[string]string{
 		"karpenter.sh/capacity-type": "on-demand", "kubernetes.io/arch": "amd64", labelFamily: "m5", "karpenter.k8s.aws/instance-cpu": "4",
 	}}
 	drifts := func(values typed) bool {

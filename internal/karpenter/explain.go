@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/rackd/rackd/internal/params"
+	"github.com/rackd/rackd/internal/wording"
 )
 
 const byKarpenter = "breaks a rule of Karpenter's: "
@@ -15,7 +16,7 @@ const byKarpenter = "breaks a rule of Karpenter's: "
 func describe(value any) string {
 	switch value := value.(type) {
 	case string:
-		return params.Quote(value)
+		return wording.Quote(value)
 	case fields:
 		return "an object"
 	case []any:
@@ -66,7 +67,7 @@ func explain(n *node, value any, err *field.Error) string {
 		for i, option := range props.Enum {
 			options[i] = asString(option)
 		}
-		return "must be " + params.Either(options) + ", not " + typed + params.DidYouMean(text, options)
+		return "must be " + wording.Either(options) + ", not " + typed + wording.DidYouMean(text, options)
 	case props.Minimum != nil && props.Maximum != nil:
 		return fmt.Sprintf("must be an integer from %.0f to %.0f, not %s", *props.Minimum, *props.Maximum, typed)
 	case props.Type == "integer":
@@ -91,13 +92,13 @@ func explainString(n *node, text string, err *field.Error) string {
 			if strings.Contains(f.form, "duration") {
 				hint = params.DurationHint(text)
 			}
-			return "must be " + f.form + ", not " + params.Quote(text) + hint
+			return "must be " + f.form + ", not " + wording.Quote(text) + hint
 		}
 	}
 	if err.Type == field.ErrorTypeTooLong {
 		return fmt.Sprintf("must be at most %d characters long", *n.props.MaxLength)
 	}
-	return "must match " + n.props.Pattern + ", not " + params.Quote(text)
+	return "must match " + n.props.Pattern + ", not " + wording.Quote(text)
 }
 
 const preV1 = "is from before Karpenter v1: "
@@ -141,13 +142,13 @@ func unknownField(key string, known []string, inConfig bool) string {
 			}
 		}
 	}
-	if hint := params.DidYouMean(key, known); hint != "" {
+	if hint := wording.DidYouMean(key, known); hint != "" {
 		return "is not a known field" + hint
 	}
 	if key == "apiVersion" || key == "kind" || key == "metadata" || key == "spec" {
 		return "is not a field here: give the contents of the object's spec, not a whole manifest"
 	}
-	return "is not a known field (here Karpenter takes " + params.Either(known) + ")"
+	return "is not a known field (here Karpenter takes " + wording.Either(known) + ")"
 }
 
 // retiredValues give the v1 replacement of values, labels and annotations of the older APIs.

@@ -8,8 +8,10 @@ import (
 	"strconv"
 	"sync"
 
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/wording"
 )
 
 // Governed is the part of a rack's objects that some parameters decide. It is found by rendering the
@@ -116,7 +118,7 @@ func probeConfig(overrides fields, path string) fields {
 	probed := fields{}
 	for key, value := range overrides {
 		probed[key] = probe
-		if at := path + params.PathStep(key); slices.Contains(mergedPaths, at) {
+		if at := path + wording.PathStep(key); slices.Contains(mergedPaths, at) {
 			probed[key] = probeConfig(asObject(value), at)
 		}
 	}
@@ -130,7 +132,7 @@ func probePool(name string) pool {
 	return pool{
 		name: name, capacityTypes: list, arch: list, families: list, sizes: list, cpu: never, memoryGiB: never, weight: never,
 		policy: probe, consolidateAfter: probe, expiry: probe, budget: probe,
-		labels: map[string]string{probeKey: probe}, taints: []rack.Taint{{Key: probeKey}}, disk: disk{gib: never, volumeType: probe},
+		labels: map[string]string{probeKey: probe}, taints: []k8s.Taint{{Key: probeKey}}, disk: disk{gib: never, volumeType: probe},
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
 )
@@ -33,7 +34,7 @@ type pool struct {
 	policy, consolidateAfter             string
 	expiry, budget                       string
 	labels                               map[string]string
-	taints                               []rack.Taint
+	taints                               []k8s.Taint
 	disk                                 disk
 }
 
@@ -106,7 +107,7 @@ func buildPool(v rack.Values, c config) pool {
 		expiry:           params.PoolExpiry.Of(v),
 		budget:           params.PoolBudget.Default,
 		labels:           params.BuildPoolLabels.Of(v),
-		taints:           []rack.Taint{{Key: "dedicated", Value: "build", Effect: "NoSchedule"}},
+		taints:           []k8s.Taint{{Key: "dedicated", Value: "build", Effect: "NoSchedule"}},
 		disk:             rootDisk(v, c, 0, params.PoolVolumeType.Of(v)),
 	}
 	p.labels[params.LabelBuild] = "true"
@@ -131,14 +132,14 @@ func extraPool(v rack.Values, c config, entry rack.Values) pool {
 		disk:             rootDisk(v, c, params.FieldDisk.Of(entry), params.FieldVolumeType.Of(entry)),
 	}
 	if params.FieldDedicated.Of(entry) {
-		p.taints = []rack.Taint{dedicatedTaint(p.name)}
+		p.taints = []k8s.Taint{dedicatedTaint(p.name)}
 	}
 	p.taints = append(p.taints, params.FieldTaints.Of(entry)...)
 	return p
 }
 
-func dedicatedTaint(pool string) rack.Taint {
-	return rack.Taint{Key: "dedicated-node", Value: pool, Effect: "NoSchedule"}
+func dedicatedTaint(pool string) k8s.Taint {
+	return k8s.Taint{Key: "dedicated-node", Value: pool, Effect: "NoSchedule"}
 }
 
 func (p pool) spec() fields {

@@ -13,6 +13,7 @@ import (
 
 	"sigs.k8s.io/yaml"
 
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
 )
@@ -50,7 +51,7 @@ func Render(cluster string, v rack.Values) ([]rack.Object, error) {
 
 func owned(kind rack.Kind, name string, spec fields) rack.Object {
 	dropNulls(spec)
-	return rack.Object{Kind: kind, Name: name, Labels: map[string]string{rack.LabelManagedBy: rack.Manager}, Spec: spec}
+	return rack.Object{Kind: kind, Name: name, Labels: map[string]string{k8s.LabelManagedBy: k8s.Manager}, Spec: spec}
 }
 
 // PoolNames lists the pools that Render would make, in its order.

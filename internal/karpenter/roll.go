@@ -8,12 +8,13 @@ import (
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	"sigs.k8s.io/karpenter/pkg/scheduling"
 
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/rack"
 )
 
 // Drifts reports whether the node's labels fail the pool's requirements, so that Karpenter would
 // replace it. Karpenter replaces nothing for requirements that it cannot read.
-func Drifts(pool rack.Object, node rack.Node) bool {
+func Drifts(pool rack.Object, node k8s.Node) bool {
 	listed := asList(dig(clone(dig(pool.Spec, "template", "spec")), "requirements"))
 	// Karpenter's scheduling code panics on a Gt with no value.
 	if slices.ContainsFunc(listed, func(item any) bool { return requirementFaults(item) != nil }) {

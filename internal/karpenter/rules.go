@@ -20,8 +20,10 @@ import (
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	karpv1alpha1 "sigs.k8s.io/karpenter/pkg/apis/v1alpha1"
 
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/wording"
 )
 
 // A rule finds, at one place in a spec, what the API server accepts but the controller or EC2
@@ -120,7 +122,7 @@ func onKeys(check func(string) string) rule {
 	return func(value any) (faults []fault) {
 		for _, key := range sortedKeys(asObject(value)) {
 			if wrong := check(key); wrong != "" {
-				faults = append(faults, fault{params.PathStep(key), wrong})
+				faults = append(faults, fault{wording.PathStep(key), wrong})
 			}
 		}
 		return faults
@@ -153,7 +155,7 @@ func labelFault(key string) string {
 		return wrong
 	}
 	if karpv1.IsRestrictedLabel(key) != nil {
-		return "is restricted by Karpenter" + params.DidYouMean(key, sets.List(karpv1.WellKnownLabels.Clone().Delete(karpv1.NodePoolLabelKey)))
+		return "is restricted by Karpenter" + wording.DidYouMean(key, sets.List(karpv1.WellKnownLabels.Clone().Delete(karpv1.NodePoolLabelKey)))
 	}
 	return keyFault(key)
 }
@@ -173,7 +175,7 @@ func labelValueFault(value string) string {
 	if strings.Contains(value, ",") {
 		hint = " (give each value as a string of its own)"
 	}
-	return "must be " + params.ValueRule + ", not " + params.Quote(value) + hint
+	return "must be " + params.ValueRule + ", not " + wording.Quote(value) + hint
 }
 
 // taintValueFault follows Karpenter, which checks a taint's value as if it were a key.
@@ -182,20 +184,20 @@ func taintValueFault(value string) string {
 	case value == "":
 		return "must not be empty: leave it out for a taint with no value"
 	case content.IsLabelKey(value) != nil:
-		return "must be " + params.ValueRule + ", not " + params.Quote(value)
+		return "must be " + params.ValueRule + ", not " + wording.Quote(value)
 	}
 	return ""
 }
 
 func repeatedTaints(node any) (faults []fault) {
-	seen := map[rack.Taint]bool{}
+	seen := map[k8s.Taint]bool{}
 	for _, list := range []string{"taints", "startupTaints"} {
 		for i, item := range asList(dig(node, list)) {
 			taint := readTaint(item)
 			taint.Value = ""
 			if seen[taint] && taint.Key != "" {
-				faults = append(faults, fault{"." + list + indexStep(i), "repeats key " + params.Quote(taint.Key) +
-					" with effect " + params.Quote(taint.Effect) + ", a pair that Karpenter takes only once in a pool"})
+				faults = append(faults, fault{"." + list + indexStep(i), "repeats key " + wording.Quote(taint.Key) +
+					" with effect " + wording.Quote(taint.Effect) + ", a pair that Karpenter takes only once in a pool"})
 			}
 			seen[taint] = true
 		}
@@ -203,8 +205,8 @@ func repeatedTaints(node any) (faults []fault) {
 	return faults
 }
 
-func readTaint(item any) rack.Taint {
-	return rack.Taint{Key: asString(dig(item, "key")), Value: asString(dig(item, "value")), Effect: asString(dig(item, "effect"))}
+func readTaint(item any) k8s.Taint {
+	return k8s.Taint{Key: asString(dig(item, "key")), Value: asString(dig(item, "value")), Effect: asString(dig(item, "effect"))}
 }
 
 // requirementFaults checks that a requirement's values suit its key and operator.
@@ -229,7 +231,7 @@ func requirementFaults(item any) []fault {
 		known := karpv1.WellKnownValuesForRequirements[key]
 		if known != nil && !slices.ContainsFunc(values, func(value any) bool { return known.Has(asString(value)) }) {
 			options := sets.List(known)
-			return []fault{{".values", "must include " + params.Either(options) + params.DidYouMean(asString(values[0]), options)}}
+			return []fault{{".values", "must include " + wording.Either(options) + wording.DidYouMean(asString(values[0]), options)}}
 		}
 	}
 	return nil
@@ -240,7 +242,7 @@ func overlayOperatorFault(operator string) string {
 	if slices.Contains(options, operator) {
 		return ""
 	}
-	return "must be " + params.Either(options) + ", not " + params.Quote(operator) + params.DidYouMean(operator, options)
+	return "must be " + wording.Either(options) + ", not " + wording.Quote(operator) + wording.DidYouMean(operator, options)
 }
 
 func capacityFault(name string) string {
@@ -262,7 +264,7 @@ func durationFault(text string) string {
 
 func gracePeriodFault(text string) string {
 	if _, err := time.ParseDuration(text); err != nil {
-		return "must be a duration such as 90s, not " + params.Quote(text) + params.DurationHint(text)
+		return "must be a duration such as 90s, not " + wording.Quote(text) + params.DurationHint(text)
 	}
 	return ""
 }
@@ -295,7 +297,7 @@ func parseQuantity(text string) (resource.Quantity, bool) {
 
 func quantityFault(text string) string {
 	if _, ok := parseQuantity(text); !ok {
-		return "must be " + anyQuantity + ", not " + params.Quote(text)
+		return "must be " + anyQuantity + ", not " + wording.Quote(text)
 	}
 	return ""
 }
@@ -311,7 +313,7 @@ func volumeSizeFault(size string) string {
 // aliasFault catches the aliases on which the controller exits.
 func aliasFault(alias string) string {
 	if strings.Count(alias, "@") != 1 {
-		return "must be family@version with exactly one @, such as al2023@v20250915, not " + params.Quote(alias)
+		return "must be family@version with exactly one @, such as al2023@v20250915, not " + wording.Quote(alias)
 	}
 	return ""
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/wording"
 )
 
 // anyCluster stands in for the cluster's name, on which no rule depends.
@@ -108,7 +109,7 @@ func (v *validator) checkPool(p pool, faults []fault, from source) {
 	}
 	for _, f := range faults {
 		if step, ok := strings.CutPrefix(f.path, ".template.metadata.labels"); ok {
-			report(from.labels, "has label "+params.Quote(strings.Trim(step, `.[]"`))+", which "+f.text)
+			report(from.labels, "has label "+wording.Quote(strings.Trim(step, `.[]"`))+", which "+f.text)
 		} else if within(f.path, ".template.spec.taints") && slices.Contains(p.taints, dedicatedTaint(p.name)) {
 			report(from.taints, f.text+" (dedicated adds a taint of its own)")
 		} else {
@@ -176,7 +177,7 @@ func (v *validator) checkOverlays() {
 	for i, entry := range entries {
 		overlay := asString(dig(entry, "name"))
 		if earlier, taken := first[overlay]; taken {
-			v.add(name, indexStep(i)+".name", fmt.Sprintf("repeats %s, the name of entry %d", params.Quote(overlay), earlier))
+			v.add(name, indexStep(i)+".name", fmt.Sprintf("repeats %s, the name of entry %d", wording.Quote(overlay), earlier))
 		} else if overlay != "" {
 			first[overlay] = i
 		}

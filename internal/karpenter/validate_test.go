@@ -7,6 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/params/paramstest"
 	"github.com/rackd/rackd/internal/rack"
@@ -222,7 +223,7 @@ func FuzzValidate(f *testing.F) {
 			objects, _ := Render(cluster, v)
 			for _, object := range objects {
 				require.Empty(t, Diff(object, Defaulted(object)))
-				Drifts(object, rack.Node{})
+				Drifts(object, k8s.Node{})
 				Pace(object)
 				if problems == nil {
 					require.Empty(t, Check(object))

@@ -11,6 +11,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/rackd/rackd/internal/wording"
 )
 
 // maxDepth is several times the depth of any Karpenter spec.
@@ -52,11 +54,11 @@ func document(s shape) syntax[string] {
 		if !opensJSON(text) {
 			if strings.HasSuffix(strings.ToLower(text), ".json") {
 				return refuse("is the file name %s, but the server opens no files: "+
-					"the client must read the file and send its contents, as rackctl does", Quote(text))
+					"the client must read the file and send its contents, as rackctl does", wording.Quote(text))
 			}
 			decoded, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(strings.Join(strings.Fields(text), ""), "="))
 			if err != nil || !opensJSON(trim(string(decoded))) {
-				return refuse("must be %s, as UTF-8 text or in base64, not %s", s.name, Quote(text))
+				return refuse("must be %s, as UTF-8 text or in base64, not %s", s.name, wording.Quote(text))
 			}
 			text = trim(string(decoded))
 		}
@@ -114,7 +116,7 @@ func syntaxCause(err error) (offset int, cause error) {
 	case !ok:
 		return 0, err
 	case errors.Is(err, jsontext.ErrDuplicateName):
-		cause = fmt.Errorf("duplicate key %s", Quote(syntactic.JSONPointer.LastToken()))
+		cause = fmt.Errorf("duplicate key %s", wording.Quote(syntactic.JSONPointer.LastToken()))
 	case errors.Is(err, io.ErrUnexpectedEOF):
 		cause = errors.New("the document ends too early")
 	default:

@@ -7,7 +7,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/validate/content"
 
-	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/k8s"
+	"github.com/rackd/rackd/internal/wording"
 )
 
 // maxItems is as many labels as a NodePool takes, and serves for taints too.
@@ -85,7 +86,7 @@ func instanceName(pattern, what string) parser {
 	return func(text string) (string, []fault) {
 		name := strings.ToLower(text)
 		if !form.MatchString(name) {
-			return refuse("takes comma-separated %s, not %s", what, Quote(text))
+			return refuse("takes comma-separated %s, not %s", what, wording.Quote(text))
 		}
 		return name, nil
 	}
@@ -111,10 +112,10 @@ func cutPair(item string) (key, value string, ok bool) {
 // pairFaults checks the key and value of a label or a taint.
 func pairFaults(key, value string) (faults []fault) {
 	if content.IsLabelKey(key) != nil {
-		faults = append(faults, fault{text: "has key " + Quote(key) + ", but a key is " + KeyRule})
+		faults = append(faults, fault{text: "has key " + wording.Quote(key) + ", but a key is " + KeyRule})
 	}
 	if content.IsLabelValue(value) != nil {
-		faults = append(faults, fault{text: "has value " + Quote(value) + ", but a value is " + ValueRule})
+		faults = append(faults, fault{text: "has value " + wording.Quote(value) + ", but a value is " + ValueRule})
 	}
 	return faults
 }
@@ -126,11 +127,11 @@ func labels(reserved ...string) syntax[map[string]string] {
 			key, value, ok := cutPair(item)
 			switch {
 			case !ok:
-				return refuse("takes labels as key=value, not %s", Quote(item))
+				return refuse("takes labels as key=value, not %s", wording.Quote(item))
 			case slices.Contains(reserved, key):
 				return refuse("cannot set label %s, which rackd sets itself", key)
 			case seen[key]:
-				return refuse("sets label %s twice", Quote(key))
+				return refuse("sets label %s twice", wording.Quote(key))
 			}
 			seen[key] = true
 			return key + "=" + value, pairFaults(key, value)
@@ -146,36 +147,36 @@ func labels(reserved ...string) syntax[map[string]string] {
 	}}
 }
 
-func cutTaint(item string) (rack.Taint, bool) {
+func cutTaint(item string) (k8s.Taint, bool) {
 	pair, effect, ok := strings.Cut(item, ":")
 	key, value, _ := cutPair(pair)
-	return rack.Taint{Key: key, Value: value, Effect: trim(effect)}, ok
+	return k8s.Taint{Key: key, Value: value, Effect: trim(effect)}, ok
 }
 
-func taints() syntax[[]rack.Taint] {
+func taints() syntax[[]k8s.Taint] {
 	effects := []string{"NoSchedule", "PreferNoSchedule", "NoExecute"}
 	parseEffect := oneOf(effects)
 	parse := func(text string) (string, []fault) {
-		seen := map[rack.Taint]bool{}
+		seen := map[k8s.Taint]bool{}
 		return eachItem(text, maxItems, func(item string) (string, []fault) {
 			taint, ok := cutTaint(item)
 			if !ok {
-				return refuse("takes taints as key=value:Effect or key:Effect, not %s", Quote(item))
+				return refuse("takes taints as key=value:Effect or key:Effect, not %s", wording.Quote(item))
 			}
 			effect, faults := parseEffect(taint.Effect)
 			if faults != nil {
-				return refuse("has taint %s, whose effect %s", Quote(item), faults[0].text)
+				return refuse("has taint %s, whose effect %s", wording.Quote(item), faults[0].text)
 			}
 			taint.Effect = effect
-			identity := rack.Taint{Key: taint.Key, Effect: effect}
+			identity := k8s.Taint{Key: taint.Key, Effect: effect}
 			if seen[identity] {
-				return refuse("has two %s taints with key %s, which Karpenter refuses", effect, Quote(taint.Key))
+				return refuse("has two %s taints with key %s, which Karpenter refuses", effect, wording.Quote(taint.Key))
 			}
 			seen[identity] = true
 			return taint.String(), pairFaults(taint.Key, taint.Value)
 		})
 	}
-	return syntax[[]rack.Taint]{kind: TypeList, parse: parse, decode: func(canonical string) (decoded []rack.Taint) {
+	return syntax[[]k8s.Taint]{kind: TypeList, parse: parse, decode: func(canonical string) (decoded []k8s.Taint) {
 		for _, item := range items(canonical) {
 			taint, _ := cutTaint(item)
 			decoded = append(decoded, taint)

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/wording"
 )
 
 // Karpenter's consolidation policies.
@@ -61,9 +62,9 @@ func field[T any](name string, s syntax[T], byDefault string) Param[T] {
 func poolName(text string) (string, []fault) {
 	switch {
 	case !IsName(text):
-		return refuse("must be %s, not %s", NameRule, Quote(text))
+		return refuse("must be %s, not %s", NameRule, wording.Quote(text))
 	case slices.Contains(reservedPools, text):
-		return refuse("cannot be %s, which are reserved", Either(reservedPools))
+		return refuse("cannot be %s, which are reserved", wording.Either(reservedPools))
 	}
 	return text, nil
 }
@@ -118,7 +119,7 @@ func parsePool(entry json.RawMessage) (pool rack.Values, faults []fault) {
 	for _, key := range slices.Sorted(maps.Keys(fields)) {
 		canonical, fieldFaults := parseField(key, fields[key])
 		for _, f := range fieldFaults {
-			faults = append(faults, fault{PathStep(key), f.text})
+			faults = append(faults, fault{wording.PathStep(key), f.text})
 		}
 		if canonical != "" {
 			pool[key] = canonical
@@ -133,7 +134,7 @@ func parsePool(entry json.RawMessage) (pool rack.Values, faults []fault) {
 func parseField(key string, raw json.RawMessage) (string, []fault) {
 	d, known := poolFields[key]
 	if !known {
-		return refuse("is not a field of a pool%s", DidYouMean(key, slices.Sorted(maps.Keys(poolFields))))
+		return refuse("is not a field of a pool%s", wording.DidYouMean(key, slices.Sorted(maps.Keys(poolFields))))
 	}
 	text := string(raw)
 	var listed []string
@@ -157,7 +158,7 @@ func parseField(key string, raw json.RawMessage) (string, []fault) {
 	}
 	canonical, faults := d.parse(text)
 	if faults == nil && d.Type != TypeInteger && respelled(text, canonical) {
-		return refuse("must be spelled %s, not %s", Quote(canonical), Quote(text))
+		return refuse("must be spelled %s, not %s", wording.Quote(canonical), wording.Quote(text))
 	}
 	return canonical, faults
 }

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/rackd/rackd/internal/wording"
 )
 
 // Never is the duration that turns off expiry or consolidation.
@@ -25,7 +27,7 @@ func boolean() syntax[bool] {
 		parse: func(text string) (string, []fault) {
 			value, err := strconv.ParseBool(strings.ToLower(text))
 			if err != nil {
-				return refuse("must be true or false, not %s", Quote(text))
+				return refuse("must be true or false, not %s", wording.Quote(text))
 			}
 			return strconv.FormatBool(value), nil
 		},
@@ -84,9 +86,9 @@ func oneOf(options []string) parser {
 		}
 		meant := synonyms[fold(text)]
 		if !slices.Contains(options, meant) {
-			return refuse("must be %s, not %s%s", Either(options), Quote(text), DidYouMean(text, options))
+			return refuse("must be %s, not %s%s", wording.Either(options), wording.Quote(text), wording.DidYouMean(text, options))
 		}
-		return refuse("must be %s, not %s (did you mean %q?)", Either(options), Quote(text), meant)
+		return refuse("must be %s, not %s (did you mean %q?)", wording.Either(options), wording.Quote(text), meant)
 	}
 }
 
@@ -97,7 +99,7 @@ func budget() syntax[string] {
 		n, err := strconv.Atoi(digits)
 		// Karpenter keeps the count in 32 bits, where a larger one would wrap around.
 		if err != nil || n < 0 || n > math.MaxInt32 || percent && n > 100 {
-			return refuse("must be a count of nodes or a whole percentage from 0%% to 100%%, not %s", Quote(text))
+			return refuse("must be a count of nodes or a whole percentage from 0%% to 100%%, not %s", wording.Quote(text))
 		}
 		return strconv.Itoa(n) + text[len(digits):], nil
 	}}
@@ -109,7 +111,7 @@ func timeout() syntax[time.Duration] {
 		parse: func(text string) (string, []fault) {
 			canonical := foldUnits(text)
 			if d, err := time.ParseDuration(canonical); err != nil || d <= 0 {
-				return refuse("must be a positive duration such as 90m or 2h, not %s%s", Quote(text), DurationHint(text))
+				return refuse("must be a positive duration such as 90m or 2h, not %s%s", wording.Quote(text), DurationHint(text))
 			}
 			return canonical, nil
 		},
@@ -131,7 +133,7 @@ func delay() syntax[string] {
 		canonical := foldUnits(text)
 		if !karpenterDuration.MatchString(canonical) {
 			return refuse("must be Never or a duration in whole hours, minutes and seconds such as 1h30m, not %s%s",
-				Quote(text), DurationHint(text))
+				wording.Quote(text), DurationHint(text))
 		}
 		if _, err := time.ParseDuration(canonical); err != nil {
 			return refuse("is longer than the 292 years that a duration can hold (use Never)")

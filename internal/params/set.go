@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/wording"
 )
 
 // Limits on typed text, checked before it is parsed.
@@ -66,7 +67,7 @@ func merge(before rack.Settings, typed map[string]string) (after rack.Settings, 
 		for _, other := range spellings[name][1:] {
 			if again, wrong := d.Parse(typed[other]); again != canonical || len(wrong) != len(found) {
 				found = append(found, ProblemAt(name, "", fmt.Sprintf(
-					"is given twice with different values, as %s and %s", Quote(first), Quote(other))))
+					"is given twice with different values, as %s and %s", wording.Quote(first), wording.Quote(other))))
 				break
 			}
 		}

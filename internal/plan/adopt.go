@@ -9,6 +9,7 @@ import (
 	"github.com/rackd/rackd/internal/karpenter"
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/wording"
 )
 
 // AdoptScope says what Adopt has to see.
@@ -77,7 +78,7 @@ func (a *adoption) sortGroups(r rack.Rack, cluster rack.Cluster) error {
 		message := fmt.Sprintf("a rack has one system node group or three, with indexes from 0, named %s-ZONE-INDEX followed by 16 hex digits; cluster %s has %d",
 			r.Cluster, r.Cluster, len(names))
 		if len(names) > 0 {
-			message += ": " + some(names)
+			message += ": " + wording.Some(names)
 		}
 		return rack.Invalid(rack.Problem{Message: message})
 	}
@@ -86,7 +87,7 @@ func (a *adoption) sortGroups(r rack.Rack, cluster rack.Cluster) error {
 	if _, ok := a.stated[params.HighAvailability.Name]; ok && params.HighAvailability.Of(a.stated) != available {
 		return rack.Invalid(rack.Problem{
 			Param:   params.HighAvailability.Name,
-			Message: fmt.Sprintf("%s must be %t: the cluster has %s", params.HighAvailability.Name, available, rack.Count(len(a.system), "system node group")),
+			Message: fmt.Sprintf("%s must be %t: the cluster has %s", params.HighAvailability.Name, available, wording.Count(len(a.system), "system node group")),
 		})
 	}
 	a.store(params.HighAvailability.Info, strconv.FormatBool(available))

@@ -9,12 +9,13 @@ import (
 
 	"k8s.io/utils/ptr"
 
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
 )
 
 const (
-	autoscalerResource = "Deployment/" + rack.AutoscalerName
+	autoscalerResource = "Deployment/" + k8s.AutoscalerName
 	// parkedAnnotation holds, on the autoscaler itself, the edit that puts it back.
 	parkedAnnotation = "rackd/before-karpenter"
 	discoveryFlag    = "--node-group-auto-discovery"
@@ -34,15 +35,15 @@ func (p *planner) planAutoscaler() {
 	case !on && params.KarpenterEnabled.Of(p.Rack.Values):
 		p.warn(rack.Finding{
 			Code: "autoscaler_missing", Resource: autoscalerResource, Remedy: "install Cluster Autoscaler, or size the groups by hand",
-			Message: fmt.Sprintf("the cluster has no Deployment %s in %s, so nothing may add nodes once Karpenter is off", rack.AutoscalerName, rack.SystemNamespace),
+			Message: fmt.Sprintf("the cluster has no Deployment %s in %s, so nothing may add nodes once Karpenter is off", k8s.AutoscalerName, k8s.SystemNamespace),
 		})
 	}
 }
 
 // parkAutoscaler confines the autoscaler to the groups that are not the rack's, or stops it if
 // there are none.
-func (p *planner) parkAutoscaler(autoscaler rack.Workload) {
-	container := autoscaler.Container(rack.AutoscalerName)
+func (p *planner) parkAutoscaler(autoscaler k8s.Workload) {
+	container := autoscaler.Container(k8s.AutoscalerName)
 	var ours, others []string
 	for _, group := range Groups(p.Rack, p.cluster) {
 		for _, name := range group.AutoScalingGroups {
@@ -63,10 +64,10 @@ func (p *planner) parkAutoscaler(autoscaler rack.Workload) {
 		return slices.ContainsFunc(listed, func(word string) bool { return strings.HasSuffix(word, name) })
 	})
 
-	edit := rack.DeploymentEdit{Replicas: new(0)}
+	edit := k8s.DeploymentEdit{Replicas: new(0)}
 	summary := "stop Cluster Autoscaler"
 	if len(others) > 0 || slices.ContainsFunc(listed, func(word string) bool { return strings.HasPrefix(word, nodesFlag) }) {
-		edit = rack.DeploymentEdit{Container: container.Name, Command: &command, Args: new(append(args, others...))}
+		edit = k8s.DeploymentEdit{Container: container.Name, Command: &command, Args: new(append(args, others...))}
 		summary = "confine Cluster Autoscaler to the node groups that are not the rack's own"
 	}
 	back, _ := json.Marshal(inverseEdit(autoscaler, edit)) // plain data, which cannot fail
@@ -94,15 +95,15 @@ func withoutGroups(words, groups []string) []string {
 
 // restoreAutoscaler undoes rackd's own edit, if there is one, and then sees to it that the autoscaler
 // runs and finds the rack's groups. Under Karpenter, Convox gives it no discovery flag.
-func (p *planner) restoreAutoscaler(autoscaler rack.Workload) {
-	var edit rack.DeploymentEdit
+func (p *planner) restoreAutoscaler(autoscaler k8s.Workload) {
+	var edit k8s.DeploymentEdit
 	saved, parked := autoscaler.Annotations[parkedAnnotation]
 	if !parked && p.reconciling() {
 		return
 	}
 	if parked {
 		if json.Unmarshal([]byte(saved), &edit) != nil {
-			edit = rack.DeploymentEdit{}
+			edit = k8s.DeploymentEdit{}
 		}
 		edit.Annotations = map[string]*string{parkedAnnotation: nil}
 		p.differ(autoscalerResource, "scales_system_groups", true, false)
@@ -110,7 +111,7 @@ func (p *planner) restoreAutoscaler(autoscaler rack.Workload) {
 	if ptr.Deref(edit.Replicas, autoscaler.Replicas) == 0 {
 		edit.Replicas = new(1)
 	}
-	container := autoscaler.Container(cmp.Or(edit.Container, rack.AutoscalerName))
+	container := autoscaler.Container(cmp.Or(edit.Container, k8s.AutoscalerName))
 	command, args := ptr.Deref(edit.Command, container.Command), ptr.Deref(edit.Args, container.Args)
 	switch words := slices.Concat(command, args); {
 	case p.findsRackGroups(words):
@@ -158,16 +159,16 @@ func (p *planner) withDiscovery(oldCommand, oldArgs []string) (command, args []s
 	return command, append(args, flags...)
 }
 
-func (p *planner) editAutoscaler(when stage, autoscaler rack.Workload, edit rack.DeploymentEdit, summary string) {
+func (p *planner) editAutoscaler(when stage, autoscaler k8s.Workload, edit k8s.DeploymentEdit, summary string) {
 	p.add(when, rack.Step{
-		Kind: rack.StepEditDeployment, Target: rack.AutoscalerName, Summary: summary,
+		Kind: rack.StepEditDeployment, Target: k8s.AutoscalerName, Summary: summary,
 		Deployment: &rack.DeploymentChange{Edit: edit, Restore: inverseEdit(autoscaler, edit)},
 	})
 }
 
 // inverseEdit is the edit that brings back the replicas, command line and annotations that edit changes.
-func inverseEdit(live rack.Workload, edit rack.DeploymentEdit) rack.DeploymentEdit {
-	back := rack.DeploymentEdit{Container: edit.Container}
+func inverseEdit(live k8s.Workload, edit k8s.DeploymentEdit) k8s.DeploymentEdit {
+	back := k8s.DeploymentEdit{Container: edit.Container}
 	container := live.Container(edit.Container)
 	if edit.Replicas != nil {
 		back.Replicas = &live.Replicas

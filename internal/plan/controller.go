@@ -6,12 +6,14 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rackd/rackd/internal/awsname"
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/karpenter"
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
 )
 
-const controllerResource = "Deployment/" + rack.ControllerName
+const controllerResource = "Deployment/" + k8s.ControllerName
 
 // planController sets the feature gate and the interruption queue in one edit, and so one restart.
 func (p *planner) planController(is []rack.Object) {
@@ -23,8 +25,8 @@ func (p *planner) planController(is []rack.Object) {
 	}
 	container := p.cluster.Controller.Container("controller")
 	change := rack.DeploymentChange{
-		Edit:      rack.DeploymentEdit{Container: container.Name},
-		Restore:   rack.DeploymentEdit{Container: container.Name},
+		Edit:      k8s.DeploymentEdit{Container: container.Name},
+		Restore:   k8s.DeploymentEdit{Container: container.Name},
 		Available: p.cluster.Controller.Available,
 	}
 	var diff []rack.FieldDiff
@@ -53,7 +55,7 @@ func (p *planner) planController(is []rack.Object) {
 
 	p.checkRollout(&change)
 	p.add(stageController, rack.Step{
-		Kind: rack.StepEditDeployment, Target: rack.ControllerName, Diff: diff, Deployment: &change,
+		Kind: rack.StepEditDeployment, Target: k8s.ControllerName, Diff: diff, Deployment: &change,
 		Summary: "restart the Karpenter controller to " + strings.Join(what, " and "),
 	})
 	p.warn(rack.Finding{
@@ -63,7 +65,7 @@ func (p *planner) planController(is []rack.Object) {
 }
 
 // mayEdit refuses a variable whose value comes from elsewhere, which rackd can neither read nor restore.
-func (p *planner) mayEdit(container rack.Container, variable string) bool {
+func (p *planner) mayEdit(container k8s.Container, variable string) bool {
 	indirect := slices.Contains(container.Indirect, variable)
 	if indirect {
 		p.warn(rack.Finding{
@@ -137,7 +139,7 @@ func (p *planner) needsEvaluation() (harm string) {
 	restarts := false
 	for _, step := range p.plan.Steps {
 		switch {
-		case step.Deployment != nil && step.Target == rack.ControllerName:
+		case step.Deployment != nil && step.Target == k8s.ControllerName:
 			restarts, gate = true, *cmp.Or(step.Deployment.Gate, &gate)
 		case step.Object == nil:
 		case isOverlay(step.Object.Object):
@@ -159,16 +161,16 @@ func (p *planner) needsEvaluation() (harm string) {
 
 func (p *planner) drainsController() bool {
 	drain := p.drain()
-	return slices.ContainsFunc(p.cluster.Pods, func(pod rack.Pod) bool {
-		return pod.Namespace == rack.SystemNamespace && pod.Owner == rack.Owner{Kind: "Deployment", Name: rack.ControllerName} &&
-			slices.ContainsFunc(p.cluster.Nodes, func(node rack.Node) bool { return node.Name == pod.Node && drain.Holds(node) })
+	return slices.ContainsFunc(p.cluster.Pods, func(pod k8s.Pod) bool {
+		return pod.Namespace == k8s.SystemNamespace && pod.Owner == k8s.Owner{Kind: "Deployment", Name: k8s.ControllerName} &&
+			slices.ContainsFunc(p.cluster.Nodes, func(node k8s.Node) bool { return node.Name == pod.Node && drain.Holds(node) })
 	})
 }
 
 // planQueue creates or deletes the interruption queue, and returns the name that the controller
 // should have. A queue that someone else gave the controller is left alone.
-func (p *planner) planQueue(controller rack.Container) string {
-	current, name, live := controller.Env[rack.EnvInterruptionQueue], rack.QueueName(p.Rack.Cluster), p.cluster.Queue
+func (p *planner) planQueue(controller k8s.Container) string {
+	current, name, live := controller.Env[rack.EnvInterruptionQueue], awsname.Queue(p.Rack.Cluster), p.cluster.Queue
 	concerned := p.scope.Queue || (p.reconciling() || p.namesQueue()) && live.Ours
 	if !concerned || !p.mayEdit(controller, rack.EnvInterruptionQueue) {
 		return current

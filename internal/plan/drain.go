@@ -5,8 +5,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/wording"
 )
 
 func (p *planner) drainOf(groups, pools []string) *rack.Drain {
@@ -28,7 +30,7 @@ func (p *planner) alreadyPending() []rack.Moving {
 	var workloads []rack.Moving
 	counts := map[rack.Moving]*rack.Moving{}
 	for _, pod := range p.cluster.Pods {
-		if !pod.Evictable() || pod.Deleting || pod.Owner == (rack.Owner{}) {
+		if !pod.Evictable() || pod.Deleting || pod.Owner == (k8s.Owner{}) {
 			continue
 		}
 		key := rack.Moving{Namespace: pod.Namespace, Owner: pod.Owner}
@@ -60,7 +62,7 @@ func (p *planner) planDrain() {
 	var targets, what []string
 	when := stageDrainGroups
 	if len(p.drained) > 0 {
-		targets, what = slices.Clone(p.drained), []string{rack.Count(len(p.drained), "node group")}
+		targets, what = slices.Clone(p.drained), []string{wording.Count(len(p.drained), "node group")}
 	}
 	for _, pool := range p.drainedPools {
 		when, targets, what = stageDrainPools, append(targets, rack.Object{Kind: rack.KindNodePool, Name: pool}.ID()), append(what, "pool "+pool)
@@ -83,18 +85,18 @@ func (p *planner) planDrain() {
 	p.plan.Waves = len(waves)
 	p.add(when, rack.Step{
 		Kind: rack.StepDrain, Target: strings.Join(targets, ","), Drain: drain, Progress: &rack.Progress{Want: nodes},
-		Summary: fmt.Sprintf("cordon and drain %s of %s in %s", rack.Count(nodes, "node"), strings.Join(what, " and "), rack.Count(len(waves), "wave")),
+		Summary: fmt.Sprintf("cordon and drain %s of %s in %s", wording.Count(nodes, "node"), strings.Join(what, " and "), wording.Count(len(waves), "wave")),
 	})
 }
 
 // autoscales reports whether a Cluster Autoscaler may grow the rack's groups under these values.
 func (p *planner) autoscales(values rack.Values) bool {
 	karpenterOn := params.KarpenterEnabled.Of(values)
-	return slices.ContainsFunc(p.cluster.Workloads, func(w rack.Workload) bool {
-		if w.Namespace == rack.SystemNamespace && w.Name == rack.AutoscalerName {
+	return slices.ContainsFunc(p.cluster.Workloads, func(w k8s.Workload) bool {
+		if w.Namespace == k8s.SystemNamespace && w.Name == k8s.AutoscalerName {
 			return !karpenterOn // it is parked and put back with Karpenter
 		}
-		return w.Replicas > 0 && strings.Contains(w.Name, rack.AutoscalerName)
+		return w.Replicas > 0 && strings.Contains(w.Name, k8s.AutoscalerName)
 	})
 }
 
@@ -133,7 +135,7 @@ func (p *planner) planFreeing() {
 	if slices.Sort(owners); len(owners) > 0 {
 		p.add(stageUncordon, rack.Step{
 			Kind: rack.StepUncordon, Target: strings.Join(slices.Compact(owners), ","), Drain: &freed,
-			Summary: "uncordon and untaint " + some(freed.Marked),
+			Summary: "uncordon and untaint " + wording.Some(freed.Marked),
 		})
 	}
 }

@@ -13,6 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/rackd/rackd/internal/k8s"
+	"github.com/rackd/rackd/internal/plan"
 	"github.com/rackd/rackd/internal/rack"
 )
 
@@ -32,38 +34,38 @@ func quantities(words ...string) corev1.ResourceList {
 	return list
 }
 
-func requesting(words ...string) rack.Needs { return rack.Needs{Requests: quantities(words...)} }
+func requesting(words ...string) k8s.Needs { return k8s.Needs{Requests: quantities(words...)} }
 
-func requiring(key string, operator corev1.NodeSelectorOperator, values ...string) rack.Needs {
-	return rack.Needs{NodeAffinity: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
+func requiring(key string, operator corev1.NodeSelectorOperator, values ...string) k8s.Needs {
+	return k8s.Needs{NodeAffinity: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
 		MatchExpressions: []corev1.NodeSelectorRequirement{{Key: key, Operator: operator, Values: values}},
 	}}}}
 }
 
-func spreading(key string, taints corev1.NodeInclusionPolicy) rack.Needs {
-	return rack.Needs{Spread: []corev1.TopologySpreadConstraint{{
+func spreading(key string, taints corev1.NodeInclusionPolicy) k8s.Needs {
+	return k8s.Needs{Spread: []corev1.TopologySpreadConstraint{{
 		MaxSkew: 1, TopologyKey: key, NodeTaintsPolicy: &taints, LabelSelector: &metav1.LabelSelector{MatchLabels: pairs("app=web")},
 	}}}
 }
 
-func avoiding(app, key string) rack.Needs {
-	return rack.Needs{AntiAffinity: []corev1.PodAffinityTerm{{TopologyKey: key, LabelSelector: &metav1.LabelSelector{MatchLabels: pairs("app=" + app)}}}}
+func avoiding(app, key string) k8s.Needs {
+	return k8s.Needs{AntiAffinity: []corev1.PodAffinityTerm{{TopologyKey: key, LabelSelector: &metav1.LabelSelector{MatchLabels: pairs("app=" + app)}}}}
 }
 
 // deploy adds a Deployment with one Ready pod on each of the nodes, or a Pending one for an empty name.
-func (w *world) deploy(name string, needs rack.Needs, nodes ...string) []rack.Pod {
+func (w *world) deploy(name string, needs k8s.Needs, nodes ...string) []k8s.Pod {
 	for i, node := range nodes {
-		w.cluster.Pods = append(w.cluster.Pods, rack.Pod{
+		w.cluster.Pods = append(w.cluster.Pods, k8s.Pod{
 			Namespace: "shop", Name: fmt.Sprintf("%s-%d", name, i), Node: node, Ready: node != "", Labels: pairs("app=" + name),
-			Owner: rack.Owner{Kind: "Deployment", Name: name}, Needs: needs,
+			Owner: k8s.Owner{Kind: "Deployment", Name: name}, Needs: needs,
 		})
 	}
 	return w.cluster.Pods[len(w.cluster.Pods)-len(nodes):]
 }
 
-func (w *world) runDaemonSet(needs rack.Needs) {
+func (w *world) runDaemonSet(needs k8s.Needs) {
 	for _, node := range w.cluster.Nodes {
-		w.deploy("agent-"+node.Name, needs, node.Name)[0].Owner = rack.Owner{Kind: "DaemonSet", Name: "agent"}
+		w.deploy("agent-"+node.Name, needs, node.Name)[0].Owner = k8s.Owner{Kind: "DaemonSet", Name: "agent"}
 	}
 }
 
@@ -85,7 +87,7 @@ func (w *world) report() {
 }
 
 func (w *world) runAutoscaler(replicas int, flag string) {
-	w.cluster.Autoscaler = &rack.Workload{Replicas: replicas, Available: replicas, Containers: []rack.Container{{Name: rack.AutoscalerName, Command: []string{flag}}}}
+	w.cluster.Autoscaler = &k8s.Workload{Replicas: replicas, Available: replicas, Containers: []k8s.Container{{Name: k8s.AutoscalerName, Command: []string{flag}}}}
 }
 
 func (w *world) addTheirPool() {
@@ -100,7 +102,7 @@ func (w *world) addTheirPool() {
 }
 
 // placeFindings are the findings about pods' places.
-func placeFindings(p rack.Plan) []rack.Finding {
+func placeFindings(p plan.Plan) []rack.Finding {
 	return slices.DeleteFunc(slices.Concat(p.Blockers, p.Warnings), func(f rack.Finding) bool { return !strings.HasPrefix(f.Code, "pod_") })
 }
 
@@ -126,7 +128,7 @@ func (c fitCase) check(t *testing.T, w *world) {
 	require.Equal(t, c.code == "pod_may_not_fit", len(p.Blockers) == 0, p.Blockers)
 }
 
-func on(needs rack.Needs, nodes ...string) func(*world) {
+func on(needs k8s.Needs, nodes ...string) func(*world) {
 	return func(w *world) { w.deploy("web", needs, nodes...) }
 }
 
@@ -157,8 +159,8 @@ func TestPodsOfReplacedGroupsAreJudgedAgainstTheNewOnes(t *testing.T) {
 		"the same zone":     {arrange: on(requiring(byZone, "In", "us-east-2b"), "node-1-0"), change: disk},
 		"one host":          {arrange: on(requiring(byHost, "In", "node-1-0"), "node-1-0"), change: disk, code: "pod_pinned"},
 		"a label to come":   {arrange: on(requiring("eks.amazonaws.com/nodegroup-image", "In", "ami-1"), "node-1-0"), change: disk, code: "pod_may_not_fit", says: "not known yet"},
-		"affinity to a pod": {arrange: on(rack.Needs{PodAffinity: true}, "node-1-0"), change: disk, code: "pod_may_not_fit", says: "affinity to other pods"},
-		"a volume":          {arrange: on(rack.Needs{Volume: true}, "node-1-0"), change: disk},
+		"affinity to a pod": {arrange: on(k8s.Needs{PodAffinity: true}, "node-1-0"), change: disk, code: "pod_may_not_fit", says: "affinity to other pods"},
+		"a volume":          {arrange: on(k8s.Needs{Volume: true}, "node-1-0"), change: disk},
 		"DaemonSets take their part": {arrange: func(w *world) {
 			w.runDaemonSet(requesting("cpu=500m"))
 			w.deploy("web", requesting("cpu=1500m"), "node-0-0")
@@ -192,7 +194,7 @@ func TestPodsOfARemovedPoolAreJudgedAgainstWhatRemains(t *testing.T) {
 		return func(w *world) {
 			w.addPoolNodes("workload", 2)
 			w.report()
-			w.deploy("other", rack.Needs{Requests: quantities("cpu=1500m"), Priority: priority}, "workload-0", "workload-1")
+			w.deploy("other", k8s.Needs{Requests: quantities("cpu=1500m"), Priority: priority}, "workload-0", "workload-1")
 			w.deploy("web", small, "old-0")
 		}
 	}
@@ -236,16 +238,16 @@ func TestPodsOfARemovedPoolAreJudgedAgainstWhatRemains(t *testing.T) {
 			w.runAutoscaler(0, "--node-group-auto-discovery=asg:tag=x")
 		}, change: off},
 		"Karpenter's own label": {
-			arrange: on(rack.Needs{NodeSelector: pairs("karpenter.sh/capacity-type=spot")}, "old-0"), change: off, code: "pod_pinned", says: "capacity-type=spot",
+			arrange: on(k8s.Needs{NodeSelector: pairs("karpenter.sh/capacity-type=spot")}, "old-0"), change: off, code: "pod_pinned", says: "capacity-type=spot",
 		},
 		"fewer hosts than replicas": {arrange: on(avoiding("web", byHost), "old-0", "old-1", "old-2", "old-3"), change: off, code: "pod_spread", says: "anti-affinity"},
-		"a host port":               {arrange: on(rack.Needs{HostPort: true}, "old-0", "old-1", "old-2", "old-3"), change: off, code: "pod_spread", says: "host port"},
+		"a host port":               {arrange: on(k8s.Needs{HostPort: true}, "old-0", "old-1", "old-2", "old-3"), change: off, code: "pod_spread", says: "host port"},
 		"emptied nodes that Karpenter may remove": {
 			arrange: on(spreading(byHost, "Ignore"), "old-0", "old-1", "old-2", "old-3"), change: off, code: "pod_may_not_fit", says: "nodeTaintsPolicy: Honor",
 		},
 		"nodes of unknown size": {arrange: func(w *world) {
 			w.deploy("web", small, "old-0")
-			w.deploy("modest", rack.Needs{}, "old-0")
+			w.deploy("modest", k8s.Needs{}, "old-0")
 			w.cluster.InstanceTypes = nil
 			for i := range w.cluster.Nodes {
 				w.cluster.Nodes[i].Allocatable = nil
@@ -296,9 +298,9 @@ func TestAReconcileCountsTheNodesThatItFrees(t *testing.T) {
 	w := classicWorld(t, "high_availability=false")
 	w.add(w.newGroup("prod-us-east-2b-10123456789abcdef", "t3.small", 1))
 	w.report()
-	w.deploy("web", rack.Needs{}, "node-1-0")
+	w.deploy("web", k8s.Needs{}, "node-1-0")
 	survivor := &w.cluster.Nodes[0]
-	survivor.Taints, survivor.Cordoned, survivor.CordonedByUs = []rack.Taint{rack.DrainTaint}, true, true
+	survivor.Taints, survivor.Cordoned, survivor.CordonedByUs = []k8s.Taint{k8s.DrainTaint}, true, true
 	require.Empty(t, placeFindings(w.reconcile()))
 
 	survivor.CordonedByUs = false
@@ -309,7 +311,7 @@ func TestARunningBuildIsWaitedFor(t *testing.T) {
 	w := classicWorld(t, "build_node_enabled=true", "build_node_min_count=1")
 	w.report()
 	build := &w.deploy("build", requiring("convox-build", "In", "true"), "node-3-0")[0]
-	build.Owner, build.Ends, build.EmptyDir = rack.Owner{}, true, true
+	build.Owner, build.Ends, build.EmptyDir = k8s.Owner{}, true, true
 
 	p := w.set("build_node_enabled=false")
 
@@ -318,7 +320,7 @@ func TestARunningBuildIsWaitedFor(t *testing.T) {
 	require.Contains(t, p.Warnings[0].Message, "shop/build-0")
 }
 
-func (w *world) addBudget(app string, budget rack.DisruptionBudget) {
+func (w *world) addBudget(app string, budget k8s.DisruptionBudget) {
 	budget.Namespace, budget.Name = "shop", app
 	budget.Selects = func(labels map[string]string) bool { return strings.HasPrefix(labels["app"], app) }
 	w.cluster.DisruptionBudgets = append(w.cluster.DisruptionBudgets, budget)
@@ -329,19 +331,19 @@ func TestThePlanNamesEveryWorkloadThatGoesDown(t *testing.T) {
 	w.report()
 	down := []string{"Deployment shop/loose", "Deployment shop/shared-a", "Deployment shop/shared-b"}
 	for i := range 10 {
-		w.deploy(fmt.Sprint("z", i), rack.Needs{}, "node-0-0")
+		w.deploy(fmt.Sprint("z", i), k8s.Needs{}, "node-0-0")
 		down = append(down, fmt.Sprint("Deployment shop/z", i))
 	}
-	w.deploy("apart", rack.Needs{}, "node-0-0", "node-1-0")
-	w.deploy("broken", rack.Needs{}, "node-0-0")[0].Ready = false
-	w.deploy("together", rack.Needs{}, "node-1-0", "node-1-0", "")
-	w.deploy("guarded", rack.Needs{}, "node-1-0", "node-1-0")
-	w.addBudget("guarded", rack.DisruptionBudget{MaxUnavailable: "1", ExpectedPods: 2, Allowed: 1})
-	w.deploy("loose", rack.Needs{}, "node-1-0")
-	w.addBudget("loose", rack.DisruptionBudget{MaxUnavailable: "1", ExpectedPods: 1, Allowed: 1})
-	w.deploy("shared-a", rack.Needs{}, "node-1-0")
-	w.deploy("shared-b", rack.Needs{}, "node-2-0")
-	w.addBudget("shared", rack.DisruptionBudget{MaxUnavailable: "1", ExpectedPods: 3})
+	w.deploy("apart", k8s.Needs{}, "node-0-0", "node-1-0")
+	w.deploy("broken", k8s.Needs{}, "node-0-0")[0].Ready = false
+	w.deploy("together", k8s.Needs{}, "node-1-0", "node-1-0", "")
+	w.deploy("guarded", k8s.Needs{}, "node-1-0", "node-1-0")
+	w.addBudget("guarded", k8s.DisruptionBudget{MaxUnavailable: "1", ExpectedPods: 2, Allowed: 1})
+	w.deploy("loose", k8s.Needs{}, "node-1-0")
+	w.addBudget("loose", k8s.DisruptionBudget{MaxUnavailable: "1", ExpectedPods: 1, Allowed: 1})
+	w.deploy("shared-a", k8s.Needs{}, "node-1-0")
+	w.deploy("shared-b", k8s.Needs{}, "node-2-0")
+	w.addBudget("shared", k8s.DisruptionBudget{MaxUnavailable: "1", ExpectedPods: 3})
 
 	warnings := w.set("node_disk=30").Warnings
 
@@ -354,10 +356,10 @@ func TestThePlanNamesEveryWorkloadThatGoesDown(t *testing.T) {
 func TestThePlanNamesTheJobsThatWouldFail(t *testing.T) {
 	w := classicWorld(t)
 	for name, retries := range map[string]*int{"none": new(0), "one": new(1), "two": new(2), "ignores": nil} {
-		for i, pods := 0, w.deploy(name, rack.Needs{}, "node-0-0", "node-1-0"); i < len(pods); i++ {
+		for i, pods := 0, w.deploy(name, k8s.Needs{}, "node-0-0", "node-1-0"); i < len(pods); i++ {
 			pods[i].Owner.Kind, pods[i].Ends = "Job", true
 		}
-		w.cluster.Jobs = append(w.cluster.Jobs, rack.Job{Namespace: "shop", Name: name, Retries: retries})
+		w.cluster.Jobs = append(w.cluster.Jobs, k8s.Job{Namespace: "shop", Name: name, Retries: retries})
 	}
 	named := func() []string {
 		warnings := w.set("node_disk=30").Warnings
@@ -373,8 +375,8 @@ func TestThePlanNamesTheJobsThatWouldFail(t *testing.T) {
 
 func TestConvoxMovesItsOwnSingleReplicas(t *testing.T) {
 	w := classicWorld(t)
-	w.deploy("web", rack.Needs{}, "node-0-0")[0].Labels = pairs("app=web", "service=web", "system=convox")
-	w.addBudget("web", rack.DisruptionBudget{MinAvailable: "50%", ExpectedPods: 1})
+	w.deploy("web", k8s.Needs{}, "node-0-0")[0].Labels = pairs("app=web", "service=web", "system=convox")
+	w.addBudget("web", k8s.DisruptionBudget{MinAvailable: "50%", ExpectedPods: 1})
 	held := func() rack.Finding {
 		warnings := w.set("node_disk=30").Warnings
 		require.Equal(t, []string{"drain_held"}, codes(warnings))
@@ -383,7 +385,7 @@ func TestConvoxMovesItsOwnSingleReplicas(t *testing.T) {
 	}
 	require.Contains(t, held().Remedy, "add replicas")
 
-	w.cluster.Workloads = []rack.Workload{{Kind: "Deployment", Namespace: "prod-system", Name: "api", Available: 2, PodLabels: pairs("system=convox")}}
+	w.cluster.Workloads = []k8s.Workload{{Kind: "Deployment", Namespace: "prod-system", Name: "api", Available: 2, PodLabels: pairs("system=convox")}}
 	require.Contains(t, held().Message, "Convox restarts")
 	require.Empty(t, held().Remedy)
 }
@@ -403,7 +405,7 @@ func TestALargeDrainHasFewFindings(t *testing.T) {
 			nodes = append(nodes, fmt.Sprintf("%s-%d", []string{"old", "workload"}[n%2], n/2))
 		}
 		w.deploy(name, needs, nodes...)
-		w.addBudget(name+".", rack.DisruptionBudget{Allowed: 1})
+		w.addBudget(name+".", k8s.DisruptionBudget{Allowed: 1})
 	}
 	for change, blocked := range map[string]bool{pools: false, "karpenter_enabled=false": true} {
 		start := time.Now()

@@ -11,6 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/karpenter"
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/plan"
@@ -21,7 +22,7 @@ import (
 const perZone = "karpenter_system_node_min_count_per_az"
 
 var (
-	systemTaint   = rack.Taint{Key: "convox.io/system-node", Value: "true", Effect: "NoSchedule"}
+	systemTaint   = k8s.Taint{Key: "convox.io/system-node", Value: "true", Effect: "NoSchedule"}
 	instanceTypes = sync.OnceValue(func() []rack.InstanceType { return sandbox.InstanceTypes("us-east-2") })
 )
 
@@ -58,9 +59,9 @@ func worldOf(t *testing.T, values rack.Values) *world {
 		Time: time.Date(2026, 3, 2, 0, 0, 0, 0, time.UTC), AuthMode: rack.AuthConfigMap, GroupQuota: 30, InstanceTypes: instanceTypes(),
 		KubernetesVersion: "1.34",
 		KarpenterKinds:    []rack.Kind{rack.KindNodeClass, rack.KindNodePool, rack.KindNodeOverlay},
-		Controller: &rack.Workload{
-			Replicas: 2, Available: 2, Tolerations: []rack.Toleration{{Key: systemTaint.Key, Operator: "Exists"}},
-			Containers: []rack.Container{{Name: "controller", Env: map[string]string{
+		Controller: &k8s.Workload{
+			Replicas: 2, Available: 2, Tolerations: []k8s.Toleration{{Key: systemTaint.Key, Operator: "Exists"}},
+			Containers: []k8s.Container{{Name: "controller", Env: map[string]string{
 				rack.EnvFeatureGates: fmt.Sprintf("NodeRepair=true,NodeOverlay=%t", values[params.Overlays.Name] != ""),
 			}}},
 		},
@@ -70,7 +71,7 @@ func worldOf(t *testing.T, values rack.Values) *world {
 		group := w.newGroup(fmt.Sprintf("prod-us-east-2%c-%d0123456789abcdef", zone, i), params.NodeType.Of(values), 1)
 		switch {
 		case on:
-			group.Sizes.Min, group.Taints = params.SystemNodesPerZone.Of(values), []rack.Taint{systemTaint}
+			group.Sizes.Min, group.Taints = params.SystemNodesPerZone.Of(values), []k8s.Taint{systemTaint}
 		case capacity == params.CapacityMixed && i == 0:
 			group.Sizes.Min, group.Sizes.Max = params.MinOnDemand.Of(values), params.MaxOnDemand.Of(values)
 		case capacity != params.CapacityOnDemand:
@@ -86,7 +87,7 @@ func worldOf(t *testing.T, values rack.Values) *world {
 	}
 	if params.BuildEnabled.Of(values) {
 		group := w.newGroup("prod-build-us-east-2a-00123456789abcdef", params.BuildType.Of(values), params.BuildMinCount.Of(values))
-		group.Labels["convox-build"], group.Taints = "true", []rack.Taint{{Key: "dedicated", Value: "build", Effect: "NoSchedule"}}
+		group.Labels["convox-build"], group.Taints = "true", []k8s.Taint{{Key: "dedicated", Value: "build", Effect: "NoSchedule"}}
 		w.add(group)
 	}
 	if on {
@@ -121,18 +122,18 @@ func (w *world) add(group rack.NodeGroup) {
 func (w *world) run(i, nodes int) {
 	group := &w.cluster.Groups[i]
 	group.Sizes.Desired = nodes
-	w.cluster.Nodes = slices.DeleteFunc(w.cluster.Nodes, func(node rack.Node) bool { return node.Group() == group.Name })
+	w.cluster.Nodes = slices.DeleteFunc(w.cluster.Nodes, func(node k8s.Node) bool { return node.Group() == group.Name })
 	for n := range nodes {
-		w.cluster.Nodes = append(w.cluster.Nodes, rack.Node{
-			Name: fmt.Sprintf("node-%d-%d", i, n), Ready: true, Labels: map[string]string{rack.LabelNodeGroup: group.Name},
+		w.cluster.Nodes = append(w.cluster.Nodes, k8s.Node{
+			Name: fmt.Sprintf("node-%d-%d", i, n), Ready: true, Labels: map[string]string{k8s.LabelNodeGroup: group.Name},
 		})
 	}
 }
 
 func (w *world) addPoolNodes(pool string, nodes int, labels ...string) {
 	for n := range nodes {
-		node := rack.Node{Name: fmt.Sprintf("%s-%d", pool, n), Ready: true, Labels: pairs(labels...)}
-		node.Labels[rack.LabelNodePool] = pool
+		node := k8s.Node{Name: fmt.Sprintf("%s-%d", pool, n), Ready: true, Labels: pairs(labels...)}
+		node.Labels[k8s.LabelNodePool] = pool
 		w.cluster.Nodes = append(w.cluster.Nodes, node)
 	}
 }
@@ -151,7 +152,7 @@ func (w *world) input(request rack.Request) plan.Input {
 	return plan.Input{Rack: w.rack, After: resolved.After, Request: request, Preview: true}
 }
 
-func (w *world) plan(request rack.Request) rack.Plan {
+func (w *world) plan(request rack.Request) plan.Plan {
 	w.t.Helper()
 	return plan.Build(w.input(request), w.cluster)
 }
@@ -160,19 +161,19 @@ func setting(words ...string) rack.Request {
 	return rack.Request{Kind: rack.KindSet, Params: pairs(words...)}
 }
 
-func (w *world) set(words ...string) rack.Plan {
+func (w *world) set(words ...string) plan.Plan {
 	w.t.Helper()
 	return w.plan(setting(words...))
 }
 
-func (w *world) reconcile() rack.Plan { return w.plan(rack.Request{Kind: rack.KindReconcile}) }
+func (w *world) reconcile() plan.Plan { return w.plan(rack.Request{Kind: rack.KindReconcile}) }
 
-func (w *world) downgrade() rack.Plan {
+func (w *world) downgrade() plan.Plan {
 	return w.plan(rack.Request{Kind: rack.KindVersion, Version: rack.Version{Major: 3, Minor: 25, Patch: 6}})
 }
 
 // outline is one line for each stage: its kind, and its targets where they are not node groups.
-func outline(p rack.Plan) []string {
+func outline(p plan.Plan) []string {
 	var stages []string
 	for _, step := range p.Steps {
 		if step.Stage > len(stages) {

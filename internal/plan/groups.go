@@ -7,8 +7,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/wording"
 )
 
 // planGroups brings each slot that the change affects to its new shape.
@@ -116,9 +118,9 @@ func (p *planner) goal(at slot, is shape) (goal rack.GroupUpdate, labels map[str
 	label, taint := at.marks()
 	if enforced.has(attrTaint) {
 		if is.tainted {
-			goal.SetTaints = []rack.Taint{taint}
+			goal.SetTaints = []k8s.Taint{taint}
 		} else {
-			goal.RemoveTaints = []rack.Taint{taint}
+			goal.RemoveTaints = []k8s.Taint{taint}
 		}
 	}
 	// Many clusters have the authentication mode for reasons of their own and no label. That is not
@@ -152,7 +154,7 @@ func (p *planner) update(when stage, group rack.GroupView, change rack.GroupChan
 	}
 	if change.Nodes > 0 {
 		step.Progress = &rack.Progress{Done: min(group.Ready, change.Nodes), Want: change.Nodes}
-		parts = append(parts, "wait for "+rack.Count(change.Nodes, "Ready node"))
+		parts = append(parts, "wait for "+wording.Count(change.Nodes, "Ready node"))
 	}
 	step.Summary = fmt.Sprintf("update node group %s: %s", group.Name, strings.Join(parts, ", "))
 	p.add(when, step)

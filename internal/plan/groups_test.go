@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/plan"
 	"github.com/rackd/rackd/internal/rack"
 )
@@ -141,7 +142,7 @@ func TestReplacementBlockers(t *testing.T) {
 			}
 		}, "node_disk=30", "EKS allows 63"},
 		"unmanaged_pod": {func(w *world) {
-			w.cluster.Pods = []rack.Pod{
+			w.cluster.Pods = []k8s.Pod{
 				{Namespace: "ops", Name: "debug", Node: "node-0-0"},
 				{Namespace: "ops", Name: "static", Node: "node-0-0", Mirror: true},
 				{Namespace: "ops", Name: "over", Node: "node-0-0", Finished: true},
@@ -170,7 +171,7 @@ func TestBuildGroupIsASystemGroupWithOtherMarks(t *testing.T) {
 
 	require.Regexp(t, `^prod-build-us-east-2a-0[0-9a-f]{16}$`, made.Name)
 	require.Equal(t, map[string]string{"team": "platform", "convox-build": "true"}, made.Labels)
-	require.Equal(t, []rack.Taint{{Key: "dedicated", Value: "build", Effect: "NoSchedule"}}, made.Taints)
+	require.Equal(t, []k8s.Taint{{Key: "dedicated", Value: "build", Effect: "NoSchedule"}}, made.Taints)
 	require.Equal(t, rack.Sizes{Max: 100}, made.Sizes)
 	require.Equal(t, "c5.xlarge", made.InstanceType())
 }
@@ -291,13 +292,13 @@ func TestReconcileCreatesAMissingSystemGroupWithItsSlotsShape(t *testing.T) {
 func TestAMissingSystemGroupThatCannotBeCreatedIsABlocker(t *testing.T) {
 	w := karpenterWorld(t)
 	w.cluster.Groups = w.cluster.Groups[:2]
-	require.Equal(t, []rack.Taint{systemTaint}, w.reconcile().Steps[0].NewGroup.Group.Taints)
+	require.Equal(t, []k8s.Taint{systemTaint}, w.reconcile().Steps[0].NewGroup.Group.Taints)
 
 	w.cluster.GroupQuota = 2
 	require.Equal(t, []string{"group_quota"}, codes(w.reconcile().Blockers))
 
 	w.rack.SystemZones = w.rack.SystemZones[:2]
-	for _, p := range []rack.Plan{w.reconcile(), w.set(perZone + "=2")} {
+	for _, p := range []plan.Plan{w.reconcile(), w.set(perZone + "=2")} {
 		require.Contains(t, message(t, p.Blockers, "group_missing"), "no record of its subnets; create one")
 	}
 

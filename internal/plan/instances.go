@@ -7,6 +7,7 @@ import (
 
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/wording"
 )
 
 func (p *planner) instanceType(name string) (rack.InstanceType, bool) {
@@ -27,7 +28,7 @@ func (p *planner) checkOffered(want machine, zone string) (rack.InstanceType, bo
 		}
 		p.block(rack.Finding{
 			Code:    "unknown_instance_type",
-			Message: fmt.Sprintf("instance type %s does not exist in %s%s", want.instanceType, p.Rack.Region, params.DidYouMean(want.instanceType, names)),
+			Message: fmt.Sprintf("instance type %s does not exist in %s%s", want.instanceType, p.Rack.Region, wording.DidYouMean(want.instanceType, names)),
 			Remedy:  "choose one that aws ec2 describe-instance-types lists",
 		})
 		return instance, false

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/karpenter"
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
@@ -72,7 +73,7 @@ func (p *planner) render(values rack.Values) []rack.Object {
 
 // checkInstalled blocks a change that needs CRDs or a controller that the cluster lacks.
 func (p *planner) checkInstalled(wanted []rack.Object) {
-	const helm = "helm upgrade --install %[1]s oci://public.ecr.aws/karpenter/%[1]s --version " + karpenterRelease + " --namespace " + rack.SystemNamespace
+	const helm = "helm upgrade --install %[1]s oci://public.ecr.aws/karpenter/%[1]s --version " + karpenterRelease + " --namespace " + k8s.SystemNamespace
 	var missing []string
 	for _, object := range wanted {
 		if !slices.Contains(p.cluster.KarpenterKinds, object.Kind) && !slices.Contains(missing, string(object.Kind)) {
@@ -95,7 +96,7 @@ func (p *planner) checkInstalled(wanted []rack.Object) {
 			Code: "karpenter_controller_missing", Resource: controllerResource,
 			Remedy: fmt.Sprintf("create its IAM roles and install it: "+helm+" --set settings.clusterName=%[2]s "+
 				"--set 'tolerations[0].key=%[3]s,tolerations[0].operator=Exists'", "karpenter", p.Rack.Cluster, systemLabel) + replicas,
-			Message: fmt.Sprintf("the cluster has no Karpenter controller (Deployment %s in %s)", rack.ControllerName, rack.SystemNamespace),
+			Message: fmt.Sprintf("the cluster has no Karpenter controller (Deployment %s in %s)", k8s.ControllerName, k8s.SystemNamespace),
 		})
 		return
 	}
@@ -110,7 +111,7 @@ func (p *planner) checkInstalled(wanted []rack.Object) {
 		})
 	}
 
-	tolerated := slices.ContainsFunc(p.cluster.Controller.Tolerations, func(t rack.Toleration) bool { return t.Tolerates(systemTaint) })
+	tolerated := slices.ContainsFunc(p.cluster.Controller.Tolerations, func(t k8s.Toleration) bool { return t.Tolerates(systemTaint) })
 	if !tolerated && p.taintsSystemGroups() {
 		p.block(rack.Finding{
 			Code: "controller_intolerant", Resource: controllerResource,

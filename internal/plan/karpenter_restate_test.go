@@ -28,7 +28,7 @@ func (w *world) deleteObjects(ids ...string) {
 	w.cluster.Objects = slices.DeleteFunc(w.cluster.Objects, func(object rack.Object) bool { return slices.Contains(ids, object.ID()) })
 }
 
-func (w *world) overwrite(words ...string) rack.Plan {
+func (w *world) overwrite(words ...string) plan.Plan {
 	request := setting(words...)
 	request.OverwriteDrift = true
 	return w.plan(request)

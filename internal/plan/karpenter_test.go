@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/plan"
 	"github.com/rackd/rackd/internal/rack"
 )
@@ -20,7 +21,7 @@ const (
 )
 
 func (w *world) addAutoscaler(command ...string) {
-	w.cluster.Autoscaler = &rack.Workload{Replicas: 1, Containers: []rack.Container{{Name: "cluster-autoscaler", Command: command}}}
+	w.cluster.Autoscaler = &k8s.Workload{Replicas: 1, Containers: []k8s.Container{{Name: "cluster-autoscaler", Command: command}}}
 }
 
 func TestTurningKarpenterOnGoesInOrder(t *testing.T) {
@@ -34,7 +35,7 @@ func TestTurningKarpenterOnGoesInOrder(t *testing.T) {
 		"set_auth_mode", "update_node_group", "apply_object EC2NodeClass/workload", "apply_object NodePool/workload",
 		"edit_deployment karpenter", "apply_object NodeOverlay/cheap", "edit_deployment cluster-autoscaler", "update_node_group",
 	}, outline(p))
-	require.Equal(t, rack.GroupUpdate{Min: new(2), SetTaints: []rack.Taint{systemTaint}}, p.Steps[len(p.Steps)-1].Group.Want)
+	require.Equal(t, rack.GroupUpdate{Min: new(2), SetTaints: []k8s.Taint{systemTaint}}, p.Steps[len(p.Steps)-1].Group.Want)
 }
 
 func TestTurningKarpenterOffGoesInOrder(t *testing.T) {
@@ -57,7 +58,7 @@ func TestAutoscalerKeepsTheOtherGroups(t *testing.T) {
 	w.addAutoscaler("./cluster-autoscaler", "--node-group-auto-discovery", "asg:tag=x", "--v=4", "--nodes=1:100:asg-"+w.cluster.Groups[0].Name)
 
 	steps := w.set("karpenter_enabled=true").Steps
-	change := steps[slices.IndexFunc(steps, func(step rack.Step) bool { return step.Target == rack.AutoscalerName })].Deployment
+	change := steps[slices.IndexFunc(steps, func(step rack.Step) bool { return step.Target == k8s.AutoscalerName })].Deployment
 
 	require.Nil(t, change.Edit.Replicas)
 	require.Equal(t, []string{"./cluster-autoscaler", "--v=4"}, *change.Edit.Command)
@@ -194,7 +195,7 @@ func TestAQueueLeftByAFailedUndoIsDrift(t *testing.T) {
 
 func TestSettingsFromAConfigMapAreLeftAlone(t *testing.T) {
 	w := karpenterWorld(t)
-	w.cluster.Controller.Containers[0] = rack.Container{Name: "controller", Indirect: []string{rack.EnvFeatureGates, rack.EnvInterruptionQueue}}
+	w.cluster.Controller.Containers[0] = k8s.Container{Name: "controller", Indirect: []string{rack.EnvFeatureGates, rack.EnvInterruptionQueue}}
 
 	p := w.set(oneOverlay, "karpenter_interruption_queue_enable=true")
 
@@ -231,7 +232,7 @@ func TestOnlyAClassWithoutSubnetsStopsOverlays(t *testing.T) {
 	w.object("NodePool/theirs").Labels = nil
 	class := w.object("EC2NodeClass/theirs")
 	class.Labels, class.Conditions = nil, nil
-	w.cluster.Pods = []rack.Pod{{Namespace: rack.SystemNamespace, Name: "karpenter-1", Node: "node-0-0", Owner: rack.Owner{Kind: "Deployment", Name: "karpenter"}}}
+	w.cluster.Pods = []k8s.Pod{{Namespace: k8s.SystemNamespace, Name: "karpenter-1", Node: "node-0-0", Owner: k8s.Owner{Kind: "Deployment", Name: "karpenter"}}}
 	harmed := map[string]string{
 		"node_disk=30":                             "the drain restarts the controller",
 		pools + `[{"name":"batch"}]`:               "the new NodePool/batch could launch no node",
@@ -296,7 +297,7 @@ func TestAPoolMustSuitItsImagesAndSubnets(t *testing.T) {
 
 func TestAControllerEditNeedsRoomToRollOut(t *testing.T) {
 	noPool := &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
-		MatchExpressions: []corev1.NodeSelectorRequirement{{Key: rack.LabelNodePool, Operator: "DoesNotExist"}},
+		MatchExpressions: []corev1.NodeSelectorRequirement{{Key: k8s.LabelNodePool, Operator: "DoesNotExist"}},
 	}}}}
 	for name, c := range map[string]struct {
 		nodes, replicas, minAvailable int
@@ -319,7 +320,7 @@ func TestAControllerEditNeedsRoomToRollOut(t *testing.T) {
 			w.run(0, c.nodes)
 			controller := w.cluster.Controller
 			controller.Replicas, controller.Available = c.replicas, min(c.replicas, c.nodes)
-			controller.Exclusion = &rack.Exclusion{TopologyKeys: []string{corev1.LabelHostname}, MinAvailable: c.minAvailable, NodeAffinity: noPool}
+			controller.Exclusion = &k8s.Exclusion{TopologyKeys: []string{corev1.LabelHostname}, MinAvailable: c.minAvailable, NodeAffinity: noPool}
 			if c.prepare != nil {
 				c.prepare(w)
 			}
@@ -381,7 +382,7 @@ func TestTurningKarpenterOffLeavesAnAutoscalerThatFindsTheGroups(t *testing.T) {
 			}
 
 			steps := w.set("karpenter_enabled=false").Steps
-			change := steps[slices.IndexFunc(steps, func(step rack.Step) bool { return step.Target == rack.AutoscalerName })].Deployment
+			change := steps[slices.IndexFunc(steps, func(step rack.Step) bool { return step.Target == k8s.AutoscalerName })].Deployment
 
 			require.Positive(t, ptr.Deref(change.Edit.Replicas, c.replicas))
 			require.Equal(t, c.want, ptr.Deref(change.Edit.Command, c.command))

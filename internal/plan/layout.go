@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/rack"
 )
 
@@ -106,7 +107,7 @@ func layoutOf(r rack.Rack, cluster rack.Cluster) layout {
 // fitness ranks the groups that claim one slot, by its first element and then by the next. Whether
 // a group works counts for more than what an earlier apply meant to do with it. Cordons and drain
 // taints do not count, since that apply may have left them on either group.
-func fitness(group rack.GroupView, want shape, nodes []rack.Node) []int {
+func fitness(group rack.GroupView, want shape, nodes []k8s.Node) []int {
 	ready := 0
 	for _, node := range nodes {
 		if node.Group() == group.Name && node.Ready && !node.Deleting {
@@ -136,11 +137,11 @@ func (p *planner) layout() layout {
 }
 
 // nodesAtStart are the nodes as the group steps will find them: a reconcile first frees those that a drain has marked.
-func (p *planner) nodesAtStart() []rack.Node {
+func (p *planner) nodesAtStart() []k8s.Node {
 	if !p.reconciling() {
 		return p.cluster.Nodes
 	}
-	nodes := make([]rack.Node, len(p.cluster.Nodes))
+	nodes := make([]k8s.Node, len(p.cluster.Nodes))
 	for i, node := range p.cluster.Nodes {
 		nodes[i] = node.Freed()
 	}

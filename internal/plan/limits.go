@@ -7,6 +7,7 @@ import (
 
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/wording"
 )
 
 // overfullGroup runs more nodes than its new maximum.
@@ -80,7 +81,7 @@ func (p *planner) checkGroupQuota() {
 		p.block(rack.Finding{
 			Code: "group_quota",
 			Message: fmt.Sprintf("the cluster has %s and this change creates %d before it deletes any, over the quota of %d",
-				rack.Count(have, "node group"), created, p.cluster.GroupQuota),
+				wording.Count(have, "node group"), created, p.cluster.GroupQuota),
 			Remedy: "delete unused node groups, or ask AWS for more managed node groups per cluster",
 		})
 	}
@@ -164,6 +165,6 @@ func (p *planner) checkSchedulable(group rack.GroupView, want int) {
 	}
 	p.block(rack.Finding{
 		Code: "nodes_cordoned", Resource: groupResource(group.Name), Remedy: remedy,
-		Message: fmt.Sprintf("node group %s cannot reach %s while these are %s: %s", group.Name, rack.Count(want, "schedulable node"), state, some(closed)),
+		Message: fmt.Sprintf("node group %s cannot reach %s while these are %s: %s", group.Name, wording.Count(want, "schedulable node"), state, wording.Some(closed)),
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
 )
@@ -45,13 +46,13 @@ func (p *planner) createMissing(at slot, model rack.GroupView, is shape) {
 		goal.SetLabels = map[string]string{label: "true"}
 	}
 	if is.tainted {
-		goal.SetTaints = []rack.Taint{taint}
+		goal.SetTaints = []k8s.Taint{taint}
 	}
 	if at == buildSlot {
 		goal.RemoveLabels = []string{systemLabel}
 	}
 	if at == buildSlot || !is.tainted {
-		goal.RemoveTaints = []rack.Taint{systemTaint}
+		goal.RemoveTaints = []k8s.Taint{systemTaint}
 	}
 	group := model.Updated(goal)
 	group.Sizes = is.startingSizes()

@@ -8,6 +8,7 @@ import (
 	"github.com/rackd/rackd/internal/karpenter"
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/wording"
 )
 
 // objectWrite is an object that the plan writes.
@@ -117,7 +118,7 @@ func (p *planner) guardHandEdit(live rack.Object, stored *rack.Object) {
 		if len(fields) == 0 {
 			return
 		}
-		what = live.ID() + " differs from the stored values: " + some(fields)
+		what = live.ID() + " differs from the stored values: " + wording.Some(fields)
 	}
 	switch {
 	case p.reconciling():

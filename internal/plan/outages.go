@@ -5,12 +5,14 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/wording"
 )
 
 // checkHeld warns of the budgets that allow no eviction.
-func (p *planner) checkHeld(evicted []*rack.Pod, budgets map[*rack.Pod][]*rack.DisruptionBudget) {
-	convox := slices.ContainsFunc(p.cluster.Workloads, func(w rack.Workload) bool {
+func (p *planner) checkHeld(evicted []*k8s.Pod, budgets map[*k8s.Pod][]*k8s.DisruptionBudget) {
+	convox := slices.ContainsFunc(p.cluster.Workloads, func(w k8s.Workload) bool {
 		return w.Kind == "Deployment" && w.Namespace == p.Rack.Cluster+"-system" && w.Name == "api" && w.PodLabels["system"] == "convox" && w.Available > 0
 	})
 	held, restarted := map[string]bool{}, map[string]bool{}
@@ -28,7 +30,7 @@ func (p *planner) checkHeld(evicted []*rack.Pod, budgets map[*rack.Pod][]*rack.D
 	if len(held) > 0 {
 		p.warn(rack.Finding{
 			Code:    "drain_held",
-			Message: "the drain will wait on a PodDisruptionBudget that allows no eviction now: " + some(slices.Sorted(maps.Keys(held))),
+			Message: "the drain will wait on a PodDisruptionBudget that allows no eviction now: " + wording.Some(slices.Sorted(maps.Keys(held))),
 			Remedy:  "add replicas or loosen the budget before the apply's deadline",
 		})
 	}
@@ -36,20 +38,20 @@ func (p *planner) checkHeld(evicted []*rack.Pod, budgets map[*rack.Pod][]*rack.D
 		p.warn(rack.Finding{
 			Code: "drain_held",
 			Message: "Convox restarts a service when its node is cordoned and its PodDisruptionBudget allows no eviction, " +
-				"as with one replica, so the drain will wait for Convox to move these: " + some(slices.Sorted(maps.Keys(restarted))),
+				"as with one replica, so the drain will wait for Convox to move these: " + wording.Some(slices.Sorted(maps.Keys(restarted))),
 		})
 	}
 }
 
 // restartedByConvox reports whether the pod is of a Convox service, or of the autoscaler that Convox installs.
-func restartedByConvox(pod *rack.Pod) bool {
+func restartedByConvox(pod *k8s.Pod) bool {
 	service := pod.Labels["system"] == "convox" && pod.Labels["app"] != "" && pod.Labels["service"] != ""
-	return pod.Owner.Kind == "Deployment" && (service || pod.Owner.Name == rack.AutoscalerName)
+	return pod.Owner.Kind == "Deployment" && (service || pod.Owner.Name == k8s.AutoscalerName)
 }
 
 // checkOutages names every workload that will lose all its Ready pods, or all but the one that a wave holds back.
-func (p *planner) checkOutages(evicted []*rack.Pod, budgets map[*rack.Pod][]*rack.DisruptionBudget, waveOf map[string]int) {
-	pods, ready := map[string]int{}, map[string][]*rack.Pod{}
+func (p *planner) checkOutages(evicted []*k8s.Pod, budgets map[*k8s.Pod][]*k8s.DisruptionBudget, waveOf map[string]int) {
+	pods, ready := map[string]int{}, map[string][]*k8s.Pod{}
 	for i := range p.cluster.Pods {
 		if pod := &p.cluster.Pods[i]; !pod.Finished && !pod.Deleting {
 			workload := pod.Workload()
@@ -60,7 +62,7 @@ func (p *planner) checkOutages(evicted []*rack.Pod, budgets map[*rack.Pod][]*rac
 	}
 	// protected reports whether a budget keeps one of the Ready pods, whatever its other pods do.
 	protected := func(workload string) bool {
-		covered := map[*rack.DisruptionBudget]int{}
+		covered := map[*k8s.DisruptionBudget]int{}
 		for _, pod := range ready[workload] {
 			for _, budget := range budgets[pod] {
 				covered[budget]++
@@ -83,7 +85,7 @@ func (p *planner) checkOutages(evicted []*rack.Pod, budgets map[*rack.Pod][]*rac
 			continue
 		}
 		judged[workload] = true
-		if !slices.ContainsFunc(ready[workload], func(other *rack.Pod) bool { return waveOf[other.Node] != waveOf[pod.Node] }) && !protected(workload) {
+		if !slices.ContainsFunc(ready[workload], func(other *k8s.Pod) bool { return waveOf[other.Node] != waveOf[pod.Node] }) && !protected(workload) {
 			if len(ready[workload]) == 1 {
 				down = append(down, workload)
 			} else {
@@ -108,7 +110,7 @@ func (p *planner) checkOutages(evicted []*rack.Pod, budgets map[*rack.Pod][]*rac
 }
 
 // checkJobs names every Job that the evictions would fail.
-func (p *planner) checkJobs(evicted []*rack.Pod) {
+func (p *planner) checkJobs(evicted []*k8s.Pod) {
 	evictions := map[string]int{}
 	for _, pod := range evicted {
 		if pod.Owner.Kind == "Job" {

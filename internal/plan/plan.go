@@ -11,9 +11,26 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rackd/rackd/internal/karpenter/foresight"
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
 )
+
+// Plan is what a change will do to a cluster as it was just observed, or as its queue will leave it.
+type Plan struct {
+	Changes       []rack.Change
+	Steps         []rack.Step
+	Warnings      []rack.Finding
+	Blockers      []rack.Finding
+	Risks         []rack.Risk // not empty: the change needs confirmation
+	NodesAdded    int
+	NodesReplaced int
+	Waves         int // drain waves at the rack's pace
+	Cost          *rack.Cost
+	Disruption    *foresight.Calendar // set when the change alters a pool's budgets
+	// SystemZones are where the system groups were seen, if the plan read them.
+	SystemZones []rack.SystemZone
+}
 
 // Input is a change to plan.
 type Input struct {
@@ -68,7 +85,7 @@ type planner struct {
 	Input
 	cluster rack.Cluster
 	scope   rack.Scope
-	plan    rack.Plan
+	plan    Plan
 
 	differences  []rack.Difference // between the cluster and the new values, in what the plan touches
 	nodeDelta    map[string]int    // by instance type
@@ -112,7 +129,7 @@ func Scope(in Input) rack.Scope {
 }
 
 // Build plans a change against a cluster that was observed within Scope(in).
-func Build(in Input, cluster rack.Cluster) rack.Plan {
+func Build(in Input, cluster rack.Cluster) Plan {
 	p := run(in, cluster, Scope(in))
 	p.plan.Risks = append(p.plan.Risks, risks(in.Rack, in.After, p.plan.NodesAdded)...)
 	p.addStepRisks()

@@ -4,8 +4,10 @@ import (
 	"fmt"
 	"maps"
 
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/plan/fit"
 	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/wording"
 )
 
 // checkDrains looks for what the plan's drain would lose, or could not move.
@@ -17,11 +19,11 @@ func (p *planner) checkDrains() {
 			waveOf[node.Name] = i + 1
 		}
 	}
-	var bare, evicted []*rack.Pod
+	var bare, evicted []*k8s.Pod
 	for i := range p.cluster.Pods {
 		switch pod := &p.cluster.Pods[i]; {
 		case waveOf[pod.Node] == 0 || !pod.Evictable() || pod.Deleting:
-		case pod.Owner == rack.Owner{}:
+		case pod.Owner == k8s.Owner{}:
 			bare = append(bare, pod)
 		default:
 			evicted = append(evicted, pod)
@@ -30,11 +32,11 @@ func (p *planner) checkDrains() {
 
 	reportPods(p.block, bare, rack.Finding{
 		Code: "unmanaged_pod", Message: "the drain would lose pods that have no controller", Remedy: "delete them, or give them a controller",
-	}, func(pod *rack.Pod) bool { return !pod.Ends })
+	}, func(pod *k8s.Pod) bool { return !pod.Ends })
 	reportPods(p.warn, bare, rack.Finding{
 		Code: "waits_for_pod", Message: "the drain will wait for these pods, such as builds, to finish",
 		Remedy: "delete any that will not finish before the apply's deadline",
-	}, func(pod *rack.Pod) bool { return pod.Ends })
+	}, func(pod *k8s.Pod) bool { return pod.Ends })
 	if len(evicted) == 0 {
 		return
 	}
@@ -43,22 +45,22 @@ func (p *planner) checkDrains() {
 	budgets := p.budgetsOf(evicted)
 	reportPods(p.block, evicted, rack.Finding{
 		Code: "pod_in_two_budgets", Message: "Kubernetes evicts no pod that has more than one PodDisruptionBudget", Remedy: "leave one budget on each",
-	}, func(pod *rack.Pod) bool { return len(budgets[pod]) > 1 })
+	}, func(pod *k8s.Pod) bool { return len(budgets[pod]) > 1 })
 	reportPods(p.warn, evicted, rack.Finding{Code: "empty_dir", Message: "the drain loses the emptyDir data of these pods"},
-		func(pod *rack.Pod) bool { return pod.EmptyDir })
+		func(pod *k8s.Pod) bool { return pod.EmptyDir })
 	reportPods(p.warn, evicted, rack.Finding{Code: "do_not_disrupt_evicted", Message: "the drain evicts these pods although they have karpenter.sh/do-not-disrupt"},
-		func(pod *rack.Pod) bool { return pod.Annotations["karpenter.sh/do-not-disrupt"] == "true" })
+		func(pod *k8s.Pod) bool { return pod.Annotations["karpenter.sh/do-not-disrupt"] == "true" })
 	reportPods(p.warn, evicted, rack.Finding{
 		Code: "ignores_cordon", Message: "these pods tolerate a cordon, and the drain fails if they keep landing on drained nodes",
 		Remedy: "narrow their tolerations",
-	}, func(pod *rack.Pod) bool { return pod.IgnoresCordon })
+	}, func(pod *k8s.Pod) bool { return pod.IgnoresCordon })
 	p.checkHeld(evicted, budgets)
 	p.checkOutages(evicted, budgets, waveOf)
 	p.checkJobs(evicted)
 }
 
 // reportPods reports the pods that have a trait, at the end of the message.
-func reportPods(report func(rack.Finding), pods []*rack.Pod, finding rack.Finding, has func(*rack.Pod) bool) {
+func reportPods(report func(rack.Finding), pods []*k8s.Pod, finding rack.Finding, has func(*k8s.Pod) bool) {
 	var found []string
 	for _, pod := range pods {
 		if has(pod) {
@@ -66,7 +68,7 @@ func reportPods(report func(rack.Finding), pods []*rack.Pod, finding rack.Findin
 		}
 	}
 	if len(found) > 0 {
-		finding.Message += ": " + some(found)
+		finding.Message += ": " + wording.Some(found)
 		report(finding)
 	}
 }
@@ -111,18 +113,18 @@ func (p *planner) reportVerdicts(verdicts []fit.Verdict) {
 		if c.outcome == fit.Doubtful {
 			report, verb = p.warn, "may"
 		}
-		finding.Message = fmt.Sprintf("the drain %s leave no place for pod %s: %s", verb, some(pods[c]), c.reason)
+		finding.Message = fmt.Sprintf("the drain %s leave no place for pod %s: %s", verb, wording.Some(pods[c]), c.reason)
 		report(finding)
 	}
 }
 
 // budgetsOf finds the PodDisruptionBudgets that cover each pod.
-func (p *planner) budgetsOf(pods []*rack.Pod) map[*rack.Pod][]*rack.DisruptionBudget {
-	inNamespace := map[string][]*rack.DisruptionBudget{}
+func (p *planner) budgetsOf(pods []*k8s.Pod) map[*k8s.Pod][]*k8s.DisruptionBudget {
+	inNamespace := map[string][]*k8s.DisruptionBudget{}
 	for i, budget := range p.cluster.DisruptionBudgets {
 		inNamespace[budget.Namespace] = append(inNamespace[budget.Namespace], &p.cluster.DisruptionBudgets[i])
 	}
-	covering := make(map[*rack.Pod][]*rack.DisruptionBudget, len(pods))
+	covering := make(map[*k8s.Pod][]*k8s.DisruptionBudget, len(pods))
 	for i, pod := range pods {
 		// Pods are sorted by name, so replicas follow each other.
 		if i > 0 && pods[i-1].Namespace == pod.Namespace && maps.Equal(pods[i-1].Labels, pod.Labels) {

@@ -6,13 +6,13 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/k8s"
 )
 
-func (w *world) addPod(node string, selector ...string) *rack.Pod {
-	w.cluster.Pods = append(w.cluster.Pods, rack.Pod{
-		Namespace: "shop", Name: "web-1", Node: node, Owner: rack.Owner{Kind: "Deployment", Name: "web"},
-		Needs: rack.Needs{NodeSelector: pairs(selector...)},
+func (w *world) addPod(node string, selector ...string) *k8s.Pod {
+	w.cluster.Pods = append(w.cluster.Pods, k8s.Pod{
+		Namespace: "shop", Name: "web-1", Node: node, Owner: k8s.Owner{Kind: "Deployment", Name: "web"},
+		Needs: k8s.Needs{NodeSelector: pairs(selector...)},
 	})
 	return &w.cluster.Pods[len(w.cluster.Pods)-1]
 }
@@ -34,7 +34,7 @@ func TestAPodMustHaveSomewhereToGo(t *testing.T) {
 		"selects a machine":             {"old-0", "kubernetes.io/arch=amd64", pools, false},
 		"selects a label of the group":  {"node-0-0", "team=platform", "node_type=m5.large", false},
 		"selects a label of user data":  {"node-0-0", "from=bootstrap", "node_type=m5.large", false},
-		"selects the old group by name": {"node-0-0", rack.LabelNodeGroup + "=prod-us-east-2a-00123456789abcdef", "node_type=m5.large", true},
+		"selects the old group by name": {"node-0-0", k8s.LabelNodeGroup + "=prod-us-east-2a-00123456789abcdef", "node_type=m5.large", true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := karpenterWorld(t, pools+`[{"name":"old","labels":"tier=batch"}]`)
@@ -55,8 +55,8 @@ func TestThePlanTellsWhatADrainWillMeet(t *testing.T) {
 	w := classicWorld(t)
 	pod := w.addPod("node-1-0")
 	pod.IgnoresCordon, pod.Annotations = true, pairs("karpenter.sh/do-not-disrupt=true")
-	budget := rack.DisruptionBudget{Namespace: "shop", Name: "web", Allowed: 1, Selects: func(map[string]string) bool { return true }}
-	w.cluster.DisruptionBudgets = []rack.DisruptionBudget{budget, budget}
+	budget := k8s.DisruptionBudget{Namespace: "shop", Name: "web", Allowed: 1, Selects: func(map[string]string) bool { return true }}
+	w.cluster.DisruptionBudgets = []k8s.DisruptionBudget{budget, budget}
 
 	p := w.set("node_disk=30")
 
@@ -66,6 +66,6 @@ func TestThePlanTellsWhatADrainWillMeet(t *testing.T) {
 
 func TestAPoolsNodeBelongsToNoGroup(t *testing.T) {
 	w := karpenterWorld(t)
-	w.addPoolNodes("workload", 2, rack.LabelNodeGroup+"="+w.cluster.Groups[0].Name)
+	w.addPoolNodes("workload", 2, k8s.LabelNodeGroup+"="+w.cluster.Groups[0].Name)
 	require.Equal(t, 1, w.set("node_type=m5.large").Waves)
 }

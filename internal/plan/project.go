@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/karpenter"
 	"github.com/rackd/rackd/internal/rack"
 )
@@ -21,14 +22,14 @@ type projection struct {
 	overwrite bool // the apply in hand has overwrite_drift
 	started   int  // counts the nodes that it has added, to name them
 	// displaced has the former node of each pod, by its ID, that the apply in hand has evicted.
-	displaced map[string]rack.Node
+	displaced map[string]k8s.Node
 }
 
 func newProjection(r rack.Rack, cluster rack.Cluster) *projection {
 	cluster = withTemplatesByName(cluster)
 	r.Retiring, cluster.Nodes, cluster.Pods = slices.Clone(r.Retiring), slices.Clone(cluster.Nodes), slices.Clone(cluster.Pods)
 	cluster.Objects, cluster.DisruptionBudgets = slices.Clone(cluster.Objects), slices.Clone(cluster.DisruptionBudgets)
-	return &projection{rack: r, cluster: cluster, displaced: map[string]rack.Node{}}
+	return &projection{rack: r, cluster: cluster, displaced: map[string]k8s.Node{}}
 }
 
 // withTemplatesByName leaves out the IDs of the launch templates that rackd made. A replacement's name
@@ -167,7 +168,7 @@ func (p *projection) controllerRuns() {
 
 func (p *projection) editDeployment(name string, change rack.DeploymentChange) {
 	edit, gate, target := change.Edit, change.Gate, &p.cluster.Controller
-	if name == rack.AutoscalerName {
+	if name == k8s.AutoscalerName {
 		target = &p.cluster.Autoscaler
 	}
 	if *target == nil {

@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/karpenter/foresight"
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
@@ -106,22 +107,22 @@ func (p *projection) awaitNodes(name string, want int, predecessor string) {
 }
 
 // anyNodeOf is the zero Node for a group that has none.
-func (p *projection) anyNodeOf(group string) rack.Node {
-	if i := slices.IndexFunc(p.cluster.Nodes, func(node rack.Node) bool { return node.Group() == group }); i >= 0 {
+func (p *projection) anyNodeOf(group string) k8s.Node {
+	if i := slices.IndexFunc(p.cluster.Nodes, func(node k8s.Node) bool { return node.Group() == group }); i >= 0 {
 		return p.cluster.Nodes[i]
 	}
-	return rack.Node{}
+	return k8s.Node{}
 }
 
 // nodeOf is a node that the group would start. The model gives what only a live node shows: the
 // labels that come from user data and, for the same instance type, its allocatable resources.
-func (p *projection) nodeOf(group rack.NodeGroup, model rack.Node) rack.Node {
+func (p *projection) nodeOf(group rack.NodeGroup, model k8s.Node) k8s.Node {
 	instanceType := group.InstanceType()
-	node := rack.Node{Labels: map[string]string{corev1.LabelOSStable: "linux"}, Taints: group.Taints}
+	node := k8s.Node{Labels: map[string]string{corev1.LabelOSStable: "linux"}, Taints: group.Taints}
 	maps.Copy(node.Labels, model.Labels)
 	maps.Copy(node.Labels, group.Labels)
 	maps.Copy(node.Labels, map[string]string{
-		rack.LabelNodeGroup: group.Name, "eks.amazonaws.com/capacityType": string(group.CapacityType),
+		k8s.LabelNodeGroup: group.Name, "eks.amazonaws.com/capacityType": string(group.CapacityType),
 		corev1.LabelInstanceTypeStable: instanceType, corev1.LabelInstanceType: instanceType, corev1.LabelArchStable: params.Arch(instanceType),
 	})
 	if zone := Groups(p.rack, rack.Cluster{Groups: []rack.NodeGroup{group}})[0].Zone; zone != "" {
@@ -145,7 +146,7 @@ func (p *projection) estimate(instanceType string, diskGiB int) (likely corev1.R
 }
 
 // startNode adds a Ready node that runs the same DaemonSets as the model, and returns it.
-func (p *projection) startNode(node, model rack.Node) rack.Node {
+func (p *projection) startNode(node, model k8s.Node) k8s.Node {
 	p.started++
 	node.Name, node.Ready = fmt.Sprintf("new-node-%d", p.started), true
 	node.Labels[corev1.LabelHostname] = node.Name
@@ -157,7 +158,7 @@ func (p *projection) startNode(node, model rack.Node) rack.Node {
 	return node
 }
 
-func (p *projection) daemonsOn(node rack.Node) (daemons []rack.Pod) {
+func (p *projection) daemonsOn(node k8s.Node) (daemons []k8s.Pod) {
 	for _, pod := range p.cluster.Pods {
 		if pod.Node != "" && pod.Node == node.Name && pod.Owner.Kind == "DaemonSet" {
 			daemons = append(daemons, pod)

@@ -9,6 +9,7 @@ import (
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	karpresources "sigs.k8s.io/karpenter/pkg/utils/resources"
 
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/karpenter/foresight"
 	"github.com/rackd/rackd/internal/rack"
 )
@@ -33,7 +34,7 @@ func (p *projection) settle(step rack.Step) {
 				continue
 			}
 			if p.cluster.Pods[i].Ready = true; pod.Node == "" {
-				p.displaced[pod.ID()] = rack.Node{}
+				p.displaced[pod.ID()] = k8s.Node{}
 			}
 			for j, budget := range p.cluster.DisruptionBudgets {
 				if budget.Covers(pod.Namespace, pod.Labels) {
@@ -41,7 +42,7 @@ func (p *projection) settle(step rack.Step) {
 				}
 			}
 		}
-		if moving.Namespace == rack.SystemNamespace && moving.Owner.Name == rack.ControllerName {
+		if moving.Namespace == k8s.SystemNamespace && moving.Owner.Name == k8s.ControllerName {
 			p.controllerRuns()
 		}
 	}
@@ -58,8 +59,8 @@ func (p *projection) readyPods(workload rack.Moving) (ready int) {
 
 // removeNodes takes a drain's nodes away. Their pods go with them, but for those that a controller replaces.
 func (p *projection) removeNodes(drain rack.Drain) {
-	gone := map[string]rack.Node{}
-	p.cluster.Nodes = slices.DeleteFunc(p.cluster.Nodes, func(node rack.Node) bool {
+	gone := map[string]k8s.Node{}
+	p.cluster.Nodes = slices.DeleteFunc(p.cluster.Nodes, func(node k8s.Node) bool {
 		if drain.Holds(node) {
 			gone[node.Name] = node
 		}
@@ -68,7 +69,7 @@ func (p *projection) removeNodes(drain rack.Drain) {
 	kept := p.cluster.Pods[:0]
 	for _, pod := range p.cluster.Pods {
 		if from, evicted := gone[pod.Node]; evicted {
-			if !pod.Evictable() || pod.Deleting || pod.Owner == (rack.Owner{}) {
+			if !pod.Evictable() || pod.Deleting || pod.Owner == (k8s.Owner{}) {
 				continue
 			}
 			p.displaced[pod.ID()] = from
@@ -126,7 +127,7 @@ type placement struct {
 
 // host is a node that takes pods.
 type host struct {
-	rack.Node
+	k8s.Node
 	kube     corev1.Node
 	free     corev1.ResourceList // nil if its size is not known
 	pods     int
@@ -134,7 +135,7 @@ type host struct {
 	launched bool           // it stands for whatever a pool will launch in its zone
 }
 
-func (p *projection) hostOf(node rack.Node) *host {
+func (p *projection) hostOf(node k8s.Node) *host {
 	h := &host{Node: node, free: node.Allocatable.DeepCopy(), replicas: map[string]int{}}
 	if h.free == nil {
 		h.free = p.estimate(node.Labels[corev1.LabelInstanceTypeStable], 0)
@@ -143,7 +144,7 @@ func (p *projection) hostOf(node rack.Node) *host {
 	return h
 }
 
-func (h *host) take(pod rack.Pod) {
+func (h *host) take(pod k8s.Pod) {
 	if h.free != nil {
 		karpresources.SubtractFrom(h.free, pod.Requests)
 	}
@@ -152,7 +153,7 @@ func (h *host) take(pod rack.Pod) {
 }
 
 // takes reports whether the pod is allowed on the host, and has room there.
-func (h *host) takes(pod rack.Pod, affinity nodeaffinity.RequiredNodeAffinity, from rack.Node) bool {
+func (h *host) takes(pod k8s.Pod, affinity nodeaffinity.RequiredNodeAffinity, from k8s.Node) bool {
 	if slots, known := h.free[corev1.ResourcePods]; known && int64(h.pods) >= slots.Value() {
 		return false
 	}
@@ -171,7 +172,7 @@ func (h *host) takes(pod rack.Pod, affinity nodeaffinity.RequiredNodeAffinity, f
 
 // find prefers a node that is there, and of those the one with the fewest of the pod's replicas, and
 // then with the fewest pods. Otherwise a pool or the autoscaler starts one.
-func (s *placement) find(pod rack.Pod, from rack.Node) (best *host) {
+func (s *placement) find(pod k8s.Pod, from k8s.Node) (best *host) {
 	affinity, workload := nodeaffinity.GetRequiredNodeAffinity(&corev1.Pod{Spec: pod.NodeSpec()}), pod.Workload()
 	for _, h := range s.hosts {
 		better := best == nil || slices.Compare([]int{h.replicas[workload], h.pods}, []int{best.replicas[workload], best.pods}) < 0
@@ -190,7 +191,7 @@ func (s *placement) find(pod rack.Pod, from rack.Node) (best *host) {
 
 // launch puts the pod on a pool. What Karpenter will choose cannot be known, so one node of no
 // known size stands for it in each zone.
-func (s *placement) launch(pod rack.Pod, from rack.Node) *host {
+func (s *placement) launch(pod k8s.Pod, from k8s.Node) *host {
 	for _, pool := range s.cluster.Objects {
 		if pool.Kind != rack.KindNodePool {
 			continue
@@ -201,12 +202,12 @@ func (s *placement) launch(pod rack.Pod, from rack.Node) *host {
 		if i := slices.IndexFunc(s.hosts, func(h *host) bool { return h.launched && h.Pool() == pool.Name && h.Zone() == from.Zone() }); i >= 0 {
 			return s.hosts[i]
 		}
-		node := rack.Node{Labels: pool.NodeLabels(), Taints: taintsOf(pool)}
+		node := k8s.Node{Labels: pool.NodeLabels(), Taints: taintsOf(pool)}
 		maps.Copy(node.Labels, pod.NodeSelector)
 		if from.Zone() != "" {
 			node.Labels[corev1.LabelTopologyZone] = from.Zone()
 		}
-		h := s.hostOf(s.startNode(node, rack.Node{}))
+		h := s.hostOf(s.startNode(node, k8s.Node{}))
 		h.launched, s.hosts = true, append(s.hosts, h)
 		return h
 	}
@@ -214,7 +215,7 @@ func (s *placement) launch(pod rack.Pod, from rack.Node) *host {
 }
 
 // offers asks a pool once for each workload.
-func (s *placement) offers(pool string, pod rack.Pod) bool {
+func (s *placement) offers(pool string, pod k8s.Pod) bool {
 	key := [2]string{pool, pod.Workload()}
 	possible, asked := s.offered[key]
 	if !asked {
@@ -225,15 +226,15 @@ func (s *placement) offers(pool string, pod rack.Pod) bool {
 }
 
 // taintsOf lists those that every node of a pool has.
-func taintsOf(pool rack.Object) []rack.Taint {
-	var template struct{ Spec struct{ Taints []rack.Taint } }
+func taintsOf(pool rack.Object) []k8s.Taint {
+	var template struct{ Spec struct{ Taints []k8s.Taint } }
 	text, _ := json.Marshal(pool.Spec["template"]) // it came from JSON, and has passed the pool's schema
 	_ = json.Unmarshal(text, &template)
 	return template.Spec.Taints
 }
 
 // scaleUp adds a node to the smallest group that Cluster Autoscaler could grow for the pod.
-func (s *placement) scaleUp(pod rack.Pod, affinity nodeaffinity.RequiredNodeAffinity, from rack.Node) *host {
+func (s *placement) scaleUp(pod k8s.Pod, affinity nodeaffinity.RequiredNodeAffinity, from k8s.Node) *host {
 	autoscaler := s.cluster.Autoscaler
 	if autoscaler == nil || autoscaler.Replicas == 0 {
 		return nil

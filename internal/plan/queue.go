@@ -54,7 +54,7 @@ func (q Queue) Scope(in Input) rack.Scope {
 // Build plans a change against the values and the cluster that the queue will leave. It also returns
 // what it had to see. That is more than Scope only if an apply ahead turns out to fail, and the plan
 // then holds only for a cluster that was observed that widely.
-func (q Queue) Build(in Input, cluster rack.Cluster) (rack.Plan, rack.Scope) {
+func (q Queue) Build(in Input, cluster rack.Cluster) (Plan, rack.Scope) {
 	if q.Live == nil || Scope(in) == (rack.Scope{}) {
 		return Build(in, withTemplatesByName(cluster)), Scope(in)
 	}
@@ -70,7 +70,7 @@ func (q Queue) Build(in Input, cluster rack.Cluster) (rack.Plan, rack.Scope) {
 		resolved, err := Resolve(p.rack, in.Request)
 		if err != nil {
 			blocker := rack.Finding{Code: "invalid_values", Message: "this change depends on an apply ahead of it that will not succeed: " + err.Error()}
-			return rack.Plan{Changes: in.Rack.Diff(in.After), Warnings: p.warnings, Blockers: []rack.Finding{blocker}}, p.needs
+			return Plan{Changes: in.Rack.Diff(in.After), Warnings: p.warnings, Blockers: []rack.Finding{blocker}}, p.needs
 		}
 		in.After = resolved.After
 	}
@@ -81,7 +81,7 @@ func (q Queue) Build(in Input, cluster rack.Cluster) (rack.Plan, rack.Scope) {
 	return planned, p.needs
 }
 
-func (p *projection) build(in Input) rack.Plan {
+func (p *projection) build(in Input) Plan {
 	p.needs = p.needs.Union(Scope(in))
 	return Build(in, p.cluster)
 }

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/plan"
 	"github.com/rackd/rackd/internal/rack"
 )
@@ -32,7 +33,7 @@ func (w *world) inputBehind(queue plan.Queue, request rack.Request) plan.Input {
 }
 
 // behind also requires that planning leaves its input as it was.
-func (w *world) behind(queue plan.Queue, request rack.Request) rack.Plan {
+func (w *world) behind(queue plan.Queue, request rack.Request) plan.Plan {
 	w.t.Helper()
 	state := func() string {
 		c := w.cluster
@@ -47,9 +48,9 @@ func (w *world) behind(queue plan.Queue, request rack.Request) rack.Plan {
 }
 
 func (w *world) runWorker(node, cpu string) {
-	w.cluster.Pods = append(w.cluster.Pods, rack.Pod{
-		Namespace: "shop", Name: "worker-1", Node: node, Ready: true, EmptyDir: true, Owner: rack.Owner{Kind: "Deployment", Name: "worker"},
-		Needs: rack.Needs{Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse(cpu)}},
+	w.cluster.Pods = append(w.cluster.Pods, k8s.Pod{
+		Namespace: "shop", Name: "worker-1", Node: node, Ready: true, EmptyDir: true, Owner: k8s.Owner{Kind: "Deployment", Name: "worker"},
+		Needs: k8s.Needs{Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse(cpu)}},
 	})
 }
 

@@ -4,12 +4,13 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/plan/fit"
 	"github.com/rackd/rackd/internal/rack"
 )
 
 // remaining is the cluster as the steps before the drain will leave it.
-func (p *planner) remaining(waves [][]rack.Node) fit.Input {
+func (p *planner) remaining(waves [][]k8s.Node) fit.Input {
 	after, steps := newProjection(p.Rack, p.cluster), p.stepsBeforeDrain()
 	for _, step := range steps {
 		after.prepare(step)
@@ -84,7 +85,7 @@ func (p *planner) growth(cluster rack.Cluster, steps []rack.Step) (all []fit.Gro
 			coming.Doubt = "node group " + group.Name + " has fewer nodes than it should"
 		}
 		spare.Nodes, spare.OnDemand = 0, true
-		if i := slices.IndexFunc(autoscalers, func(autoscaler rack.Workload) bool { return scales(autoscaler, group.NodeGroup) }); i >= 0 {
+		if i := slices.IndexFunc(autoscalers, func(autoscaler k8s.Workload) bool { return scales(autoscaler, group.NodeGroup) }); i >= 0 {
 			spare.Nodes = group.Sizes.Max - max(group.Sizes.Desired, running[group.Name])
 			if autoscalers[i].Available == 0 {
 				spare.Doubt = "it needs Cluster Autoscaler, which has no available replica"
@@ -96,22 +97,22 @@ func (p *planner) growth(cluster rack.Cluster, steps []rack.Step) (all []fit.Gro
 }
 
 // autoscalersOf are the running Deployments of Cluster Autoscaler, under any name.
-func autoscalersOf(cluster rack.Cluster) (running []rack.Workload) {
+func autoscalersOf(cluster rack.Cluster) (running []k8s.Workload) {
 	if cluster.Autoscaler != nil {
 		running = append(running, *cluster.Autoscaler)
 	}
 	for _, workload := range cluster.Workloads {
-		ours := workload.Namespace == rack.SystemNamespace && workload.Name == rack.AutoscalerName
-		if !ours && strings.Contains(workload.Container(rack.AutoscalerName).Image, rack.AutoscalerName) {
+		ours := workload.Namespace == k8s.SystemNamespace && workload.Name == k8s.AutoscalerName
+		if !ours && strings.Contains(workload.Container(k8s.AutoscalerName).Image, k8s.AutoscalerName) {
 			running = append(running, workload)
 		}
 	}
-	return slices.DeleteFunc(running, func(workload rack.Workload) bool { return workload.Replicas == 0 })
+	return slices.DeleteFunc(running, func(workload k8s.Workload) bool { return workload.Replicas == 0 })
 }
 
 // scales reports whether the autoscaler's flags take in the group. EKS tags every group for discovery.
-func scales(autoscaler rack.Workload, group rack.NodeGroup) bool {
-	container := autoscaler.Container(rack.AutoscalerName)
+func scales(autoscaler k8s.Workload, group rack.NodeGroup) bool {
+	container := autoscaler.Container(k8s.AutoscalerName)
 	words := slices.Concat(container.Command, container.Args)
 	if group.Status == "" { // it is new, and still has the Auto Scaling groups of its model
 		group.AutoScalingGroups = nil

@@ -8,6 +8,7 @@ import (
 
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/wording"
 )
 
 const maxGroupName = 63
@@ -24,7 +25,7 @@ func (p *planner) replace(at slot, old rack.GroupView, want machine, goal rack.G
 		p.warn(rack.Finding{
 			Code: "fewer_nodes", Resource: groupResource(old.Name),
 			Message: fmt.Sprintf("node group %s runs %s, and its replacement starts with fewer: %d, %s",
-				old.Name, rack.Count(running, "node"), group.Sizes.Desired, limit),
+				old.Name, wording.Count(running, "node"), group.Sizes.Desired, limit),
 		})
 	}
 	p.plan.NodesReplaced += running
@@ -76,7 +77,7 @@ func (p *planner) create(at slot, zone string, model rack.NodeGroup, want machin
 	step := rack.Step{
 		Kind: rack.StepCreateGroup, Target: group.Name,
 		Summary: fmt.Sprintf("create node group %s with %s (%s, %d GiB, %s)",
-			group.Name, rack.Count(group.Sizes.Desired, "node"), want.instanceType, want.disk, strings.ToLower(string(want.capacity))),
+			group.Name, wording.Count(group.Sizes.Desired, "node"), want.instanceType, want.disk, strings.ToLower(string(want.capacity))),
 		NewGroup: &rack.NewGroup{Group: group, Source: model.Template, Replaces: replaces},
 		Drain:    p.undoDrainOf([]string{group.Name}, nil),
 		Progress: &rack.Progress{Want: group.Sizes.Desired},

@@ -7,6 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/plan"
 	"github.com/rackd/rackd/internal/rack"
 )
@@ -16,7 +17,7 @@ func (w *world) driftEverywhere() {
 	for i := range w.cluster.Groups {
 		group := &w.cluster.Groups[i]
 		group.Sizes.Min, group.Sizes.Max, group.MaxUnavailable = 1, 77, 5
-		group.Labels, group.Taints = nil, []rack.Taint{systemTaint}
+		group.Labels, group.Taints = nil, []k8s.Taint{systemTaint}
 		if w.rack.Values["karpenter_enabled"] == "true" {
 			group.Taints = nil
 		}
@@ -26,7 +27,7 @@ func (w *world) driftEverywhere() {
 }
 
 // touched says which fields the plan changes in which group: 0, 1, 2, or b for the build group.
-func (w *world) touched(p rack.Plan) map[string]string {
+func (w *world) touched(p plan.Plan) map[string]string {
 	fields := map[string]string{}
 	for i, group := range w.cluster.Groups {
 		for _, step := range p.Steps {

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
 )
@@ -21,14 +22,14 @@ func (p *planner) checkRollout(change *rack.DeploymentChange) {
 	if controller.Paused {
 		p.block(rack.Finding{
 			Code: "controller_rollout_stuck", Resource: controllerResource, Message: "the Karpenter controller's Deployment is paused, so an edit would not roll out",
-			Remedy: fmt.Sprintf("resume it: kubectl rollout resume --namespace %s deployment/%s", rack.SystemNamespace, rack.ControllerName),
+			Remedy: fmt.Sprintf("resume it: kubectl rollout resume --namespace %s deployment/%s", k8s.SystemNamespace, k8s.ControllerName),
 		})
 	}
 	if controller.Exclusion == nil || controller.Replicas == 0 {
 		return
 	}
 	nodes := p.controllerNodes(controller)
-	open := slices.DeleteFunc(slices.Clone(nodes), func(node rack.Node) bool { return node.Cordoned || node.Deleting })
+	open := slices.DeleteFunc(slices.Clone(nodes), func(node k8s.Node) bool { return node.Cordoned || node.Deleting })
 	// A cordoned node takes no new pod, but an old one there is still available.
 	places := max(countPlaces(open, controller), min(controller.Available, countPlaces(nodes, controller)))
 	if change.Available == 0 && places < controller.Replicas {
@@ -53,12 +54,12 @@ func (p *planner) checkRollout(change *rack.DeploymentChange) {
 }
 
 // controllerNodes lists the nodes whose labels and taints will admit the controller when it is edited.
-func (p *planner) controllerNodes(controller rack.Workload) (nodes []rack.Node) {
+func (p *planner) controllerNodes(controller k8s.Workload) (nodes []k8s.Node) {
 	labelling, on := p.labelsSystemGroups(), params.KarpenterEnabled.Of(p.After.Values)
-	repels := func(taint rack.Taint) bool {
-		passing := strings.HasPrefix(taint.Key, "node.kubernetes.io/") || taint == rack.DrainTaint || taint == systemTaint && !on
+	repels := func(taint k8s.Taint) bool {
+		passing := strings.HasPrefix(taint.Key, "node.kubernetes.io/") || taint == k8s.DrainTaint || taint == systemTaint && !on
 		return !passing && taint.Effect != string(corev1.TaintEffectPreferNoSchedule) &&
-			!slices.ContainsFunc(controller.Tolerations, func(t rack.Toleration) bool { return t.Tolerates(taint) })
+			!slices.ContainsFunc(controller.Tolerations, func(t k8s.Toleration) bool { return t.Tolerates(taint) })
 	}
 	for _, node := range p.cluster.Nodes {
 		if labelling && node.Group() != "" {
@@ -72,7 +73,7 @@ func (p *planner) controllerNodes(controller rack.Workload) (nodes []rack.Node) 
 }
 
 // mayAddControllerNode reports whether the autoscaler or a pool might start a node, like one of those, for a new pod.
-func (p *planner) mayAddControllerNode(controller rack.Workload, like []rack.Node) bool {
+func (p *planner) mayAddControllerNode(controller k8s.Workload, like []k8s.Node) bool {
 	if p.cluster.Autoscaler != nil && p.cluster.Autoscaler.Replicas > 0 {
 		return true
 	}
@@ -81,13 +82,13 @@ func (p *planner) mayAddControllerNode(controller rack.Workload, like []rack.Nod
 	})
 }
 
-func withLabels(node rack.Node, labels map[string]string) rack.Node {
+func withLabels(node k8s.Node, labels map[string]string) k8s.Node {
 	node.Labels = maps.Clone(node.Labels)
 	maps.Copy(node.Labels, labels)
 	return node
 }
 
-func selects(w rack.Workload, node rack.Node) bool {
+func selects(w k8s.Workload, node k8s.Node) bool {
 	pod := corev1.Pod{Spec: corev1.PodSpec{NodeSelector: w.Exclusion.NodeSelector, Affinity: &corev1.Affinity{NodeAffinity: w.Exclusion.NodeAffinity}}}
 	// A term that cannot be read matches no node for the scheduler either.
 	matches, _ := nodeaffinity.GetRequiredNodeAffinity(&pod).Match(node.Kube())
@@ -95,7 +96,7 @@ func selects(w rack.Workload, node rack.Node) bool {
 }
 
 // countPlaces is the most pods of the workload that those nodes can hold at once.
-func countPlaces(nodes []rack.Node, w rack.Workload) int {
+func countPlaces(nodes []k8s.Node, w k8s.Workload) int {
 	places := len(nodes)
 	for _, key := range w.Exclusion.TopologyKeys {
 		domains := map[string]bool{}

@@ -6,9 +6,11 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/karpenter"
 	"github.com/rackd/rackd/internal/karpenter/foresight"
 	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/wording"
 )
 
 // judgeRolls warns of the pools whose nodes Karpenter will replace, and returns their names. A pool
@@ -55,11 +57,11 @@ func (p *planner) judgeRolls(writes []objectWrite, is []rack.Object) []string {
 		switch {
 		case len(causes) > 0:
 			p.plan.NodesReplaced += nodes
-			message = fmt.Sprintf("Karpenter will replace every node of pool %s (%s now) for the change to %s", pool.Name, rack.Count(nodes, "node"), some(causes))
+			message = fmt.Sprintf("Karpenter will replace every node of pool %s (%s now) for the change to %s", pool.Name, wording.Count(nodes, "node"), wording.Some(causes))
 		case misfits > 0:
 			rolling = narrowing
 			p.plan.NodesReplaced += misfits
-			message = fmt.Sprintf("Karpenter will replace %s of pool %s that the new requirements exclude", rack.Count(misfits, "node"), pool.Name)
+			message = fmt.Sprintf("Karpenter will replace %s of pool %s that the new requirements exclude", wording.Count(misfits, "node"), pool.Name)
 		default:
 			continue
 		}
@@ -99,12 +101,12 @@ func (p *planner) warnOfRepricing() {
 		return
 	}
 	for _, name := range foresight.Repriced(p.objectsAfter(), overlays) {
-		nodes := len(slices.DeleteFunc(slices.Clone(p.cluster.Nodes), func(node rack.Node) bool { return node.Pool() != name }))
+		nodes := len(slices.DeleteFunc(slices.Clone(p.cluster.Nodes), func(node k8s.Node) bool { return node.Pool() != name }))
 		if nodes > 0 {
 			p.warn(rack.Finding{
 				Code: "reprices_nodes", Resource: rack.Object{Kind: rack.KindNodePool, Name: name}.ID(),
 				Message: fmt.Sprintf("the overlays change the prices that Karpenter goes by, so it may at once replace any node of pool %s (%s now) "+
-					"with one that looks cheaper; the plan's count of replaced nodes leaves those out", name, rack.Count(nodes, "node")),
+					"with one that looks cheaper; the plan's count of replaced nodes leaves those out", name, wording.Count(nodes, "node")),
 				Remedy: "to hold that back, give the pool a disruption budget for reason Underutilized",
 			})
 		}

@@ -3,14 +3,15 @@ package plan
 import (
 	"strconv"
 
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
 )
 
 // The marks of the system and build groups.
 var (
-	systemTaint = rack.Taint{Key: systemLabel, Value: "true", Effect: "NoSchedule"}
-	buildTaint  = rack.Taint{Key: "dedicated", Value: "build", Effect: "NoSchedule"}
+	systemTaint = k8s.Taint{Key: systemLabel, Value: "true", Effect: "NoSchedule"}
+	buildTaint  = k8s.Taint{Key: "dedicated", Value: "build", Effect: "NoSchedule"}
 )
 
 const systemLabel = "convox.io/system-node"
@@ -122,7 +123,7 @@ func shapeOf(settings rack.Settings, at slot) shape {
 }
 
 // marks are the label and the taint that a role's groups carry.
-func (s slot) marks() (label string, taint rack.Taint) {
+func (s slot) marks() (label string, taint k8s.Taint) {
 	if s == buildSlot {
 		return params.LabelBuild, buildTaint
 	}

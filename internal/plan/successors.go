@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/karpenter"
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
@@ -67,7 +68,7 @@ func (p *planner) successorsOf(drain rack.Drain, live layout, rest []rack.Succes
 
 // checkSuccessor blocks the drain of a group whose double has no usable node, and gets none from the plan.
 func (p *planner) checkSuccessor(successor rack.Successor, heir rack.GroupView) {
-	freed := slices.ContainsFunc(p.cluster.Nodes, func(node rack.Node) bool { return node.Group() == heir.Name && node.Freed().Usable() })
+	freed := slices.ContainsFunc(p.cluster.Nodes, func(node k8s.Node) bool { return node.Group() == heir.Name && node.Freed().Usable() })
 	launching := successor.Group != heir.Name || heir.Sizes.Desired > heir.Nodes
 	if successor.Nodes > 0 && !freed && !launching {
 		p.block(rack.Finding{

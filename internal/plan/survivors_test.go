@@ -5,11 +5,12 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/plan"
 	"github.com/rackd/rackd/internal/rack"
 )
 
-func targets(p rack.Plan, kind rack.StepKind) []string {
+func targets(p plan.Plan, kind rack.StepKind) []string {
 	var names []string
 	for _, step := range p.Steps {
 		if step.Kind == kind {
@@ -57,7 +58,7 @@ func TestOfTwoGroupsInASlotTheOneThatWorksStays(t *testing.T) {
 		survives bool
 	}{
 		"the successor works":      {func(*world) {}, false},
-		"it is tainted by a drain": {func(w *world) { w.cluster.Nodes[0].Taints = []rack.Taint{rack.DrainTaint} }, false},
+		"it is tainted by a drain": {func(w *world) { w.cluster.Nodes[0].Taints = []k8s.Taint{k8s.DrainTaint} }, false},
 		"it failed to create":      {func(w *world) { w.cluster.Groups[0].Status = rack.GroupCreateFailed }, true},
 		"it is being deleted":      {func(w *world) { w.cluster.Groups[0].Status = rack.GroupDeleting }, true},
 		"it lacks a Ready node":    {func(w *world) { w.cluster.Nodes[0].Ready = false }, true},
@@ -83,7 +84,7 @@ func TestOfTwoGroupsInASlotTheOneThatWorksStays(t *testing.T) {
 
 func TestNodesThatADrainMarkedBlockARaiseButNoReconcile(t *testing.T) {
 	w := karpenterWorld(t, perZone+"=2")
-	w.cluster.Nodes[0].Taints = []rack.Taint{rack.DrainTaint}
+	w.cluster.Nodes[0].Taints = []k8s.Taint{k8s.DrainTaint}
 	w.cluster.Nodes[1].Cordoned, w.cluster.Nodes[1].CordonedByUs = true, true
 	w.cluster.Groups[0].Sizes.Min = 1
 

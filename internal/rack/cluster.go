@@ -1,6 +1,10 @@
 package rack
 
-import "time"
+import (
+	"time"
+
+	"github.com/rackd/rackd/internal/k8s"
+)
 
 // Scope says which parts of a cluster to observe. The zero Scope calls nothing.
 type Scope struct {
@@ -21,17 +25,17 @@ type Cluster struct {
 	AuthMode          AuthMode
 	KubernetesVersion string // of the control plane
 	Groups            []NodeGroup
-	Nodes             []Node
+	Nodes             []k8s.Node
 
-	KarpenterKinds []Kind    // the kinds whose CRDs are installed
-	Objects        []Object  // every object of those kinds, ours or not
-	Controller     *Workload // Deployment kube-system/karpenter
-	Autoscaler     *Workload // Deployment kube-system/cluster-autoscaler
+	KarpenterKinds []Kind        // the kinds whose CRDs are installed
+	Objects        []Object      // every object of those kinds, ours or not
+	Controller     *k8s.Workload // Deployment kube-system/karpenter
+	Autoscaler     *k8s.Workload // Deployment kube-system/cluster-autoscaler
 
-	Pods              []Pod
-	DisruptionBudgets []DisruptionBudget
-	Workloads         []Workload
-	Jobs              []Job
+	Pods              []k8s.Pod
+	DisruptionBudgets []k8s.DisruptionBudget
+	Workloads         []k8s.Workload
+	Jobs              []k8s.Job
 	JobsUnreadable    bool     // rackd may not list them
 	LoadBalancers     Presence // of Services of that type
 

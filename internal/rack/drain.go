@@ -4,6 +4,8 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/rackd/rackd/internal/k8s"
 )
 
 // Drain is the emptying of the nodes of some groups, or pools, or both.
@@ -48,7 +50,7 @@ func (d Drain) AllPools() []string {
 }
 
 // Holds reports whether the node is one of those to drain.
-func (d Drain) Holds(node Node) bool {
+func (d Drain) Holds(node k8s.Node) bool {
 	if pool := node.Pool(); pool != "" {
 		return slices.Contains(d.AllPools(), pool)
 	}
@@ -57,9 +59,9 @@ func (d Drain) Holds(node Node) bool {
 
 // Waves puts the drain's nodes that are not emptied yet in the order of their turns. A wave stays
 // within one zone, and takes at most the drain's share of each group or pool, rounded down but at least one node.
-func (d Drain) Waves(nodes []Node) [][]Node {
+func (d Drain) Waves(nodes []k8s.Node) [][]k8s.Node {
 	type source struct{ group, pool string }
-	sizes, byZone := map[source]int{}, map[string][]Node{}
+	sizes, byZone := map[source]int{}, map[string][]k8s.Node{}
 	for _, node := range nodes {
 		if !d.Holds(node) {
 			continue
@@ -69,7 +71,7 @@ func (d Drain) Waves(nodes []Node) [][]Node {
 			byZone[node.Zone()] = append(byZone[node.Zone()], node)
 		}
 	}
-	var waves [][]Node
+	var waves [][]k8s.Node
 	for _, zone := range slices.Sorted(maps.Keys(byZone)) {
 		first, taken := len(waves), map[source]int{}
 		for _, node := range byZone[zone] {
@@ -88,11 +90,11 @@ func (d Drain) Waves(nodes []Node) [][]Node {
 // Moving is a workload as it stood before a wave evicted pods of it. The wave is over when the
 // workload is no worse off than that.
 type Moving struct {
-	Namespace   string `json:"namespace"`
-	Owner       Owner  `json:"owner"`
-	Ready       int    `json:"ready"`
-	Unscheduled int    `json:"unscheduled,omitempty"`
-	Evicted     int    `json:"evicted,omitempty"` // in this wave
+	Namespace   string    `json:"namespace"`
+	Owner       k8s.Owner `json:"owner"`
+	Ready       int       `json:"ready"`
+	Unscheduled int       `json:"unscheduled,omitempty"`
+	Evicted     int       `json:"evicted,omitempty"` // in this wave
 	// Stranded names a replacement that has had no node since StrandedSince.
 	Stranded      string    `json:"stranded,omitempty"`
 	StrandedSince time.Time `json:"stranded_since,omitzero"`
@@ -101,4 +103,4 @@ type Moving struct {
 func (m Moving) String() string { return m.Owner.Kind + " " + m.Namespace + "/" + m.Owner.Name }
 
 // Owns reports whether the pod is one of the workload's.
-func (m Moving) Owns(pod Pod) bool { return m.Namespace == pod.Namespace && m.Owner == pod.Owner }
+func (m Moving) Owns(pod k8s.Pod) bool { return m.Namespace == pod.Namespace && m.Owner == pod.Owner }

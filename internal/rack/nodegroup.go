@@ -1,24 +1,14 @@
 package rack
 
+import (
+	"github.com/rackd/rackd/internal/k8s"
+)
+
 // Sizes are a node group's scaling configuration.
 type Sizes struct {
 	Min     int `json:"min"`
 	Desired int `json:"desired"`
 	Max     int `json:"max"`
-}
-
-// Taint is spelled as Kubernetes spells it, such as effect NoSchedule.
-type Taint struct {
-	Key    string `json:"key"`
-	Value  string `json:"value,omitempty"`
-	Effect string `json:"effect"`
-}
-
-func (t Taint) String() string {
-	if t.Value == "" {
-		return t.Key + ":" + t.Effect
-	}
-	return t.Key + "=" + t.Value + ":" + t.Effect
 }
 
 // GroupStatus is EKS's status of a node group.
@@ -58,7 +48,7 @@ type NodeGroup struct {
 	Role          string            `json:"role"`
 	Subnets       []string          `json:"subnets"`
 	Labels        map[string]string `json:"labels,omitempty"`
-	Taints        []Taint           `json:"taints,omitempty"`
+	Taints        []k8s.Taint       `json:"taints,omitempty"`
 	Tags          map[string]string `json:"tags,omitempty"`
 	RemoteAccess  *RemoteAccess     `json:"remote_access,omitempty"`
 	// MaxUnavailable and MaxUnavailablePercent pace EKS's own updates; one of them is zero.
@@ -133,8 +123,8 @@ type GroupUpdate struct {
 	Max          *int              `json:"max,omitempty"`
 	SetLabels    map[string]string `json:"set_labels,omitempty"`
 	RemoveLabels []string          `json:"remove_labels,omitempty"`
-	SetTaints    []Taint           `json:"set_taints,omitempty"`
-	RemoveTaints []Taint           `json:"remove_taints,omitempty"`
+	SetTaints    []k8s.Taint       `json:"set_taints,omitempty"`
+	RemoveTaints []k8s.Taint       `json:"remove_taints,omitempty"`
 	Pace         *Pace             `json:"pace,omitempty"`
 }
 

@@ -3,6 +3,8 @@ package rack
 import (
 	"maps"
 	"slices"
+
+	"github.com/rackd/rackd/internal/k8s"
 )
 
 // Empty reports whether the update would change nothing.
@@ -68,7 +70,7 @@ func (g NodeGroup) Toward(goal GroupUpdate) GroupUpdate {
 		}
 	}
 	for _, taint := range goal.RemoveTaints {
-		if i := slices.IndexFunc(g.Taints, taint.sameSlot); i >= 0 {
+		if i := slices.IndexFunc(g.Taints, taint.Overwrites); i >= 0 {
 			call.RemoveTaints = append(call.RemoveTaints, g.Taints[i])
 		}
 	}
@@ -97,7 +99,7 @@ func (g NodeGroup) Inverse(goal GroupUpdate) GroupUpdate {
 		}
 	}
 	for _, taint := range slices.Concat(call.SetTaints, call.RemoveTaints) {
-		if i := slices.IndexFunc(g.Taints, taint.sameSlot); i >= 0 {
+		if i := slices.IndexFunc(g.Taints, taint.Overwrites); i >= 0 {
 			back.SetTaints = append(back.SetTaints, g.Taints[i])
 		} else {
 			back.RemoveTaints = append(back.RemoveTaints, taint)
@@ -125,14 +127,9 @@ func (g NodeGroup) Updated(goal GroupUpdate) NodeGroup {
 		delete(g.Labels, key)
 	}
 	touched := slices.Concat(call.SetTaints, call.RemoveTaints)
-	g.Taints = slices.DeleteFunc(slices.Clone(g.Taints), func(taint Taint) bool { return slices.ContainsFunc(touched, taint.sameSlot) })
+	g.Taints = slices.DeleteFunc(slices.Clone(g.Taints), func(taint k8s.Taint) bool { return slices.ContainsFunc(touched, taint.Overwrites) })
 	g.Taints = append(g.Taints, call.SetTaints...)
 	return g
-}
-
-// sameSlot reports whether one taint would overwrite the other.
-func (t Taint) sameSlot(other Taint) bool {
-	return t.Key == other.Key && t.Effect == other.Effect
 }
 
 func withLabel(labels map[string]string, key, value string) map[string]string {

@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/rackd/rackd/internal/k8s"
 )
 
 // Kind is a kind of Karpenter object.
@@ -55,7 +57,7 @@ type Image struct {
 func (o Object) ID() string { return string(o.Kind) + "/" + o.Name }
 
 // Ours reports whether the object carries rackd's ownership label.
-func (o Object) Ours() bool { return o.Labels[LabelManagedBy] == Manager }
+func (o Object) Ours() bool { return o.Labels[k8s.LabelManagedBy] == k8s.Manager }
 
 // Manifest is the object as Kubernetes takes it.
 func (o Object) Manifest() map[string]any {
@@ -88,7 +90,7 @@ func (o Object) Closed() Object {
 	limits["cpu"] = "0"
 	o.Spec = maps.Clone(o.Spec)
 	o.Spec["limits"] = limits
-	o.Labels = map[string]string{LabelManagedBy: Manager}
+	o.Labels = map[string]string{k8s.LabelManagedBy: k8s.Manager}
 	return o
 }
 
@@ -155,7 +157,7 @@ func (o Object) NodeLabels() map[string]string {
 	template, _ := o.Spec["template"].(map[string]any)
 	metadata, _ := template["metadata"].(map[string]any)
 	given, _ := metadata["labels"].(map[string]any)
-	labels := map[string]string{LabelNodePool: o.Name}
+	labels := map[string]string{k8s.LabelNodePool: o.Name}
 	for key, value := range given {
 		labels[key], _ = value.(string)
 	}
@@ -175,8 +177,8 @@ func (o *Object) Restorable() *Object {
 		return nil
 	}
 	previous := Object{Kind: o.Kind, Name: o.Name, Spec: o.Spec}
-	if manager, ok := o.Labels[LabelManagedBy]; ok {
-		previous.Labels = map[string]string{LabelManagedBy: manager}
+	if manager, ok := o.Labels[k8s.LabelManagedBy]; ok {
+		previous.Labels = map[string]string{k8s.LabelManagedBy: manager}
 	}
 	return &previous
 }

@@ -1,6 +1,10 @@
 package rack
 
-import "time"
+import (
+	"time"
+
+	"github.com/rackd/rackd/internal/k8s"
+)
 
 // ObjectChange is the write or the deletion of a Karpenter object.
 type ObjectChange struct {
@@ -26,8 +30,8 @@ const (
 
 // DeploymentChange is an edit of a Deployment in SystemNamespace.
 type DeploymentChange struct {
-	Edit    DeploymentEdit `json:"edit"`
-	Restore DeploymentEdit `json:"restore"`
+	Edit    k8s.DeploymentEdit `json:"edit"`
+	Restore k8s.DeploymentEdit `json:"restore"`
 	// Gate sets the NodeOverlay feature gate, and the undo sets its opposite. It is merged into
 	// the live gates at the time of the write, so that the other gates stay as they are.
 	Gate *bool `json:"gate,omitempty"`

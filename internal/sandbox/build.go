@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/karpenter"
 	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/sandbox/kubesim"
@@ -152,7 +153,7 @@ func (c *Cluster) groupsOf(spec Spec) []*group {
 			g.Labels = map[string]string{systemNodeKey: "true"}
 		}
 		if spec.Karpenter {
-			g.Taints = []rack.Taint{{Key: systemNodeKey, Value: "true", Effect: "NoSchedule"}}
+			g.Taints = []k8s.Taint{{Key: systemNodeKey, Value: "true", Effect: "NoSchedule"}}
 		}
 		groups = append(groups, g)
 	}
@@ -164,7 +165,7 @@ func (c *Cluster) groupsOf(spec Spec) []*group {
 			g.Sizes.Min = 0
 		}
 		g.Labels = map[string]string{"convox-build": "true"}
-		g.Taints = []rack.Taint{{Key: "dedicated", Value: "build", Effect: "NoSchedule"}}
+		g.Taints = []k8s.Taint{{Key: "dedicated", Value: "build", Effect: "NoSchedule"}}
 		groups = append(groups, g)
 	}
 	for _, name := range spec.ExtraGroups {

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/sandbox/kubesim"
 )
@@ -227,8 +228,8 @@ func changed(g rack.NodeGroup, change rack.GroupUpdate) rack.NodeGroup {
 	}
 	g.Labels = labels
 	replaced := slices.Concat(change.SetTaints, change.RemoveTaints)
-	g.Taints = append(slices.DeleteFunc(slices.Clone(g.Taints), func(taint rack.Taint) bool {
-		return slices.ContainsFunc(replaced, func(other rack.Taint) bool { return other.Key == taint.Key && other.Effect == taint.Effect })
+	g.Taints = append(slices.DeleteFunc(slices.Clone(g.Taints), func(taint k8s.Taint) bool {
+		return slices.ContainsFunc(replaced, func(other k8s.Taint) bool { return other.Key == taint.Key && other.Effect == taint.Effect })
 	}), change.SetTaints...)
 	if pace := change.Pace; pace != nil {
 		g.MaxUnavailable, g.MaxUnavailablePercent = pace.Nodes, pace.Percent

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/rack"
 )
 
@@ -80,7 +81,7 @@ func checkSettings(g rack.NodeGroup) *refusal {
 		return invalidParameter("max-unavailable must be within the range 1 and max size of the node group")
 	case len(g.Taints) > maxTaints:
 		return invalidParameter("A node group may have at most %d taints", maxTaints)
-	case slices.ContainsFunc(g.Taints, func(t rack.Taint) bool { return t.Key == "" || t.Effect == "" || len(t.Value) > maxLabelText }):
+	case slices.ContainsFunc(g.Taints, func(t k8s.Taint) bool { return t.Key == "" || t.Effect == "" || len(t.Value) > maxLabelText }):
 		return invalidParameter("A taint needs a key, a value of at most 63 characters, and one of the effects NO_SCHEDULE, NO_EXECUTE, PREFER_NO_SCHEDULE")
 	}
 	for key, value := range g.Labels {

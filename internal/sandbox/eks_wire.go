@@ -4,6 +4,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/rack"
 )
 
@@ -23,7 +24,7 @@ type wireGroup struct {
 	Role          string            `json:"nodeRole"`
 	Subnets       []string          `json:"subnets"`
 	Labels        map[string]string `json:"labels,omitempty"`
-	Taints        []rack.Taint      `json:"taints,omitempty"`
+	Taints        []k8s.Taint       `json:"taints,omitempty"`
 	Tags          map[string]string `json:"tags,omitempty"`
 	Scaling       wireScaling       `json:"scalingConfig"`
 	Pace          wirePace          `json:"updateConfig"`
@@ -72,8 +73,8 @@ type wireChange struct {
 		Remove []string          `json:"removeLabels"`
 	} `json:"labels"`
 	Taints *struct {
-		Set    []rack.Taint `json:"addOrUpdateTaints"`
-		Remove []rack.Taint `json:"removeTaints"`
+		Set    []k8s.Taint `json:"addOrUpdateTaints"`
+		Remove []k8s.Taint `json:"removeTaints"`
 	} `json:"taints"`
 }
 
@@ -83,8 +84,8 @@ var (
 )
 
 // respelled leaves empty an effect that the table lacks.
-func respelled(taints []rack.Taint, effects map[string]string) []rack.Taint {
-	var result []rack.Taint
+func respelled(taints []k8s.Taint, effects map[string]string) []k8s.Taint {
+	var result []k8s.Taint
 	for _, taint := range taints {
 		taint.Effect = effects[taint.Effect]
 		result = append(result, taint)

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"time"
 
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/rack"
 )
 
@@ -218,9 +219,9 @@ func (c *Cluster) reached(err error) bool {
 	return err == nil
 }
 
-func (c *Cluster) node(g *group, name string) rack.Node {
+func (c *Cluster) node(g *group, name string) k8s.Node {
 	labels := map[string]string{
-		rack.LabelNodeGroup:                g.Name,
+		k8s.LabelNodeGroup:                 g.Name,
 		"eks.amazonaws.com/capacityType":   string(g.CapacityType),
 		"kubernetes.io/arch":               typeTable()[g.InstanceType()].Arch,
 		"kubernetes.io/hostname":           name,
@@ -234,5 +235,5 @@ func (c *Cluster) node(g *group, name string) rack.Node {
 		labels["eks.amazonaws.com/sourceLaunchTemplateVersion"] = g.Template.Version
 	}
 	maps.Copy(labels, g.Labels)
-	return rack.Node{Name: name, Labels: labels, Taints: g.Taints, Ready: true}
+	return k8s.Node{Name: name, Labels: labels, Taints: g.Taints, Ready: true}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rackd/rackd/internal/cloud"
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/sandbox"
 	"github.com/rackd/rackd/internal/sandbox/sandboxtest"
@@ -118,7 +119,7 @@ func TestWorkInFlightSurvivesACrash(t *testing.T) {
 	require.Equal(t, update.ID, replayed.ID)
 	require.Eventually(t, func() bool {
 		now, _ := conn.AWS.Update(t.Context(), firstGroup, update.ID)
-		nodes, _ := conn.Kube.Nodes(t.Context(), rack.LabelNodeGroup+"="+firstGroup)
+		nodes, _ := conn.Kube.Nodes(t.Context(), k8s.LabelNodeGroup+"="+firstGroup)
 		return now.Status == rack.UpdateSuccessful && len(nodes) == 2
 	}, patience, glance)
 	seen, err := cloud.Observe(t.Context(), conn, rack.Scope{Groups: true, Templates: true, Karpenter: true, Queue: true})

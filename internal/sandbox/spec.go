@@ -11,6 +11,7 @@ import (
 
 	"k8s.io/client-go/rest"
 
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
 )
@@ -70,7 +71,7 @@ type Spec struct {
 type Backend interface {
 	http.Handler
 	// PutNode adds a node, or brings its group's labels and taints to it.
-	PutNode(rack.Node) error
+	PutNode(k8s.Node) error
 	RemoveNode(name string) error
 }
 

@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rackd/rackd/internal/cloud"
+	"github.com/rackd/rackd/internal/karpenter/foresight"
 	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/sandbox"
 	"github.com/rackd/rackd/internal/sandbox/sandboxtest"
@@ -192,7 +193,7 @@ func TestKarpenterViews(t *testing.T) {
 
 func TestADisruptionWeekStartsInTheUsersZone(t *testing.T) {
 	f := newFixture(t)
-	week := func(q service.DisruptionQuery) (rack.Calendar, error) {
+	week := func(q service.DisruptionQuery) (foresight.Calendar, error) {
 		q.Nodes = new(20)
 		return f.Disruption(t.Context(), f.admin, "prod", q)
 	}

@@ -9,6 +9,8 @@ import (
 	_ "time/tzdata" // a container image may have no zone files
 
 	"github.com/rackd/rackd/internal/cloud"
+	"github.com/rackd/rackd/internal/dates"
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/karpenter/convert"
 	"github.com/rackd/rackd/internal/karpenter/foresight"
 	"github.com/rackd/rackd/internal/plan"
@@ -29,14 +31,14 @@ func (s *Service) Advice(ctx context.Context, c Caller, name string) ([]rack.Fin
 }
 
 // Placement tells which pools and instance types could run the pod that a document describes.
-func (s *Service) Placement(ctx context.Context, c Caller, name, document string) (rack.Placement, error) {
+func (s *Service) Placement(ctx context.Context, c Caller, name, document string) (foresight.Placement, error) {
 	r, objects, err := s.rendered(ctx, c, name)
 	if err = cmp.Or(err, checkDocument(document)); err != nil {
-		return rack.Placement{}, err
+		return foresight.Placement{}, err
 	}
 	in, err := s.foresee(ctx, r, objects, foresight.PlacementScope)
 	if err != nil {
-		return rack.Placement{}, err
+		return foresight.Placement{}, err
 	}
 	return foresight.Place(in, document)
 }
@@ -51,9 +53,9 @@ func (s *Service) foresee(ctx context.Context, r rack.Rack, objects []rack.Objec
 }
 
 // Convert turns an older Karpenter document into parameters.
-func (s *Service) Convert(c Caller, document string) (rack.Conversion, error) {
+func (s *Service) Convert(c Caller, document string) (convert.Conversion, error) {
 	if err := cmp.Or(c.Require(rack.Viewer), checkDocument(document)); err != nil {
-		return rack.Conversion{}, err
+		return convert.Conversion{}, err
 	}
 	return convert.Convert(document)
 }
@@ -77,28 +79,28 @@ const mostPoolNodes = 1_000_000
 
 // Disruption tells how many nodes Karpenter may disrupt over a week. It has no pools while
 // Karpenter is off, and calls no cloud if the query gives their size.
-func (s *Service) Disruption(ctx context.Context, c Caller, name string, q DisruptionQuery) (rack.Calendar, error) {
+func (s *Service) Disruption(ctx context.Context, c Caller, name string, q DisruptionQuery) (foresight.Calendar, error) {
 	r, objects, err := s.rendered(ctx, c, name)
 	if err != nil {
-		return rack.Calendar{}, err
+		return foresight.Calendar{}, err
 	}
 	from, err := q.start()
 	if err != nil {
-		return rack.Calendar{}, err
+		return foresight.Calendar{}, err
 	}
 	if q.Nodes != nil {
 		if *q.Nodes < 0 || *q.Nodes > mostPoolNodes {
-			return rack.Calendar{}, rack.Errorf(rack.CodeBadRequest, "nodes must be from 0 to %d, not %d", mostPoolNodes, *q.Nodes)
+			return foresight.Calendar{}, rack.Errorf(rack.CodeBadRequest, "nodes must be from 0 to %d, not %d", mostPoolNodes, *q.Nodes)
 		}
 		return foresight.Week(objects, func(string) int { return *q.Nodes }, from), nil
 	}
 	sizes := map[string]int{}
 	if len(objects) > 0 {
-		nodes, err := look(ctx, s, r.Access, func(ctx context.Context, conn cloud.Conn) ([]rack.Node, error) {
-			return conn.Kube.Nodes(ctx, rack.LabelNodePool)
+		nodes, err := look(ctx, s, r.Access, func(ctx context.Context, conn cloud.Conn) ([]k8s.Node, error) {
+			return conn.Kube.Nodes(ctx, k8s.LabelNodePool)
 		})
 		if err != nil {
-			return rack.Calendar{}, err
+			return foresight.Calendar{}, err
 		}
 		for _, node := range nodes {
 			sizes[node.Pool()]++
@@ -128,8 +130,8 @@ func (q DisruptionQuery) start() (time.Time, error) {
 	}
 	text := cmp.Or(strings.TrimSpace(q.From), time.Now().In(zone).Format(time.DateOnly))
 	if date, err := time.Parse(time.DateOnly, text); err == nil {
-		return rack.DayStart(date, 0, zone), nil
+		return dates.DayStart(date, 0, zone), nil
 	}
-	from, err := rack.ParseSince("from", text)
+	from, err := ParseSince("from", text)
 	return from.In(zone), err
 }

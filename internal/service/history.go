@@ -9,6 +9,7 @@ import (
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/store"
+	"github.com/rackd/rackd/internal/wording"
 )
 
 // History lists changes of values, newest first. A rack outside the caller's scope has none.
@@ -79,7 +80,7 @@ func (s *Service) checkSpelling(ctx context.Context, c Caller, param string) err
 	for _, info := range params.Catalogue() {
 		names = append(names, info.Name)
 	}
-	hint := params.DidYouMean(param, names)
+	hint := wording.DidYouMean(param, names)
 	if hint == "" {
 		return nil
 	}

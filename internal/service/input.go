@@ -8,6 +8,7 @@ import (
 
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/wording"
 )
 
 const notText = "must be UTF-8 text without NUL bytes"
@@ -34,7 +35,7 @@ func (p *problems) addTyped(typed map[string]string) {
 	slices.Sort(names)
 	for _, name := range names {
 		if isText(name) {
-			*p = append(*p, rack.Problem{Param: name, Message: fmt.Sprintf("param %s %s", params.Quote(name), notText)})
+			*p = append(*p, rack.Problem{Param: name, Message: fmt.Sprintf("param %s %s", wording.Quote(name), notText)})
 		} else {
 			p.add("params", "has the name %.40q, but a name %s", name, notText)
 		}
@@ -74,5 +75,5 @@ func either[T ~string](options []T) string {
 	for i, option := range options {
 		names[i] = string(option)
 	}
-	return params.Either(names)
+	return wording.Either(names)
 }

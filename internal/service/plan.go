@@ -7,19 +7,20 @@ import (
 
 	"github.com/rackd/rackd/internal/cloud"
 	"github.com/rackd/rackd/internal/plan"
+	"github.com/rackd/rackd/internal/plan/liveplan"
 	"github.com/rackd/rackd/internal/rack"
 )
 
 // Plan previews a change against the live cluster, and changes nothing. It refuses the values
 // that Change would; blockers and risks are part of the plan.
-func (s *Service) Plan(ctx context.Context, c Caller, name string, ch Change) (rack.Plan, error) {
+func (s *Service) Plan(ctx context.Context, c Caller, name string, ch Change) (plan.Plan, error) {
 	r, err := s.Rack(ctx, c, name)
 	if err = cmp.Or(err, ch.check()); err != nil {
-		return rack.Plan{}, err
+		return plan.Plan{}, err
 	}
 	req, err := s.withTarget(ctx, r, ch.Request)
 	if err != nil {
-		return rack.Plan{}, err
+		return plan.Plan{}, err
 	}
 	preview, r, err := s.planLive(ctx, r, req, true)
 	if err == nil && r.LiveApply != "" {
@@ -40,11 +41,11 @@ func appliesAhead(r rack.Rack) rack.Finding {
 // planLive plans a request against the cluster as the rack's queue will leave it, and returns the
 // rack as the plan found it. The queue and the cluster cannot be read at one instant, so it starts
 // over if the queue has moved meanwhile: the cluster might show work that the plan knows nothing of.
-func (s *Service) planLive(ctx context.Context, r rack.Rack, req rack.Request, preview bool) (rack.Plan, rack.Rack, error) {
+func (s *Service) planLive(ctx context.Context, r rack.Rack, req rack.Request, preview bool) (plan.Plan, rack.Rack, error) {
 	const attempts = 4
 	queue, err := s.readQueue(ctx, r)
 	if err != nil {
-		return rack.Plan{}, r, err
+		return plan.Plan{}, r, err
 	}
 	for attempt := 1; ; attempt++ {
 		planned, err := s.planBehind(ctx, queue, req, preview)
@@ -53,10 +54,10 @@ func (s *Service) planLive(ctx context.Context, r rack.Rack, req rack.Request, p
 		}
 		now, err := s.store.Rack(ctx, r.Name)
 		if err != nil {
-			return rack.Plan{}, r, err
+			return plan.Plan{}, r, err
 		}
 		if now.ID != r.ID {
-			return rack.Plan{}, r, changedMeanwhile(r.Name)
+			return plan.Plan{}, r, changedMeanwhile(r.Name)
 		}
 		earlier := queue
 		if queue, err = s.readQueue(ctx, now); err != nil || markOf(queue) == markOf(earlier) {
@@ -65,15 +66,15 @@ func (s *Service) planLive(ctx context.Context, r rack.Rack, req rack.Request, p
 	}
 }
 
-func (s *Service) planBehind(ctx context.Context, queue plan.Queue, req rack.Request, preview bool) (rack.Plan, error) {
+func (s *Service) planBehind(ctx context.Context, queue plan.Queue, req rack.Request, preview bool) (plan.Plan, error) {
 	r := plan.AfterQueue(queue.Rack, queue.Waiting)
 	resolved, err := plan.Resolve(r, req)
 	if err != nil {
-		return rack.Plan{}, err
+		return plan.Plan{}, err
 	}
 	in := plan.Input{Rack: r, After: resolved.After, Request: req, Preview: preview}
-	return look(ctx, s, r.Access, func(ctx context.Context, conn cloud.Conn) (rack.Plan, error) {
-		return cloud.PlanBehind(ctx, conn, queue, in)
+	return look(ctx, s, r.Access, func(ctx context.Context, conn cloud.Conn) (plan.Plan, error) {
+		return liveplan.AfterQueue(ctx, conn, queue, in)
 	})
 }
 

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/rackd/rackd/internal/api/exchange"
+	"github.com/rackd/rackd/internal/plan"
 	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/service"
 )
@@ -57,7 +58,7 @@ func (c *console) edit(v *visit, d *draft) error {
 }
 
 type planView struct {
-	rack.Plan
+	plan.Plan
 	Draft              *draft
 	Key                string // so that sending the form twice makes one apply
 	RiskDigest         rack.RiskDigest
@@ -130,7 +131,7 @@ func (view *planView) explain(refusal *rack.Error) {
 	}
 }
 
-func (c *console) keptByRevert(v *visit, d *draft, plan rack.Plan) ([]rack.Change, error) {
+func (c *console) keptByRevert(v *visit, d *draft, plan plan.Plan) ([]rack.Change, error) {
 	if d.Kind != rack.KindRevert || d.rack.Queued > 0 { // behind a queue, the plan starts from other values
 		return nil, nil
 	}

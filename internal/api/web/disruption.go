@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/rackd/rackd/internal/api/exchange"
+	"github.com/rackd/rackd/internal/karpenter/foresight"
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/service"
@@ -16,7 +17,7 @@ import (
 type disruptionView struct {
 	On              bool   // Karpenter is
 	From, Nodes     string // as typed
-	Calendar        rack.Calendar
+	Calendar        foresight.Calendar
 	Week            []poolWeek
 	Earlier, Later  string
 	Problem         string // why there is no calendar
@@ -60,16 +61,16 @@ func (c *console) disruption(v *visit) error {
 	return render(v, "disruption", f, view)
 }
 
-func (c *console) calendar(v *visit, r rack.Rack, view disruptionView) (rack.Calendar, error) {
+func (c *console) calendar(v *visit, r rack.Rack, view disruptionView) (foresight.Calendar, error) {
 	query := service.DisruptionQuery{TimeZone: cmp.Or(v.fields.Get("tz"), v.zone().String()), From: view.From}
 	if view.Nodes != "" {
 		nodes, err := v.number("nodes")
 		if err != nil {
-			return rack.Calendar{}, err
+			return foresight.Calendar{}, err
 		}
 		query.Nodes = new(int(nodes))
 	}
-	return glance(v, r, func(ctx context.Context, caller service.Caller, name string) (rack.Calendar, error) {
+	return glance(v, r, func(ctx context.Context, caller service.Caller, name string) (foresight.Calendar, error) {
 		return c.service.Disruption(ctx, caller, name, query)
 	})
 }

@@ -6,7 +6,8 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/karpenter/foresight"
+	"github.com/rackd/rackd/internal/wording"
 )
 
 const (
@@ -25,7 +26,7 @@ type heatMap struct {
 	Reason    string
 	Disabled  string
 	Days      []heatDay
-	Intervals []rack.Interval // on the visitor's clock
+	Intervals []foresight.Interval // on the visitor's clock
 }
 
 type heatDay struct {
@@ -53,7 +54,7 @@ func (a allowance) with(nodes int) allowance {
 	return allowance{true, min(a.least, nodes), max(a.most, nodes)}
 }
 
-func heatMaps(calendar rack.Calendar, zone *time.Location) []poolWeek {
+func heatMaps(calendar foresight.Calendar, zone *time.Location) []poolWeek {
 	weeks := make([]poolWeek, len(calendar.Pools))
 	for i, pool := range calendar.Pools {
 		weeks[i] = poolWeek{Pool: pool.Pool, Nodes: pool.Nodes}
@@ -64,7 +65,7 @@ func heatMaps(calendar rack.Calendar, zone *time.Location) []poolWeek {
 	return weeks
 }
 
-func heatMapOf(reason rack.ReasonCalendar, poolNodes int, zone *time.Location) heatMap {
+func heatMapOf(reason foresight.ReasonCalendar, poolNodes int, zone *time.Location) heatMap {
 	m := heatMap{Reason: reason.Reason, Disabled: reason.Disabled}
 	var hours [][hoursPerDay]allowance // of each of m.Days
 	for _, interval := range reason.Intervals {
@@ -134,7 +135,7 @@ func (r heatRun) Mark() string {
 func (r heatRun) Words() string {
 	amount := "any number of nodes"
 	if r.most != uncapped {
-		amount = rack.Count(r.most, "node")
+		amount = wording.Count(r.most, "node")
 	}
 	switch {
 	case !r.covered:

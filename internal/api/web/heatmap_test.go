@@ -6,7 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/karpenter/foresight"
 )
 
 func TestAHeatMapFollowsTheClock(t *testing.T) {
@@ -17,7 +17,7 @@ func TestAHeatMapFollowsTheClock(t *testing.T) {
 		return time.Date(2026, time.March, day, hour, minute, 0, 0, berlin).UTC()
 	}
 
-	m := heatMapOf(rack.ReasonCalendar{Intervals: []rack.Interval{
+	m := heatMapOf(foresight.ReasonCalendar{Intervals: []foresight.Interval{
 		{Start: at(28, 0, 0), End: at(28, 9, 50), Allowed: new(0)},
 		{Start: at(28, 9, 50), End: at(29, 12, 0), Allowed: new(2)},
 		{Start: at(29, 12, 0), End: at(30, 0, 0)},

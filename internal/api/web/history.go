@@ -11,6 +11,7 @@ import (
 	"github.com/rackd/rackd/internal/api/export"
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/service"
 )
 
 var historyFilters = []string{"rack", "param", "actor", "kind", "since", "until"}
@@ -133,8 +134,8 @@ func historyFilter(fields url.Values, zone *time.Location) (rack.HistoryFilter, 
 		}
 		return t, err
 	}
-	since, sinceErr := read("since", rack.ParseSince)
-	until, untilErr := read("until", rack.ParseUntil)
+	since, sinceErr := read("since", service.ParseSince)
+	until, untilErr := read("until", service.ParseUntil)
 	return rack.HistoryFilter{
 		Rack: strings.ToLower(fields.Get("rack")), Param: fields.Get("param"), Actor: fields.Get("actor"),
 		Kind: rack.HistoryKind(fields.Get("kind")), Since: since, Until: until,

@@ -14,11 +14,12 @@ import (
 
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/wording"
 )
 
 // words are the templates' functions. None returns markup.
 var words = template.FuncMap{
-	"count": rack.Count, "join": strings.Join,
+	"count": wording.Count, "join": strings.Join,
 	"badge": badgeOf, "label": label, "sentence": sentence, "actor": actor, "headline": headline,
 	"dollars": dollars, "free": free, "outline": outlineOf, "lasted": lasted, "compare": compare,
 }
@@ -85,7 +86,7 @@ func headline(a rack.Apply) string {
 	case len(a.Changes) == 1:
 		return "Change " + a.Changes[0].Param
 	}
-	return "Change " + rack.Count(len(a.Changes), "parameter")
+	return "Change " + wording.Count(len(a.Changes), "parameter")
 }
 
 func dollars(change float64, decimals int) string {

@@ -7,11 +7,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/k8s"
 )
 
 // JobOf converts a Job.
-func JobOf(j *batchv1.Job) rack.Job {
+func JobOf(j *batchv1.Job) k8s.Job {
 	const defaultBackoffLimit = 6
 	failed := int(j.Status.Failed)
 	if uncounted := j.Status.UncountedTerminatedPods; uncounted != nil {
@@ -23,7 +23,7 @@ func JobOf(j *batchv1.Job) rack.Job {
 	if action == batchv1.PodFailurePolicyActionFailJob || action == batchv1.PodFailurePolicyActionFailIndex || ptr.Deref(j.Spec.BackoffLimitPerIndex, 1) == 0 {
 		retries = 0
 	}
-	job := rack.Job{Namespace: j.Namespace, Name: j.Name}
+	job := k8s.Job{Namespace: j.Namespace, Name: j.Name}
 	if action != batchv1.PodFailurePolicyActionIgnore {
 		job.Retries = &retries
 	}

@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/k8s"
 )
 
 // Node is the little that we read of a Node. Nodes are polled every second, and most of a
@@ -21,8 +21,8 @@ type Node struct {
 		DeletionTimestamp string            `json:"deletionTimestamp"`
 	} `json:"metadata"`
 	Spec struct {
-		Unschedulable bool         `json:"unschedulable"`
-		Taints        []rack.Taint `json:"taints"`
+		Unschedulable bool        `json:"unschedulable"`
+		Taints        []k8s.Taint `json:"taints"`
 	} `json:"spec"`
 	Status struct {
 		Allocatable corev1.ResourceList `json:"allocatable"`
@@ -34,8 +34,8 @@ type Node struct {
 }
 
 // NodeOf converts a Node.
-func NodeOf(n *Node) rack.Node {
-	node := rack.Node{
+func NodeOf(n *Node) k8s.Node {
+	node := k8s.Node{
 		Name:     n.Metadata.Name,
 		Labels:   n.Metadata.Labels,
 		Taints:   n.Spec.Taints,
@@ -44,8 +44,8 @@ func NodeOf(n *Node) rack.Node {
 
 		Allocatable: n.Status.Allocatable,
 	}
-	_, node.CordonedByUs = n.Metadata.Annotations[rack.AnnotationCordoned]
-	if started, err := time.Parse(time.RFC3339, n.Metadata.Annotations[rack.AnnotationWaveStarted]); err == nil {
+	_, node.CordonedByUs = n.Metadata.Annotations[k8s.AnnotationCordoned]
+	if started, err := time.Parse(time.RFC3339, n.Metadata.Annotations[k8s.AnnotationWaveStarted]); err == nil {
 		node.WaveStarted = started
 	}
 	for _, condition := range n.Status.Conditions {
@@ -65,12 +65,12 @@ type Claim struct {
 }
 
 // ClaimOf converts a NodeClaim.
-func ClaimOf(c *Claim) rack.NodeClaim {
+func ClaimOf(c *Claim) k8s.NodeClaim {
 	// Karpenter leaves Launched Unknown while it retries a launch that failed, with the failure as the reason.
 	launch := meta.FindStatusCondition(c.Status.Conditions, "Launched")
 	failing := launch != nil && launch.Status != metav1.ConditionTrue && launch.Reason != "AwaitingReconciliation"
-	return rack.NodeClaim{
-		Pool:    c.Metadata.Labels[rack.LabelNodePool],
+	return k8s.NodeClaim{
+		Pool:    c.Metadata.Labels[k8s.LabelNodePool],
 		Booting: c.Metadata.DeletionTimestamp == nil && !failing && !meta.IsStatusConditionTrue(c.Status.Conditions, "Ready"),
 	}
 }

@@ -15,12 +15,12 @@ import (
 	podresources "k8s.io/component-helpers/resource"
 	"k8s.io/utils/ptr"
 
-	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/k8s"
 )
 
 // PodOf converts a Pod.
-func PodOf(p *corev1.Pod) rack.Pod {
-	pod := rack.Pod{
+func PodOf(p *corev1.Pod) k8s.Pod {
+	pod := k8s.Pod{
 		Namespace:   p.Namespace,
 		Name:        p.Name,
 		UID:         string(p.UID),
@@ -36,19 +36,19 @@ func PodOf(p *corev1.Pod) rack.Pod {
 		Ends:        p.Spec.RestartPolicy == corev1.RestartPolicyNever || p.Spec.RestartPolicy == corev1.RestartPolicyOnFailure,
 		Needs:       needsOf(p),
 	}
-	tolerates := func(taint rack.Taint) bool {
+	tolerates := func(taint k8s.Taint) bool {
 		return slices.ContainsFunc(p.Spec.Tolerations, func(t corev1.Toleration) bool { return TolerationOf(t).Tolerates(taint) })
 	}
-	pod.IgnoresCordon = tolerates(rack.DrainTaint) && tolerates(rack.Taint{Key: corev1.TaintNodeUnschedulable, Effect: string(corev1.TaintEffectNoSchedule)})
+	pod.IgnoresCordon = tolerates(k8s.DrainTaint) && tolerates(k8s.Taint{Key: corev1.TaintNodeUnschedulable, Effect: string(corev1.TaintEffectNoSchedule)})
 	if !pod.Ready && !pod.Finished {
 		pod.Waiting = podWaiting(p)
 	}
 	return pod
 }
 
-func needsOf(p *corev1.Pod) rack.Needs {
+func needsOf(p *corev1.Pod) k8s.Needs {
 	spec := &p.Spec
-	needs := rack.Needs{
+	needs := k8s.Needs{
 		NodeSelector: spec.NodeSelector,
 		Tolerations:  spec.Tolerations,
 		Priority:     ptr.Deref(spec.Priority, 0),
@@ -78,18 +78,18 @@ func needsOf(p *corev1.Pod) rack.Needs {
 	return needs
 }
 
-func podOwner(p *corev1.Pod) rack.Owner {
+func podOwner(p *corev1.Pod) k8s.Owner {
 	ref := metav1.GetControllerOfNoCopy(p)
 	if ref == nil {
-		return rack.Owner{}
+		return k8s.Owner{}
 	}
 	// A Deployment names each ReplicaSet after itself and the hash that it puts on the pods.
 	if hash := p.Labels[appsv1.DefaultDeploymentUniqueLabelKey]; ref.Kind == "ReplicaSet" && hash != "" {
 		if deployment, ok := strings.CutSuffix(ref.Name, "-"+hash); ok {
-			return rack.Owner{Kind: "Deployment", Name: deployment}
+			return k8s.Owner{Kind: "Deployment", Name: deployment}
 		}
 	}
-	return rack.Owner{Kind: ref.Kind, Name: ref.Name}
+	return k8s.Owner{Kind: ref.Kind, Name: ref.Name}
 }
 
 func podCondition(p *corev1.Pod, kind corev1.PodConditionType) corev1.PodCondition {
@@ -122,12 +122,12 @@ func podWaiting(p *corev1.Pod) string {
 }
 
 // BudgetOf converts a PodDisruptionBudget.
-func BudgetOf(b *policyv1.PodDisruptionBudget) rack.DisruptionBudget {
+func BudgetOf(b *policyv1.PodDisruptionBudget) k8s.DisruptionBudget {
 	selector, err := metav1.LabelSelectorAsSelector(b.Spec.Selector)
 	if err != nil {
 		selector = labels.Nothing() // as the Eviction API reads it
 	}
-	budget := rack.DisruptionBudget{
+	budget := k8s.DisruptionBudget{
 		Namespace:    b.Namespace,
 		Name:         b.Name,
 		Selects:      func(set map[string]string) bool { return selector.Matches(labels.Set(set)) },

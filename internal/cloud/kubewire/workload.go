@@ -10,11 +10,11 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 
-	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/k8s"
 )
 
 // DeploymentOf converts a Deployment.
-func DeploymentOf(d *appsv1.Deployment) rack.Workload {
+func DeploymentOf(d *appsv1.Deployment) k8s.Workload {
 	want, status := ptr.Deref(d.Spec.Replicas, 1), d.Status
 	w := workloadOf("Deployment", &d.ObjectMeta, &d.Spec.Template, want)
 	current := status.ObservedGeneration >= d.Generation
@@ -30,7 +30,7 @@ func DeploymentOf(d *appsv1.Deployment) rack.Workload {
 }
 
 // exclusionOf is nil unless a required anti-affinity or a host port keeps old and new pods apart.
-func exclusionOf(d *appsv1.Deployment) *rack.Exclusion {
+func exclusionOf(d *appsv1.Deployment) *k8s.Exclusion {
 	spec := &d.Spec.Template.Spec
 	affinity := ptr.Deref(spec.Affinity, corev1.Affinity{})
 	var keys []string
@@ -50,7 +50,7 @@ func exclusionOf(d *appsv1.Deployment) *rack.Exclusion {
 	if len(keys) == 0 {
 		return nil
 	}
-	return &rack.Exclusion{TopologyKeys: keys, MinAvailable: minAvailable(d), NodeSelector: spec.NodeSelector, NodeAffinity: affinity.NodeAffinity}
+	return &k8s.Exclusion{TopologyKeys: keys, MinAvailable: minAvailable(d), NodeSelector: spec.NodeSelector, NodeAffinity: affinity.NodeAffinity}
 }
 
 // minAvailable follows the Deployment controller: maxUnavailable rounds down and maxSurge up, and if
@@ -73,7 +73,7 @@ func minAvailable(d *appsv1.Deployment) int {
 }
 
 // StatefulSetOf converts a StatefulSet.
-func StatefulSetOf(s *appsv1.StatefulSet) rack.Workload {
+func StatefulSetOf(s *appsv1.StatefulSet) k8s.Workload {
 	want, status := ptr.Deref(s.Spec.Replicas, 1), s.Status
 	w := workloadOf("StatefulSet", &s.ObjectMeta, &s.Spec.Template, want)
 	w.RolledOut = status.ObservedGeneration >= s.Generation &&
@@ -82,7 +82,7 @@ func StatefulSetOf(s *appsv1.StatefulSet) rack.Workload {
 }
 
 // DaemonSetOf converts a DaemonSet.
-func DaemonSetOf(d *appsv1.DaemonSet) rack.Workload {
+func DaemonSetOf(d *appsv1.DaemonSet) k8s.Workload {
 	want, status := d.Status.DesiredNumberScheduled, d.Status
 	w := workloadOf("DaemonSet", &d.ObjectMeta, &d.Spec.Template, want)
 	w.RolledOut = status.ObservedGeneration >= d.Generation &&
@@ -90,8 +90,8 @@ func DaemonSetOf(d *appsv1.DaemonSet) rack.Workload {
 	return w
 }
 
-func workloadOf(kind string, meta *metav1.ObjectMeta, template *corev1.PodTemplateSpec, replicas int32) rack.Workload {
-	w := rack.Workload{
+func workloadOf(kind string, meta *metav1.ObjectMeta, template *corev1.PodTemplateSpec, replicas int32) k8s.Workload {
+	w := k8s.Workload{
 		Kind: kind, Namespace: meta.Namespace, Name: meta.Name, Annotations: meta.Annotations,
 		Replicas: int(replicas), PodLabels: template.Labels, ZoneSpread: spreadsOverZones(&template.Spec),
 	}
@@ -99,7 +99,7 @@ func workloadOf(kind string, meta *metav1.ObjectMeta, template *corev1.PodTempla
 		w.Tolerations = append(w.Tolerations, TolerationOf(t))
 	}
 	for _, c := range template.Spec.Containers {
-		container := rack.Container{Name: c.Name, Image: c.Image, Command: c.Command, Args: c.Args, Env: make(map[string]string, len(c.Env))}
+		container := k8s.Container{Name: c.Name, Image: c.Image, Command: c.Command, Args: c.Args, Env: make(map[string]string, len(c.Env))}
 		for _, variable := range c.Env {
 			if variable.ValueFrom == nil {
 				container.Env[variable.Name] = variable.Value
@@ -129,6 +129,6 @@ func spreadsOverZones(spec *corev1.PodSpec) bool {
 }
 
 // TolerationOf converts a toleration.
-func TolerationOf(t corev1.Toleration) rack.Toleration {
-	return rack.Toleration{Key: t.Key, Operator: string(t.Operator), Value: t.Value, Effect: string(t.Effect)}
+func TolerationOf(t corev1.Toleration) k8s.Toleration {
+	return k8s.Toleration{Key: t.Key, Operator: string(t.Operator), Value: t.Value, Effect: string(t.Effect)}
 }

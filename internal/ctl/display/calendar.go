@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/rackd/rackd/client"
+	"github.com/rackd/rackd/internal/wording"
 )
 
 // The cells of the grid that are not a number of nodes.
@@ -28,7 +29,7 @@ func (p *Printer) calendar(calendar client.Calendar, brief bool) {
 	p.Toned(Bold, "Nodes that Karpenter may disrupt at once, by hour (%s)", calendar.TimeZone)
 	for _, pool := range calendar.Pools {
 		for _, group := range groupReasons(pool.Reasons) {
-			p.Heading(Bold, fmt.Sprintf("Pool %s (%s): %s", pool.Pool, Count(pool.Nodes, "node"), group.Reason))
+			p.Heading(Bold, fmt.Sprintf("Pool %s (%s): %s", pool.Pool, wording.Count(pool.Nodes, "node"), group.Reason))
 			switch {
 			case group.Disabled != "":
 				p.Prose(Plain, "  ", "never: "+group.Disabled)

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/rackd/rackd/client"
+	"github.com/rackd/rackd/internal/wording"
 )
 
 // shortChange is the most text, before and after, that goes on one line.
@@ -119,7 +120,7 @@ func effectsOf(plan client.Plan) (rows [][]string) {
 	}
 	nodes := fmt.Sprintf("%d added, %d replaced", plan.NodesAdded, plan.NodesReplaced)
 	if plan.Waves > 0 {
-		nodes += ", drained in " + Count(plan.Waves, "wave")
+		nodes += ", drained in " + wording.Count(plan.Waves, "wave")
 	}
 	rows = append(rows, []string{"Nodes", nodes})
 	if cost := plan.Cost; cost != nil {

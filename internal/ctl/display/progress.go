@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/rackd/rackd/client"
+	"github.com/rackd/rackd/internal/wording"
 )
 
 var levelTones = map[client.Level]Tone{
@@ -103,7 +104,7 @@ func liveLines(apply client.Apply, now time.Time) []string {
 	}
 	status := strings.ReplaceAll(string(apply.Status), "_", " ")
 	if apply.Status == client.StatusRunning && len(apply.Steps) > 0 {
-		status += fmt.Sprintf(", %d of %s done", done, Count(len(apply.Steps), "step"))
+		status += fmt.Sprintf(", %d of %s done", done, wording.Count(len(apply.Steps), "step"))
 	}
 	return append(align(rows), fmt.Sprintf("  %s, %s (Ctrl-C detaches)", status, Span(now.Sub(apply.CreatedAt))))
 }

@@ -10,14 +10,6 @@ import (
 	"unicode/utf8"
 )
 
-// Count is a number with its noun, such as "1 node" or "3 nodes".
-func Count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprint(n, " ", noun)
-}
-
 // Clip shortens text to a number of characters, the ellipsis included.
 func Clip(text string, most int) string {
 	if utf8.RuneCountInString(text) <= most {

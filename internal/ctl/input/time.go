@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/rackd/rackd/internal/dates"
 )
 
 // Edge picks an instant out of the day, minute or second that a time names.
@@ -51,9 +53,9 @@ func parseMoment(text string, edge Edge, zone *time.Location) (time.Time, error)
 	}
 	if date, err := time.Parse(time.DateOnly, clean); err == nil {
 		if edge == Last {
-			return midnight(date.AddDate(0, 0, 1), zone).Add(-time.Microsecond), nil
+			return dates.DayStart(date, 1, zone).Add(-time.Microsecond), nil
 		}
-		return midnight(date, zone), nil
+		return dates.DayStart(date, 0, zone), nil
 	}
 	for layout, length := range map[string]time.Duration{"2006-01-02T15:04": time.Minute, "2006-01-02T15:04:05": time.Second} {
 		if moment, err := time.ParseInLocation(layout, clean, zone); err == nil {
@@ -64,13 +66,4 @@ func parseMoment(text string, edge Edge, zone *time.Location) (time.Time, error)
 		}
 	}
 	return time.Time{}, fmt.Errorf(`%.40q is not a time; write 2026-03-01, "2026-03-01 14:30", 2026-03-01T14:30:00Z, or a span such as 2h or 7d`, text)
-}
-
-// midnight is when date begins in zone: where daylight saving skips 00:00, the moment of the change.
-func midnight(date time.Time, zone *time.Location) time.Time {
-	start := time.Date(date.Year(), date.Month(), date.Day(), 0, 0, 0, 0, zone)
-	if start.Day() != date.Day() {
-		_, start = start.ZoneBounds()
-	}
-	return start
 }

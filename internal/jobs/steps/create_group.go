@@ -65,7 +65,7 @@ func (createGroup) read(ctx context.Context, t *Turn) (group rack.NodeGroup, ok 
 		ok, err = t.wait("waiting for EKS to show node group %s", t.Step.Target)
 		return group, ok, err
 	}
-	if unlessMissing(err) == nil {
+	if cloud.IgnoreMissing(err) == nil {
 		spec.Unseen = false
 	}
 	return group, err == nil, err

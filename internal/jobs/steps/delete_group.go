@@ -28,7 +28,7 @@ func (deleteGroup) do(ctx context.Context, t *Turn) (bool, error) {
 		return false, err
 	}
 	t.journal().Look = rack.Backoff{}
-	err = t.write(ctx, func() error { return unlessMissing(t.AWS.DeleteGroup(ctx, name)) })
+	err = t.write(ctx, func() error { return cloud.IgnoreMissing(t.AWS.DeleteGroup(ctx, name)) })
 	if cloud.Is(err, cloud.Busy) { // perhaps with a deletion that an earlier turn began
 		if gone, _ := t.groupGone(ctx, name); gone {
 			return true, nil
@@ -60,11 +60,4 @@ type noUndo struct{}
 
 func (noUndo) undo(_ context.Context, t *Turn) (bool, error) {
 	return false, fail(rack.FailureUndoFailed, "%s cannot be undone", t.Step.Summary)
-}
-
-func unlessMissing(err error) error {
-	if cloud.Is(err, cloud.NotFound) {
-		return nil
-	}
-	return err
 }

@@ -3,7 +3,9 @@ package steps
 import (
 	"context"
 
+	"github.com/rackd/rackd/internal/cloud"
 	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/wording"
 )
 
 // deleteObject deletes a Karpenter object, and waits until it and its nodes have gone.
@@ -39,9 +41,9 @@ func (deleteObject) check(ctx context.Context, t *Turn) (bool, error) {
 	}
 	claims, err := t.Kube.NodeClaims(ctx, object.Name)
 	if len(claims) > 0 {
-		return t.wait("waiting for Karpenter to terminate %s of pool %s", rack.Count(len(claims), "node"), object.Name)
+		return t.wait("waiting for Karpenter to terminate %s of pool %s", wording.Count(len(claims), "node"), object.Name)
 	}
-	return true, unlessMissing(err)
+	return true, cloud.IgnoreMissing(err)
 }
 
 // undo is reached only for an overlay: pools and classes go once an apply can no longer roll back.

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rackd/rackd/internal/cloud"
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/sandbox"
 	"github.com/rackd/rackd/internal/sandbox/sandboxtest"
@@ -28,7 +29,7 @@ func TestAnUndoOutwaitsAnUnansweredWriteToKubernetes(t *testing.T) {
 	require.NoError(t, err)
 	require.False(t, over)
 
-	require.NoError(t, conn.Kube.MarkNode(t.Context(), node, rack.NodeMarks{Tainted: true, WaveStarted: turn.Now}))
+	require.NoError(t, conn.Kube.MarkNode(t.Context(), node, k8s.NodeMarks{Tainted: true, WaveStarted: turn.Now}))
 	turn.Share(t.Context(), []rack.Step{step})
 	turn.Now = turn.Now.Add(doubtPolls * turn.Poll)
 	over, err = Undo(t.Context(), turn)

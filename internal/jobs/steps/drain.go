@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/rack"
 )
 
@@ -26,7 +27,7 @@ func (drainNodes) undo(ctx context.Context, t *Turn) (bool, error) { return true
 
 // successorsStand reports whether the step may go on to take the nodes away. Where there are none,
 // it is enough that the successors exist.
-func (t *Turn) successorsStand(ctx context.Context, nodes []rack.Node) (bool, error) {
+func (t *Turn) successorsStand(ctx context.Context, nodes []k8s.Node) (bool, error) {
 	drain := t.Step.Drain
 	if !t.Due(drain.Held) {
 		return false, nil
@@ -39,7 +40,7 @@ func (t *Turn) successorsStand(ctx context.Context, nodes []rack.Node) (bool, er
 }
 
 // closeNodes taints the nodes that are not tainted yet. A wave that is under way checks the successors itself.
-func (t *Turn) closeNodes(ctx context.Context, nodes []rack.Node) (bool, error) {
+func (t *Turn) closeNodes(ctx context.Context, nodes []k8s.Node) (bool, error) {
 	if len(t.Step.Drain.Wave) == 0 && slices.ContainsFunc(nodes, untainted) {
 		if ok, err := t.successorsStand(ctx, nodes); !ok {
 			return false, err
@@ -66,8 +67,8 @@ func (t *Turn) drain(ctx context.Context) (bool, error) {
 	if ok, err := t.awaitOtherUndos(ctx, nodes); !ok {
 		return false, err
 	}
-	named := func(names []string) []rack.Node {
-		return slices.DeleteFunc(slices.Clone(nodes), func(node rack.Node) bool { return !slices.Contains(names, node.Name) })
+	named := func(names []string) []k8s.Node {
+		return slices.DeleteFunc(slices.Clone(nodes), func(node k8s.Node) bool { return !slices.Contains(names, node.Name) })
 	}
 	for {
 		t.Step.Progress = &rack.Progress{Done: len(named(drain.Emptied)), Want: len(nodes)}
@@ -105,7 +106,7 @@ func (t *Turn) drain(ctx context.Context) (bool, error) {
 
 // awaitOtherUndos makes the undos of one stage move their pods one after the other, as the waves of
 // a single drain would. One that has no pod to move need not wait.
-func (t *Turn) awaitOtherUndos(ctx context.Context, nodes []rack.Node) (bool, error) {
+func (t *Turn) awaitOtherUndos(ctx context.Context, nodes []k8s.Node) (bool, error) {
 	drain := t.Step.Drain
 	if !t.undoing() || drain.Drained || len(drain.Wave) > 0 {
 		return true, nil
@@ -165,13 +166,13 @@ func (t *Turn) drainToDelete(ctx context.Context, keep func() error) (bool, erro
 	return t.wait("waiting for load balancers to stop sending traffic to the nodes of %s", t.Step.Target)
 }
 
-func keepsReturning(pod rack.Pod) error {
+func keepsReturning(pod k8s.Pod) error {
 	return fail(rack.FailureRefused, "pods keep landing on drained nodes, such as %s on %s: take away their toleration of node.kubernetes.io/unschedulable",
 		pod.ID(), pod.Node)
 }
 
-func (t *Turn) podsToMove(ctx context.Context, nodes []rack.Node) ([]rack.Pod, error) {
-	var pods []rack.Pod
+func (t *Turn) podsToMove(ctx context.Context, nodes []k8s.Node) ([]k8s.Pod, error) {
+	var pods []k8s.Pod
 	for _, node := range nodes {
 		found, err := t.Kube.PodsOn(ctx, node.Name)
 		if err != nil {

@@ -4,6 +4,8 @@ import (
 	"context"
 	"maps"
 
+	"github.com/rackd/rackd/internal/cloud"
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/karpenter"
 	"github.com/rackd/rackd/internal/rack"
 )
@@ -16,7 +18,7 @@ func (e editDeployment) do(ctx context.Context, t *Turn) (bool, error) {
 }
 
 func (editDeployment) check(ctx context.Context, t *Turn) (bool, error) {
-	live, err := t.Kube.Deployment(ctx, rack.SystemNamespace, t.Step.Target)
+	live, err := t.Kube.Deployment(ctx, k8s.SystemNamespace, t.Step.Target)
 	switch enough := t.Step.Deployment.Available; {
 	case err != nil:
 		return false, err
@@ -30,13 +32,13 @@ func (editDeployment) check(ctx context.Context, t *Turn) (bool, error) {
 
 // undo does not wait for the rollout, which may be what failed.
 func (e editDeployment) undo(ctx context.Context, t *Turn) (bool, error) {
-	return true, unlessMissing(e.edit(ctx, t, t.Step.Deployment.Restore, true))
+	return true, cloud.IgnoreMissing(e.edit(ctx, t, t.Step.Deployment.Restore, true))
 }
 
 // edit can be repeated: it sets values, and setting them again restarts nothing.
-func (editDeployment) edit(ctx context.Context, t *Turn, edit rack.DeploymentEdit, undoing bool) error {
+func (editDeployment) edit(ctx context.Context, t *Turn, edit k8s.DeploymentEdit, undoing bool) error {
 	if gate := t.Step.Deployment.Gate; gate != nil {
-		live, err := t.Kube.Deployment(ctx, rack.SystemNamespace, t.Step.Target)
+		live, err := t.Kube.Deployment(ctx, k8s.SystemNamespace, t.Step.Target)
 		if err != nil {
 			return err
 		}
@@ -50,5 +52,5 @@ func (editDeployment) edit(ctx context.Context, t *Turn, edit rack.DeploymentEdi
 			return nil
 		}
 	}
-	return t.write(ctx, func() error { return t.Kube.EditDeployment(ctx, rack.SystemNamespace, t.Step.Target, edit) })
+	return t.write(ctx, func() error { return t.Kube.EditDeployment(ctx, k8s.SystemNamespace, t.Step.Target, edit) })
 }

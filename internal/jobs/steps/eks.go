@@ -8,6 +8,7 @@ import (
 
 	"github.com/rackd/rackd/internal/cloud"
 	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/wording"
 )
 
 // settle asks after the journal's EKS update, of a group or of the cluster. It reports whether no
@@ -64,7 +65,7 @@ func (t *Turn) awaitNodes(group string, ready, want int, issues []rack.Issue) (b
 	if ready >= want {
 		return t.wait("waiting for EKS to finish with node group %s", group)
 	}
-	return t.wait("node group %s has %d of %s%s", group, ready, rack.Count(want, "Ready node"), issueText(issues))
+	return t.wait("node group %s has %d of %s%s", group, ready, wording.Count(want, "Ready node"), issueText(issues))
 }
 
 // isQuota goes by the message, since EKS has one code for all failed launches.

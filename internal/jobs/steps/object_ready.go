@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/karpenter/foresight"
 	"github.com/rackd/rackd/internal/rack"
 )
@@ -55,7 +56,7 @@ func (applyObject) check(ctx context.Context, t *Turn) (bool, error) {
 	case t.Now.Sub(change.AwaitedSince) >= t.Waits.Verdict:
 		return false, fail(rack.FailureNotReady, "Karpenter has not reported %s Ready after %s: %s. %s. "+
 			"The controller's log has the cause: kubectl logs --namespace %s --selector app.kubernetes.io/name=%s --tail 100",
-			id, t.Waits.Verdict, undecided(peers[i]), usualCauses[change.Object.Kind], rack.SystemNamespace, rack.ControllerName)
+			id, t.Waits.Verdict, undecided(peers[i]), usualCauses[change.Object.Kind], k8s.SystemNamespace, k8s.ControllerName)
 	}
 	t.resetClock()
 	return t.wait("waiting for Karpenter to report %s Ready", id)

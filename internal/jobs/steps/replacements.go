@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/karpenter/foresight"
 	"github.com/rackd/rackd/internal/rack"
 )
@@ -17,22 +18,22 @@ import (
 type workload struct {
 	*rack.Moving
 	ready                 int
-	starting, unscheduled []rack.Pod
+	starting, unscheduled []k8s.Pod
 	// inMotion means that pods of it are leaving, or that their replacements are not Ready yet.
 	inMotion bool
 }
 
 // readWorkloads reads how the wave's workloads stand, with one list for each namespace. It first
 // records those that own one of the pods and are new to the wave.
-func (t *Turn) readWorkloads(ctx context.Context, pods []rack.Pod) ([]*workload, error) {
+func (t *Turn) readWorkloads(ctx context.Context, pods []k8s.Pod) ([]*workload, error) {
 	drain := t.Step.Drain
 	moving := slices.Clone(drain.Moving)
 	for _, pod := range pods {
-		if pod.Owner != (rack.Owner{}) && !slices.ContainsFunc(moving, func(m rack.Moving) bool { return m.Owns(pod) }) {
+		if pod.Owner != (k8s.Owner{}) && !slices.ContainsFunc(moving, func(m rack.Moving) bool { return m.Owns(pod) }) {
 			moving = append(moving, rack.Moving{Namespace: pod.Namespace, Owner: pod.Owner})
 		}
 	}
-	workloads, namespaces := make([]*workload, len(moving)), map[string][]rack.Pod{}
+	workloads, namespaces := make([]*workload, len(moving)), map[string][]k8s.Pod{}
 	for i := range moving {
 		w := &workload{Moving: &moving[i]}
 		if _, read := namespaces[w.Namespace]; !read {
@@ -51,7 +52,7 @@ func (t *Turn) readWorkloads(ctx context.Context, pods []rack.Pod) ([]*workload,
 	return workloads, nil
 }
 
-func (w *workload) count(pods []rack.Pod) {
+func (w *workload) count(pods []k8s.Pod) {
 	for _, pod := range pods {
 		switch {
 		case !w.Owns(pod) || pod.Finished || pod.Deleting:
@@ -85,7 +86,7 @@ func (w *workload) setBaseline(alreadyPending []rack.Moving) {
 func (t *Turn) awaitReplacements(ctx context.Context, workloads []*workload, emptied bool) ([]hold, error) {
 	var holds []hold
 	for _, w := range workloads {
-		if !slices.ContainsFunc(w.unscheduled, func(pod rack.Pod) bool { return pod.Name == w.Stranded }) {
+		if !slices.ContainsFunc(w.unscheduled, func(pod k8s.Pod) bool { return pod.Name == w.Stranded }) {
 			w.Stranded = ""
 		}
 		var waiting hold
@@ -124,7 +125,7 @@ func firstWord(explanation string) string {
 	return word
 }
 
-func heldBySpread(pod rack.Pod) bool {
+func heldBySpread(pod k8s.Pod) bool {
 	return strings.Contains(pod.Waiting, "topology spread constraints")
 }
 
@@ -164,13 +165,13 @@ func (t *Turn) awaitNode(ctx context.Context, w *workload) (hold, error) {
 
 // nodeOnItsWay reports whether Karpenter or a node group is starting a node that might take the pod.
 // For one that a spread holds back, the deletion of other nodes is as good.
-func (t *Turn) nodeOnItsWay(ctx context.Context, pod rack.Pod) (bool, error) {
+func (t *Turn) nodeOnItsWay(ctx context.Context, pod k8s.Pod) (bool, error) {
 	drain := t.Step.Drain
 	if heldBySpread(pod) && slices.ContainsFunc(t.otherUndos(), func(other rack.Step) bool { return other.Drain.Drained }) {
 		return true, nil
 	}
 	claims, err := t.Kube.NodeClaims(ctx, "")
-	booting := slices.ContainsFunc(claims, func(claim rack.NodeClaim) bool {
+	booting := slices.ContainsFunc(claims, func(claim k8s.NodeClaim) bool {
 		return claim.Booting && !slices.Contains(drain.AllPools(), claim.Pool)
 	})
 	if err != nil || booting {
@@ -180,7 +181,7 @@ func (t *Turn) nodeOnItsWay(ctx context.Context, pod rack.Pod) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	nodes, err := t.Kube.Nodes(ctx, rack.LabelNodeGroup)
+	nodes, err := t.Kube.Nodes(ctx, k8s.LabelNodeGroup)
 	joined, unsuitable := map[string]int{}, map[string]bool{}
 	for _, node := range nodes {
 		joined[node.Group()]++
@@ -195,7 +196,7 @@ func (t *Turn) nodeOnItsWay(ctx context.Context, pod rack.Pod) (bool, error) {
 }
 
 // admits reports whether the labels and taints of the node allow the pod.
-func admits(node rack.Node, pod rack.Pod) bool {
+func admits(node k8s.Node, pod k8s.Pod) bool {
 	kube := node.Kube()
 	matches, _ := nodeaffinity.GetRequiredNodeAffinity(&corev1.Pod{Spec: pod.NodeSpec()}).Match(kube) // the scheduler too takes an error for no match
 	return matches && foresight.Untolerated(kube.Spec.Taints, pod.Tolerations) == ""
@@ -212,7 +213,7 @@ func (t *Turn) owesPods(ctx context.Context, w *workload) (bool, error) {
 			return false, err
 		}
 	}
-	return slices.ContainsFunc(t.workloads, func(live rack.Workload) bool {
+	return slices.ContainsFunc(t.workloads, func(live k8s.Workload) bool {
 		return live.Namespace == w.Namespace && live.Kind == w.Owner.Kind && live.Name == w.Owner.Name && live.Replicas > w.ready
 	}), nil
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/rackd/rackd/internal/cloud"
 	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/wording"
 )
 
 // unreadySuccessor says which of the step's successors is not Ready, or is empty if they all are.
@@ -43,7 +44,7 @@ func (t *Turn) groupState(ctx context.Context, successor rack.Successor, confirm
 		return false, "", err
 	}
 	if usable < successor.Nodes {
-		lacks = fmt.Sprintf("has %d of %s", usable, rack.Count(successor.Nodes, "Ready node"))
+		lacks = fmt.Sprintf("has %d of %s", usable, wording.Count(successor.Nodes, "Ready node"))
 	}
 	if confirm {
 		gone, err = t.groupGone(ctx, successor.Group, rack.GroupDeleteFailed)
@@ -53,7 +54,7 @@ func (t *Turn) groupState(ctx context.Context, successor rack.Successor, confirm
 
 func (t *Turn) poolState(_ context.Context, successor rack.Successor, _ bool) (gone bool, lacks string, err error) {
 	pools, err := t.objects[rack.KindNodePool]()
-	if err = unlessMissing(err); err != nil {
+	if err = cloud.IgnoreMissing(err); err != nil {
 		return false, "", err
 	}
 	i := slices.IndexFunc(pools, func(pool rack.Object) bool { return pool.Name == successor.Pool && !pool.Deleting })

@@ -12,6 +12,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/rackd/rackd/internal/cloud"
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/rack"
 )
 
@@ -27,7 +28,7 @@ type Site struct {
 
 	// plan is the apply's steps as they stood before this run's turns.
 	plan    []rack.Step
-	nodes   func() ([]rack.Node, error)
+	nodes   func() ([]k8s.Node, error)
 	objects map[rack.Kind]func() ([]rack.Object, error)
 }
 
@@ -35,7 +36,7 @@ type Site struct {
 // objects: each is read at most once.
 func (s *Site) Share(ctx context.Context, plan []rack.Step) {
 	s.plan = plan
-	s.nodes = sync.OnceValues(func() ([]rack.Node, error) { return s.readNodes(ctx) })
+	s.nodes = sync.OnceValues(func() ([]k8s.Node, error) { return s.readNodes(ctx) })
 	s.objects = map[rack.Kind]func() ([]rack.Object, error){}
 	for _, kind := range []rack.Kind{rack.KindNodeClass, rack.KindNodePool, rack.KindNodeOverlay} {
 		s.objects[kind] = sync.OnceValues(func() ([]rack.Object, error) { return s.Kube.Objects(ctx, kind) })
@@ -44,7 +45,7 @@ func (s *Site) Share(ctx context.Context, plan []rack.Step) {
 
 // readNodes lists the nodes of the groups and pools that the plan names, so that the rest of a
 // large cluster costs nothing.
-func (s *Site) readNodes(ctx context.Context) ([]rack.Node, error) {
+func (s *Site) readNodes(ctx context.Context) ([]k8s.Node, error) {
 	var groups, pools []string
 	for _, step := range s.plan {
 		if step.Group != nil {
@@ -59,18 +60,18 @@ func (s *Site) readNodes(ctx context.Context) ([]rack.Node, error) {
 			}
 		}
 	}
-	labelled := func(label string, values []string) ([]rack.Node, error) {
+	labelled := func(label string, values []string) ([]k8s.Node, error) {
 		if slices.Sort(values); len(values) == 0 {
 			return nil, nil
 		}
 		return s.Kube.Nodes(ctx, label+" in ("+strings.Join(slices.Compact(values), ",")+")")
 	}
-	ofGroups, err := labelled(rack.LabelNodeGroup, groups)
+	ofGroups, err := labelled(k8s.LabelNodeGroup, groups)
 	if err != nil {
 		return nil, err
 	}
-	ofPools, err := labelled(rack.LabelNodePool, pools)
-	return append(slices.DeleteFunc(ofGroups, func(node rack.Node) bool { return node.Pool() != "" }), ofPools...), err
+	ofPools, err := labelled(k8s.LabelNodePool, pools)
+	return append(slices.DeleteFunc(ofGroups, func(node k8s.Node) bool { return node.Pool() != "" }), ofPools...), err
 }
 
 // Turn is one step's part in one run. The step is the turn's own copy.
@@ -82,8 +83,8 @@ type Turn struct {
 	// Record stores the step and its events under the lease, or fails.
 	Record func(ctx context.Context) error
 
-	successorsRead bool            // EKS has been asked about them in this turn
-	workloads      []rack.Workload // nil until this turn has needed them
+	successorsRead bool           // EKS has been asked about them in this turn
+	workloads      []k8s.Workload // nil until this turn has needed them
 }
 
 func (t *Turn) undoing() bool { return t.Step.Status == rack.StepUndoing }

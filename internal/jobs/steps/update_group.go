@@ -6,6 +6,7 @@ import (
 	"reflect"
 
 	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/wording"
 )
 
 // updateGroup changes a node group in place, and waits for the nodes that its minimum asks for.
@@ -188,7 +189,7 @@ func (updateGroup) leftovers(t *Turn, group rack.NodeGroup) []rack.Leftover {
 	if unknown == nil {
 		left.Nodes, left.Pending = max(0, min(joined, desired)-before), pending
 		left.Message += fmt.Sprintf(": %s running, and %d pending (launches that AWS is still attempting, or nodes that have not joined)",
-			rack.Count(left.Nodes, "extra node"), pending)
+			wording.Count(left.Nodes, "extra node"), pending)
 		before = min(before, joined)
 	}
 	left.Message += "; EKS ignores PodDisruptionBudgets when it shrinks a group, so drain first"

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/rackd/rackd/internal/cloud"
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/rack"
 )
 
@@ -41,7 +42,7 @@ func successorHold(unready string) hold {
 }
 
 // runWave evicts the pods of the nodes, and reports whether they have gone and been replaced.
-func (t *Turn) runWave(ctx context.Context, nodes []rack.Node) (bool, error) {
+func (t *Turn) runWave(ctx context.Context, nodes []k8s.Node) (bool, error) {
 	if !t.Due(t.Step.Drain.Held) {
 		return false, nil
 	}
@@ -104,9 +105,9 @@ func (t *Turn) madeProgress() {
 }
 
 // evict asks for each pod to go, and lists what keeps each on its node for now.
-func (t *Turn) evict(ctx context.Context, pods []rack.Pod, workloads []*workload) ([]hold, error) {
+func (t *Turn) evict(ctx context.Context, pods []k8s.Pod, workloads []*workload) ([]hold, error) {
 	var holds []hold
-	refusals := refusals{budgets: map[string][]rack.DisruptionBudget{}}
+	refusals := refusals{budgets: map[string][]k8s.DisruptionBudget{}}
 	for _, pod := range pods {
 		staying := hold{key: "leaving " + pod.ID(), reason: fmt.Sprintf("pod %s has not left node %s yet", pod.ID(), pod.Node), patience: leavingPolls}
 		i := slices.IndexFunc(workloads, func(w *workload) bool { return w.Owns(pod) })
@@ -139,7 +140,7 @@ func (t *Turn) evict(ctx context.Context, pods []rack.Pod, workloads []*workload
 }
 
 // evictPod returns why the pod may not go now, or nothing if it is going.
-func (t *Turn) evictPod(ctx context.Context, pod rack.Pod, of *workload, refused *refusals) (why string, err error) {
+func (t *Turn) evictPod(ctx context.Context, pod k8s.Pod, of *workload, refused *refusals) (why string, err error) {
 	// A budget that has just refused one Ready pod would refuse the next.
 	if why := refused.reasonFor(pod); pod.Ready && slices.Contains(refused.reasons, why) {
 		return why, nil
@@ -165,11 +166,11 @@ func (t *Turn) evictPod(ctx context.Context, pod rack.Pod, of *workload, refused
 
 // refusals are the evictions that were refused in one turn.
 type refusals struct {
-	budgets map[string][]rack.DisruptionBudget // of each namespace that had one
+	budgets map[string][]k8s.DisruptionBudget // of each namespace that had one
 	reasons []string
 }
 
-func (r *refusals) add(ctx context.Context, kube cloud.Kube, pod rack.Pod, refusal error) (why string, err error) {
+func (r *refusals) add(ctx context.Context, kube cloud.Kube, pod k8s.Pod, refusal error) (why string, err error) {
 	if _, read := r.budgets[pod.Namespace]; !read {
 		if r.budgets[pod.Namespace], err = kube.DisruptionBudgets(ctx, pod.Namespace); err != nil {
 			return "", err
@@ -181,7 +182,7 @@ func (r *refusals) add(ctx context.Context, kube cloud.Kube, pod rack.Pod, refus
 }
 
 // reasonFor blames the budgets that are known to cover the pod. It is empty if there are none.
-func (r *refusals) reasonFor(pod rack.Pod) string {
+func (r *refusals) reasonFor(pod k8s.Pod) string {
 	var names []string
 	for _, budget := range r.budgets[pod.Namespace] {
 		if budget.Covers(pod.Namespace, pod.Labels) {

@@ -17,9 +17,10 @@ import (
 	"github.com/rackd/rackd/internal/karpenter/document"
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/wording"
 )
 
-// The actions of a rack.ConversionNote.
+// The actions of a ConversionNote.
 const (
 	moved     = "moved"
 	defaulted = "defaulted"
@@ -36,19 +37,19 @@ type configSchema struct {
 type converter struct {
 	document.Shaper
 	config document.Map
-	notes  []rack.ConversionNote
+	notes  []ConversionNote
 }
 
 // Convert reads one pool, its node class, or both. It reports what became of each field.
-func Convert(text string) (rack.Conversion, error) {
+func Convert(text string) (Conversion, error) {
 	objects, err := document.Read(text)
 	if err != nil {
-		return rack.Conversion{}, err
+		return Conversion{}, err
 	}
 	c := &converter{config: document.Map{}}
 	parts, err := c.recognise(objects)
 	if err != nil {
-		return rack.Conversion{}, err
+		return Conversion{}, err
 	}
 	var forms []string
 	for _, p := range parts {
@@ -64,13 +65,13 @@ func Convert(text string) (rack.Conversion, error) {
 		c.drop(path, "Karpenter v1 has no such field.")
 	}
 	if err := c.Err(); err != nil {
-		return rack.Conversion{}, err
+		return Conversion{}, err
 	}
 	values, err := c.validated()
 	if err != nil {
-		return rack.Conversion{}, err
+		return Conversion{}, err
 	}
-	return rack.Conversion{Source: strings.Join(forms, " and "), Params: values, Notes: c.notes}, nil
+	return Conversion{Source: strings.Join(forms, " and "), Params: values, Notes: c.notes}, nil
 }
 
 func (c *converter) validated() (rack.Values, error) {
@@ -95,7 +96,7 @@ func (c *converter) validated() (rack.Values, error) {
 
 // origin is the path in the source of a path in karpenter_config, or empty if it has none.
 func (c *converter) origin(path string) string {
-	var best rack.ConversionNote
+	var best ConversionNote
 	for _, note := range c.notes {
 		if rest, ok := strings.CutPrefix(path, note.To); ok && note.Action == moved && len(note.To) > len(best.To) &&
 			(rest == "" || rest[0] == '.' || rest[0] == '[') {
@@ -200,13 +201,13 @@ func (c *converter) dropRest(f field) {
 			}
 			c.dropRest(child)
 		} else {
-			c.drop(child.path, "Karpenter v1 has no such field here"+params.DidYouMean(key, slices.DeleteFunc(slices.Clone(fieldNames), func(name string) bool { return name == key }))+".")
+			c.drop(child.path, "Karpenter v1 has no such field here"+wording.DidYouMean(key, slices.DeleteFunc(slices.Clone(fieldNames), func(name string) bool { return name == key }))+".")
 		}
 	}
 }
 
 func (c *converter) note(action, from, to, message string) {
-	c.notes = append(c.notes, rack.ConversionNote{Action: action, From: from, To: to, Message: message})
+	c.notes = append(c.notes, ConversionNote{Action: action, From: from, To: to, Message: message})
 }
 
 // scalar reads a field as a Go value. It reports false if the field is absent or has a problem.

@@ -142,7 +142,7 @@ spec:
 	},
 }
 
-func requireValid(t *testing.T, conversion rack.Conversion) {
+func requireValid(t *testing.T, conversion Conversion) {
 	t.Helper()
 	values, problems := params.Set(rack.Settings{}, conversion.Params)
 	require.Empty(t, append(problems, karpenter.Validate(nil, values)...))

@@ -14,6 +14,7 @@ import (
 	"github.com/rackd/rackd/internal/karpenter"
 	"github.com/rackd/rackd/internal/karpenter/document"
 	"github.com/rackd/rackd/internal/params"
+	"github.com/rackd/rackd/internal/wording"
 )
 
 // smallestNode is what no node goes below, whichever types the region has.
@@ -39,10 +40,10 @@ func resourceHint(name corev1.ResourceName) (remark string, wrong bool) {
 	case strings.EqualFold(strings.TrimSuffix(text, "s"), "gpu"):
 		return ` (did you mean "nvidia.com/gpu"?)`, true
 	case !qualified:
-		return params.DidYouMean(text, known), true
+		return wording.DidYouMean(text, known), true
 	default:
 		// A device plugin may add any name, so only one that is a letter or two off a known one is suspect.
-		remark = params.DidYouMean(text, slices.DeleteFunc(known, func(k string) bool {
+		remark = wording.DidYouMean(text, slices.DeleteFunc(known, func(k string) bool {
 			return len(k) > len(text)+1 || len(k) < len(text)-1 || !strings.EqualFold(k[:min(3, len(k))], domain[:min(3, len(domain))])
 		}))
 		return remark, remark != ""

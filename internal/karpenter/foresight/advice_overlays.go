@@ -11,9 +11,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/karpenter/pkg/cloudprovider"
 
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/karpenter/document"
 	"github.com/rackd/rackd/internal/params"
-	"github.com/rackd/rackd/internal/rack"
 )
 
 const maxOverlayWeight = 10000
@@ -72,7 +72,7 @@ func (f *fleet) overlayReachIssues(o *overlay, launchable []selection) (issues [
 	}
 	if o.pools.empty() {
 		own := slices.DeleteFunc(slices.Clone(o.written), func(r written) bool {
-			return wellKnown(r.Key) && r.Key != rack.LabelNodePool
+			return wellKnown(r.Key) && r.Key != k8s.LabelNodePool
 		})
 		if len(own) > 0 {
 			return nothing("no pool has "+describeRequirements(own)+keyHint(own[0].Key), "Correct its requirements, or label a pool.")
@@ -174,7 +174,7 @@ func (f *fleet) phantomGPUIssues(o *overlay) (issues []issue) {
 }
 
 // providesGPUs recognises the device plugin, and the GPU operator, which starts it once a GPU node joins.
-func providesGPUs(w rack.Workload) bool {
+func providesGPUs(w k8s.Workload) bool {
 	names := w.Name
 	for _, container := range w.Containers {
 		names += " " + container.Name + " " + container.Image

@@ -5,7 +5,7 @@ import (
 
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
-	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/k8s"
 )
 
 // workloadIssues are about what runs in the cluster. Without pools, only a stuck budget matters: it
@@ -32,7 +32,7 @@ func (f *fleet) workloadIssues() (issues []issue) {
 }
 
 // neverAllows is the rule by which a budget allows no eviction even when all its pods are healthy, or empty.
-func neverAllows(b rack.DisruptionBudget) string {
+func neverAllows(b k8s.DisruptionBudget) string {
 	switch {
 	case b.ExpectedPods == 0 || b.MustStay() < b.ExpectedPods:
 		return ""
@@ -59,10 +59,10 @@ func (f *fleet) deploymentIssues(poolOfNode map[string]string) (issues []issue) 
 	for _, w := range f.Cluster.Workloads {
 		id := w.Namespace + "/" + w.Name
 		exposed, placed := repacked[id]
-		if w.Kind != "Deployment" || w.Replicas == 0 || !exposed && (placed || w.Namespace == rack.SystemNamespace) {
+		if w.Kind != "Deployment" || w.Replicas == 0 || !exposed && (placed || w.Namespace == k8s.SystemNamespace) {
 			continue
 		}
-		if !slices.ContainsFunc(f.Cluster.DisruptionBudgets, func(b rack.DisruptionBudget) bool { return b.Covers(w.Namespace, w.PodLabels) }) {
+		if !slices.ContainsFunc(f.Cluster.DisruptionBudgets, func(b k8s.DisruptionBudget) bool { return b.Covers(w.Namespace, w.PodLabels) }) {
 			unguarded = append(unguarded, id)
 		}
 		if !w.ZoneSpread && w.Replicas > 1 && len(f.Zones) != 1 {
@@ -82,7 +82,7 @@ func (f *fleet) deploymentIssues(poolOfNode map[string]string) (issues []issue) 
 	return issues
 }
 
-func undisruptable(pod rack.Pod) bool {
+func undisruptable(pod k8s.Pod) bool {
 	return pod.Annotations[karpv1.DoNotDisruptAnnotationKey] == "true"
 }
 
@@ -98,8 +98,8 @@ func (f *fleet) podIssues(poolOfNode map[string]string) (issues []issue) {
 			pinned++
 		}
 		switch {
-		case pod.Namespace != rack.SystemNamespace:
-		case pod.Owner == rack.Owner{Kind: "Deployment", Name: rack.ControllerName}:
+		case pod.Namespace != k8s.SystemNamespace:
+		case pod.Owner == k8s.Owner{Kind: "Deployment", Name: k8s.ControllerName}:
 			controllerPools = append(controllerPools, name)
 		default:
 			system = append(system, pod.ID())
@@ -112,7 +112,7 @@ func (f *fleet) podIssues(poolOfNode map[string]string) (issues []issue) {
 	}
 	const remedy = "Select convox.io/system-node=true, and tolerate its taint."
 	if len(controllerPools) > 0 {
-		issues = append(issues, newIssue("controller_on_karpenter_node", "Deployment/"+rack.SystemNamespace+"/"+rack.ControllerName,
+		issues = append(issues, newIssue("controller_on_karpenter_node", "Deployment/"+k8s.SystemNamespace+"/"+k8s.ControllerName,
 			"The Karpenter controller runs on a node of pool %s: if that node goes, nothing is left to replace it.", list(sortedSet(controllerPools), "and")).
 			mend(remedy, nil))
 	}

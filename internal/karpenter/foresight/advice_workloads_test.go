@@ -6,14 +6,14 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/k8s"
 )
 
 func live(t *testing.T, changes ...change) Input {
 	t.Helper()
 	in := given(t, changes...)
 	in.Scope = Scope
-	in.Cluster.Nodes = []rack.Node{{Name: "pooled", Labels: map[string]string{rack.LabelNodePool: "workload"}}, {Name: "system"}}
+	in.Cluster.Nodes = []k8s.Node{{Name: "pooled", Labels: map[string]string{k8s.LabelNodePool: "workload"}}, {Name: "system"}}
 	return in
 }
 
@@ -32,7 +32,7 @@ func TestBudgetsThatNeverAllowAnEviction(t *testing.T) {
 		{"1", "", 2, false}, {"50%", "", 3, false}, {"", "1", 1, false}, {"", "1%", 2, false}, {"100%", "", 0, false},
 	} {
 		in := live(t)
-		in.Cluster.DisruptionBudgets = []rack.DisruptionBudget{{Namespace: "shop", Name: "web", MinAvailable: c.min, MaxUnavailable: c.max, ExpectedPods: c.pods}}
+		in.Cluster.DisruptionBudgets = []k8s.DisruptionBudget{{Namespace: "shop", Name: "web", MinAvailable: c.min, MaxUnavailable: c.max, ExpectedPods: c.pods}}
 		if c.stuck {
 			require.Equal(t, "PodDisruptionBudget/shop/web", find(t, Advise(in), "pdb_never_allows_eviction").Resource)
 		} else {
@@ -44,14 +44,14 @@ func TestBudgetsThatNeverAllowAnEviction(t *testing.T) {
 func TestDeploymentsExposedToConsolidation(t *testing.T) {
 	t.Parallel()
 	calm := live(t, change{"karpenter_consolidation_enabled": "false"})
-	deployment := func(namespace, name string, replicas int, spread bool) rack.Workload {
-		return rack.Workload{Kind: "Deployment", Namespace: namespace, Name: name, Replicas: replicas, ZoneSpread: spread, PodLabels: map[string]string{"app": name}}
+	deployment := func(namespace, name string, replicas int, spread bool) k8s.Workload {
+		return k8s.Workload{Kind: "Deployment", Namespace: namespace, Name: name, Replicas: replicas, ZoneSpread: spread, PodLabels: map[string]string{"app": name}}
 	}
-	calm.Cluster.Workloads = []rack.Workload{
+	calm.Cluster.Workloads = []k8s.Workload{
 		deployment("shop", "bare", 3, false), deployment("shop", "sound", 3, true), deployment("other", "sound", 1, false),
 		deployment("shop", "stopped", 0, false), deployment("kube-system", "coredns", 2, false),
 	}
-	calm.Cluster.DisruptionBudgets = []rack.DisruptionBudget{{Namespace: "shop", Name: "sound", Selects: selecting("sound"), MaxUnavailable: "1", ExpectedPods: 3}}
+	calm.Cluster.DisruptionBudgets = []k8s.DisruptionBudget{{Namespace: "shop", Name: "sound", Selects: selecting("sound"), MaxUnavailable: "1", ExpectedPods: 3}}
 	require.NotContains(t, codes(Advise(calm)), "deployment_no_pdb")
 
 	warnings, _ := Review(calm, with(t, calm, change{"karpenter_consolidation_enabled": "true"}))
@@ -63,9 +63,9 @@ func TestPodsOnKarpentersNodes(t *testing.T) {
 	t.Parallel()
 	in := live(t)
 	add := func(namespace, kind, owner, node string, annotations map[string]string) {
-		in.Cluster.Pods = append(in.Cluster.Pods, rack.Pod{
+		in.Cluster.Pods = append(in.Cluster.Pods, k8s.Pod{
 			Namespace: namespace, Name: fmt.Sprint(owner, "-", len(in.Cluster.Pods)), Node: node,
-			Owner: rack.Owner{Kind: kind, Name: owner}, Annotations: annotations,
+			Owner: k8s.Owner{Kind: kind, Name: owner}, Annotations: annotations,
 		})
 	}
 	pinned := map[string]string{"karpenter.sh/do-not-disrupt": "true"}
@@ -94,7 +94,7 @@ func TestSpotNeedsAnInterruptionQueue(t *testing.T) {
 	queued := with(t, spot, find(t, Advise(spot), code).Params)
 	require.NotContains(t, codes(Advise(queued)), code)
 
-	spot.Cluster.Controller = &rack.Workload{Containers: []rack.Container{{Env: map[string]string{"INTERRUPTION_QUEUE": "my-rack"}}}}
+	spot.Cluster.Controller = &k8s.Workload{Containers: []k8s.Container{{Env: map[string]string{"INTERRUPTION_QUEUE": "my-rack"}}}}
 	require.NotContains(t, codes(Advise(spot)), code, "the controller has a queue of its own")
 
 	queued.Cluster = spot.Cluster
@@ -106,6 +106,6 @@ func TestGPUOverlayNeedsTheDevicePlugin(t *testing.T) {
 	t.Parallel()
 	in := live(t, overlays(overlayOn("a", "g6f", `"capacity":{"nvidia.com/gpu":"1"}`)))
 	find(t, Advise(in), "overlay_no_device_plugin")
-	in.Cluster.Workloads = []rack.Workload{{Kind: "DaemonSet", Name: "gpus", Containers: []rack.Container{{Image: "example.com/nvidia/k8s-device-plugin:v1"}}}}
+	in.Cluster.Workloads = []k8s.Workload{{Kind: "DaemonSet", Name: "gpus", Containers: []k8s.Container{{Image: "example.com/nvidia/k8s-device-plugin:v1"}}}}
 	require.NotContains(t, codes(Advise(in)), "overlay_no_device_plugin")
 }

@@ -6,6 +6,7 @@ import (
 
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/rackd/rackd/internal/dates"
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
 )
@@ -16,8 +17,8 @@ var reasons = []karpv1.DisruptionReason{
 
 // Week is the disruption calendar of the pools among objects, for seven days on the clock of from's
 // location: 167 or 169 hours when daylight saving changes. nodes gives the base of percentages.
-func Week(objects []rack.Object, nodes func(pool string) int, from time.Time) rack.Calendar {
-	calendar := rack.Calendar{
+func Week(objects []rack.Object, nodes func(pool string) int, from time.Time) Calendar {
+	calendar := Calendar{
 		TimeZone: from.Location().String(),
 		From:     from,
 		Until:    weekAfter(from),
@@ -30,13 +31,13 @@ func Week(objects []rack.Object, nodes func(pool string) int, from time.Time) ra
 	}
 	t := newTimeline(calendar.From, calendar.Until)
 	for _, p := range readPools(objects) {
-		week := rack.PoolCalendar{Pool: p.name, Nodes: nodes(p.name)}
+		week := PoolCalendar{Pool: p.name, Nodes: nodes(p.name)}
 		words := map[*karpv1.Budget]string{}
 		for _, reason := range reasons {
 			stretches := t.stretches(p.Disruption.Budgets, reason, week.Nodes)
-			intervals := make([]rack.Interval, len(stretches))
+			intervals := make([]Interval, len(stretches))
 			for i, s := range stretches {
-				intervals[i] = rack.Interval{Start: t.time(s.start).In(from.Location()), End: t.time(s.end).In(from.Location())}
+				intervals[i] = Interval{Start: t.time(s.start).In(from.Location()), End: t.time(s.end).In(from.Location())}
 				if s.budget == nil {
 					continue
 				}
@@ -49,7 +50,7 @@ func Week(objects []rack.Object, nodes func(pool string) int, from time.Time) ra
 				intervals[i].Allowed, intervals[i].Budget = &stretches[i].allowed, words[s.budget]
 			}
 			intervals[0].Start, intervals[len(intervals)-1].End = calendar.From, calendar.Until
-			week.Reasons = append(week.Reasons, rack.ReasonCalendar{Reason: string(reason), Disabled: p.disabled(reason), Intervals: intervals})
+			week.Reasons = append(week.Reasons, ReasonCalendar{Reason: string(reason), Disabled: p.disabled(reason), Intervals: intervals})
 		}
 		calendar.Pools = append(calendar.Pools, week)
 	}
@@ -57,8 +58,8 @@ func Week(objects []rack.Object, nodes func(pool string) int, from time.Time) ra
 }
 
 func weekAfter(from time.Time) time.Time {
-	if from.Equal(rack.DayStart(from, 0, from.Location())) {
-		return rack.DayStart(from, 7, from.Location())
+	if from.Equal(dates.DayStart(from, 0, from.Location())) {
+		return dates.DayStart(from, 7, from.Location())
 	}
 	return from.AddDate(0, 0, 7)
 }

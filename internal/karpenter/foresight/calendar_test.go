@@ -27,12 +27,12 @@ func poolWith(t testing.TB, name, disruption string) rack.Object {
 	return object
 }
 
-func weekOf(t testing.TB, budgets string, nodes int, from time.Time) rack.Calendar {
+func weekOf(t testing.TB, budgets string, nodes int, from time.Time) Calendar {
 	t.Helper()
 	return Week([]rack.Object{poolWith(t, "p", `"consolidateAfter":"1m","budgets":[`+budgets+`]`)}, sized(nodes), from)
 }
 
-func lines(reason rack.ReasonCalendar) (lines []string) {
+func lines(reason ReasonCalendar) (lines []string) {
 	for _, i := range reason.Intervals {
 		allowed := "any"
 		if i.Allowed != nil {

@@ -23,14 +23,14 @@ import (
 
 // Place tells which pools and instance types could run the pod in a YAML or JSON document, and what
 // rules out each of the other pools.
-func Place(in Input, document string) (rack.Placement, error) {
+func Place(in Input, document string) (Placement, error) {
 	w, err := readWorkload(document)
 	if err != nil {
-		return rack.Placement{}, err
+		return Placement{}, err
 	}
 	f := newFleet(in)
 	if f.types == nil && len(f.pools) > 0 {
-		return rack.Placement{}, rack.Errorf(rack.CodeCloudError, "EC2 listed no instance types for the rack's region")
+		return Placement{}, rack.Errorf(rack.CodeCloudError, "EC2 listed no instance types for the rack's region")
 	}
 	if !params.KarpenterEnabled.Of(in.Values) {
 		w.warn("karpenter_off", "Set karpenter_enabled=true.", "Karpenter is off on this rack, so no pool launches nodes yet.")
@@ -38,12 +38,12 @@ func Place(in Input, document string) (rack.Placement, error) {
 	w.requests = podRequests(w.requests)
 	f.countRunning()
 
-	placement := rack.Placement{Workload: w.name}
+	placement := Placement{Workload: w.name}
 	var simulated []string
 	for _, p := range slices.SortedFunc(slices.Values(f.pools), byWeight) {
 		s := f.supplyOf(p)
 		slots, ruledOut := f.fit(s, w)
-		answer := rack.PoolPlacement{Pool: p.name, RuledOutBy: ruledOut}
+		answer := PoolPlacement{Pool: p.name, RuledOutBy: ruledOut}
 		if ruledOut == nil {
 			answer.InstanceTypes = s.candidates(slots)
 			simulated = append(simulated, s.simulated(w.requests, slots)...)
@@ -293,7 +293,7 @@ func (s supply) simulated(requests corev1.ResourceList, slots []slotSet) (names 
 
 // candidates lists the types that have a slot, cheapest first. Those with the same slots share their
 // lists of zones and capacity types.
-func (s supply) candidates(slots []slotSet) []rack.Candidate {
+func (s supply) candidates(slots []slotSet) []Candidate {
 	order := make([]int, 0, len(slots))
 	prices, overlays := make([]float64, len(slots)), make([][]string, len(slots))
 	for i, set := range slots {
@@ -307,7 +307,7 @@ func (s supply) candidates(slots []slotSet) []rack.Candidate {
 	}
 	slices.SortFunc(order, func(a, b int) int { return cmp.Or(cmp.Compare(prices[a], prices[b]), cmp.Compare(a, b)) })
 
-	candidates, offers := make([]rack.Candidate, len(order)), map[slotSet]rack.Candidate{}
+	candidates, offers := make([]Candidate, len(order)), map[slotSet]Candidate{}
 	for n, i := range order {
 		c, known := offers[slots[i]]
 		if !known {

@@ -8,17 +8,18 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/rack"
 )
 
-func place(t testing.TB, in Input, document string) rack.Placement {
+func place(t testing.TB, in Input, document string) Placement {
 	t.Helper()
 	placement, err := Place(in, document)
 	require.NoError(t, err)
 	return placement
 }
 
-func names(p rack.PoolPlacement) (names []string) {
+func names(p PoolPlacement) (names []string) {
 	for _, c := range p.InstanceTypes {
 		names = append(names, c.Name)
 	}
@@ -131,7 +132,7 @@ func TestPlaceJoinsAffinityTerms(t *testing.T) {
 	const instance = `{key: node.kubernetes.io/instance-type, operator: In, values: [%s]}, {key: topology.kubernetes.io/zone, operator: %s, values: [us-east-2a]}`
 	answer := place(t, given(t, wideOpen), "nodeSelector: {karpenter.sh/capacity-type: spot}\n"+affinity(
 		`{key: team, operator: Exists}`, fmt.Sprintf(instance, "m5.large", "In"), fmt.Sprintf(instance, "c5.large", "NotIn"))).Pools[0]
-	require.Equal(t, []rack.Candidate{
+	require.Equal(t, []Candidate{
 		{Name: "c5.large", Zones: zones[1:], CapacityTypes: []string{"spot"}, Price: new(0.085)},
 		{Name: "m5.large", Zones: zones[:1], CapacityTypes: []string{"spot"}, Price: new(0.096)},
 	}, answer.InstanceTypes)
@@ -184,7 +185,7 @@ func TestPlaceFollowsEachPoolsSettings(t *testing.T) {
 	require.NotContains(t, names(answers[1]), "m5.large")
 	require.Equal(t, "insufficient_resources", answers[2].RuledOutBy.Code)
 
-	in.Cluster.Nodes = []rack.Node{{Labels: map[string]string{rack.LabelNodePool: "workload", "node.kubernetes.io/instance-type": "m5.24xlarge"}}}
+	in.Cluster.Nodes = []k8s.Node{{Labels: map[string]string{k8s.LabelNodePool: "workload", "node.kubernetes.io/instance-type": "m5.24xlarge"}}}
 	require.Contains(t, place(t, in, limited("cpu", "4")).Pools[1].RuledOutBy.Message, "96 in use")
 }
 

@@ -12,6 +12,7 @@ import (
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	"sigs.k8s.io/karpenter/pkg/scheduling"
 
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/karpenter/document"
 	"github.com/rackd/rackd/internal/rack"
 )
@@ -120,7 +121,7 @@ func (o Offer) Values(key string) (values []string, known bool) {
 
 // Offer judges a pod as Place does, on a node that also runs DaemonSets with those requests. It
 // does not ask whether the pool is Idle. If alone is set, no two such pods share a node.
-func (p *Pools) Offer(name string, needs rack.Needs, daemons corev1.ResourceList, alone bool) Offer {
+func (p *Pools) Offer(name string, needs k8s.Needs, daemons corev1.ResourceList, alone bool) Offer {
 	pool := p.fleet.pool(name)
 	if pool == nil {
 		return Offer{Matches: true, Doubt: "rackd cannot read its spec"}

@@ -12,6 +12,7 @@ import (
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/rackd/rackd/internal/params"
+	"github.com/rackd/rackd/internal/wording"
 )
 
 // fixedValues are those of the labels that are the same in every region.
@@ -70,7 +71,7 @@ func hint(typed string, known []string) string {
 	if meant := respell(typed, known); meant != "" {
 		return fmt.Sprintf(" (did you mean %q?)", meant)
 	}
-	return params.DidYouMean(typed, known)
+	return wording.DidYouMean(typed, known)
 }
 
 // valueHint is a remark, with a leading space, on the first value that looks misspelled. It may be empty.
@@ -126,7 +127,7 @@ func keyHint(key string) string {
 	}
 	// Comparing whole keys would make near misses of all that share a long prefix.
 	for _, known := range sets.List(karpv1.WellKnownLabels) {
-		if karpv1.GetLabelDomain(known) == karpv1.GetLabelDomain(key) && params.DidYouMean(name(key), []string{name(known)}) != "" {
+		if karpv1.GetLabelDomain(known) == karpv1.GetLabelDomain(key) && wording.DidYouMean(name(key), []string{name(known)}) != "" {
 			return fmt.Sprintf(" (did you mean %q?)", known)
 		}
 	}

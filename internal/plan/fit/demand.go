@@ -8,8 +8,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/karpenter/foresight"
-	"github.com/rackd/rackd/internal/rack"
 )
 
 // match is whether a site's labels meet a node selector and affinity.
@@ -46,8 +46,8 @@ type offerKey struct {
 	alone bool
 }
 
-func (j *judge) demandOf(all rack.Needs) *demand {
-	needs := rack.Needs{NodeSelector: all.NodeSelector, NodeAffinity: all.NodeAffinity, Tolerations: all.Tolerations}
+func (j *judge) demandOf(all k8s.Needs) *demand {
+	needs := k8s.Needs{NodeSelector: all.NodeSelector, NodeAffinity: all.NodeAffinity, Tolerations: all.Tolerations}
 	filterKey := keyOf(needs)
 	if j.filters[filterKey] == nil {
 		j.filters[filterKey] = j.newFilter(needs)
@@ -60,7 +60,7 @@ func (j *judge) demandOf(all rack.Needs) *demand {
 	return j.demands[key]
 }
 
-func (j *judge) newFilter(needs rack.Needs) *filter {
+func (j *judge) newFilter(needs k8s.Needs) *filter {
 	f := &filter{matches: make([]match, len(j.sites)), tolerated: make([]bool, len(j.sites)), domains: map[domainsKey]map[string]bool{}}
 	required := nodeaffinity.GetRequiredNodeAffinity(&corev1.Pod{Spec: needs.NodeSpec()})
 	for i, s := range j.sites {
@@ -79,11 +79,11 @@ func (j *judge) newFilter(needs rack.Needs) *filter {
 }
 
 // withoutKeys drops the requirements on some labels, and reports whether there were any.
-func withoutKeys(needs rack.Needs, drop func(key string) bool) (rest rack.Needs, reduced bool) {
+func withoutKeys(needs k8s.Needs, drop func(key string) bool) (rest k8s.Needs, reduced bool) {
 	if drop == nil {
 		return needs, false
 	}
-	rest = rack.Needs{NodeSelector: maps.Clone(needs.NodeSelector), NodeAffinity: needs.NodeAffinity.DeepCopy()}
+	rest = k8s.Needs{NodeSelector: maps.Clone(needs.NodeSelector), NodeAffinity: needs.NodeAffinity.DeepCopy()}
 	maps.DeleteFunc(rest.NodeSelector, func(key, _ string) bool { return drop(key) })
 	reduced = len(rest.NodeSelector) < len(needs.NodeSelector)
 	if rest.NodeAffinity == nil {
@@ -95,7 +95,7 @@ func withoutKeys(needs rack.Needs, drop func(key string) bool) (rest rack.Needs,
 			continue
 		}
 		if len(kept)+len(term.MatchFields) == 0 { // an empty term would match nothing
-			return rack.Needs{NodeSelector: rest.NodeSelector}, true
+			return k8s.Needs{NodeSelector: rest.NodeSelector}, true
 		}
 		rest.NodeAffinity.NodeSelectorTerms[i].MatchExpressions, reduced = kept, true
 	}

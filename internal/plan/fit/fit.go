@@ -11,6 +11,7 @@ import (
 	"encoding/json"
 	"slices"
 
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/rack"
 )
 
@@ -18,7 +19,7 @@ import (
 type Input struct {
 	// Cluster has the nodes with their new labels and taints, and the Karpenter objects that remain.
 	Cluster rack.Cluster
-	Waves   [][]rack.Node
+	Waves   [][]k8s.Node
 	Growth  []Growth
 	// PoolDoubt says why no pool may launch nodes at all, if there is a reason.
 	PoolDoubt string
@@ -49,7 +50,7 @@ const (
 
 // Verdict is about the pods of one workload that have the same needs.
 type Verdict struct {
-	Pods    []*rack.Pod
+	Pods    []*k8s.Pod
 	Outcome Outcome
 	Reason  string
 }
@@ -66,26 +67,26 @@ type judge struct {
 	filters map[string]*filter
 	demands map[string]*demand
 	classes []*class
-	classOf map[*rack.Pod]*class
+	classOf map[*k8s.Pod]*class
 	index   podIndex
-	counted map[*rack.Pod][]*rule // the rules in which a moving pod counts
+	counted map[*k8s.Pod][]*rule // the rules in which a moving pod counts
 }
 
 // class is the moving pods of one workload that have the same needs.
 type class struct {
 	*demand
-	needs rack.Needs
-	pods  []*rack.Pod
+	needs k8s.Needs
+	pods  []*k8s.Pod
 	rules []*rule
 	alone bool   // no two of them share a node
 	doubt string // why the simulation found no place for one of them
 }
 
 // Judge gives a verdict on the evicted pods that may have no place, in their order. They point into in.Cluster.Pods.
-func Judge(in Input, evicted []*rack.Pod) []Verdict {
+func Judge(in Input, evicted []*k8s.Pod) []Verdict {
 	j := &judge{
 		Input: in, resources: resourcesOf(evicted), siteOf: map[string]*site{},
-		filters: map[string]*filter{}, demands: map[string]*demand{}, classOf: map[*rack.Pod]*class{}, counted: map[*rack.Pod][]*rule{},
+		filters: map[string]*filter{}, demands: map[string]*demand{}, classOf: map[*k8s.Pod]*class{}, counted: map[*k8s.Pod][]*rule{},
 	}
 	j.addSites()
 	j.addClasses(evicted)
@@ -113,7 +114,7 @@ func Judge(in Input, evicted []*rack.Pod) []Verdict {
 	return verdicts
 }
 
-func (j *judge) addClasses(evicted []*rack.Pod) {
+func (j *judge) addClasses(evicted []*k8s.Pod) {
 	type identity struct{ workload, needs string }
 	known := map[identity]*class{}
 	for _, pod := range evicted {
@@ -132,14 +133,14 @@ func (j *judge) addClasses(evicted []*rack.Pod) {
 
 // inOrder sorts pods by their waves. Within a wave the smallest go first, which is the worst case
 // for the largest.
-func (j *judge) inOrder(pods []*rack.Pod) []*rack.Pod {
-	return slices.SortedStableFunc(slices.Values(pods), func(a, b *rack.Pod) int {
+func (j *judge) inOrder(pods []*k8s.Pod) []*k8s.Pod {
+	return slices.SortedStableFunc(slices.Values(pods), func(a, b *k8s.Pod) int {
 		return cmp.Or(cmp.Compare(j.siteOf[a.Node].wave, j.siteOf[b.Node].wave), slices.Compare(j.classOf[a].requests, j.classOf[b].requests))
 	})
 }
 
 // keyOf is the same for equal needs.
-func keyOf(needs rack.Needs) string {
+func keyOf(needs k8s.Needs) string {
 	key, _ := json.Marshal(needs) // plain data
 	return string(key)
 }

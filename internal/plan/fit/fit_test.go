@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/plan/fit"
 	"github.com/rackd/rackd/internal/rack"
 )
@@ -18,8 +19,8 @@ import (
 // puzzle is a small drain: the first nodes go, and the others stay.
 type puzzle struct {
 	drained int
-	nodes   []rack.Node
-	pods    []rack.Pod
+	nodes   []k8s.Node
+	pods    []k8s.Pod
 }
 
 func cores(n int) corev1.ResourceList {
@@ -30,7 +31,7 @@ func newPuzzle(random *rand.Rand) puzzle {
 	p := puzzle{drained: 1 + random.IntN(3)}
 	for i := range p.drained + 1 + random.IntN(3) {
 		name := fmt.Sprint(i)
-		p.nodes = append(p.nodes, rack.Node{
+		p.nodes = append(p.nodes, k8s.Node{
 			Name: name, Ready: true, Allocatable: cores(2 + random.IntN(8)),
 			Labels: map[string]string{corev1.LabelHostname: name, corev1.LabelTopologyZone: fmt.Sprint(random.IntN(3))},
 		})
@@ -38,7 +39,7 @@ func newPuzzle(random *rand.Rand) puzzle {
 	for _, app := range []string{"a", "b"} {
 		own := &metav1.LabelSelector{MatchLabels: map[string]string{"app": app}}
 		key := []string{corev1.LabelHostname, corev1.LabelTopologyZone}[random.IntN(2)]
-		needs := rack.Needs{Requests: corev1.ResourceList{corev1.ResourceCPU: cores(random.IntN(4))[corev1.ResourceCPU]}}
+		needs := k8s.Needs{Requests: corev1.ResourceList{corev1.ResourceCPU: cores(random.IntN(4))[corev1.ResourceCPU]}}
 		switch random.IntN(5) {
 		case 0, 1:
 			needs.Spread = []corev1.TopologySpreadConstraint{{MaxSkew: 1 + random.Int32N(2), TopologyKey: key, LabelSelector: own}}
@@ -48,21 +49,21 @@ func newPuzzle(random *rand.Rand) puzzle {
 			needs.NodeSelector = map[string]string{corev1.LabelTopologyZone: fmt.Sprint(random.IntN(3))}
 		}
 		for i := range random.IntN(6) {
-			p.pods = append(p.pods, rack.Pod{
+			p.pods = append(p.pods, k8s.Pod{
 				Name: fmt.Sprint(app, i), Node: fmt.Sprint(random.IntN(len(p.nodes))), Labels: own.MatchLabels,
-				Owner: rack.Owner{Kind: "Deployment", Name: app}, Needs: needs,
+				Owner: k8s.Owner{Kind: "Deployment", Name: app}, Needs: needs,
 			})
 		}
 	}
 	return p
 }
 
-func (p puzzle) node(pod rack.Pod) int {
-	return slices.IndexFunc(p.nodes, func(node rack.Node) bool { return node.Name == pod.Node })
+func (p puzzle) node(pod k8s.Pod) int {
+	return slices.IndexFunc(p.nodes, func(node k8s.Node) bool { return node.Name == pod.Node })
 }
 
 // takes applies the scheduler's filters, for a pod that is on no node.
-func (p puzzle) takes(node rack.Node, pod rack.Pod) bool {
+func (p puzzle) takes(node k8s.Node, pod k8s.Pod) bool {
 	peers := func(key, domain string) (count int32) {
 		for _, other := range p.pods {
 			if other.Node != "" && other.Owner == pod.Owner && p.nodes[p.node(other)].Labels[key] == domain {
@@ -133,7 +134,7 @@ func TestACertainVerdictHoldsInEveryOrderAndSilenceInSome(t *testing.T) {
 	random, outcomes := rand.New(rand.NewPCG(1, 2)), map[fit.Outcome]int{}
 	for range 1500 {
 		p := newPuzzle(random)
-		var evicted []*rack.Pod
+		var evicted []*k8s.Pod
 		for i, pod := range p.pods {
 			if p.node(pod) < p.drained {
 				evicted = append(evicted, &p.pods[i])
@@ -142,7 +143,7 @@ func TestACertainVerdictHoldsInEveryOrderAndSilenceInSome(t *testing.T) {
 		if len(evicted) > 6 {
 			continue
 		}
-		verdicts := fit.Judge(fit.Input{Cluster: rack.Cluster{Nodes: p.nodes, Pods: p.pods}, Waves: [][]rack.Node{p.nodes[:p.drained]}}, evicted)
+		verdicts := fit.Judge(fit.Input{Cluster: rack.Cluster{Nodes: p.nodes, Pods: p.pods}, Waves: [][]k8s.Node{p.nodes[:p.drained]}}, evicted)
 		solvable := p.solvable(map[string]bool{})
 		require.True(t, solvable || len(verdicts) > 0, "%+v", p)
 		for _, verdict := range verdicts {

@@ -7,8 +7,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/karpenter/foresight"
-	"github.com/rackd/rackd/internal/rack"
 )
 
 // node is one node of a site in the simulation.
@@ -64,7 +64,7 @@ type attempt struct {
 	zone     string // that of its volumes, if it has any
 }
 
-func (j *judge) attemptOf(pod *rack.Pod, c *class) attempt {
+func (j *judge) attemptOf(pod *k8s.Pod, c *class) attempt {
 	a := attempt{class: c}
 	for _, r := range c.rules {
 		a.ceilings = append(a.ceilings, r.ceiling())
@@ -98,7 +98,7 @@ func (a attempt) fits(n *node) bool {
 }
 
 // place puts the pod on the emptiest node that takes it, or else on a new one.
-func (j *judge) place(pod *rack.Pod, c *class) bool {
+func (j *judge) place(pod *k8s.Pod, c *class) bool {
 	a := j.attemptOf(pod, c)
 	var best *node
 	for _, n := range j.nodes {
@@ -131,7 +131,7 @@ func (j *judge) place(pod *rack.Pod, c *class) bool {
 const packingLoss = 1.25
 
 // launch gives the pod its share of a pool's new nodes.
-func (j *judge) launch(pod *rack.Pod, a attempt, p *pool) bool {
+func (j *judge) launch(pod *k8s.Pod, a attempt, p *pool) bool {
 	offer := a.offer(p)
 	if !offer.Possible() || offer.Doubt != "" || !p.affords(offer) {
 		return false
@@ -173,7 +173,7 @@ func (p *pool) affords(offer *foresight.Offer) bool {
 }
 
 // explainDoubt says what kept the simulation from placing the pod.
-func (j *judge) explainDoubt(pod *rack.Pod, c *class) string {
+func (j *judge) explainDoubt(pod *k8s.Pod, c *class) string {
 	a := j.attemptOf(pod, c)
 	for _, n := range j.nodes {
 		if !a.sure(n.site) || n.free.holds(a.requests) == 0 {

@@ -9,8 +9,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/karpenter/foresight"
-	"github.com/rackd/rackd/internal/rack"
 )
 
 // prove looks for a reason why a pod of the class certainly has no place.
@@ -68,7 +68,7 @@ func (j *judge) pinned(c *class) string {
 	return "all that remains and matches " + wants + " has a taint that it does not tolerate: " + untolerated
 }
 
-func describeNeeds(needs rack.Needs) string {
+func describeNeeds(needs k8s.Needs) string {
 	var selector, terms, parts []string
 	for _, key := range slices.Sorted(maps.Keys(needs.NodeSelector)) {
 		selector = append(selector, key+"="+needs.NodeSelector[key])

@@ -8,7 +8,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
-	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/k8s"
+	"github.com/rackd/rackd/internal/wording"
 )
 
 // resources are those that the moving pods request, beginning with the three below.
@@ -27,7 +28,7 @@ const onePod = 1000
 
 var unbounded = math.Inf(1)
 
-func resourcesOf(pods []*rack.Pod) resources {
+func resourcesOf(pods []*k8s.Pod) resources {
 	others := map[corev1.ResourceName]bool{}
 	for _, pod := range pods {
 		for name := range pod.Requests {
@@ -51,7 +52,7 @@ func (r resources) read(list corev1.ResourceList, absent float64) amounts {
 	return read
 }
 
-func (r resources) requestedBy(needs rack.Needs) amounts {
+func (r resources) requestedBy(needs k8s.Needs) amounts {
 	requests := r.read(needs.Requests, 0)
 	requests[podCount] = onePod
 	return requests
@@ -61,7 +62,7 @@ func (r resources) requestedBy(needs rack.Needs) amounts {
 func (r resources) describe(i int, amount float64) string {
 	switch r[i] {
 	case corev1.ResourcePods:
-		return rack.Count(int(amount/onePod), "pod slot")
+		return wording.Count(int(amount/onePod), "pod slot")
 	case corev1.ResourceMemory, corev1.ResourceEphemeralStorage:
 		const mebibyte = 1 << 20
 		return resource.NewQuantity(int64(amount/1000/mebibyte)*mebibyte, resource.BinarySI).String() + " of " + string(r[i])

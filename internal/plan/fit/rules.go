@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/selection"
 	"k8s.io/utils/ptr"
 
-	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/k8s"
 )
 
 // rule limits how many of some pods, its peers, a topology domain may have: a hard spread
@@ -18,7 +18,7 @@ import (
 type rule struct {
 	name  string // for messages
 	key   string // the label whose values are the domains
-	peers []*rack.Pod
+	peers []*k8s.Pod
 	own   int            // how many pods of the rule's class are among them
 	count map[string]int // of the peers that stay, and those that the simulation has placed
 
@@ -38,7 +38,7 @@ func (j *judge) addRules(c *class) {
 			}
 		}
 		r := &rule{name: "topology spread by " + constraint.TopologyKey, key: constraint.TopologyKey, spread: &c.needs.Spread[i], filter: c.filter}
-		r.peers = slices.DeleteFunc(j.selected(first.Namespace, selector), func(pod *rack.Pod) bool { return !r.covers(j.siteOf[pod.Node]) })
+		r.peers = slices.DeleteFunc(j.selected(first.Namespace, selector), func(pod *k8s.Pod) bool { return !r.covers(j.siteOf[pod.Node]) })
 		r.domains = j.domainsOf(r)
 		j.addRule(c, r)
 	}
@@ -145,12 +145,12 @@ func (r *rule) admits(domain string, ceiling int) bool {
 }
 
 // podIndex holds the scheduled pods by namespace, and by namespace and label.
-type podIndex map[indexKey][]*rack.Pod
+type podIndex map[indexKey][]*k8s.Pod
 
 type indexKey struct{ namespace, label, value string }
 
 // selected are the scheduled pods of a namespace that match.
-func (j *judge) selected(namespace string, selector labels.Selector) []*rack.Pod {
+func (j *judge) selected(namespace string, selector labels.Selector) []*k8s.Pod {
 	if j.index == nil {
 		j.index = podIndex{}
 		for _, s := range j.sites[:len(j.Cluster.Nodes)] {
@@ -173,5 +173,5 @@ func (j *judge) selected(namespace string, selector labels.Selector) []*rack.Pod
 			}
 		}
 	}
-	return slices.DeleteFunc(slices.Clone(candidates), func(pod *rack.Pod) bool { return !selector.Matches(labels.Set(pod.Labels)) })
+	return slices.DeleteFunc(slices.Clone(candidates), func(pod *k8s.Pod) bool { return !selector.Matches(labels.Set(pod.Labels)) })
 }

@@ -12,6 +12,7 @@ import (
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	karpresources "sigs.k8s.io/karpenter/pkg/utils/resources"
 
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/karpenter/foresight"
 	"github.com/rackd/rackd/internal/rack"
 )
@@ -35,13 +36,13 @@ type site struct {
 
 // resident is a pod that takes room on a site.
 type resident struct {
-	*rack.Pod
+	*k8s.Pod
 	requests amounts
 	guessed  bool // it may not run there
 }
 
 // outlasts reports whether a pod keeps its place, however long one of that priority waits for it.
-func outlasts(pod *rack.Pod, priority int32) bool { return !pod.Ends && pod.Priority >= priority }
+func outlasts(pod *k8s.Pod, priority int32) bool { return !pod.Ends && pod.Priority >= priority }
 
 // pool is a Karpenter pool that remains.
 type pool struct {
@@ -57,7 +58,7 @@ type pool struct {
 
 // sample is a live node that shows what new ones will be like.
 type sample struct {
-	rack.Node
+	k8s.Node
 	daemons []resident
 }
 
@@ -66,7 +67,7 @@ type samples map[source]*sample
 
 type source struct{ group, pool string }
 
-func (all samples) consider(node rack.Node, residents []resident) {
+func (all samples) consider(node k8s.Node, residents []resident) {
 	candidate := &sample{node, slices.DeleteFunc(slices.Clone(residents), func(r resident) bool { return r.Owner.Kind != "DaemonSet" })}
 	for _, from := range []source{{node.Group(), node.Pool()}, {}} {
 		if best := all[from]; best == nil || node.Ready && (!best.Ready || len(candidate.daemons) < len(best.daemons)) {
@@ -120,11 +121,11 @@ func (j *judge) addSite(s *site, started int) {
 	}
 }
 
-var cordonTaint = rack.Taint{Key: corev1.TaintNodeUnschedulable, Effect: string(corev1.TaintEffectNoSchedule)}
+var cordonTaint = k8s.Taint{Key: corev1.TaintNodeUnschedulable, Effect: string(corev1.TaintEffectNoSchedule)}
 
-func (j *judge) liveSite(live rack.Node, wave int) *site {
+func (j *judge) liveSite(live k8s.Node, wave int) *site {
 	s := &site{count: 1, wave: wave}
-	taints := slices.DeleteFunc(slices.Clone(live.Taints), func(taint rack.Taint) bool {
+	taints := slices.DeleteFunc(slices.Clone(live.Taints), func(taint k8s.Taint) bool {
 		if passing(taint) {
 			s.doubt = fmt.Sprintf("node %s has the taint %s for now", live.Name, taint)
 		}
@@ -134,7 +135,7 @@ func (j *judge) liveSite(live rack.Node, wave int) *site {
 		taints = append(taints, cordonTaint)
 	}
 	if wave > 0 {
-		taints = append(taints, rack.DrainTaint)
+		taints = append(taints, k8s.DrainTaint)
 	}
 	if !live.Ready {
 		s.doubt = "node " + live.Name + " is not Ready"
@@ -151,12 +152,12 @@ func (j *judge) liveSite(live rack.Node, wave int) *site {
 }
 
 // passing reports whether a taint is one that a node has while it starts or is unwell.
-func passing(taint rack.Taint) bool {
+func passing(taint k8s.Taint) bool {
 	return taint != cordonTaint && strings.HasPrefix(taint.Key, "node.kubernetes.io/") || strings.HasSuffix(taint.Key, "agent-not-ready") ||
 		strings.HasPrefix(taint.Key, "node.cloudprovider.kubernetes.io/") || taint.Key == karpv1.UnregisteredTaintKey
 }
 
-func kubeNode(name string, labels map[string]string, taints []rack.Taint) *corev1.Node {
+func kubeNode(name string, labels map[string]string, taints []k8s.Taint) *corev1.Node {
 	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: labels}}
 	for _, taint := range taints {
 		node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{Key: taint.Key, Value: taint.Value, Effect: corev1.TaintEffect(taint.Effect)})
@@ -252,7 +253,7 @@ func (j *judge) newLabels(group rack.GroupView, model *sample) (labels map[strin
 			}
 		}
 	}
-	set(group.Name, rack.LabelNodeGroup, corev1.LabelHostname)
+	set(group.Name, k8s.LabelNodeGroup, corev1.LabelHostname)
 	set(string(group.CapacityType), "eks.amazonaws.com/capacityType")
 	set("", "eks.amazonaws.com/nodegroup-image", "eks.amazonaws.com/sourceLaunchTemplateId", "eks.amazonaws.com/sourceLaunchTemplateVersion")
 	instanceType := cmp.Or(group.InstanceType(), labels[corev1.LabelInstanceTypeStable])

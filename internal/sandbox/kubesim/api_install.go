@@ -6,11 +6,12 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/rack"
 )
 
 // systemTolerations let a pod run on the system nodes once Karpenter is on.
-var systemTolerations = []rack.Toleration{
+var systemTolerations = []k8s.Toleration{
 	{Key: "CriticalAddonsOnly", Operator: "Exists"},
 	{Key: "convox.io/system-node", Operator: "Equal", Value: "true", Effect: "NoSchedule"},
 }
@@ -22,9 +23,9 @@ func (c *Cluster) InstallKarpenter(objects []rack.Object) error {
 	return c.arrange(func(p *pass) {
 		p.fail(p.api.installCRDs())
 		p.putWorkload(Workload{
-			Namespace: rack.SystemNamespace, Name: rack.ControllerName, Replicas: 2,
-			Labels: map[string]string{"app.kubernetes.io/name": rack.ControllerName}, Tolerations: systemTolerations, ZoneSpread: true, AvoidPools: true,
-			Container: rack.Container{Name: "controller", Image: "public.ecr.aws/karpenter/controller:1.10.0", Env: map[string]string{
+			Namespace: k8s.SystemNamespace, Name: k8s.ControllerName, Replicas: 2,
+			Labels: map[string]string{"app.kubernetes.io/name": k8s.ControllerName}, Tolerations: systemTolerations, ZoneSpread: true, AvoidPools: true,
+			Container: k8s.Container{Name: "controller", Image: "public.ecr.aws/karpenter/controller:1.10.0", Env: map[string]string{
 				"CLUSTER_NAME": c.name,
 				"LOG_LEVEL":    "info",
 				featureGates:   fmt.Sprintf("ReservedCapacity=true,SpotToSpotConsolidation=false,NodeRepair=false,NodeOverlay=%t,StaticCapacity=false", gate),
@@ -38,12 +39,12 @@ func (c *Cluster) InstallKarpenter(objects []rack.Object) error {
 
 // RemoveController removes Karpenter's Deployment, and leaves its CRDs and objects.
 func (c *Cluster) RemoveController() error {
-	return c.RemoveWorkload(Workload{Namespace: rack.SystemNamespace, Name: rack.ControllerName})
+	return c.RemoveWorkload(Workload{Namespace: k8s.SystemNamespace, Name: k8s.ControllerName})
 }
 
 // RemoveControllerToleration leaves Karpenter's pods unable to start on tainted system nodes.
 func (c *Cluster) RemoveControllerToleration() error {
-	return c.EditDeployment(rack.SystemNamespace, rack.ControllerName, func(d *appsv1.Deployment) { d.Spec.Template.Spec.Tolerations = nil })
+	return c.EditDeployment(k8s.SystemNamespace, k8s.ControllerName, func(d *appsv1.Deployment) { d.Spec.Template.Spec.Tolerations = nil })
 }
 
 // InstallAutoscaler adds the Cluster Autoscaler's Deployment as Convox makes it. It scales nothing.
@@ -61,8 +62,8 @@ func (c *Cluster) InstallAutoscaler(additional ...rack.NodeGroup) error {
 			}
 		}
 		p.putWorkload(Workload{
-			Namespace: rack.SystemNamespace, Name: rack.AutoscalerName, Replicas: replicas, Tolerations: systemTolerations, AvoidPools: true,
-			Container: rack.Container{Name: rack.AutoscalerName, Image: "registry.k8s.io/autoscaling/cluster-autoscaler:v1.34.0", Command: slices.Concat(
+			Namespace: k8s.SystemNamespace, Name: k8s.AutoscalerName, Replicas: replicas, Tolerations: systemTolerations, AvoidPools: true,
+			Container: k8s.Container{Name: k8s.AutoscalerName, Image: "registry.k8s.io/autoscaling/cluster-autoscaler:v1.34.0", Command: slices.Concat(
 				[]string{"./cluster-autoscaler", "--v=4", "--cloud-provider=aws", "--skip-nodes-with-local-storage=false", "--expander=least-waste"},
 				groups, []string{"--skip-nodes-with-system-pods=false"},
 			)},
@@ -73,10 +74,10 @@ func (c *Cluster) InstallAutoscaler(additional ...rack.NodeGroup) error {
 // InstallSystemWorkloads adds what every EKS cluster runs: CoreDNS with its budget, and two DaemonSets.
 func (c *Cluster) InstallSystemWorkloads() error {
 	return c.arrange(func(p *pass) {
-		p.putWorkload(Workload{Namespace: rack.SystemNamespace, Name: "coredns", Replicas: 2, Tolerations: systemTolerations, ZoneSpread: true})
-		p.putBudget(Budget{Namespace: rack.SystemNamespace, Name: "coredns", MaxUnavailable: "1"})
+		p.putWorkload(Workload{Namespace: k8s.SystemNamespace, Name: "coredns", Replicas: 2, Tolerations: systemTolerations, ZoneSpread: true})
+		p.putBudget(Budget{Namespace: k8s.SystemNamespace, Name: "coredns", MaxUnavailable: "1"})
 		for _, name := range []string{"aws-node", "kube-proxy"} {
-			p.putWorkload(Workload{Kind: daemonSets.kind, Namespace: rack.SystemNamespace, Name: name, Tolerations: []rack.Toleration{{Operator: "Exists"}}})
+			p.putWorkload(Workload{Kind: daemonSets.kind, Namespace: k8s.SystemNamespace, Name: name, Tolerations: []k8s.Toleration{{Operator: "Exists"}}})
 		}
 	})
 }

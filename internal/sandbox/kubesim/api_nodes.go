@@ -8,12 +8,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/k8s"
 )
 
 // PutNode adds a node, or sets the labels, taints and readiness of one. A cordon stays, and so do
 // the marks of a drain.
-func (c *Cluster) PutNode(node rack.Node) error {
+func (c *Cluster) PutNode(node k8s.Node) error {
 	want := node.Kube()
 	want.Labels, want.Spec.Unschedulable = maps.Clone(node.Labels), node.Cordoned
 	return c.change(func(p *pass) { p.putNode(want, node.Ready) })
@@ -35,7 +35,7 @@ func (p *pass) putNode(want *corev1.Node, ready bool) {
 		if by, ok := node.Labels[corev1.LabelNodeExcludeBalancers]; ok {
 			metav1.SetMetaDataLabel(&want.ObjectMeta, corev1.LabelNodeExcludeBalancers, by)
 		}
-		if i := slices.IndexFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == rack.DrainTaint.Key }); i >= 0 {
+		if i := slices.IndexFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == k8s.DrainTaint.Key }); i >= 0 {
 			want.Spec.Taints = append(want.Spec.Taints, node.Spec.Taints[i])
 		}
 		node.Labels, node.Spec.Taints, node.Spec.Unschedulable = want.Labels, want.Spec.Taints, node.Spec.Unschedulable || want.Spec.Unschedulable

@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/rack"
 )
 
@@ -34,7 +35,7 @@ func (c *Cluster) PutObject(object rack.Object) error {
 func (p *pass) putObject(object rack.Object) {
 	if object.Ours() {
 		object.Labels = maps.Clone(object.Labels)
-		delete(object.Labels, rack.LabelManagedBy)
+		delete(object.Labels, k8s.LabelManagedBy)
 	}
 	o := &unstructured.Unstructured{}
 	p.fail(recode(object.Manifest(), o))

@@ -5,6 +5,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/rackd/rackd/internal/cloud/kubewire"
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/rack"
 )
 
@@ -27,8 +28,8 @@ func readAll[Wire object, Ours any](c *Cluster, r *resource, convert func(*pass,
 }
 
 // Nodes lists the nodes by name.
-func (c *Cluster) Nodes() ([]rack.Node, error) {
-	return readAll(c, nodes, func(p *pass, node *corev1.Node) rack.Node {
+func (c *Cluster) Nodes() ([]k8s.Node, error) {
+	return readAll(c, nodes, func(p *pass, node *corev1.Node) k8s.Node {
 		var wire kubewire.Node
 		p.fail(recode(node, &wire))
 		return kubewire.NodeOf(&wire)
@@ -36,17 +37,17 @@ func (c *Cluster) Nodes() ([]rack.Node, error) {
 }
 
 // Pods lists the pods of every namespace.
-func (c *Cluster) Pods() ([]rack.Pod, error) {
-	return readAll(c, pods, func(_ *pass, pod *corev1.Pod) rack.Pod { return kubewire.PodOf(pod) })
+func (c *Cluster) Pods() ([]k8s.Pod, error) {
+	return readAll(c, pods, func(_ *pass, pod *corev1.Pod) k8s.Pod { return kubewire.PodOf(pod) })
 }
 
 // Deployment fails if there is none of that name.
-func (c *Cluster) Deployment(namespace, name string) (rack.Workload, error) {
-	return read(c, func(p *pass) rack.Workload {
+func (c *Cluster) Deployment(namespace, name string) (k8s.Workload, error) {
+	return read(c, func(p *pass) k8s.Workload {
 		if d, ok := need[*appsv1.Deployment](p, deployments, namespace, name); ok {
 			return kubewire.DeploymentOf(clone(d))
 		}
-		return rack.Workload{}
+		return k8s.Workload{}
 	})
 }
 

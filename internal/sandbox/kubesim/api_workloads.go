@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/uuid"
 
-	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/k8s"
 )
 
 // Workload describes a Deployment, StatefulSet or DaemonSet. Only Name is required.
@@ -28,8 +28,8 @@ type Workload struct {
 	Labels       map[string]string
 	Annotations  map[string]string
 	NodeSelector map[string]string
-	Tolerations  []rack.Toleration
-	Container    rack.Container // see also CrashingImage
+	Tolerations  []k8s.Toleration
+	Container    k8s.Container // see also CrashingImage
 	EmptyDir     bool
 	ZoneSpread   bool // declared, but the scheduler does not act on it
 	AvoidPools   bool // it runs on no node of Karpenter's
@@ -69,7 +69,7 @@ func (w Workload) template() corev1.PodTemplateSpec {
 		}}
 	}
 	if w.AvoidPools {
-		noPool := corev1.NodeSelectorRequirement{Key: rack.LabelNodePool, Operator: corev1.NodeSelectorOpDoesNotExist}
+		noPool := corev1.NodeSelectorRequirement{Key: k8s.LabelNodePool, Operator: corev1.NodeSelectorOpDoesNotExist}
 		spec.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{
 			NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchExpressions: []corev1.NodeSelectorRequirement{noPool}}},
 		}}}

@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/rackd/rackd/internal/cloud/kubewire"
-	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/k8s"
 )
 
 // runBudgets keeps the status of each PodDisruptionBudget.
@@ -31,7 +31,7 @@ func (p *pass) runBudgets() {
 func (p *pass) budgetStatus(budget *policyv1.PodDisruptionBudget) policyv1.PodDisruptionBudgetStatus {
 	rule := kubewire.BudgetOf(budget)
 	expected, healthy := 0, 0
-	counted := map[rack.Owner]bool{}
+	counted := map[k8s.Owner]bool{}
 	for _, o := range all[*corev1.Pod](p, pods) {
 		if !rule.Covers(o.Namespace, o.Labels) {
 			continue

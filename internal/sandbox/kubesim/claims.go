@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/rand"
 
-	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/k8s"
 )
 
 const claimFinalizer = "karpenter.sh/termination"
@@ -53,7 +53,7 @@ func (p *pass) newClaim(pool *unstructured.Unstructured, selector map[string]str
 		meet(labels, need, cmp.Or(selector[need.Key], labels[need.Key]))
 	}
 	maps.Copy(labels, c.Metadata.Labels)
-	labels[rack.LabelNodePool] = pool.GetName()
+	labels[k8s.LabelNodePool] = pool.GetName()
 	c.Metadata = metav1.ObjectMeta{
 		Name: pool.GetName() + "-" + rand.String(5), Labels: labels, Finalizers: []string{claimFinalizer},
 		OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(pool, pools.gvk())},

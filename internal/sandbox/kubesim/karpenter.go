@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/rackd/rackd/internal/cloud/kubewire"
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/karpenter"
 	"github.com/rackd/rackd/internal/rack"
 )
@@ -56,10 +57,10 @@ func objectReady(o *unstructured.Unstructured) bool {
 func (p *pass) controllerState() (running, overlayGate bool) {
 	overlayGate = true
 	for _, o := range all[*corev1.Pod](p, pods) {
-		if o.Namespace != rack.SystemNamespace {
+		if o.Namespace != k8s.SystemNamespace {
 			continue
 		}
-		if pod := kubewire.PodOf(o); pod.Ready && !pod.Deleting && pod.Owner == (rack.Owner{Kind: deployments.kind, Name: rack.ControllerName}) {
+		if pod := kubewire.PodOf(o); pod.Ready && !pod.Deleting && pod.Owner == (k8s.Owner{Kind: deployments.kind, Name: k8s.ControllerName}) {
 			running = true
 			overlayGate = overlayGate && slices.ContainsFunc(o.Spec.Containers[0].Env, func(v corev1.EnvVar) bool {
 				return v.Name == featureGates && karpenter.GateOn(v.Value)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/karpenter"
 	"github.com/rackd/rackd/internal/rack"
 )
@@ -18,7 +19,7 @@ import (
 
 const delay = time.Second
 
-var onPool = map[string]string{rack.LabelNodePool: karpenter.WorkloadPool}
+var onPool = map[string]string{k8s.LabelNodePool: karpenter.WorkloadPool}
 
 func must[T any](value T, err error) T {
 	if err != nil {
@@ -32,8 +33,8 @@ func newRack(t testing.TB) *Cluster {
 	c := must(New(Options{Name: "demo", Delay: delay}))
 	t.Cleanup(c.Close)
 	for i := range 3 {
-		taints := []rack.Taint{{Key: "convox.io/system-node", Value: "true", Effect: "NoSchedule"}}
-		require.NoError(t, c.PutNode(rack.Node{Name: fmt.Sprint("system-", i), Ready: true, Taints: taints}))
+		taints := []k8s.Taint{{Key: "convox.io/system-node", Value: "true", Effect: "NoSchedule"}}
+		require.NoError(t, c.PutNode(k8s.Node{Name: fmt.Sprint("system-", i), Ready: true, Taints: taints}))
 	}
 	require.NoError(t, c.InstallSystemWorkloads())
 	require.NoError(t, c.InstallKarpenter(must(karpenter.Render("demo", rack.Values{}))))
@@ -60,7 +61,7 @@ func TestPodsStartAfterTheDelayAndThenNothingRuns(t *testing.T) {
 			return n
 		}
 		require.Zero(t, notReady())
-		require.NoError(t, c.PutNode(rack.Node{Name: "new", Ready: true}))
+		require.NoError(t, c.PutNode(k8s.Node{Name: "new", Ready: true}))
 		time.Sleep(delay - time.Millisecond)
 		require.Equal(t, 2, notReady(), "one for each DaemonSet")
 		time.Sleep(2 * time.Millisecond)
@@ -72,9 +73,9 @@ func TestPodsStartAfterTheDelayAndThenNothingRuns(t *testing.T) {
 func TestACordonKeepsOffOnlyThePodsThatDoNotTolerateIt(t *testing.T) {
 	inFakeTime(t, func(t *testing.T, c *Cluster, settle func()) {
 		here := map[string]string{"place": "closed"}
-		require.NoError(t, c.PutNode(rack.Node{Name: "closed", Labels: here, Ready: true, Cordoned: true}))
+		require.NoError(t, c.PutNode(k8s.Node{Name: "closed", Labels: here, Ready: true, Cordoned: true}))
 		require.NoError(t, c.PutWorkload(Workload{Name: "web", Replicas: 1, NodeSelector: here}))
-		require.NoError(t, c.PutWorkload(Workload{Name: "operator", Replicas: 1, NodeSelector: here, Tolerations: []rack.Toleration{{Operator: "Exists"}}}))
+		require.NoError(t, c.PutWorkload(Workload{Name: "operator", Replicas: 1, NodeSelector: here, Tolerations: []k8s.Toleration{{Operator: "Exists"}}}))
 		settle()
 		require.False(t, must(c.Deployment("default", "web")).RolledOut)
 		require.True(t, must(c.Deployment("default", "operator")).RolledOut)
@@ -118,7 +119,7 @@ func TestStatusNeedsAWorkingController(t *testing.T) {
 
 		require.NoError(t, c.RemoveControllerToleration())
 		require.Zero(t, lagAfterEdit(3), "the old pods stay while the new ones are Pending")
-		require.False(t, must(c.Deployment(rack.SystemNamespace, rack.ControllerName)).RolledOut)
+		require.False(t, must(c.Deployment(k8s.SystemNamespace, k8s.ControllerName)).RolledOut)
 		require.NoError(t, c.RemoveController())
 		require.EqualValues(t, 1, lagAfterEdit(4))
 	})
@@ -153,7 +154,7 @@ func TestBadScenesAreRefused(t *testing.T) {
 		require.ErrorContains(t, err, `"missing" not found`)
 		settle()
 		c.Close()
-		require.ErrorIs(t, c.PutNode(rack.Node{Name: "late"}), errClosed)
+		require.ErrorIs(t, c.PutNode(k8s.Node{Name: "late"}), errClosed)
 	})
 }
 

@@ -9,7 +9,7 @@ import (
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
 	"github.com/rackd/rackd/internal/cloud/kubewire"
-	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/k8s"
 )
 
 // unscheduled lists the pods that wait for a node.
@@ -84,7 +84,7 @@ func misfit(pod *corev1.Pod, node *corev1.Node) string {
 
 func tolerates(pod *corev1.Pod, taint corev1.Taint) bool {
 	return slices.ContainsFunc(pod.Spec.Tolerations, func(t corev1.Toleration) bool {
-		return kubewire.TolerationOf(t).Tolerates(rack.Taint{Key: taint.Key, Value: taint.Value, Effect: string(taint.Effect)})
+		return kubewire.TolerationOf(t).Tolerates(k8s.Taint{Key: taint.Key, Value: taint.Value, Effect: string(taint.Effect)})
 	})
 }
 

@@ -14,20 +14,20 @@ import (
 	"k8s.io/apimachinery/pkg/util/rand"
 
 	"github.com/rackd/rackd/internal/cloud/kubewire"
-	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/k8s"
 )
 
 var workloadResources = map[string]*resource{deployments.kind: deployments, statefulSets.kind: statefulSets, daemonSets.kind: daemonSets}
 
 // workload finds the Deployment or StatefulSet that owns a pod.
-func (p *pass) workload(namespace string, owner rack.Owner) (rack.Workload, bool) {
+func (p *pass) workload(namespace string, owner k8s.Owner) (k8s.Workload, bool) {
 	if d, ok := find[*appsv1.Deployment](p, deployments, namespace, owner.Name); ok && owner.Kind == deployments.kind {
 		return kubewire.DeploymentOf(d), true
 	}
 	if s, ok := find[*appsv1.StatefulSet](p, statefulSets, namespace, owner.Name); ok && owner.Kind == statefulSets.kind {
 		return kubewire.StatefulSetOf(s), true
 	}
-	return rack.Workload{}, false
+	return k8s.Workload{}, false
 }
 
 // runWorkloads gives each workload its pods and its status, and removes the pods of those that went.

@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	corelisters "k8s.io/client-go/listers/core/v1"
 
-	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/sandbox/kubesim"
 	"github.com/rackd/rackd/internal/sandbox/kubetest"
 )
@@ -27,7 +27,7 @@ var karpenterProgram = sync.OnceValues(func() (string, error) {
 func shapeLikeTheChart(kube *kubesim.Cluster) error {
 	_, err := karpenterProgram()
 	return errors.Join(err,
-		kube.EditDeployment(rack.SystemNamespace, rack.ControllerName, func(d *appsv1.Deployment) {
+		kube.EditDeployment(k8s.SystemNamespace, k8s.ControllerName, func(d *appsv1.Deployment) {
 			d.Spec.Strategy.RollingUpdate.MaxUnavailable = new(intstr.FromInt32(1))
 			pod := &d.Spec.Template.Spec
 			pod.Affinity.PodAntiAffinity = &corev1.PodAntiAffinity{
@@ -37,7 +37,7 @@ func shapeLikeTheChart(kube *kubesim.Cluster) error {
 				MaxSkew: 1, TopologyKey: corev1.LabelTopologyZone, WhenUnsatisfiable: corev1.DoNotSchedule, LabelSelector: d.Spec.Selector,
 			}}
 		}),
-		kube.PutBudget(kubesim.Budget{Namespace: rack.SystemNamespace, Name: rack.ControllerName, MaxUnavailable: "1"}))
+		kube.PutBudget(kubesim.Budget{Namespace: k8s.SystemNamespace, Name: k8s.ControllerName, MaxUnavailable: "1"}))
 }
 
 // karpenter runs one controller process, for the oldest Ready pod of its Deployment and with that
@@ -53,7 +53,7 @@ type karpenter struct {
 }
 
 func (k *karpenter) sync(context.Context) error {
-	pods, err := k.pods.Pods(rack.SystemNamespace).List(labels.SelectorFromSet(labels.Set{"app.kubernetes.io/name": rack.ControllerName}))
+	pods, err := k.pods.Pods(k8s.SystemNamespace).List(labels.SelectorFromSet(labels.Set{"app.kubernetes.io/name": k8s.ControllerName}))
 	if err != nil {
 		return err
 	}

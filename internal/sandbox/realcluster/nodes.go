@@ -13,6 +13,7 @@ import (
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/util/retry"
 
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/sandbox"
 )
@@ -21,14 +22,14 @@ import (
 type groupNodes struct {
 	api typedcorev1.NodeInterface
 	// put is what each node last had from its group, so that others' labels and taints stay.
-	put map[string]rack.Node
+	put map[string]k8s.Node
 }
 
 func newGroupNodes(client kubernetes.Interface) *groupNodes {
-	return &groupNodes{api: client.CoreV1().Nodes(), put: map[string]rack.Node{}}
+	return &groupNodes{api: client.CoreV1().Nodes(), put: map[string]k8s.Node{}}
 }
 
-func (g *groupNodes) PutNode(want rack.Node) (err error) {
+func (g *groupNodes) PutNode(want k8s.Node) (err error) {
 	ctx := context.Background()
 	if before, exists := g.put[want.Name]; exists {
 		err = retry.RetryOnConflict(retry.DefaultBackoff, func() error {
@@ -41,7 +42,7 @@ func (g *groupNodes) PutNode(want rack.Node) (err error) {
 	} else {
 		capacity, allocatable := resourcesOf(want.Labels[corev1.LabelInstanceTypeStable])
 		node := readyNode(want.Name, "aws:///"+want.Labels[corev1.LabelTopologyZone]+"/"+want.Name, capacity, allocatable)
-		_, err = g.api.Create(ctx, relabel(node, rack.Node{}, want), metav1.CreateOptions{})
+		_, err = g.api.Create(ctx, relabel(node, k8s.Node{}, want), metav1.CreateOptions{})
 	}
 	if err == nil {
 		g.put[want.Name] = want
@@ -53,13 +54,13 @@ func (g *groupNodes) RemoveNode(name string) error {
 	return ignoreGone(g.api.Delete(context.Background(), name, metav1.DeleteOptions{}))
 }
 
-func relabel(node *corev1.Node, before, after rack.Node) *corev1.Node {
+func relabel(node *corev1.Node, before, after k8s.Node) *corev1.Node {
 	for key := range before.Labels {
 		delete(node.Labels, key)
 	}
 	maps.Copy(node.Labels, after.Labels)
 	node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(taint corev1.Taint) bool {
-		return slices.Contains(before.Taints, rack.Taint{Key: taint.Key, Value: taint.Value, Effect: string(taint.Effect)})
+		return slices.Contains(before.Taints, k8s.Taint{Key: taint.Key, Value: taint.Value, Effect: string(taint.Effect)})
 	})
 	for _, taint := range after.Taints {
 		node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{Key: taint.Key, Value: taint.Value, Effect: corev1.TaintEffect(taint.Effect)})

@@ -1,4 +1,4 @@
-package rack_test
+package service_test
 
 import (
 	"testing"
@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/service"
 )
 
 func TestTimesAsPeopleTypeThem(t *testing.T) {
@@ -19,17 +20,17 @@ func TestTimesAsPeopleTypeThem(t *testing.T) {
 		"0001-01-01T00:00:00Z":      "1970-01-01T00:00:00Z",
 		"2026-03-01":                "2026-03-01T23:59:59.999999Z",
 	} {
-		got, err := rack.ParseUntil("at", typed)
+		got, err := service.ParseUntil("at", typed)
 		require.NoError(t, err, typed)
 		require.Equal(t, want, got.Format(time.RFC3339Nano), typed)
 	}
 
-	since, err := rack.ParseSince("since", "2026-03-01")
+	since, err := service.ParseSince("since", "2026-03-01")
 	require.NoError(t, err)
 	require.Equal(t, time.Date(2026, 3, 1, 0, 0, 0, 0, time.UTC), since)
 
 	for _, typed := range []string{"yesterday", "03/01/2026", "2026-02-30", "2026-03-01T14:30:00", "2026-03-01 14:30", "\x00"} {
-		_, err := rack.ParseSince("since", typed)
+		_, err := service.ParseSince("since", typed)
 		require.Equal(t, rack.CodeBadRequest, rack.CodeOf(err), typed)
 		require.ErrorContains(t, err, "since must be")
 	}

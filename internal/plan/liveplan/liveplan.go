@@ -1,4 +1,5 @@
-package cloud
+// Package liveplan plans against a live cluster, for previews and workers alike.
+package liveplan
 
 import (
 	"context"
@@ -6,23 +7,24 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/rackd/rackd/internal/cloud"
 	"github.com/rackd/rackd/internal/plan"
 	"github.com/rackd/rackd/internal/rack"
 )
 
 // Plan observes the cluster, plans the change, and has the API server try every object that the
-// plan would write. It writes nothing, and serves previews and workers alike.
-func Plan(ctx context.Context, conn Conn, in plan.Input) (rack.Plan, error) {
-	return PlanBehind(ctx, conn, plan.Queue{}, in)
+// plan would write. It writes nothing.
+func Plan(ctx context.Context, conn cloud.Conn, in plan.Input) (plan.Plan, error) {
+	return AfterQueue(ctx, conn, plan.Queue{}, in)
 }
 
-// PlanBehind is Plan against the cluster as the queue will leave it.
-func PlanBehind(ctx context.Context, conn Conn, queue plan.Queue, in plan.Input) (rack.Plan, error) {
+// AfterQueue is Plan against the cluster as the queue will leave it.
+func AfterQueue(ctx context.Context, conn cloud.Conn, queue plan.Queue, in plan.Input) (plan.Plan, error) {
 	// The scope only widens, so this ends.
 	for scope := queue.Scope(in); ; {
-		cluster, err := Observe(ctx, conn, scope)
+		cluster, err := cloud.Observe(ctx, conn, scope)
 		if err != nil {
-			return rack.Plan{}, err
+			return plan.Plan{}, err
 		}
 		planned, needed := queue.Build(in, cluster)
 		if wider := scope.Union(needed); wider != scope {
@@ -40,7 +42,7 @@ func PlanBehind(ctx context.Context, conn Conn, queue plan.Queue, in plan.Input)
 }
 
 // dryRun lists the steps' writes that the API server would refuse.
-func dryRun(ctx context.Context, kube Kube, steps []rack.Step, live []rack.Object) ([]rack.Finding, error) {
+func dryRun(ctx context.Context, kube cloud.Kube, steps []rack.Step, live []rack.Object) ([]rack.Finding, error) {
 	const sideBySide = 8
 	refusals := make([]rack.Finding, len(steps))
 	trials, ctx := errgroup.WithContext(ctx)
@@ -55,7 +57,7 @@ func dryRun(ctx context.Context, kube Kube, steps []rack.Step, live []rack.Objec
 		}
 		trials.Go(func() error {
 			err := kube.DryRunObject(ctx, step.Object.Object)
-			if !Is(err, Refused) {
+			if !cloud.Is(err, cloud.Refused) {
 				return err
 			}
 			refusals[i] = rack.Finding{Code: "dry_run_refused", Resource: step.Target, Message: "the cluster would refuse " + step.Target + ": " + err.Error()}

@@ -1,4 +1,5 @@
-package rack
+// Package dates has the calendar arithmetic that the server and rackctl share.
+package dates
 
 import "time"
 

@@ -1,4 +1,5 @@
-package rack
+// Package k8s is the part of Kubernetes' model that rackd works with: nodes, pods and workloads.
+package k8s
 
 import (
 	"slices"

@@ -1,21 +1,5 @@
 package rack
 
-// Plan is what a change will do to a cluster as it was just observed, or as its queue will leave it.
-type Plan struct {
-	Changes       []Change
-	Steps         []Step
-	Warnings      []Finding
-	Blockers      []Finding
-	Risks         []Risk // not empty: the change needs confirmation
-	NodesAdded    int
-	NodesReplaced int
-	Waves         int // drain waves at the rack's pace
-	Cost          *Cost
-	Disruption    *Calendar // set when the change alters a pool's budgets
-	// SystemZones are where the system groups were seen, if the plan read them.
-	SystemZones []SystemZone
-}
-
 // Finding is a warning, a blocker or a piece of advice.
 type Finding struct {
 	Code     string `json:"code"` // stable

@@ -1,4 +1,4 @@
-package rack
+package k8s
 
 import (
 	corev1 "k8s.io/api/core/v1"

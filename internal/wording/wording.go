@@ -1,24 +1,34 @@
-package params
+// Package wording has the small pieces that messages are made of. It imports nothing else of rackd.
+package wording
 
 import (
 	"fmt"
 	"strconv"
 	"strings"
 	"unicode"
-
-	"github.com/rackd/rackd/internal/rack"
 )
 
-// MaxProblems is how many problems are listed for one parameter.
-const MaxProblems = 500
+// Count writes "1 node" or "2 nodes".
+func Count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// Some lists the first few of what may be many.
+func Some(items []string) string { return First(8, items, ", ", " and ") }
+
+// First joins at most n items with the separator, and then counts the others after beforeRest.
+func First(n int, items []string, separator, beforeRest string) string {
+	if len(items) <= n {
+		return strings.Join(items, separator)
+	}
+	return fmt.Sprintf("%s%s%d more", strings.Join(items[:n], separator), beforeRest, len(items)-n)
+}
 
 // maxEcho is how many characters of a user's text a message repeats.
 const maxEcho = 80
-
-// isBlank takes in the byte order mark, which comes along when a file's contents are pasted.
-func isBlank(r rune) bool { return unicode.IsSpace(r) || r == '\uFEFF' }
-
-func trim(text string) string { return strings.TrimFunc(text, isBlank) }
 
 // Quote makes a user's text short and safe to repeat in a message.
 func Quote(text string) string {
@@ -49,43 +59,22 @@ func PathStep(key string) string {
 	return "[" + Quote(key) + "]"
 }
 
-// ProblemAt makes the problem whose message is the parameter, the path within it, and then the text.
-func ProblemAt(param, path, text string) rack.Problem {
-	path = strings.TrimPrefix(path, ".")
-	subject := param
-	switch {
-	case strings.HasPrefix(path, "["):
-		subject += path
-	case path != "":
-		subject += "." + path
-	}
-	return rack.Problem{Param: param, Path: path, Message: subject + " " + text}
-}
-
-// Unknown is the problem with a name that is not in the catalogue. It gives the nearest one that is.
-func Unknown(name string) rack.Problem {
-	quoted := Quote(trim(name))
-	shown := quoted[1 : len(quoted)-1]
-	meant, _ := nearest(shown, names())
-	return rack.Problem{Param: shown, Message: fmt.Sprintf("unknown parameter '%s' (did you mean '%s'?)", shown, meant)}
-}
-
 // DidYouMean is a remark, with a leading space, that names the known word which a typed one
 // resembles. It is empty if there is none.
 func DidYouMean(typed string, known []string) string {
 	if len(typed) > maxEcho {
 		return ""
 	}
-	meant, edits := nearest(typed, known)
+	meant, edits := Nearest(typed, known)
 	if meant == "" || edits > len(meant)/3 {
 		return ""
 	}
 	return fmt.Sprintf(" (did you mean %q?)", meant)
 }
 
-// nearest finds the known word that takes the fewest edits to reach, letter case aside. A word
+// Nearest finds the known word that takes the fewest edits to reach, letter case aside. A word
 // that merely adds to the typed one counts as close, however much it adds.
-func nearest(typed string, known []string) (word string, edits int) {
+func Nearest(typed string, known []string) (word string, edits int) {
 	typed = strings.ToLower(typed)
 	for _, candidate := range known {
 		lower := strings.ToLower(candidate)

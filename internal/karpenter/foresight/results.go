@@ -1,6 +1,10 @@
-package rack
+package foresight
 
-import "time"
+import (
+	"time"
+
+	"github.com/rackd/rackd/internal/rack"
+)
 
 // Calendar is how many nodes Karpenter may disrupt at once, over one week.
 type Calendar struct {
@@ -35,14 +39,14 @@ type Interval struct {
 type Placement struct {
 	Workload string // such as "Deployment/web"
 	Pools    []PoolPlacement
-	Warnings []Finding
+	Warnings []rack.Finding
 }
 
 // PoolPlacement is one pool's answer, in the order in which Karpenter tries the pools.
 type PoolPlacement struct {
 	Pool          string
-	InstanceTypes []Candidate // cheapest first; empty when the pool is ruled out
-	RuledOutBy    *Finding    // the one requirement that excludes the pool
+	InstanceTypes []Candidate   // cheapest first; empty when the pool is ruled out
+	RuledOutBy    *rack.Finding // the one requirement that excludes the pool
 }
 
 // Candidate is an instance type that could run a pod.
@@ -52,19 +56,4 @@ type Candidate struct {
 	CapacityTypes []string
 	Price         *float64 // hourly, after overlays; nil if unknown
 	Overlays      []string
-}
-
-// Conversion is an older Karpenter document as parameters.
-type Conversion struct {
-	Source string // the form that was recognised
-	Params map[string]string
-	Notes  []ConversionNote
-}
-
-// ConversionNote tells what became of one field.
-type ConversionNote struct {
-	Action  string // "moved", "defaulted" or "dropped"
-	From    string
-	To      string
-	Message string
 }

@@ -1,0 +1,16 @@
+package convert
+
+// Conversion is an older Karpenter document as parameters.
+type Conversion struct {
+	Source string // the form that was recognised
+	Params map[string]string
+	Notes  []ConversionNote
+}
+
+// ConversionNote tells what became of one field.
+type ConversionNote struct {
+	Action  string // "moved", "defaulted" or "dropped"
+	From    string
+	To      string
+	Message string
+}
