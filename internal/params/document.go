@@ -27,7 +27,7 @@ type shape struct {
 
 var anObject = shape{"a JSON object", "{}", withinSize}
 
-func withinSize(compact string) (string, []fault) {
+func withinSize(compact string) (string, []problem) {
 	if len(compact) > MaxDocumentBytes {
 		return refuse("is %d bytes as compact JSON, over the limit of %d KiB", len(compact), MaxDocumentBytes>>10)
 	}
@@ -35,7 +35,7 @@ func withinSize(compact string) (string, []fault) {
 }
 
 func listOfAtMost(count int) shape {
-	return shape{"a JSON list", "[]", func(compact string) (string, []fault) {
+	return shape{"a JSON list", "[]", func(compact string) (string, []problem) {
 		if n := len(entries(compact)); n > count {
 			return refuse("has %d entries, over the limit of %d", n, count)
 		}
@@ -50,7 +50,7 @@ func entries(list string) (found []json.RawMessage) {
 
 // document is JSON, raw or in base64. It reads as compact JSON text, which is empty when unset.
 func document(s shape) syntax[string] {
-	return syntax[string]{kind: TypeJSON, decode: verbatim, parse: func(text string) (string, []fault) {
+	return syntax[string]{kind: TypeJSON, decode: verbatim, parse: func(text string) (string, []problem) {
 		if !opensJSON(text) {
 			if strings.HasSuffix(strings.ToLower(text), ".json") {
 				return refuse("is the file name %s, but the server opens no files: "+

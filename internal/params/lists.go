@@ -35,28 +35,28 @@ func items(text string) []string {
 }
 
 // eachItem parses a list item by item, and keeps the first of any that are equal.
-func eachItem(text string, most int, parse parser) (string, []fault) {
+func eachItem(text string, most int, parse parser) (string, []problem) {
 	typed := items(text)
 	if len(typed) > most {
 		return refuse("has %d items, over the limit of %d", len(typed), most)
 	}
 	var parsed []string
-	var faults []fault
+	var problems []problem
 	for _, item := range typed {
-		canonical, itemFaults := parse(item)
-		faults = append(faults, itemFaults...)
+		canonical, itemProblems := parse(item)
+		problems = append(problems, itemProblems...)
 		if !slices.Contains(parsed, canonical) {
 			parsed = append(parsed, canonical)
 		}
 	}
-	if faults != nil {
-		return "", faults
+	if problems != nil {
+		return "", problems
 	}
 	return strings.Join(parsed, ","), nil
 }
 
 func list(item parser) syntax[[]string] {
-	parse := func(text string) (string, []fault) { return eachItem(text, maxNames, item) }
+	parse := func(text string) (string, []problem) { return eachItem(text, maxNames, item) }
 	return syntax[[]string]{kind: TypeList, parse: parse, decode: items}
 }
 
@@ -83,7 +83,7 @@ var (
 
 func instanceName(pattern, what string) parser {
 	form := regexp.MustCompile(pattern)
-	return func(text string) (string, []fault) {
+	return func(text string) (string, []problem) {
 		name := strings.ToLower(text)
 		if !form.MatchString(name) {
 			return refuse("takes comma-separated %s, not %s", what, wording.Quote(text))
@@ -109,21 +109,21 @@ func cutPair(item string) (key, value string, ok bool) {
 	return trim(key), trim(value), ok
 }
 
-// pairFaults checks the key and value of a label or a taint.
-func pairFaults(key, value string) (faults []fault) {
+// pairProblems checks the key and value of a label or a taint.
+func pairProblems(key, value string) (problems []problem) {
 	if content.IsLabelKey(key) != nil {
-		faults = append(faults, fault{text: "has key " + wording.Quote(key) + ", but a key is " + KeyRule})
+		problems = append(problems, problem{text: "has key " + wording.Quote(key) + ", but a key is " + KeyRule})
 	}
 	if content.IsLabelValue(value) != nil {
-		faults = append(faults, fault{text: "has value " + wording.Quote(value) + ", but a value is " + ValueRule})
+		problems = append(problems, problem{text: "has value " + wording.Quote(value) + ", but a value is " + ValueRule})
 	}
-	return faults
+	return problems
 }
 
 func labels(reserved ...string) syntax[map[string]string] {
-	parse := func(text string) (string, []fault) {
+	parse := func(text string) (string, []problem) {
 		seen := map[string]bool{}
-		return eachItem(text, maxItems-len(reserved), func(item string) (string, []fault) {
+		return eachItem(text, maxItems-len(reserved), func(item string) (string, []problem) {
 			key, value, ok := cutPair(item)
 			switch {
 			case !ok:
@@ -134,7 +134,7 @@ func labels(reserved ...string) syntax[map[string]string] {
 				return refuse("sets label %s twice", wording.Quote(key))
 			}
 			seen[key] = true
-			return key + "=" + value, pairFaults(key, value)
+			return key + "=" + value, pairProblems(key, value)
 		})
 	}
 	return syntax[map[string]string]{kind: TypeList, parse: parse, decode: func(canonical string) map[string]string {
@@ -156,16 +156,16 @@ func cutTaint(item string) (k8s.Taint, bool) {
 func taints() syntax[[]k8s.Taint] {
 	effects := []string{"NoSchedule", "PreferNoSchedule", "NoExecute"}
 	parseEffect := oneOf(effects)
-	parse := func(text string) (string, []fault) {
+	parse := func(text string) (string, []problem) {
 		seen := map[k8s.Taint]bool{}
-		return eachItem(text, maxItems, func(item string) (string, []fault) {
+		return eachItem(text, maxItems, func(item string) (string, []problem) {
 			taint, ok := cutTaint(item)
 			if !ok {
 				return refuse("takes taints as key=value:Effect or key:Effect, not %s", wording.Quote(item))
 			}
-			effect, faults := parseEffect(taint.Effect)
-			if faults != nil {
-				return refuse("has taint %s, whose effect %s", wording.Quote(item), faults[0].text)
+			effect, problems := parseEffect(taint.Effect)
+			if problems != nil {
+				return refuse("has taint %s, whose effect %s", wording.Quote(item), problems[0].text)
 			}
 			taint.Effect = effect
 			identity := k8s.Taint{Key: taint.Key, Effect: effect}
@@ -173,7 +173,7 @@ func taints() syntax[[]k8s.Taint] {
 				return refuse("has two %s taints with key %s, which Karpenter refuses", effect, wording.Quote(taint.Key))
 			}
 			seen[identity] = true
-			return taint.String(), pairFaults(taint.Key, taint.Value)
+			return taint.String(), pairProblems(taint.Key, taint.Value)
 		})
 	}
 	return syntax[[]k8s.Taint]{kind: TypeList, parse: parse, decode: func(canonical string) (decoded []k8s.Taint) {

@@ -58,11 +58,12 @@ type declaration struct {
 }
 
 // A parser turns trimmed, non-empty text into its canonical form, which is empty if the text
-// means "nothing". It returns a form along with faults only if part of the value is still usable.
-type parser func(text string) (canonical string, faults []fault)
+// means "nothing". It returns a form along with problems only if part of the value is still usable.
+type parser func(text string) (canonical string, problems []problem)
 
-// A fault is a problem whose text continues a sentence that begins with the parameter and path.
-type fault struct{ path, text string }
+// A problem is something wrong with a value. Its text continues a sentence that begins with the
+// parameter and the path.
+type problem struct{ path, text string }
 
 // Text is the parameter's stored value, or else its default, as a canonical string.
 func (d declaration) Text(values rack.Values) string {

@@ -59,7 +59,7 @@ func field[T any](name string, s syntax[T], byDefault string) Param[T] {
 	return p
 }
 
-func poolName(text string) (string, []fault) {
+func poolName(text string) (string, []problem) {
 	switch {
 	case !IsName(text):
 		return refuse("must be %s, not %s", NameRule, wording.Quote(text))
@@ -75,12 +75,12 @@ func poolList() syntax[[]rack.Values] {
 	text := document(listOfAtMost(MaxExtraPools))
 	return syntax[[]rack.Values]{
 		kind: TypeJSON,
-		parse: func(typed string) (string, []fault) {
-			compact, faults := text.parse(typed)
-			if faults == nil {
-				_, faults = parsePools(compact)
+		parse: func(typed string) (string, []problem) {
+			compact, problems := text.parse(typed)
+			if problems == nil {
+				_, problems = parsePools(compact)
 			}
-			return compact, faults
+			return compact, problems
 		},
 		decode: func(compact string) []rack.Values {
 			pools, _ := parsePools(compact)
@@ -89,49 +89,49 @@ func poolList() syntax[[]rack.Values] {
 	}
 }
 
-func parsePools(compact string) (pools []rack.Values, faults []fault) {
+func parsePools(compact string) (pools []rack.Values, problems []problem) {
 	first := map[string]int{}
 	for i, entry := range entries(compact) {
-		pool, entryFaults := parsePool(entry)
+		pool, entryProblems := parsePool(entry)
 		name := FieldName.Of(pool)
 		if earlier, taken := first[name]; taken {
-			entryFaults = append(entryFaults, fault{".name", fmt.Sprintf("repeats %q, the name of entry %d", name, earlier)})
+			entryProblems = append(entryProblems, problem{".name", fmt.Sprintf("repeats %q, the name of entry %d", name, earlier)})
 		} else if name != "" {
 			first[name] = i
 		}
-		for _, f := range entryFaults {
-			faults = append(faults, fault{fmt.Sprintf("[%d]%s", i, f.path), f.text})
+		for _, p := range entryProblems {
+			problems = append(problems, problem{fmt.Sprintf("[%d]%s", i, p.path), p.text})
 		}
 		pools = append(pools, pool)
 	}
-	return pools, faults
+	return pools, problems
 }
 
-func parsePool(entry json.RawMessage) (pool rack.Values, faults []fault) {
+func parsePool(entry json.RawMessage) (pool rack.Values, problems []problem) {
 	pool = rack.Values{}
 	var fields map[string]json.RawMessage
 	if err := json.Unmarshal(entry, &fields); err != nil || fields == nil {
-		return pool, []fault{{text: `must be an object such as {"name":"batch"}`}}
+		return pool, []problem{{text: `must be an object such as {"name":"batch"}`}}
 	}
 	if _, ok := fields[FieldName.Name]; !ok {
 		fields[FieldName.Name] = json.RawMessage("null")
 	}
 	for _, key := range slices.Sorted(maps.Keys(fields)) {
-		canonical, fieldFaults := parseField(key, fields[key])
-		for _, f := range fieldFaults {
-			faults = append(faults, fault{wording.PathStep(key), f.text})
+		canonical, fieldProblems := parseField(key, fields[key])
+		for _, p := range fieldProblems {
+			problems = append(problems, problem{wording.PathStep(key), p.text})
 		}
 		if canonical != "" {
 			pool[key] = canonical
 		}
-		if len(faults) > MaxProblems {
+		if len(problems) > MaxProblems {
 			break
 		}
 	}
-	return pool, faults
+	return pool, problems
 }
 
-func parseField(key string, raw json.RawMessage) (string, []fault) {
+func parseField(key string, raw json.RawMessage) (string, []problem) {
 	d, known := poolFields[key]
 	if !known {
 		return refuse("is not a field of a pool%s", wording.DidYouMean(key, slices.Sorted(maps.Keys(poolFields))))
@@ -156,11 +156,11 @@ func parseField(key string, raw json.RawMessage) (string, []fault) {
 		}
 		return "", nil
 	}
-	canonical, faults := d.parse(text)
-	if faults == nil && d.Type != TypeInteger && respelled(text, canonical) {
+	canonical, problems := d.parse(text)
+	if problems == nil && d.Type != TypeInteger && respelled(text, canonical) {
 		return refuse("must be spelled %s, not %s", wording.Quote(canonical), wording.Quote(text))
 	}
-	return canonical, faults
+	return canonical, problems
 }
 
 // respelled reports whether parsing had to mend letter case or a dash, which a document must have right.

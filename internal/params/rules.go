@@ -7,14 +7,14 @@ import (
 	"github.com/rackd/rackd/internal/rack"
 )
 
-// A breach is a broken rule, with the other parameters whose values the rule read.
-type breach struct {
+// A ruleProblem is a broken rule, with the other parameters whose values the rule read.
+type ruleProblem struct {
 	rack.Problem
 	reads []string
 }
 
-func breachOf(param, text string, reads ...string) breach {
-	return breach{ProblemAt(param, "", text), append(reads, param)}
+func newRuleProblem(param, text string, reads ...string) ruleProblem {
+	return ruleProblem{ProblemAt(param, "", text), append(reads, param)}
 }
 
 // Check lists what is wrong with going from one set of canonical values to another: the rules that
@@ -23,10 +23,10 @@ func Check(before, after rack.Settings) []rack.Problem {
 	return withRules(nil, slices.Concat(transitionRules(before, after), stateRules(after)))
 }
 
-// withRules adds breaches to the problems, except those that rest on a value which did not parse.
-func withRules(problems []rack.Problem, breaches []breach) []rack.Problem {
+// withRules adds the broken rules to the problems, except those that rest on a value which did not parse.
+func withRules(problems []rack.Problem, broken []ruleProblem) []rack.Problem {
 	unparsed := problems
-	for _, b := range breaches {
+	for _, b := range broken {
 		if !slices.ContainsFunc(unparsed, func(p rack.Problem) bool { return slices.Contains(b.reads, p.Param) }) {
 			problems = append(problems, b.Problem)
 		}
@@ -34,56 +34,56 @@ func withRules(problems []rack.Problem, breaches []breach) []rack.Problem {
 	return problems
 }
 
-func transitionRules(before, after rack.Settings) (breaches []breach) {
+func transitionRules(before, after rack.Settings) (broken []ruleProblem) {
 	turningOn := KarpenterEnabled.Of(after.Values) && !KarpenterEnabled.Of(before.Values)
 	for _, name := range names() {
 		d := catalogue[name]
 		old, next := d.Text(before.Values), d.Text(after.Values)
 		switch {
 		case d.Fixed && old != next:
-			breaches = append(breaches, breachOf(name, "is fixed when a rack is registered, and stays "+old))
+			broken = append(broken, newRuleProblem(name, "is fixed when a rack is registered, and stays "+old))
 		case d.OneWay && old == "true" && next != old:
-			breaches = append(breaches, breachOf(name, "cannot be turned off once it is on"))
+			broken = append(broken, newRuleProblem(name, "cannot be turned off once it is on"))
 		}
 		// Values that lay idle while Karpenter was off are about to start nodes.
 		if stored, ok := after.Values[name]; ok && turningOn && slices.Contains(d.Groups, groupKarpenter) {
 			_, problems := d.Parse(stored)
 			for _, problem := range problems {
-				breaches = append(breaches, breach{problem, []string{name}})
+				broken = append(broken, ruleProblem{problem, []string{name}})
 			}
 		}
 	}
 	old := NodeCapacityType.Of(before.Values)
 	if turningOn && old != CapacityOnDemand && NodeCapacityType.Of(after.Values) == CapacityOnDemand {
-		breaches = append(breaches, breachOf(KarpenterEnabled.Name, fmt.Sprintf(
+		broken = append(broken, newRuleProblem(KarpenterEnabled.Name, fmt.Sprintf(
 			"needs system nodes that are already on demand, and they are %s: set %s=%s in a change of its own first",
 			old, NodeCapacityType.Name, CapacityOnDemand)))
 	}
-	return breaches
+	return broken
 }
 
-func stateRules(s rack.Settings) (breaches []breach) {
+func stateRules(s rack.Settings) (broken []ruleProblem) {
 	for _, name := range names() {
 		if _, stored := s.Values[name]; stored && !catalogue[name].existsAt(s.Version) {
-			breaches = append(breaches, breachOf(name, fmt.Sprintf(
+			broken = append(broken, newRuleProblem(name, fmt.Sprintf(
 				"requires rack version %s or later, and this rack is at %s", catalogue[name].MinVersion, s.Version)))
 		}
 	}
 	if low, high := MinOnDemand.Of(s.Values), MaxOnDemand.Of(s.Values); low > high {
-		breaches = append(breaches, breachOf(MinOnDemand.Name,
+		broken = append(broken, newRuleProblem(MinOnDemand.Name,
 			fmt.Sprintf("(%d) must not be greater than %s (%d)", low, MaxOnDemand.Name, high), MaxOnDemand.Name))
 	}
 	if !KarpenterEnabled.Of(s.Values) {
-		return breaches
+		return broken
 	}
 	if !AuthMode.Of(s.Values) {
-		breaches = append(breaches, breachOf(KarpenterEnabled.Name,
+		broken = append(broken, newRuleProblem(KarpenterEnabled.Name,
 			"needs "+AuthMode.Name+"=true, set earlier or in the same change (that setting cannot be undone)", AuthMode.Name))
 	}
 	if capacity := NodeCapacityType.Of(s.Values); capacity != CapacityOnDemand {
-		breaches = append(breaches, breachOf(NodeCapacityType.Name, fmt.Sprintf(
+		broken = append(broken, newRuleProblem(NodeCapacityType.Name, fmt.Sprintf(
 			"must be %s while %s is true, not %s: the Karpenter controller runs on the system nodes",
 			CapacityOnDemand, KarpenterEnabled.Name, capacity), KarpenterEnabled.Name))
 	}
-	return breaches
+	return broken
 }

@@ -15,8 +15,8 @@ import (
 // Never is the duration that turns off expiry or consolidation.
 const Never = "Never"
 
-func refuse(format string, args ...any) (string, []fault) {
-	return "", []fault{{text: fmt.Sprintf(format, args...)}}
+func refuse(format string, args ...any) (string, []problem) {
+	return "", []problem{{text: fmt.Sprintf(format, args...)}}
 }
 
 func verbatim(canonical string) string { return canonical }
@@ -24,7 +24,7 @@ func verbatim(canonical string) string { return canonical }
 func boolean() syntax[bool] {
 	return syntax[bool]{
 		kind: TypeBoolean,
-		parse: func(text string) (string, []fault) {
+		parse: func(text string) (string, []problem) {
 			value, err := strconv.ParseBool(strings.ToLower(text))
 			if err != nil {
 				return refuse("must be true or false, not %s", wording.Quote(text))
@@ -38,7 +38,7 @@ func boolean() syntax[bool] {
 func integer(low, high int) syntax[int] {
 	return syntax[int]{
 		kind: TypeInteger, min: &low, max: &high,
-		parse: func(text string) (string, []fault) {
+		parse: func(text string) (string, []problem) {
 			n, err := strconv.Atoi(text)
 			if err != nil || n < low || n > high {
 				return refuse("must be an integer from %d to %d", low, high)
@@ -56,9 +56,9 @@ func integer(low, high int) syntax[int] {
 func zeroOr(low, high int) syntax[int] {
 	s := integer(0, high)
 	parse := s.parse
-	s.parse = func(text string) (string, []fault) {
-		canonical, faults := parse(text)
-		if n := s.decode(canonical); faults != nil || n != 0 && n < low {
+	s.parse = func(text string) (string, []problem) {
+		canonical, problems := parse(text)
+		if n := s.decode(canonical); problems != nil || n != 0 && n < low {
 			return refuse("must be 0 or an integer from %d to %d", low, high)
 		}
 		return canonical, nil
@@ -78,7 +78,7 @@ var synonyms = map[string]string{
 
 func oneOf(options []string) parser {
 	fold := func(text string) string { return strings.ReplaceAll(strings.ToLower(text), "_", "-") }
-	return func(text string) (string, []fault) {
+	return func(text string) (string, []problem) {
 		for _, option := range options {
 			if fold(option) == fold(text) {
 				return option, nil
@@ -94,7 +94,7 @@ func oneOf(options []string) parser {
 
 // budget is a count of nodes, or a percentage of them.
 func budget() syntax[string] {
-	return syntax[string]{kind: TypeString, decode: verbatim, parse: func(text string) (string, []fault) {
+	return syntax[string]{kind: TypeString, decode: verbatim, parse: func(text string) (string, []problem) {
 		digits, percent := strings.CutSuffix(text, "%")
 		n, err := strconv.Atoi(digits)
 		// Karpenter keeps the count in 32 bits, where a larger one would wrap around.
@@ -108,7 +108,7 @@ func budget() syntax[string] {
 func timeout() syntax[time.Duration] {
 	return syntax[time.Duration]{
 		kind: TypeDuration,
-		parse: func(text string) (string, []fault) {
+		parse: func(text string) (string, []problem) {
 			canonical := foldUnits(text)
 			if d, err := time.ParseDuration(canonical); err != nil || d <= 0 {
 				return refuse("must be a positive duration such as 90m or 2h, not %s%s", wording.Quote(text), DurationHint(text))
@@ -126,7 +126,7 @@ var karpenterDuration = regexp.MustCompile(`^(\d+[smh])+$`)
 
 // delay is a duration as Karpenter writes them, or Never.
 func delay() syntax[string] {
-	return syntax[string]{kind: TypeDuration, decode: verbatim, parse: func(text string) (string, []fault) {
+	return syntax[string]{kind: TypeDuration, decode: verbatim, parse: func(text string) (string, []problem) {
 		if strings.EqualFold(text, Never) {
 			return Never, nil
 		}
@@ -146,12 +146,12 @@ func delay() syntax[string] {
 func lifetime() syntax[string] {
 	s := delay()
 	parse := s.parse
-	s.parse = func(text string) (string, []fault) {
-		canonical, faults := parse(text)
+	s.parse = func(text string) (string, []problem) {
+		canonical, problems := parse(text)
 		if d, err := time.ParseDuration(canonical); err == nil && d == 0 {
 			return refuse("must be longer than zero, or every node expires as it starts (use Never for no expiry)")
 		}
-		return canonical, faults
+		return canonical, problems
 	}
 	return s
 }

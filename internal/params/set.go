@@ -88,19 +88,19 @@ func (d declaration) Parse(typed string) (canonical string, problems []rack.Prob
 	if d.Type == TypeJSON {
 		most = maxTypedJSON
 	}
-	var faults []fault
+	var found []problem
 	switch text := trim(typed); {
 	case len(text) > most:
-		canonical, faults = refuse("is %d bytes long, too long to be read (at most %d KiB)", len(text), most>>10)
+		canonical, found = refuse("is %d bytes long, too long to be read (at most %d KiB)", len(text), most>>10)
 	case text != "":
-		canonical, faults = d.parse(text)
+		canonical, found = d.parse(text)
 	}
-	if canonical == "" && faults == nil && !d.Clearable {
+	if canonical == "" && found == nil && !d.Clearable {
 		message := fmt.Sprintf("param '%s' requires an explicit value (omit to keep current)", d.Name)
 		return "", []rack.Problem{{Param: d.Name, Message: message}}
 	}
-	for _, f := range faults {
-		problems = append(problems, ProblemAt(d.Name, f.path, f.text))
+	for _, p := range found {
+		problems = append(problems, ProblemAt(d.Name, p.path, p.text))
 	}
 	return canonical, Capped(problems)
 }
