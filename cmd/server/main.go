@@ -68,6 +68,7 @@ Settings come from the environment:
   RACKD_RATE_LIMIT             requests a second per token; 0 for no limit
   RACKD_AWS_CALLS_PER_SECOND   per AWS account and region
   RACKD_CONVOX_ORG             the ORG of ORG/NAME in the convox CLI
+  RACKD_LEASE_TERM             how long a silent worker keeps its apply
   RACKD_WORKERS                steps that run at once
   RACKD_POLL_INTERVAL          between looks at an apply that is waiting
   RACKD_DRIFT_INTERVAL         between drift checks of a rack; 0 for none

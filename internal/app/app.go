@@ -47,7 +47,7 @@ func Start(ctx context.Context, config Config, awsConfig aws.Config, log *slog.L
 			listeners.close()
 		}
 	}()
-	db, err := store.Open(ctx, config.DatabaseURL)
+	db, err := store.Open(ctx, config.DatabaseURL, store.WithLeaseTerm(config.LeaseTerm))
 	if err != nil {
 		return nil, fmt.Errorf("DATABASE_URL: %w", err)
 	}

@@ -21,6 +21,7 @@ import (
 	"github.com/rackd/rackd/internal/jobs"
 	"github.com/rackd/rackd/internal/jobs/steps"
 	"github.com/rackd/rackd/internal/service"
+	"github.com/rackd/rackd/internal/store"
 )
 
 // Role is the part of the work that a process does.
@@ -52,7 +53,8 @@ type Config struct {
 	SignInLinks    bool             // the console takes a token from a link; only dev mode sets it
 	ConvoxOrg      string
 	Workers        int
-	Poll           time.Duration // between looks at an apply that is waiting
+	Poll           time.Duration // between checks of an apply that is waiting
+	LeaseTerm      time.Duration // how long a silent worker keeps its apply
 	Waits          steps.Waits   // no setting changes them
 	DriftInterval  time.Duration // 0: no periodic checks
 	LogLevel       slog.Level
@@ -69,6 +71,7 @@ func DefaultConfig() Config {
 		ConvoxOrg:     "default",
 		Workers:       jobs.DefaultWorkers,
 		Poll:          time.Second,
+		LeaseTerm:     store.DefaultLeaseTerm,
 		Waits:         steps.DefaultWaits,
 		DriftInterval: 15 * time.Minute,
 		LogFormat:     "json",
@@ -91,7 +94,8 @@ func (c *Config) Load(getenv func(string) string) error {
 	read(&env, "RACKD_AWS_CALLS_PER_SECOND", &c.AWSCallRate, rateFrom(1))
 	read(&env, "RACKD_CONVOX_ORG", &c.ConvoxOrg, parseOrg)
 	read(&env, "RACKD_WORKERS", &c.Workers, parseWorkers)
-	read(&env, "RACKD_POLL_INTERVAL", &c.Poll, parsePoll)
+	read(&env, "RACKD_POLL_INTERVAL", &c.Poll, durationBetween(10*time.Millisecond, jobs.MaxSnooze))
+	read(&env, "RACKD_LEASE_TERM", &c.LeaseTerm, durationBetween(500*time.Millisecond, time.Minute))
 	read(&env, "RACKD_DRIFT_INTERVAL", &c.DriftInterval, parseDriftInterval)
 	read(&env, "RACKD_LOG_LEVEL", &c.LogLevel, parseLevel)
 	read(&env, "RACKD_LOG_FORMAT", &c.LogFormat, oneOf("json", "text"))
@@ -217,13 +221,14 @@ func parseWorkers(text string) (int, error) {
 	return n, nil
 }
 
-// parsePoll stops at 5s because a longer snooze waits for River's leader, who may have just died.
-func parsePoll(text string) (time.Duration, error) {
-	d, err := time.ParseDuration(text)
-	if err != nil || d < 10*time.Millisecond || d > 5*time.Second {
-		return 0, fmt.Errorf("must be a duration from 10ms to 5s, not %q", text)
+func durationBetween(least, most time.Duration) func(string) (time.Duration, error) {
+	return func(text string) (time.Duration, error) {
+		d, err := time.ParseDuration(text)
+		if err != nil || d < least || d > most {
+			return 0, fmt.Errorf("must be a duration from %s to %gs, not %q", least, most.Seconds(), text)
+		}
+		return d, nil
 	}
-	return d, nil
 }
 
 func parseDriftInterval(text string) (time.Duration, error) {

@@ -25,12 +25,13 @@ func TestLoadReadsEverySetting(t *testing.T) {
 	c, err := load(map[string]string{
 		"RACKD_LISTEN": ":9000", "RACKD_METRICS_LISTEN": "[::1]:9001", "RACKD_BOOTSTRAP_TOKEN": "0123456789abcdef\r\n",
 		"RACKD_RATE_LIMIT": "0", "RACKD_AWS_CALLS_PER_SECOND": "2.5", "RACKD_CONVOX_ORG": "acme", "RACKD_WORKERS": " 7 ",
-		"RACKD_POLL_INTERVAL": "2s", "RACKD_DRIFT_INTERVAL": "0", "RACKD_LOG_LEVEL": "WARNING", "RACKD_LOG_FORMAT": "Text",
+		"RACKD_POLL_INTERVAL": "2s", "RACKD_LEASE_TERM": "1.5s", "RACKD_DRIFT_INTERVAL": "0", "RACKD_LOG_LEVEL": "WARNING", "RACKD_LOG_FORMAT": "Text",
 	})
 	require.NoError(t, err)
 	require.Equal(t, Config{
 		Role: RoleAll, DatabaseURL: someDatabase, Listen: ":9000", MetricsListen: "[::1]:9001", BootstrapToken: "0123456789abcdef",
-		AWSCallRate: 2.5, ConvoxOrg: "acme", Workers: 7, Poll: 2 * time.Second, LogLevel: slog.LevelWarn, LogFormat: "text",
+		AWSCallRate: 2.5, ConvoxOrg: "acme", Workers: 7, Poll: 2 * time.Second, LeaseTerm: 1500 * time.Millisecond,
+		LogLevel: slog.LevelWarn, LogFormat: "text",
 	}, c)
 }
 
@@ -46,6 +47,7 @@ func TestLoadNamesABadSettingAndNoSecret(t *testing.T) {
 		"RACKD_CONVOX_ORG":           {"a/b"},
 		"RACKD_WORKERS":              {"0", "1.5", "10001"},
 		"RACKD_POLL_INTERVAL":        {"1", "0", "1m"},
+		"RACKD_LEASE_TERM":           {"5", "0", "499ms", "61s"},
 		"RACKD_DRIFT_INTERVAL":       {"15", "-1m", "1ms"},
 		"RACKD_LOG_LEVEL":            {"loud"},
 		"RACKD_LOG_FORMAT":           {"xml"},

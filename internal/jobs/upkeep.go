@@ -26,11 +26,11 @@ func (r *runner) startUpkeep(ctx context.Context, running *sync.WaitGroup) {
 			}
 		})
 	}
-	every(time.Second, "sweep", r.sweep)
+	every(r.Store.LeaseTerm()/checksPerTerm, "sweep", r.sweep)
 	warnOutdated := sync.OnceFunc(func() {
 		r.Logger.Warn("a newer rackd has upgraded the database, so this replica takes no more jobs: replace it")
 	})
-	every(5*time.Second, "schema", func(ctx context.Context) error {
+	every(r.Store.LeaseTerm(), "schema", func(ctx context.Context) error {
 		outdated, err := r.Store.Outdated(ctx)
 		if outdated {
 			warnOutdated()

@@ -40,20 +40,27 @@ func (r *runner) workApply(ctx context.Context, job *river.Job[store.ApplyArgs])
 	case then == proceed:
 		return river.JobSnooze(0)
 	case then == backOff:
-		return river.JobSnooze(longestSnooze * r.Poll)
+		return river.JobSnooze(r.backOffSnooze())
 	}
 	return river.JobSnooze(r.snooze())
 }
 
-// longestSnooze, in polls, stays under five seconds: River wakes longer snoozes only through its leader.
-const longestSnooze = 4
+const (
+	// MaxSnooze is the longest that an apply's job sleeps. River wakes a job from a longer snooze only
+	// through its leader, which may have just died.
+	MaxSnooze = 5 * time.Second
+	// longestSnooze is how many polls an apply waits after the cloud has failed, up to MaxSnooze.
+	longestSnooze = 4
+)
+
+func (r *runner) backOffSnooze() time.Duration { return min(longestSnooze*r.Poll, MaxSnooze) }
 
 // snooze stretches the poll when very many applies wait, so that polling cannot starve new work.
 // An apply that is held up in a run does not poll, and does not count.
 func (r *runner) snooze() time.Duration {
 	const appliesPerPoll = 250
 	waiting := r.live.Load() - r.running.Load()
-	return min(max(r.Poll, r.Poll*time.Duration(waiting)/appliesPerPoll), longestSnooze*r.Poll)
+	return min(max(r.Poll, r.Poll*time.Duration(waiting)/appliesPerPoll), r.backOffSnooze())
 }
 
 func (r *runner) runApply(ctx context.Context, job *river.Job[store.ApplyArgs]) (next, error) {
@@ -67,9 +74,9 @@ func (r *runner) runApply(ctx context.Context, job *river.Job[store.ApplyArgs]) 
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	held := newTenure(asked, cancel)
-	go held.keep(ctx, lease)
-	then, err := newRun(r, lease).advance(held.guard(ctx))
+	keeper := newLeaseKeeper(asked, r.Store.LeaseTerm(), cancel)
+	go keeper.keep(ctx, lease)
+	then, err := newRun(r, lease).advance(keeper.guard(ctx))
 	if err == nil && then != stop && lease.Takeovers > 0 {
 		// A run that ends by itself shows that the apply does not kill its workers, even if it only waited.
 		err = lease.Save(ctx, store.Progress{})

@@ -80,7 +80,7 @@ func (s *Store) Sweep(ctx context.Context) (takeovers int, err error) {
 			FOR NO KEY UPDATE SKIP LOCKED
 		), jobs AS (`+insertApplyJobs+` FROM abandoned RETURNING id, args->>'apply_id' AS apply_id)
 		UPDATE applies SET job_id = jobs.id, epoch = epoch + 1, takeovers = takeovers + 1, lease_until = now() + $1::interval
-		FROM jobs WHERE applies.id = jobs.apply_id`, LeaseTerm)
+		FROM jobs WHERE applies.id = jobs.apply_id`, s.leaseTerm)
 	return int(tag.RowsAffected()), failed(ctx, "sweep abandoned applies", err)
 }
 

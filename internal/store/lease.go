@@ -11,8 +11,11 @@ import (
 	"github.com/rackd/rackd/internal/rack"
 )
 
-// LeaseTerm is how long a claim or a renewal keeps the sweeper away.
-const LeaseTerm = 5 * time.Second
+// DefaultLeaseTerm is how long a claim or a renewal keeps the sweeper away, unless WithLeaseTerm sets another.
+const DefaultLeaseTerm = 5 * time.Second
+
+// LeaseTerm is DefaultLeaseTerm.
+const LeaseTerm = DefaultLeaseTerm
 
 // Lease is one run's right to advance an apply. Its fields are as they were at the claim. Its
 // methods may be called concurrently, and fail with ErrLeaseLost once the apply has been claimed
@@ -33,7 +36,7 @@ func (s *Store) Claim(ctx context.Context, applyID string, jobID int64) (*Lease,
 	var batch pgx.Batch
 	batch.Queue(`UPDATE applies SET epoch = epoch + 1, lease_until = clock_timestamp() + $3::interval
 		WHERE id = $1 AND job_id = $2 AND finished_at IS NULL
-		RETURNING `+applyColumns+`, epoch, takeovers, clock_timestamp()`, applyID, jobID, LeaseTerm,
+		RETURNING `+applyColumns+`, epoch, takeovers, clock_timestamp()`, applyID, jobID, s.leaseTerm,
 	).QueryRow(func(row pgx.Row) (err error) {
 		lease.Apply, err = scanApply(row, &lease.epoch, &lease.Takeovers, &lease.Now)
 		return err
@@ -55,10 +58,10 @@ func (s *Store) Claim(ctx context.Context, applyID string, jobID int64) (*Lease,
 
 // fence renews the lease, or aborts the transaction that the batch runs in.
 func (l *Lease) fence(batch *pgx.Batch) {
-	batch.Queue(`SELECT hold_lease($1, $2, $3)`, l.Apply.ID, l.epoch, LeaseTerm)
+	batch.Queue(`SELECT hold_lease($1, $2, $3)`, l.Apply.ID, l.epoch, l.store.leaseTerm)
 }
 
-// Renew extends the lease by LeaseTerm from now.
+// Renew extends the lease by one term from now.
 func (l *Lease) Renew(ctx context.Context) error {
 	var batch pgx.Batch
 	l.fence(&batch)

@@ -23,13 +23,13 @@ const (
 	migrationLockTimeout = 250 * time.Millisecond
 	migrationRetryPause  = 500 * time.Millisecond
 
-	// handBackTime is how much longer a run that a migration has cut off may take to hand its job
-	// back, before the sweeper counts its worker as dead.
-	handBackTime = 3 * LeaseTerm
+	// handBackTerms is how many more lease terms a run that a migration has cut off may take to hand
+	// its job back, before the sweeper counts its worker as dead.
+	handBackTerms = 3
 )
 
 // migrate applies River's migrations and ours, under a lock so that replicas can start together.
-func migrate(ctx context.Context, config *pgxpool.Config) error {
+func migrate(ctx context.Context, config *pgxpool.Config, leaseTerm time.Duration) error {
 	// The lock has a connection of its own, and goes with it.
 	lock, err := pgx.ConnectConfig(ctx, config.ConnConfig)
 	if err != nil {
@@ -70,6 +70,7 @@ func migrate(ctx context.Context, config *pgxpool.Config) error {
 		return err
 	}
 	// No sweeper can run yet: the older ones are refused, and the newer ones wait for the lock.
+	handBackTime := handBackTerms * max(leaseTerm, DefaultLeaseTerm) // the older replicas may not have the setting
 	_, err = lock.Exec(ctx, `UPDATE applies SET lease_until = lease_until + $1::interval WHERE status IN ('running', 'rolling_back')`, handBackTime)
 	return failed(ctx, "extend the leases of older workers", err)
 }

@@ -34,11 +34,26 @@ type Store struct {
 	watcher *watcher
 	params  paramsReader
 	wakes   *rate.Limiter
+
+	leaseTerm time.Duration
 }
+
+// Option changes how a Store works.
+type Option func(*Store)
+
+// WithLeaseTerm sets how long a claim or a renewal keeps the sweeper away.
+func WithLeaseTerm(term time.Duration) Option { return func(s *Store) { s.leaseTerm = term } }
+
+// LeaseTerm is how long this store's claims and renewals keep the sweeper away.
+func (s *Store) LeaseTerm() time.Duration { return s.leaseTerm }
 
 // Open connects to the database at url and brings its schema up to date. It refuses a schema
 // that a newer release has written.
-func Open(ctx context.Context, url string) (*Store, error) {
+func Open(ctx context.Context, url string, options ...Option) (*Store, error) {
+	s := &Store{leaseTerm: DefaultLeaseTerm}
+	for _, option := range options {
+		option(s)
+	}
 	config, err := pgxpool.ParseConfig(url)
 	if err != nil {
 		// pgx's error quotes the URL, and cannot always hide the password in a malformed one.
@@ -55,14 +70,15 @@ func Open(ctx context.Context, url string) (*Store, error) {
 		return nil, err
 	}
 	config.AfterConnect = func(ctx context.Context, conn *pgx.Conn) error { return prepareSession(ctx, conn, schema) }
-	if err := migrate(ctx, config); err != nil {
+	if err := migrate(ctx, config, s.leaseTerm); err != nil {
 		return nil, err
 	}
 	pool, err := pgxpool.NewWithConfig(ctx, config)
 	if err != nil {
 		return nil, fmt.Errorf("connect to the database: %w", err)
 	}
-	return &Store{pool: pool, watcher: newWatcher(pool), params: paramsReader{pool: pool}, wakes: rate.NewLimiter(rate.Every(wakeCooldown), 1)}, nil
+	s.pool, s.watcher, s.params.pool, s.wakes = pool, newWatcher(pool), pool, rate.NewLimiter(rate.Every(wakeCooldown), 1)
+	return s, nil
 }
 
 func prepareSession(ctx context.Context, conn *pgx.Conn, schema int64) error {

@@ -18,15 +18,15 @@ var Version = rack.Version{Major: 3, Minor: 25, Patch: 7}
 func New(t testing.TB) *store.Store { return Open(t, pgtest.URL(t)) }
 
 // Open opens a store, as one more replica would, until the test ends.
-func Open(t testing.TB, url string) *store.Store {
+func Open(t testing.TB, url string, options ...store.Option) *store.Store {
 	t.Helper()
-	s, err := store.Open(t.Context(), url)
+	s, err := store.Open(t.Context(), url, options...)
 	require.NoError(t, err)
 	t.Cleanup(s.Close)
 	return s
 }
 
-// AddRack stores a rack without looking at any cloud.
+// AddRack stores a rack without reading any cloud.
 func AddRack(t testing.TB, s *store.Store, name string, values rack.Values) rack.Rack {
 	t.Helper()
 	r, err := s.CreateRack(t.Context(), rack.Rack{

@@ -17,7 +17,7 @@ import (
 
 // The lease runs out once the request has its connection, and no timer fires: the worst order in
 // which a paused process can wake.
-func TestNoCallLeavesOnceTheLeaseHasLapsed(t *testing.T) {
+func TestNoCallLeavesOnceTheLeaseHasExpired(t *testing.T) {
 	t.Parallel()
 	for name, call := range map[string]func(ctx context.Context, conn cloud.Conn, group, node string) error{
 		"AWS, with a body": func(ctx context.Context, conn cloud.Conn, group, _ string) error {
@@ -43,16 +43,16 @@ func TestNoCallLeavesOnceTheLeaseHasLapsed(t *testing.T) {
 			// The call is not under the run's context, so only the closed connection can stop it.
 			run, end := context.WithCancelCause(t.Context())
 			defer end(nil)
-			late := newTenure(time.Now().Add(time.Hour), end)
+			late := newLeaseKeeper(time.Now(), time.Hour, end)
 			paused := httptrace.WithClientTrace(t.Context(), &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) {
 				late.mu.Lock()
 				defer late.mu.Unlock()
 				late.until = time.Now()
 			}})
 			require.Error(t, call(late.guard(paused), conn, group, node))
-			require.ErrorIs(t, context.Cause(run), errLapsed)
+			require.ErrorIs(t, context.Cause(run), errLeaseExpired)
 
-			timely := newTenure(time.Now().Add(time.Hour), nil)
+			timely := newLeaseKeeper(time.Now(), time.Hour, nil)
 			require.NoError(t, call(timely.guard(t.Context()), conn, group, node))
 			require.Len(t, cluster.Writes(), 1)
 		})
