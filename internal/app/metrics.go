@@ -54,7 +54,7 @@ func newMetrics(config Config, db *store.Store) *metrics {
 		throttles: counter("cloud_throttles_total", "Requests that AWS throttled.", "service", "operation"),
 	}
 	// An alert on increase() misses a series that is born at 1.
-	for _, kind := range []rack.ApplyKind{rack.KindSet, rack.KindVersion, rack.KindRevert, rack.KindReconcile} {
+	for _, kind := range rack.ApplyKinds() {
 		for _, status := range []rack.Status{
 			rack.StatusSucceeded, rack.StatusRolledBack, rack.StatusNeedsAttention, rack.StatusCancelled, rack.StatusRejected,
 		} {

@@ -2,17 +2,6 @@ package rack
 
 import "time"
 
-// ApplyKind says what was asked for.
-type ApplyKind string
-
-// The kinds of apply.
-const (
-	KindSet       ApplyKind = "set"
-	KindVersion   ApplyKind = "version"
-	KindRevert    ApplyKind = "revert"
-	KindReconcile ApplyKind = "reconcile"
-)
-
 // Request is a change as its author asked for it. It is stored with its apply and resolved again
 // when the apply starts, since the applies ahead of it may have been rolled back.
 type Request struct {

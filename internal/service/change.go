@@ -21,7 +21,8 @@ const queueFullRetry = 10 * time.Second
 // Change accepts a change of any kind. When it returns, the apply is durable: running with its
 // values written if the rack was idle, or else queued. A replay returns the first apply as it is now.
 func (s *Service) Change(ctx context.Context, c Caller, name string, ch Change) (a rack.Apply, err error) {
-	write := Write{Action: changeActions[ch.Kind], Rack: name}
+	traits := ch.Kind.Traits()
+	write := Write{Action: traits.Action, Rack: name}
 	defer func() { s.RecordRefusal(ctx, c, write, err) }()
 	if err := cmp.Or(c.reach(name, rack.Operator), ch.check()); err != nil {
 		return rack.Apply{}, err
@@ -30,7 +31,7 @@ func (s *Service) Change(ctx context.Context, c Caller, name string, ch Change) 
 	if err != nil {
 		return rack.Apply{}, err
 	}
-	if ch.PlanFirst = ch.PlanFirst || ch.Kind == rack.KindReconcile; ch.PlanFirst {
+	if ch.PlanFirst = ch.PlanFirst || traits.PlansFirst; ch.PlanFirst {
 		// A retry must not depend on the cloud.
 		if first, replayed, err := s.store.Replay(ctx, key); replayed || err != nil {
 			return first, err
@@ -51,7 +52,7 @@ func (s *Service) Change(ctx context.Context, c Caller, name string, ch Change) 
 			return err
 		}
 		tx.Remember(key, a.ID)
-		if ch.Kind == rack.KindReconcile { // which leaves no history row
+		if !traits.ChangesValues() {
 			write.Target = a.ID
 			tx.Audit(write.accepted(c, a.Reason))
 		}
@@ -72,7 +73,7 @@ type prepared struct {
 
 func (s *Service) prepare(ctx context.Context, name string, ch Change) (ready prepared, err error) {
 	ready.Change = ch
-	if !ch.PlanFirst && ch.Kind != rack.KindRevert {
+	if !ch.PlanFirst && !ch.Kind.Traits().RestoresRevision {
 		return ready, nil
 	}
 	r, err := s.store.Rack(ctx, name)

@@ -27,20 +27,13 @@ type Change struct {
 	IfMatch        string // as the header has it; empty: no condition
 	IdempotencyKey string
 	// PlanFirst plans against the live cluster before accepting, and refuses a change that has
-	// blockers. It is for clients that never look at the apply. A reconcile always does.
+	// blockers. It is for clients that never read the apply. Some kinds always plan first.
 	PlanFirst bool
-}
-
-var changeActions = map[rack.ApplyKind]rack.Action{
-	rack.KindSet:       rack.ActionParamsSet,
-	rack.KindVersion:   rack.ActionVersionSet,
-	rack.KindRevert:    rack.ActionRevert,
-	rack.KindReconcile: rack.ActionReconcile,
 }
 
 // check refuses what is wrong with the change whatever the rack.
 func (ch Change) check() error {
-	if _, known := changeActions[ch.Kind]; !known {
+	if !ch.Kind.Known() {
 		return fmt.Errorf("unknown kind of change %q", ch.Kind)
 	}
 	if !isText(ch.IdempotencyKey) || len(ch.IdempotencyKey) > maxKey {
@@ -53,7 +46,7 @@ func (ch Change) check() error {
 		wrong.add("params", "must name at least one parameter")
 	case ch.Kind == rack.KindVersion && ch.Version == rack.Version{}:
 		wrong.add(rack.VersionParam, "is required")
-	case ch.Kind == rack.KindRevert && ch.Revision == 0:
+	case ch.Kind.Traits().RestoresRevision && ch.Revision == 0:
 		wrong.add("revision", "is required, and the first is %d", rack.FirstRevision)
 	}
 	if length := utf8.RuneCountInString(ch.Reason); length > MaxReason {
@@ -85,7 +78,7 @@ func (ch Change) key(c Caller, name string) (store.Key, error) {
 
 // withTarget fills in what a revert goes back to.
 func (s *Service) withTarget(ctx context.Context, r rack.Rack, req rack.Request) (_ rack.Request, err error) {
-	if req.Kind != rack.KindRevert {
+	if !req.Kind.Traits().RestoresRevision {
 		return req, nil
 	}
 	if !hasRevision(r, req.Revision) {

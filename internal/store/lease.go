@@ -160,12 +160,12 @@ func (l *Lease) Finish(ctx context.Context, o Outcome, next func(*RackTx) error)
 		tx.Tell(l.Apply.ID, o.Events...)
 		tx.Rack.LiveApply, tx.moved = "", true
 
-		reconciled := o.Status == rack.StatusSucceeded && l.Apply.Request.Kind == rack.KindReconcile
-		if reconciled || o.Status == rack.StatusNeedsAttention {
-			tx.writes.Queue(`UPDATE racks SET needs_attention = $2 WHERE id = $1`, l.Rack.ID, !reconciled)
+		succeeded, traits := o.Status == rack.StatusSucceeded, l.Apply.Request.Kind.Traits()
+		if succeeded && traits.ClearsAttention || o.Status == rack.StatusNeedsAttention {
+			tx.writes.Queue(`UPDATE racks SET needs_attention = $2 WHERE id = $1`, l.Rack.ID, !succeeded)
 		}
-		if reconciled {
-			// The recorded check still shows the drift that has just been mended.
+		if succeeded && traits.FixesDrift {
+			// The recorded check still shows the drift that has just been fixed.
 			tx.writes.Queue(insertDriftJobs+` FROM racks WHERE id = $1`, l.Rack.ID)
 		}
 		return next(tx)

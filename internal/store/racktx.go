@@ -96,8 +96,7 @@ func (tx *RackTx) Start(a rack.Apply) rack.Apply {
 	tx.store.queueWake(&tx.writes)
 	tx.editQueue(-1)
 	tx.Rack.LiveApply, tx.Rack.Status = a.ID, rack.RackUpdating
-	// The kinds of apply that change values are named as their history rows are.
-	tx.revise(a.Changes, rack.HistoryKind(a.Request.Kind), a)
+	tx.revise(a.Changes, a.Request.Kind.Traits().History, a)
 	return a
 }
 

@@ -72,7 +72,7 @@ type planView struct {
 	Week               []poolWeek
 }
 
-// review draws the plan, or the form again if its edits have to be looked at first.
+// review draws the plan, or the form again if its edits have to be checked first.
 func (c *console) review(v *visit, d *draft) error {
 	editable := d.Kind == rack.KindSet
 	if editable && d.meanwhile == nil && len(d.Params) == 0 {
@@ -94,14 +94,14 @@ func (c *console) review(v *visit, d *draft) error {
 	view := planView{
 		Plan: plan, Draft: d, Key: rand.Text(), RiskDigest: rack.DigestOf(plan.Risks), Meanwhile: d.meanwhile,
 		// A reconcile with no steps still clears the rack's status.
-		Idle:         len(plan.Changes)+len(plan.Steps) == 0 && (d.Kind != rack.KindReconcile || d.rack.Status != rack.RackNeedsAttention),
+		Idle:         len(plan.Changes)+len(plan.Steps) == 0 && (!d.Kind.Traits().ClearsAttention || d.rack.Status != rack.RackNeedsAttention),
 		CanOverwrite: slices.ContainsFunc(plan.Blockers, func(f rack.Finding) bool { return f.Code == driftBlocker }),
 	}
-	var mendable *draft
+	var fixable *draft
 	if editable {
-		mendable = d
+		fixable = d
 	}
-	view.Blockers, view.Warnings = findingsOf(plan.Blockers, mendable), findingsOf(plan.Warnings, mendable)
+	view.Blockers, view.Warnings = findingsOf(plan.Blockers, fixable), findingsOf(plan.Warnings, fixable)
 	if plan.Disruption != nil {
 		view.Week = heatMaps(*plan.Disruption, v.zone())
 	}
@@ -132,7 +132,7 @@ func (view *planView) explain(refusal *rack.Error) {
 }
 
 func (c *console) keptByRevert(v *visit, d *draft, plan plan.Plan) ([]rack.Change, error) {
-	if d.Kind != rack.KindRevert || d.rack.Queued > 0 { // behind a queue, the plan starts from other values
+	if !d.Kind.Traits().RestoresRevision || d.rack.Queued > 0 { // behind a queue, the plan starts from other values
 		return nil, nil
 	}
 	diff, err := c.service.Diff(v.Context(), v.caller, service.Side{Rack: d.rack.Name}, service.Side{Rack: d.rack.Name, Revision: &d.Revision})

@@ -14,10 +14,8 @@ import (
 // paramPrefix starts the name of a form field that holds a parameter.
 const paramPrefix = "p."
 
-// actions are the kinds of change that the console makes, with their names in the audit log.
-var actions = map[rack.ApplyKind]rack.Action{
-	rack.KindSet: rack.ActionParamsSet, rack.KindRevert: rack.ActionRevert, rack.KindReconcile: rack.ActionReconcile,
-}
+// formKinds are the kinds of apply that the console has a form for.
+var formKinds = []rack.ApplyKind{rack.KindSet, rack.KindRevert, rack.KindReconcile}
 
 // draft is a change on its way from the form, through the plan, to the apply.
 type draft struct {
@@ -43,7 +41,7 @@ type meanwhile struct {
 
 // submittedKind comes from the address, so that a form that cannot be read is still audited as what it was.
 func (v *visit) submittedKind() rack.ApplyKind {
-	if kind := rack.ApplyKind(v.URL.Query().Get("kind")); actions[kind] != "" {
+	if kind := rack.ApplyKind(v.URL.Query().Get("kind")); slices.Contains(formKinds, kind) {
 		return kind
 	}
 	return rack.KindSet
@@ -159,7 +157,7 @@ func (d *draft) Carried() map[string]string {
 	for name, value := range d.Params {
 		fields[paramPrefix+name] = value
 	}
-	if d.Kind == rack.KindRevert {
+	if d.Kind.Traits().RestoresRevision {
 		fields["revision"] = strconv.FormatInt(d.Revision, 10)
 	}
 	if d.OverwriteDrift {

@@ -90,7 +90,7 @@ func (c *console) audit(v *visit, err error) {
 	case v.applyID() != "":
 		c.service.RecordRefusal(v.Context(), v.caller, service.Write{Action: rack.ActionApplyCancel, Target: v.applyID()}, err)
 	case strings.HasSuffix(strings.TrimSuffix(v.URL.Path, "/"), "/applies"):
-		c.service.RecordRefusal(v.Context(), v.caller, service.Write{Action: actions[v.submittedKind()], Rack: v.rackName()}, err)
+		c.service.RecordRefusal(v.Context(), v.caller, service.Write{Action: v.submittedKind().Traits().Action, Rack: v.rackName()}, err)
 	}
 }
 

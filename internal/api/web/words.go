@@ -2,6 +2,7 @@ package web
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"html/template"
@@ -76,17 +77,18 @@ func actor(token, onBehalfOf string) string {
 
 // headline says in a few words what an apply was asked to do.
 func headline(a rack.Apply) string {
+	traits := a.Request.Kind.Traits()
 	switch {
-	case a.Request.Kind == rack.KindRevert:
-		return fmt.Sprint("Revert to revision ", a.Request.Revision)
-	case a.Request.Kind == rack.KindReconcile:
-		return "Reconcile"
+	case traits.RestoresRevision:
+		return fmt.Sprint(traits.Title, " to revision ", a.Request.Revision)
 	case a.Request.Kind == rack.KindVersion:
-		return "Set version " + a.Request.Version.String()
+		return traits.Title + " " + a.Request.Version.String()
+	case !traits.ChangesValues():
+		return cmp.Or(traits.Title, string(a.Request.Kind)) // a newer replica may have accepted it
 	case len(a.Changes) == 1:
-		return "Change " + a.Changes[0].Param
+		return traits.Title + " " + a.Changes[0].Param
 	}
-	return "Change " + wording.Count(len(a.Changes), "parameter")
+	return traits.Title + " " + wording.Count(len(a.Changes), "parameter")
 }
 
 func dollars(change float64, decimals int) string {
