@@ -13,13 +13,6 @@ import (
 	"github.com/rackd/rackd/internal/sandbox/realcluster"
 )
 
-const (
-	perZone   = "karpenter_system_node_min_count_per_az"
-	poolsName = "additional_karpenter_nodepools_config"
-	batchPool = `[{"name":"batch","dedicated":true,"consolidate_after":"Never"}]`
-	noPools   = poolsName + "=[]"
-)
-
 // Each change is rolled back first, and then made, all on one cluster.
 func TestMainJob(t *testing.T) {
 	t.Parallel()
@@ -29,29 +22,29 @@ func TestMainJob(t *testing.T) {
 	s.awaitReady(realcluster.Workload{Kind: "Deployment", Namespace: "shop", Name: "web"}, 3)
 	reports := s.protect(s.deploy("reports", 3, preferring("batch"), requesting(corev1.ResourceCPU, "2")))
 	oldGroups, oldNodes, batchNodes := s.groupNames(), s.cluster.Nodes(""), s.poolNodes("batch")
-	require.Subset(t, batchNodes, s.cluster.ReadyOn(reports))
+	require.Subset(t, batchNodes, s.readyOn(reports))
 
 	steps := []struct {
 		name string
 		test func(*testing.T, *scene)
 	}{
 		{"roll back a replacement of the system groups", func(t *testing.T, s *scene) {
-			s.cancelMidDrain(router, "node_type=m6i.large")
+			s.cancelMidDrain(router, newType)
 			require.Equal(t, oldGroups, s.groupNames())
 			require.Equal(t, "m5.large", s.rack.Params()["node_type"])
 			s.awaitReady(router, 3)
-			require.Subset(t, oldNodes, s.cluster.ReadyOn(router))
+			require.Subset(t, oldNodes, s.readyOn(router))
 		}},
 		{"replace the system groups", func(t *testing.T, s *scene) {
-			s.rack.Change("node_type=m6i.large")
+			s.rack.Change(newType)
 			require.Len(t, s.cluster.Groups(), 3)
 			for _, group := range s.cluster.Groups() {
 				require.NotContains(t, oldGroups, group.Name)
 				require.Equal(t, "m6i.large", group.InstanceType())
 			}
 			for workload, replicas := range map[realcluster.Workload]int{router: 3, store: 2, controller: 2} {
-				require.Len(t, s.cluster.ReadyOn(workload), replicas, workload.String())
-				require.Subset(t, s.cluster.Nodes(""), s.cluster.ReadyOn(workload))
+				require.Len(t, s.readyOn(workload), replicas, workload.String())
+				require.Subset(t, s.cluster.Nodes(""), s.readyOn(workload))
 			}
 		}},
 		{"roll back the removal of a pool", func(t *testing.T, s *scene) {
@@ -59,17 +52,15 @@ func TestMainJob(t *testing.T) {
 			require.Equal(t, []string{"batch", "workload"}, s.names(rack.KindNodePool))
 			require.Subset(t, s.poolNodes("batch"), batchNodes)
 			s.awaitReady(reports, 3)
-			probe := s.deploy("probe", 1, selecting(k8s.LabelNodePool, "batch"), tolerating("dedicated-node"), requesting(corev1.ResourceCPU, "12"))
-			require.NotContains(t, batchNodes, s.cluster.ReadyOn(probe)[0], "the pool launches again")
-			s.remove(probe)
+			s.requireLaunches("batch")
 		}},
 		{"remove a pool", func(t *testing.T, s *scene) {
 			s.rack.Change(noPools)
 			require.Equal(t, []string{"workload"}, s.names(rack.KindNodePool))
 			require.Equal(t, []string{"workload"}, s.names(rack.KindNodeClass))
 			require.Empty(t, s.poolNodes("batch"))
-			require.Len(t, s.cluster.ReadyOn(reports), 3)
-			require.Subset(t, s.poolNodes("workload"), s.cluster.ReadyOn(reports))
+			require.Len(t, s.readyOn(reports), 3)
+			require.Subset(t, s.poolNodes("workload"), s.readyOn(reports))
 			s.until("every instance to be a node of the workload pool", func() bool { return len(s.cluster.Instances()) == len(s.poolNodes("workload")) })
 		}},
 		{"roll back a raise", func(t *testing.T, s *scene) {

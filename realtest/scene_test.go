@@ -28,6 +28,17 @@ import (
 
 var full = flag.Bool("full", false, "run every scenario, not only the main job")
 
+const (
+	perZone      = "karpenter_system_node_min_count_per_az"
+	poolsName    = "additional_karpenter_nodepools_config"
+	overlaysName = "karpenter_node_overlays_config"
+	batchPool    = `[{"name":"batch","dedicated":true,"consolidate_after":"Never"}]`
+	noPools      = poolsName + "=[]"
+	// newType replaces the system groups, and no node of Karpenter's.
+	newType = "node_type=m6i.large"
+	evict   = "create pods/eviction"
+)
+
 var timing = sandbox.Timing{Update: 200 * time.Millisecond, Join: time.Second}
 
 // scene is rackd with one rack, whose cluster has real controllers.
@@ -80,15 +91,18 @@ func (s *scene) run(name string, test func(*testing.T, *scene)) bool {
 }
 
 func (s *scene) checkOutages() {
+	if len(s.cluster.Outages()) == 0 {
+		return
+	}
 	// The test's context has ended by now.
 	listed, err := s.Client.ListAppliesWithResponse(context.Background(), s.rack.Name(), nil)
 	require.NoError(s.t, err)
+	applies := listed.JSON200.Items
 	for _, outage := range s.cluster.Outages() {
-		announced := slices.ContainsFunc(listed.JSON200.Items, func(apply client.Apply) bool {
-			during := apply.CreatedAt.Before(outage.At) && (apply.FinishedAt == nil || apply.FinishedAt.After(outage.At))
-			return during && namesDown(apply.Warnings, outage.Workload)
-		})
-		assert.True(s.t, announced, "%s lost its last Ready pod at %s, and no running apply's plan named it", outage.Workload, outage.At.Format(time.StampMilli))
+		// The newest that had started: Karpenter goes on replacing nodes after an apply has ended.
+		at := slices.IndexFunc(applies, func(apply client.Apply) bool { return apply.StartedAt != nil && apply.StartedAt.Before(outage.At) })
+		assert.True(s.t, at >= 0 && namesDown(applies[at].Warnings, outage.Workload),
+			"%s lost its last Ready pod at %s, and the plan did not name it", outage.Workload, outage.At.Format(time.StampMilli))
 	}
 }
 
@@ -96,6 +110,33 @@ func (s *scene) checkOutages() {
 func namesDown(warnings []client.Finding, workload realcluster.Workload) bool {
 	named := regexp.MustCompile(regexp.QuoteMeta(workload.String()) + `($|[^\w-])`)
 	return slices.ContainsFunc(warnings, func(w client.Finding) bool { return w.Code == "workload_down" && named.MatchString(w.Message) })
+}
+
+// finding is the first of that code, which must be there.
+func (s *scene) finding(findings []client.Finding, code string) client.Finding {
+	s.t.Helper()
+	at := slices.Index(racktest.Codes(findings), code)
+	require.GreaterOrEqual(s.t, at, 0, "no %s among %+v", code, findings)
+	return findings[at]
+}
+
+// blocked requires that the plan has that blocker, and that an apply meets it too, before any write.
+func (s *scene) blocked(code string, params ...string) client.Finding {
+	s.t.Helper()
+	blocker := s.finding(s.rack.Plan(params...).Blockers, code)
+	require.NotEmpty(s.t, blocker.Remedy)
+	writes, values := s.rack.Writes(), s.rack.Params()
+	failure := s.Expect(s.rack.SetConfirmed(params...), client.StatusRolledBack).Error
+	require.EqualValues(s.t, rack.FailureBlocked, failure.Code, failure.Message)
+	require.Contains(s.t, failure.Message, blocker.Message)
+	require.Equal(s.t, writes, s.rack.Writes())
+	require.Equal(s.t, values, s.rack.Params())
+	return blocker
+}
+
+// slowBoots makes the instances launched from now on take that long to become nodes.
+func (s *scene) slowBoots(join time.Duration) {
+	s.env.Cloud.SetTiming(sandbox.Timing{Update: timing.Update, Join: join})
 }
 
 func (s *scene) until(what string, condition func() bool) {
@@ -135,8 +176,6 @@ func (s *scene) cancelMidDrain(workload realcluster.Workload, params ...string) 
 	resume()
 	return s.Expect(apply, client.StatusRolledBack)
 }
-
-const evict = "create pods/eviction"
 
 func (s *scene) objects(kind rack.Kind) []rack.Object {
 	s.t.Helper()

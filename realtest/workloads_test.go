@@ -5,6 +5,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -132,6 +133,14 @@ func (s *scene) awaitReady(workload realcluster.Workload, replicas int) {
 	s.until(fmt.Sprintf("%s to have %d Ready pods", workload, replicas), func() bool { return len(s.cluster.ReadyOn(workload)) == replicas })
 }
 
+// readyOn names the node of each Ready pod of the workload.
+func (s *scene) readyOn(workload realcluster.Workload) []string {
+	s.t.Helper()
+	nodes, err := s.cluster.ReadyNow(s.t.Context(), workload)
+	require.NoError(s.t, err)
+	return nodes
+}
+
 func (s *scene) nodes(selector string) []corev1.Node {
 	s.t.Helper()
 	nodes, err := s.cluster.Client.CoreV1().Nodes().List(s.t.Context(), metav1.ListOptions{LabelSelector: selector})
@@ -159,4 +168,28 @@ func (s *scene) pods(app string) []corev1.Pod {
 	pods, err := s.cluster.Client.CoreV1().Pods(namespace).List(s.t.Context(), metav1.ListOptions{LabelSelector: "app=" + app})
 	require.NoError(s.t, err)
 	return pods.Items
+}
+
+// requireLaunches proves that a pool works, with more pods than its nodes can hold.
+func (s *scene) requireLaunches(pool string) {
+	s.t.Helper()
+	before := s.poolNodes(pool)
+	probe := s.deploy("probe", len(before)+1, selecting(k8s.LabelNodePool, pool), tolerating("dedicated-node"), onePerNode)
+	require.Greater(s.t, len(s.poolNodes(pool)), len(before))
+	s.remove(probe)
+}
+
+func onePerNode(pod *corev1.PodTemplateSpec) {
+	pod.Spec.Containers[0].Ports = []corev1.ContainerPort{{ContainerPort: 8080, HostPort: 8080}}
+}
+
+// runJob starts a Job, and waits until its pod runs.
+func (s *scene) runJob(name string, retries int32, traits ...trait) {
+	s.t.Helper()
+	pods := podsOf(name, traits...)
+	pods.Spec.RestartPolicy = corev1.RestartPolicyNever
+	job := &batchv1.Job{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: batchv1.JobSpec{BackoffLimit: &retries, Template: pods}}
+	_, err := s.cluster.Client.BatchV1().Jobs(namespace).Create(s.t.Context(), job, metav1.CreateOptions{})
+	require.NoError(s.t, err)
+	s.awaitReady(realcluster.Workload{Kind: "Job", Namespace: namespace, Name: name}, 1)
 }

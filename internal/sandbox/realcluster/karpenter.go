@@ -2,6 +2,7 @@ package realcluster
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"slices"
 	"sync"
@@ -11,7 +12,9 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/client-go/kubernetes"
 	corelisters "k8s.io/client-go/listers/core/v1"
+	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/sandbox/kubesim"
@@ -38,6 +41,21 @@ func shapeLikeTheChart(kube *kubesim.Cluster) error {
 			}}
 		}),
 		kube.PutBudget(kubesim.Budget{Namespace: k8s.SystemNamespace, Name: k8s.ControllerName, MaxUnavailable: "1"}))
+}
+
+// NodeClaims lists Karpenter's NodeClaims.
+func (c *Cluster) NodeClaims(ctx context.Context) ([]karpv1.NodeClaim, error) {
+	return listClaims(ctx, c.Client)
+}
+
+func listClaims(ctx context.Context, client kubernetes.Interface) ([]karpv1.NodeClaim, error) {
+	body, err := client.Discovery().RESTClient().Get().AbsPath("/apis/karpenter.sh/v1/nodeclaims").DoRaw(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var claims karpv1.NodeClaimList
+	err = json.Unmarshal(body, &claims)
+	return claims.Items, err
 }
 
 // karpenter runs one controller process, for the oldest Ready pod of its Deployment and with that

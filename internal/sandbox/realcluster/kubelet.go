@@ -13,7 +13,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	corelisters "k8s.io/client-go/listers/core/v1"
@@ -97,19 +96,12 @@ func (k *kubelets) nodeIsGone(ctx context.Context, name string) bool {
 
 // register makes the Node of an instance, with what its NodeClaim says that it has.
 func (k *kubelets) register(ctx context.Context, instance sandbox.Instance) error {
-	body, err := k.client.CoreV1().RESTClient().Get().AbsPath("/apis/karpenter.sh/v1/nodeclaims").SetHeader("Accept", "application/json").DoRaw(ctx)
-	if err != nil {
+	claims, err := listClaims(ctx, k.client)
+	at := slices.IndexFunc(claims, func(claim karpv1.NodeClaim) bool { return claim.Status.ProviderID == instance.ProviderID })
+	if at < 0 || claims[at].DeletionTimestamp != nil {
 		return err
 	}
-	var claims karpv1.NodeClaimList
-	if err := json.Unmarshal(body, &claims); err != nil {
-		return err
-	}
-	at := slices.IndexFunc(claims.Items, func(claim karpv1.NodeClaim) bool { return claim.Status.ProviderID == instance.ProviderID })
-	if at < 0 || claims.Items[at].DeletionTimestamp != nil {
-		return nil
-	}
-	claim := claims.Items[at]
+	claim := claims[at]
 	node := readyNode(path.Base(instance.ProviderID), instance.ProviderID, claim.Status.Capacity, claim.Status.Allocatable)
 	maps.Copy(node.Labels, claim.Labels)
 	node.Spec.Taints = slices.Concat(claim.Spec.Taints, []corev1.Taint{karpv1.UnregisteredNoExecuteTaint})

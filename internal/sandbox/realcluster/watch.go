@@ -67,7 +67,22 @@ func (w *watcher) Outages() []Outage {
 	return slices.Clone(w.outages)
 }
 
-// ReadyOn names the node of each Ready pod of the workload, in order.
+// ReadyNow is ReadyOn as the API server has it, with none of a watch's lag.
+func (w *watcher) ReadyNow(ctx context.Context, workload Workload) (nodes []string, err error) {
+	pods, err := w.client.CoreV1().Pods(workload.Namespace).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, err
+	}
+	for _, pod := range pods.Items {
+		if isReady(&pod) && workloadOf(&pod) == workload {
+			nodes = append(nodes, pod.Spec.NodeName)
+		}
+	}
+	slices.Sort(nodes)
+	return nodes, nil
+}
+
+// ReadyOn names the node of each Ready pod of the workload, in order. It is cheap enough to wait on.
 func (w *watcher) ReadyOn(workload Workload) []string {
 	w.mu.Lock()
 	defer w.mu.Unlock()
