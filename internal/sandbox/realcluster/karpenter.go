@@ -21,6 +21,10 @@ import (
 	"github.com/rackd/rackd/internal/sandbox/kubetest"
 )
 
+// maxCrashes is how often the controller is started again, as a kubelet would, before the test fails.
+// It exits if one of its first calls to AWS fails, which happens now and then on a busy machine.
+const maxCrashes = 3
+
 // karpenterProgram builds the controller, which go.mod names as a tool, into the build cache.
 var karpenterProgram = sync.OnceValues(func() (string, error) {
 	return goOutput("tool", "-n", "github.com/aws/karpenter-provider-aws/cmd/controller")
@@ -68,6 +72,7 @@ type karpenter struct {
 
 	process *kubetest.Process // the latest
 	leader  types.UID         // the pod that it runs for; empty once it has been stopped
+	crashes int
 }
 
 func (k *karpenter) sync(context.Context) error {
@@ -77,7 +82,13 @@ func (k *karpenter) sync(context.Context) error {
 	}
 	pods = slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return !isReady(pod) })
 	if slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return pod.UID == k.leader }) {
-		return k.process.Exited()
+		crash := k.process.Exited()
+		if crash == nil {
+			return nil
+		}
+		if k.crashes++; k.crashes > maxCrashes {
+			return crash
+		}
 	}
 	if k.leader != "" {
 		k.process.Kill()
