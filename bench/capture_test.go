@@ -67,7 +67,7 @@ func (r *recorder) relay(replica net.Conn, address string) {
 
 	var unsent bytes.Buffer
 	messages := pgproto3.NewBackend(io.TeeReader(replica, &unsent), io.Discard)
-	// The messages of a login cannot be told apart without the server's side, and need not be.
+	// The messages of a login cannot be distinguished without the server's side, and need not be.
 	_ = messages.SetAuthType(pgproto3.AuthTypeSASLContinue)
 	prepared := map[string]string{}
 	var trip []statement
@@ -82,6 +82,10 @@ func (r *recorder) relay(replica net.Conn, address string) {
 			}
 			if !occasional.MatchString(bound.sql) {
 				trip = append(trip, bound)
+			}
+		case *pgproto3.Query:
+			if m.String == "begin" { // the others set up a session, or ping it
+				r.note([]statement{{sql: m.String}})
 			}
 		case *pgproto3.Sync:
 			r.note(trip)

@@ -92,13 +92,14 @@ func newShelf(s *site, pgbench string, racks int) *shelf {
 	sh.replica = s.serve("api", "DATABASE_URL="+sh.url)
 	s.fillRacks(sh.replica, sh.db, racks)
 
-	// The sample's id and next revision are numbers that no other parameter has.
-	const sample, sampleID, revision = "rack-777", "777", "4243"
+	// The sample's id, next revision and job id are numbers that no other parameter has.
+	const sample, sampleID, revision, jobID = "rack-777", "777", "4243", "5153"
 	sh.exec(`UPDATE racks SET revision = ` + revision + ` - 1`)
+	sh.exec(`SELECT setval('river_job_id_seq', ` + jobID + ` - 1)`)
 	recorder := newRecorder(b, sh.url)
 	recorded := s.serve("api", "DATABASE_URL="+recorder.url)
 	defer recorded.kill()
-	varying := map[string]string{sample: "('rack-' || :rack)", sampleID: ":rack", revision: ":revision"}
+	varying := map[string]string{sample: "('rack-' || :rack)", sampleID: ":rack", revision: ":revision", jobID: "currval('river_job_id_seq')"}
 	recorder.take()
 	_, err = recorded.GetParamsWithResponse(b.Context(), sample, nil)
 	require.NoError(b, err)
@@ -118,7 +119,7 @@ func (sh *shelf) exec(sql string) {
 // stride shares no factor with the number of racks, so a round visits them out of order and none twice.
 const stride = 7919
 
-// begin ends the last round's applies, as workers would have, and tells where in the racks this round starts.
+// begin ends the last round's applies, as workers would have, and returns where in the racks this round starts.
 func (sh *shelf) begin(r route) (first int) {
 	if r.method == http.MethodPatch {
 		sh.exec(`UPDATE applies SET status = 'succeeded', finished_at = now() WHERE status = 'running';

@@ -47,13 +47,14 @@ func Start(ctx context.Context, config Config, awsConfig aws.Config, log *slog.L
 			listeners.close()
 		}
 	}()
-	db, err := store.Open(ctx, config.DatabaseURL, store.WithLeaseTerm(config.LeaseTerm))
+	metrics := newMetrics(config)
+	db, err := store.Open(ctx, config.DatabaseURL, store.WithLeaseTerm(config.LeaseTerm), store.OnTransition(metrics.transition))
 	if err != nil {
 		return nil, fmt.Errorf("DATABASE_URL: %w", err)
 	}
-	metrics := newMetrics(config, db)
+	metrics.watchPool(db.Pool())
 	provider := cloud.NewProvider(awsConfig, cloud.Options{CallsPerSecond: config.AWSCallRate, OnCall: metrics.cloudCall})
-	svc := service.New(service.Config{Store: db, Cloud: provider, Logger: log, RateLimit: config.RateLimit, OnDrop: metrics.countApply})
+	svc := service.New(service.Config{Store: db, Cloud: provider, Logger: log, RateLimit: config.RateLimit})
 	if config.BootstrapToken != "" {
 		if err := svc.Bootstrap(ctx, config.BootstrapToken); err != nil {
 			db.Close()

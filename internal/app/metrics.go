@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
@@ -17,6 +18,7 @@ import (
 // metrics are one replica's. No label holds a rack's name, so their number does not grow with the fleet.
 type metrics struct {
 	handler http.Handler
+	factory promauto.Factory
 
 	requests, applies, calls, throttles *prometheus.CounterVec
 	requestTime, applyTime              *prometheus.HistogramVec
@@ -25,7 +27,7 @@ type metrics struct {
 	live, queueAge *prometheus.GaugeVec
 }
 
-func newMetrics(config Config, db *store.Store) *metrics {
+func newMetrics(config Config) *metrics {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	with := promauto.With(prometheus.WrapRegistererWithPrefix("rackd_", registry))
@@ -41,6 +43,7 @@ func newMetrics(config Config, db *store.Store) *metrics {
 
 	m := &metrics{
 		handler:  promhttp.HandlerFor(registry, promhttp.HandlerOpts{}),
+		factory:  with,
 		requests: counter("http_requests_total", "Requests answered.", "method", "route", "status"),
 		requestTime: histogram("http_request_duration_seconds", "Time to answer a request, waits and streams included.",
 			[]float64{.001, .005, .025, .1, .25, 1, 2.5, 10, 30, 60}, "method", "route"),
@@ -53,7 +56,7 @@ func newMetrics(config Config, db *store.Store) *metrics {
 		calls:     counter("cloud_calls_total", "Requests to AWS, retries included.", "service", "operation"),
 		throttles: counter("cloud_throttles_total", "Requests that AWS throttled.", "service", "operation"),
 	}
-	// An alert on increase() misses a series that is born at 1.
+	// An alert on increase() misses a series that starts at 1.
 	for _, kind := range rack.ApplyKinds() {
 		for _, status := range []rack.Status{
 			rack.StatusSucceeded, rack.StatusRolledBack, rack.StatusNeedsAttention, rack.StatusCancelled, rack.StatusRejected,
@@ -62,11 +65,14 @@ func newMetrics(config Config, db *store.Store) *metrics {
 		}
 	}
 	gauge("build_info", "Always 1.", "version", "role").WithLabelValues(config.Version, string(config.Role)).Set(1)
-	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "db_connections_in_use", Help: "Connections taken from the pool."},
-		func() float64 { return float64(db.Pool().Stat().AcquiredConns()) })
-	with.NewCounterFunc(prometheus.CounterOpts{Name: "db_wait_seconds_total", Help: "Time spent waiting for a connection."},
-		func() float64 { return db.Pool().Stat().EmptyAcquireWaitTime().Seconds() })
 	return m
+}
+
+func (m *metrics) watchPool(pool *pgxpool.Pool) {
+	m.factory.NewGaugeFunc(prometheus.GaugeOpts{Name: "db_connections_in_use", Help: "Connections taken from the pool."},
+		func() float64 { return float64(pool.Stat().AcquiredConns()) })
+	m.factory.NewCounterFunc(prometheus.CounterOpts{Name: "db_wait_seconds_total", Help: "Time spent waiting for a connection."},
+		func() float64 { return pool.Stat().EmptyAcquireWaitTime().Seconds() })
 }
 
 func (m *metrics) request(method, route string, status int, took time.Duration) {
@@ -81,14 +87,20 @@ func (m *metrics) cloudCall(service, operation string, throttled bool) {
 	}
 }
 
-func (m *metrics) countApply(kind rack.ApplyKind, status rack.Status) {
-	m.applies.WithLabelValues(string(kind), string(status)).Inc()
+// transition counts the applies that end, and times those that had started.
+func (m *metrics) transition(t store.Transition) {
+	a := t.Apply
+	if !a.Status.Ended() {
+		return
+	}
+	m.applies.WithLabelValues(string(a.Request.Kind), string(a.Status)).Inc()
+	if !a.StartedAt.IsZero() {
+		m.applyTime.WithLabelValues(string(a.Request.Kind), string(a.Status)).Observe(a.FinishedAt.Sub(a.StartedAt).Seconds())
+	}
 }
 
-func (m *metrics) ApplyEnded(kind rack.ApplyKind, status rack.Status, took time.Duration) {
-	m.countApply(kind, status)
-	m.applyTime.WithLabelValues(string(kind), string(status)).Observe(took.Seconds())
-}
+// ApplyEnded does nothing, because transition has already counted the apply.
+func (*metrics) ApplyEnded(rack.ApplyKind, rack.Status, time.Duration) {}
 
 func (m *metrics) TookOver(n int) { m.takeovers.Add(float64(n)) }
 

@@ -159,16 +159,13 @@ func (s *Service) Cancel(ctx context.Context, c Caller, id string) (a rack.Apply
 		case a.Status == rack.StatusQueued:
 			cause := rack.Failure{Code: rack.FailureCancelled, Message: "cancelled by " + c.signature() + " before it started"}
 			a = tx.Drop(a, rack.StatusCancelled, cause)
-			tx.Tell(id, rack.Event{Level: rack.LevelInfo, Message: cause.Message})
+			tx.Emit(id, rack.Event{Level: rack.LevelInfo, Message: cause.Message})
 		case a.Status == rack.StatusRunning && !a.CancelRequested:
 			a = tx.RequestCancel(a)
-			tx.Tell(id, rack.Event{Level: rack.LevelInfo, Message: "cancel requested by " + c.signature()})
+			tx.Emit(id, rack.Event{Level: rack.LevelInfo, Message: "cancel requested by " + c.signature()})
 		}
 		return nil
 	})
-	if err == nil && a.Status == rack.StatusCancelled {
-		s.onDrop(a.Request.Kind, a.Status)
-	}
 	return a, err
 }
 

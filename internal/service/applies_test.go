@@ -45,26 +45,6 @@ func TestCancel(t *testing.T) {
 	require.Len(t, f.audit(rack.AuditFilter{Action: rack.ActionApplyCancel, Outcome: rack.AuditRefused, Rack: "prod"}), 2)
 }
 
-func TestAppliesThatEndInTheQueueAreReported(t *testing.T) {
-	f := newFixture(t)
-	var dropped []string
-	f.Service = service.New(service.Config{Store: f.store, OnDrop: func(kind rack.ApplyKind, status rack.Status) {
-		dropped = append(dropped, fmt.Sprint(kind, " ", status))
-	}})
-	first, second, unwanted := f.set(perZone, "2"), f.set(perZone, "3"), f.set(pace, "10")
-	f.set(pace, "20")
-	f.set(timeout, "1h")
-
-	require.NoError(t, errOf(f.Cancel(t.Context(), f.admin, unwanted.ID)))
-	requireRefusal(t, rack.CodeConflict, errOf(f.Cancel(t.Context(), f.admin, unwanted.ID)))
-	f.end(first.ID, rack.StatusSucceeded)
-	require.NoError(t, errOf(f.Cancel(t.Context(), f.admin, second.ID)))
-	require.Equal(t, []string{"set cancelled"}, dropped)
-
-	f.end(second.ID, rack.StatusNeedsAttention)
-	require.Equal(t, []string{"set cancelled", "set rejected", "set rejected"}, dropped)
-}
-
 func TestWaitReturnsAtTheEndOrWhenTimeIsUp(t *testing.T) {
 	f := newFixture(t)
 	a := f.set(perZone, "2")

@@ -4,19 +4,14 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"strings"
-	"time"
 
 	"github.com/google/uuid"
 
-	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/plan"
 	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/store"
 )
-
-const queueFullRetry = 10 * time.Second
 
 // Change accepts a change of any kind. When it returns, the apply is durable: running with its
 // values written if the rack was idle, or else queued. A replay returns the first apply as it is now.
@@ -78,7 +73,7 @@ func (s *Service) prepare(ctx context.Context, name string, ch Change) (ready pr
 	}
 	r, err := s.store.Rack(ctx, name)
 	if err == nil {
-		err = admit(r, ch)
+		err = checkPreconditions(r, ch) // a gate checks again; this avoids planning a change that it would refuse
 	}
 	if err != nil {
 		return ready, err
@@ -95,84 +90,39 @@ func (s *Service) prepare(ctx context.Context, name string, ch Change) (ready pr
 	return ready, err
 }
 
-// admit refuses a change that is stale or has no room, before any work goes into it.
-func admit(r rack.Rack, ch Change) error {
-	if err := checkMatch(ch.IfMatch, r); err != nil || r.Queued < MaxQueued {
-		return err
-	}
-	full := rack.Errorf(rack.CodeQueueFull, "rack %q already has %d applies queued: wait for one to start, or cancel one", r.Name, r.Queued)
-	full.RetryAfter = queueFullRetry
-	return full
-}
-
+// accept stores a change that passes the gates, and starts it if the rack is idle.
 func accept(ctx context.Context, tx *store.RackTx, c Caller, ready prepared) (rack.Apply, error) {
 	if ready.rackID != 0 && ready.rackID != tx.Rack.ID {
 		return rack.Apply{}, changedMeanwhile(tx.Rack.Name)
 	}
-	if err := admit(tx.Rack, ready.Change); err != nil {
-		return rack.Apply{}, err
+	next := candidate{
+		tx: tx, change: &ready.Change,
+		apply: rack.Apply{
+			ID: uuid.Must(uuid.NewV7()).String(), Request: ready.Request, Risks: ready.risks,
+			Actor: c.Name, OnBehalfOf: c.OnBehalfOf, Reason: strings.TrimSpace(ready.Reason),
+		},
+		resolve: func() (plan.Resolution, error) {
+			queue, err := tx.Queue(ctx)
+			if err != nil {
+				return plan.Resolution{}, err
+			}
+			return plan.Resolve(plan.AfterQueue(tx.Rack, queue), ready.Request)
+		},
 	}
-	queue, err := tx.Queue(ctx)
-	if err != nil {
-		return rack.Apply{}, err
-	}
-	resolved, err := plan.Resolve(plan.AfterQueue(tx.Rack, queue), ready.Request)
-	if err != nil {
-		return rack.Apply{}, err
-	}
-	risks := slices.Concat(ready.risks, plan.Unconfirmed(ready.risks, resolved.Risks))
-	if err := checkConfirmed(ready.Request, risks); err != nil {
+	if err := next.passGates(ctx); err != nil {
 		return rack.Apply{}, err
 	}
 
-	a := tx.Enqueue(rack.Apply{
-		ID: uuid.Must(uuid.NewV7()).String(), Request: ready.Request,
-		Changes: resolved.Changes, Warnings: resolved.Warnings, Risks: risks,
-		Actor: c.Name, OnBehalfOf: c.OnBehalfOf, Reason: strings.TrimSpace(ready.Reason),
-	})
+	next.apply.Changes, next.apply.Warnings = next.resolved.Changes, next.resolved.Warnings
+	a := tx.Enqueue(next.apply)
 	if tx.Rack.LiveApply == "" {
-		return start(tx, a, resolved), nil
+		return start(tx, a, next.resolved), nil
 	}
-	tx.Tell(a.ID, rack.Event{
+	tx.Emit(a.ID, rack.Event{
 		Level:   rack.LevelInfo,
 		Message: fmt.Sprintf("queued at position %d, while apply %s runs", tx.Rack.Queued, tx.Rack.LiveApply),
 	})
 	return a, nil
-}
-
-// checkConfirmed refuses a request that does not confirm all its risks. The refusal lists them all,
-// so that its digest is enough for the next attempt.
-func checkConfirmed(req rack.Request, risks []rack.Risk) error {
-	uncovered := req.RiskDigest.Uncovered(risks)
-	if len(uncovered) == 0 || req.Confirm && req.RiskDigest == "" {
-		return nil
-	}
-	format := `this change needs confirmation: %s. Send it again with "confirm": true, and with this answer's risk_digest to confirm no more than that`
-	if req.RiskDigest != "" {
-		format = "this change has risks that its risk_digest does not cover: %s. Send it again with this answer's risk_digest, or with that of a new plan"
-	}
-	refusal := rack.Errorf(rack.CodeConfirmationRequired, format, describeRisks(uncovered))
-	refusal.Risks = risks
-	return refusal
-}
-
-func start(tx *store.RackTx, a rack.Apply, resolved plan.Resolution) rack.Apply {
-	a.Changes, a.Warnings = resolved.Changes, resolved.Warnings
-	a.Deadline = tx.Now.Add(params.UpdateTimeout.Of(resolved.After.Values))
-	notices := make([]rack.Event, len(resolved.Notices))
-	for i, notice := range resolved.Notices {
-		notices[i] = rack.Event{Level: rack.LevelNotice, Message: notice}
-	}
-	tx.Tell(a.ID, notices...)
-	return tx.Start(a)
-}
-
-func describeRisks(risks []rack.Risk) string {
-	messages := make([]string, len(risks))
-	for i, risk := range risks {
-		messages[i] = risk.Message
-	}
-	return strings.Join(messages, "; ")
 }
 
 func blocked(r rack.Rack, blockers []rack.Finding) error {

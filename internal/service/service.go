@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/rackd/rackd/internal/cloud"
+	"github.com/rackd/rackd/internal/plan"
 	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/store"
 )
@@ -25,8 +26,6 @@ type Config struct {
 	// RateLimit is how many requests a second this replica admits from each token, in bursts of
 	// up to twice as many. Zero admits any number.
 	RateLimit float64
-	// OnDrop is told of each apply that was cancelled or rejected in the queue, once that is committed.
-	OnDrop func(rack.ApplyKind, rack.Status)
 }
 
 // Service is safe for concurrent use.
@@ -36,21 +35,19 @@ type Service struct {
 	log    *slog.Logger
 	tokens *tokenCache
 	limits *rateLimits
-	onDrop func(rack.ApplyKind, rack.Status)
+	// resolve validates a queued apply when its turn comes. Tests replace it.
+	resolve func(rack.Rack, rack.Request) (plan.Resolution, error)
 }
 
 // New makes a Service. It starts nothing.
 func New(config Config) *Service {
-	if config.OnDrop == nil {
-		config.OnDrop = func(rack.ApplyKind, rack.Status) {}
-	}
 	return &Service{
-		store:  config.Store,
-		cloud:  config.Cloud,
-		log:    cmp.Or(config.Logger, slog.Default()),
-		tokens: newTokenCache(config.Store),
-		limits: &rateLimits{perSecond: config.RateLimit},
-		onDrop: config.OnDrop,
+		store:   config.Store,
+		cloud:   config.Cloud,
+		log:     cmp.Or(config.Logger, slog.Default()),
+		tokens:  newTokenCache(config.Store),
+		limits:  &rateLimits{perSecond: config.RateLimit},
+		resolve: plan.Resolve,
 	}
 }
 

@@ -77,6 +77,12 @@ func (s *Store) LiveApplies(ctx context.Context) (n int, oldestQueued time.Durat
 	return n, oldestQueued, failed(ctx, "count live applies", err)
 }
 
+func queueNewApply(batch *pgx.Batch, a rack.Apply) {
+	batch.Queue(`INSERT INTO applies (id, rack_id, rack, request, status, changes, risks, warnings, actor, on_behalf_of, reason, created_at)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)`,
+		a.ID, a.RackID, a.Rack, a.Request, a.Status, a.Changes, a.Risks, a.Warnings, a.Actor, a.OnBehalfOf, a.Reason, a.CreatedAt)
+}
+
 // queueEvents numbers events from the apply's own counter, whose row lock leaves no gap and makes
 // them commit in order.
 func queueEvents(batch *pgx.Batch, applyID string, events []rack.Event) {

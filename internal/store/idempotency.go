@@ -30,7 +30,7 @@ func (s *Store) Replay(ctx context.Context, key Key) (a rack.Apply, found bool, 
 
 // Replay is the store's Replay. Under the rack's lock, it also sees a retry that arrived at the same moment.
 func (tx *RackTx) Replay(ctx context.Context, key Key) (a rack.Apply, found bool, err error) {
-	return replay(ctx, tx.conn, key)
+	return replay(ctx, tx.db, key)
 }
 
 // Remember ties the key to an apply.

@@ -2,10 +2,14 @@ package store
 
 import (
 	"context"
+	"encoding/json"
+	"log/slog"
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/riverqueue/river"
+	"github.com/riverqueue/river/riverdriver/riverpgxv5"
 )
 
 // River's queues. Checks have their own, so that unreachable clusters cannot hold up applies.
@@ -48,40 +52,75 @@ func (DriftArgs) InsertOpts() river.InsertOpts {
 	return river.InsertOpts{Queue: QueueChecks, MaxAttempts: 1}
 }
 
-// Jobs are inserted with SQL, because River's client cannot join a batch or return a job's id to
-// the statement that needs it. Each of these takes a FROM clause that gives an id.
-const (
-	insertApplyJobs = `INSERT INTO river_job (kind, queue, max_attempts, args)
-		SELECT '` + kindApply + `', '` + QueueApplies + `', 1, jsonb_build_object('apply_id', id)`
-	insertDriftJobs = `INSERT INTO river_job (kind, queue, max_attempts, args)
-		SELECT '` + kindDrift + `', '` + QueueChecks + `', 1, jsonb_build_object('rack_id', id)`
-)
+// notifyCooldown spaces out River's notifications of new jobs, each of which makes other commits wait for
+// its own. Workers find a job that had no notification at their next poll.
+const notifyCooldown = 50 * time.Millisecond
 
-// wakeCooldown spaces out NOTIFYs, each of which makes other commits wait for its own.
-const wakeCooldown = 50 * time.Millisecond
+// newJobClient makes a River client that only inserts jobs.
+func newJobClient(pool *pgxpool.Pool) (*river.Client[pgx.Tx], error) {
+	return river.NewClient(riverpgxv5.New(pool), &river.Config{FetchCooldown: notifyCooldown, Logger: slog.New(slog.DiscardHandler)})
+}
 
-// queueWake tells River's workers of a new apply job, as River's client would. One that goes
-// untold is found by their next poll.
-func (s *Store) queueWake(batch *pgx.Batch) {
-	if s.wakes.Allow() {
-		batch.Queue(`SELECT pg_notify(current_schema() || '.river_insert', '{"queue":"` + QueueApplies + `"}')`)
+// addJob adds a job that commits with the transaction. An apply's job becomes the only one that can claim it.
+func (tx *transaction) addJob(args river.JobArgs) {
+	tx.jobs = append(tx.jobs, river.InsertManyParams{Args: args})
+}
+
+func (s *Store) insertJobs(ctx context.Context, tx *transaction) error {
+	if len(tx.jobs) == 0 {
+		return nil
 	}
+	inserted, err := s.jobs.InsertManyTx(ctx, tx.db, tx.jobs)
+	if err != nil {
+		return err
+	}
+	for _, result := range inserted {
+		if result.Job.Kind != kindApply {
+			continue
+		}
+		var args ApplyArgs
+		if err := json.Unmarshal(result.Job.EncodedArgs, &args); err != nil {
+			return err
+		}
+		tx.writes.Queue(`UPDATE applies SET job_id = $2 WHERE id = $1`, args.ApplyID, result.Job.ID)
+	}
+	return nil
+}
+
+// addJobsFor runs a statement that returns ids, and adds a job for each in the same transaction.
+func addJobsFor[ID any](ctx context.Context, s *Store, job func(ID) river.JobArgs, sql string, args ...any) (added int, err error) {
+	var ids []ID
+	err = s.transact(ctx, func(reads *pgx.Batch) {
+		reads.Queue(sql, args...).Query(func(rows pgx.Rows) (err error) {
+			ids, err = pgx.CollectRows(rows, pgx.RowTo[ID])
+			return err
+		})
+	}, func(tx *transaction) error {
+		for _, id := range ids {
+			tx.addJob(job(id))
+		}
+		return nil
+	})
+	if err != nil {
+		return 0, err
+	}
+	return len(ids), nil
 }
 
 // Sweep gives a new job to each live apply whose lease has run out and whose job is missing,
-// finalized or stuck running. A job that waits for a worker is left alone: a backlog is no crash.
+// finalized or stuck running. A job that waits for a worker is left alone: a backlog is not a crash.
 func (s *Store) Sweep(ctx context.Context) (takeovers int, err error) {
 	// The fresh lease_until keeps a sweeper that began at the same moment from taking over again.
-	tag, err := s.pool.Exec(ctx, `WITH abandoned AS (
+	takeovers, err = addJobsFor(ctx, s, func(id string) river.JobArgs { return ApplyArgs{ApplyID: id} }, `WITH abandoned AS (
 			SELECT a.id FROM applies a
 			WHERE a.status IN ('running', 'rolling_back') AND a.lease_until < now() AND NOT EXISTS (
 				SELECT FROM river_job j WHERE j.id = a.job_id AND j.finalized_at IS NULL
 					AND (j.state <> 'running' OR j.attempted_at > now() - $1::interval))
 			FOR NO KEY UPDATE SKIP LOCKED
-		), jobs AS (`+insertApplyJobs+` FROM abandoned RETURNING id, args->>'apply_id' AS apply_id)
-		UPDATE applies SET job_id = jobs.id, epoch = epoch + 1, takeovers = takeovers + 1, lease_until = now() + $1::interval
-		FROM jobs WHERE applies.id = jobs.apply_id`, s.leaseTerm)
-	return int(tag.RowsAffected()), failed(ctx, "sweep abandoned applies", err)
+		)
+		UPDATE applies SET epoch = epoch + 1, takeovers = takeovers + 1, lease_until = now() + $1::interval
+		WHERE id IN (SELECT id FROM abandoned) RETURNING id`, s.leaseTerm)
+	return takeovers, failed(ctx, "sweep abandoned applies", err)
 }
 
 // EnqueueDriftChecks enqueues a check of each rack whose turn has just come. Call it at least
@@ -91,7 +130,7 @@ func (s *Store) Sweep(ctx context.Context) (takeovers int, err error) {
 // consecutive ids evenly. A turn missed by over a minute is skipped, or the whole fleet would be
 // checked at once after an outage.
 func (s *Store) EnqueueDriftChecks(ctx context.Context, interval time.Duration) error {
-	_, err := s.pool.Exec(ctx, `WITH due AS (
+	_, err := addJobsFor(ctx, s, func(id int64) river.JobArgs { return DriftArgs{RackID: id} }, `WITH due AS (
 			SELECT id FROM racks,
 				LATERAL (SELECT now() - make_interval(secs =>
 					mod(extract(epoch FROM now()) + mod(id * 0.6180339887, 1) * $1::numeric, $1::numeric)) AS turn) latest
@@ -99,7 +138,7 @@ func (s *Store) EnqueueDriftChecks(ctx context.Context, interval time.Duration) 
 				SELECT (args->>'rack_id')::bigint FROM river_job
 				WHERE state = 'available' AND queue = '`+QueueChecks+`' AND kind = '`+kindDrift+`')
 			FOR UPDATE OF racks SKIP LOCKED
-		), marked AS (UPDATE racks SET check_enqueued_at = now() WHERE id IN (SELECT id FROM due) RETURNING id)
-		`+insertDriftJobs+` FROM marked`, interval.Seconds())
+		)
+		UPDATE racks SET check_enqueued_at = now() WHERE id IN (SELECT id FROM due) RETURNING id`, interval.Seconds())
 	return failed(ctx, "enqueue drift checks", err)
 }

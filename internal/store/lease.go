@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -124,15 +125,17 @@ type Rollback struct {
 	Events   []rack.Event
 }
 
-// RollBack turns the apply to rolling_back and restores the values that it changed, with their
+// RollBack moves the apply to rolling_back and restores the values that it changed, with their
 // history rows. Called again with a shorter Keep, it restores the rest.
 func (l *Lease) RollBack(ctx context.Context, r Rollback) error {
 	undone := slices.DeleteFunc(slices.Clone(l.Apply.Changes), func(c rack.Change) bool { return slices.Contains(r.Keep, c.Param) })
-	err := l.withRack(ctx, func(tx *RackTx) error {
-		tx.writes.Queue(`UPDATE applies SET status = 'rolling_back', failure = $2, deadline = coalesce($3, deadline),
-				takeovers = CASE status WHEN 'running' THEN 0 ELSE takeovers END WHERE id = $1`,
-			l.Apply.ID, r.Cause, nullTime(r.Deadline))
-		tx.Tell(l.Apply.ID, r.Events...)
+	err := l.withRack(ctx, func(tx *RackTx, a rack.Apply) error {
+		if a.Failure = &r.Cause; a.Status == rack.StatusRunning {
+			tx.transition(a, rack.StatusRollingBack)
+			tx.writes.Queue(`UPDATE applies SET takeovers = 0 WHERE id = $1`, a.ID)
+		}
+		tx.writes.Queue(`UPDATE applies SET failure = $2, deadline = coalesce($3, deadline) WHERE id = $1`, a.ID, a.Failure, nullTime(r.Deadline))
+		tx.Emit(a.ID, r.Events...)
 		cause := l.Apply
 		cause.Reason = r.Cause.Message
 		// Only the live apply changes values, so one that no longer differs was restored already.
@@ -152,13 +155,20 @@ type Outcome struct {
 }
 
 // Finish ends the apply, and lets next deal with the rack's queue in the same transaction.
+// Renewals wait until it returns, so next must be quick.
 func (l *Lease) Finish(ctx context.Context, o Outcome, next func(*RackTx) error) error {
-	err := l.withRack(ctx, func(tx *RackTx) error {
-		tx.writes.Queue(`UPDATE applies SET status = $2, failure = coalesce($3, failure), leftovers = coalesce($4, leftovers),
-				steps = coalesce($5, steps), finished_at = $6 WHERE id = $1`,
-			l.Apply.ID, o.Status, o.Failure, o.Leftovers, o.Steps, tx.Now)
-		tx.Tell(l.Apply.ID, o.Events...)
-		tx.Rack.LiveApply, tx.moved = "", true
+	err := l.withRack(ctx, func(tx *RackTx, a rack.Apply) error {
+		a.Failure = cmp.Or(o.Failure, a.Failure)
+		if o.Steps != nil {
+			a.Steps = o.Steps
+		}
+		if o.Leftovers != nil {
+			a.Leftovers = o.Leftovers
+		}
+		tx.writes.Queue(`UPDATE applies SET leftovers = coalesce($2, leftovers), steps = coalesce($3, steps) WHERE id = $1`,
+			a.ID, o.Leftovers, o.Steps)
+		tx.transition(a, o.Status)
+		tx.Emit(a.ID, o.Events...)
 
 		succeeded, traits := o.Status == rack.StatusSucceeded, l.Apply.Request.Kind.Traits()
 		if succeeded && traits.ClearsAttention || o.Status == rack.StatusNeedsAttention {
@@ -166,17 +176,23 @@ func (l *Lease) Finish(ctx context.Context, o Outcome, next func(*RackTx) error)
 		}
 		if succeeded && traits.FixesDrift {
 			// The recorded check still shows the drift that has just been fixed.
-			tx.writes.Queue(insertDriftJobs+` FROM racks WHERE id = $1`, l.Rack.ID)
+			tx.addJob(DriftArgs{RackID: l.Rack.ID})
 		}
 		return next(tx)
 	})
 	return failed(ctx, "finish an apply", err)
 }
 
-func (l *Lease) withRack(ctx context.Context, decide func(*RackTx) error) error {
+// withRack runs decide under the rack's lock and the fence, with the apply as it is stored now.
+func (l *Lease) withRack(ctx context.Context, decide func(*RackTx, rack.Apply) error) error {
 	tx := &RackTx{store: l.store}
+	var current rack.Apply
 	return tx.run(ctx, func(reads *pgx.Batch) {
 		tx.lock(reads, "id", l.Rack.ID, ErrLeaseLost)
 		l.fence(reads)
-	}, decide)
+		reads.Queue(`SELECT `+applyColumns+` FROM applies WHERE id = $1`, l.Apply.ID).QueryRow(func(row pgx.Row) (err error) {
+			current, err = scanApply(row)
+			return err
+		})
+	}, func(tx *RackTx) error { return decide(tx, current) })
 }

@@ -93,7 +93,7 @@ func TestConcurrentEventsHaveNoGaps(t *testing.T) {
 				return lease.Save(t.Context(), store.Progress{Events: events, Retire: []string{"g"}})
 			}
 			return s.WithRack(t.Context(), "prod", func(tx *store.RackTx) error {
-				tx.Tell(lease.Apply.ID, events...)
+				tx.Emit(lease.Apply.ID, events...)
 				return nil
 			})
 		})

@@ -18,8 +18,9 @@ type RackTx struct {
 	Now  time.Time // the database's clock, once the lock was held
 
 	*transaction
-	store *Store
-	moved bool // the rack's values or queue have changed
+	store       *Store
+	changed     bool // the rack's values or queue have changed
+	transitions []Transition
 }
 
 // WithRack runs decide under the lock of the named rack, and commits its writes unless it fails.
@@ -44,10 +45,10 @@ func (tx *RackTx) lock(reads *pgx.Batch, column string, key any, missing error) 
 }
 
 func (tx *RackTx) run(ctx context.Context, reads func(*pgx.Batch), decide func(*RackTx) error) error {
-	return tx.store.transact(ctx, reads, func(open *transaction) error {
+	err := tx.store.transact(ctx, reads, func(open *transaction) error {
 		tx.transaction = open
 		revision := tx.Rack.Revision
-		if err := decide(tx); err != nil || !tx.moved {
+		if err := decide(tx); err != nil || !tx.changed {
 			return err
 		}
 		r := tx.Rack
@@ -60,52 +61,46 @@ func (tx *RackTx) run(ctx context.Context, reads func(*pgx.Batch), decide func(*
 			r.ID, r.Version.String(), values, r.Revision, r.LiveApply, r.Queued, r.QueueEdits)
 		return nil
 	})
+	if err != nil {
+		return err
+	}
+	for _, committed := range tx.transitions {
+		tx.store.onTransition(committed)
+	}
+	return nil
 }
-
-// KeepAlive restarts the five seconds, between pieces of work that might add up to more.
-func (tx *RackTx) KeepAlive(ctx context.Context) error { return tx.conn.Ping(ctx) }
 
 // Queue reads the applies that were waiting when the transaction began, first to last.
 func (tx *RackTx) Queue(ctx context.Context) ([]rack.Apply, error) {
-	return queuedApplies(ctx, tx.conn, tx.Rack)
+	return queuedApplies(ctx, tx.db, tx.Rack)
 }
 
 // Apply reads one of the rack's applies and locks it.
 func (tx *RackTx) Apply(ctx context.Context, id string) (rack.Apply, error) {
-	return scanApplyOr(NoApply(id), tx.conn.QueryRow(ctx, `SELECT `+applyColumns+` FROM applies WHERE id = $1 FOR NO KEY UPDATE`, id))
+	return scanApplyOr(NoApply(id), tx.db.QueryRow(ctx, `SELECT `+applyColumns+` FROM applies WHERE id = $1 FOR NO KEY UPDATE`, id))
 }
 
 // Enqueue stores a new apply at the back of the queue, and returns it as stored.
 func (tx *RackTx) Enqueue(a rack.Apply) rack.Apply {
-	a.RackID, a.Rack, a.Status, a.CreatedAt = tx.Rack.ID, tx.Rack.Name, rack.StatusQueued, tx.Now
-	tx.writes.Queue(`INSERT INTO applies (id, rack_id, rack, request, status, changes, risks, warnings, actor, on_behalf_of, reason, created_at)
-		VALUES ($1, $2, $3, $4, 'queued', $5, $6, $7, $8, $9, $10, $11)`,
-		a.ID, a.RackID, a.Rack, a.Request, a.Changes, a.Risks, a.Warnings, a.Actor, a.OnBehalfOf, a.Reason, a.CreatedAt)
-	tx.editQueue(+1)
-	return a
+	a.RackID, a.Rack = tx.Rack.ID, tx.Rack.Name
+	return tx.transition(a, rack.StatusQueued)
 }
 
 // Start makes a queued apply the live one, with the Changes, Warnings and Deadline that it has
 // now. It writes the new values, their history and the apply's job.
 func (tx *RackTx) Start(a rack.Apply) rack.Apply {
-	a.Status, a.StartedAt = rack.StatusRunning, tx.Now
-	tx.writes.Queue(`WITH job AS (`+insertApplyJobs+` FROM (SELECT $1::text AS id) one RETURNING id)
-		UPDATE applies SET status = 'running', changes = $2, warnings = $3, deadline = $4, started_at = $5, lease_until = $5,
-			job_id = (SELECT id FROM job) WHERE id = $1`,
-		a.ID, a.Changes, a.Warnings, a.Deadline, a.StartedAt)
-	tx.store.queueWake(&tx.writes)
-	tx.editQueue(-1)
-	tx.Rack.LiveApply, tx.Rack.Status = a.ID, rack.RackUpdating
+	a = tx.transition(a, rack.StatusRunning)
+	tx.writes.Queue(`UPDATE applies SET changes = $2, warnings = $3, deadline = $4, lease_until = started_at WHERE id = $1`,
+		a.ID, a.Changes, a.Warnings, a.Deadline)
+	tx.addJob(ApplyArgs{ApplyID: a.ID})
 	tx.revise(a.Changes, a.Request.Kind.Traits().History, a)
 	return a
 }
 
 // Drop ends a queued apply, as cancelled or rejected.
 func (tx *RackTx) Drop(a rack.Apply, status rack.Status, cause rack.Failure) rack.Apply {
-	a.Status, a.Failure, a.FinishedAt = status, &cause, tx.Now
-	tx.writes.Queue(`UPDATE applies SET status = $2, failure = $3, finished_at = $4 WHERE id = $1`, a.ID, a.Status, a.Failure, a.FinishedAt)
-	tx.editQueue(-1)
-	return a
+	a.Failure = &cause
+	return tx.transition(a, status)
 }
 
 // RequestCancel asks the worker of a live apply to roll it back.
@@ -115,8 +110,8 @@ func (tx *RackTx) RequestCancel(a rack.Apply) rack.Apply {
 	return a
 }
 
-// Tell adds events to an apply.
-func (tx *RackTx) Tell(applyID string, events ...rack.Event) {
+// Emit adds events to an apply.
+func (tx *RackTx) Emit(applyID string, events ...rack.Event) {
 	queueEvents(&tx.writes, applyID, events)
 }
 
@@ -133,12 +128,6 @@ func (tx *RackTx) Configure(roleARN, externalID string, maxNodeIncrease int) {
 // Delete forgets the rack. Its history, applies and events stay.
 func (tx *RackTx) Delete() { tx.writes.Queue(`DELETE FROM racks WHERE id = $1`, tx.Rack.ID) }
 
-func (tx *RackTx) editQueue(by int) {
-	tx.Rack.Queued += by
-	tx.Rack.QueueEdits++
-	tx.moved = true
-}
-
 // revise is the only way in which a rack's values change, so none changes without its history row.
 func (tx *RackTx) revise(changes []rack.Change, kind rack.HistoryKind, cause rack.Apply) {
 	if len(changes) == 0 {
@@ -146,6 +135,6 @@ func (tx *RackTx) revise(changes []rack.Change, kind rack.HistoryKind, cause rac
 	}
 	tx.Rack.Settings = tx.Rack.With(changes...)
 	tx.Rack.Revision++
-	tx.moved = true
+	tx.changed = true
 	queueHistory(&tx.logs, tx.Rack, changes, kind, cause)
 }

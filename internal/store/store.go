@@ -3,6 +3,7 @@
 // Locks are taken in one order: a rack's row, then its applies' rows, then the log lock that
 // history and audit rows need (see log_time in the migrations). Whatever changes a rack's values
 // or its queue holds the rack's row. Whatever a worker writes is fenced by its Lease.
+// Every change of an apply's status goes through RackTx.transition.
 //
 // Each session declares the schema version that this binary knows. Once a newer release has migrated,
 // the database refuses its changes (see replica_is_outdated in the migrations).
@@ -18,7 +19,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
 	"github.com/jackc/pgx/v5/pgxpool"
-	"golang.org/x/time/rate"
+	"github.com/riverqueue/river"
 
 	"github.com/rackd/rackd/migrations"
 )
@@ -33,9 +34,10 @@ type Store struct {
 	pool    *pgxpool.Pool
 	watcher *watcher
 	params  paramsReader
-	wakes   *rate.Limiter
+	jobs    *river.Client[pgx.Tx]
 
-	leaseTerm time.Duration
+	leaseTerm    time.Duration
+	onTransition func(Transition)
 }
 
 // Option changes how a Store works.
@@ -50,7 +52,7 @@ func (s *Store) LeaseTerm() time.Duration { return s.leaseTerm }
 // Open connects to the database at url and brings its schema up to date. It refuses a schema
 // that a newer release has written.
 func Open(ctx context.Context, url string, options ...Option) (*Store, error) {
-	s := &Store{leaseTerm: DefaultLeaseTerm}
+	s := &Store{leaseTerm: DefaultLeaseTerm, onTransition: func(Transition) {}}
 	for _, option := range options {
 		option(s)
 	}
@@ -77,7 +79,11 @@ func Open(ctx context.Context, url string, options ...Option) (*Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("connect to the database: %w", err)
 	}
-	s.pool, s.watcher, s.params.pool, s.wakes = pool, newWatcher(pool), pool, rate.NewLimiter(rate.Every(wakeCooldown), 1)
+	if s.jobs, err = newJobClient(pool); err != nil {
+		pool.Close()
+		return nil, fmt.Errorf("set up the job queue: %w", err)
+	}
+	s.pool, s.watcher, s.params.pool = pool, newWatcher(pool), pool
 	return s, nil
 }
 

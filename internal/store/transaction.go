@@ -6,17 +6,19 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/riverqueue/river"
 )
 
-// transaction takes two round trips: BEGIN goes with the first reads, and COMMIT with all writes.
+// transaction is a pgx.Tx whose writes are collected, and sent together when it commits.
 type transaction struct {
-	conn   *pgxpool.Conn
+	db     pgx.Tx
+	jobs   []river.InsertManyParams
 	writes pgx.Batch
-	// logs are sent last, so that the log lock is never held while waiting for a row or for us.
+	// logs are sent last, so that the log lock is never held while waiting for a row or for this process.
 	logs pgx.Batch
 }
 
-// transact sends the reads, lets decide queue its writes, and commits them unless it fails.
+// transact sends the reads, lets decide queue its jobs and writes, and commits them unless it fails.
 func (s *Store) transact(ctx context.Context, reads func(*pgx.Batch), decide func(*transaction) error) error {
 	conn, err := s.pool.Acquire(ctx)
 	if err != nil {
@@ -24,21 +26,29 @@ func (s *Store) transact(ctx context.Context, reads func(*pgx.Batch), decide fun
 	}
 	defer release(ctx, conn)
 
-	var opening pgx.Batch
-	opening.Queue("BEGIN")
-	reads(&opening)
-	if err := conn.SendBatch(ctx, &opening).Close(); err != nil {
+	var tx transaction
+	if tx.db, err = conn.Begin(ctx); err != nil {
 		return err
 	}
-	tx := transaction{conn: conn}
+	var opening pgx.Batch
+	reads(&opening)
+	if err := tx.db.SendBatch(ctx, &opening).Close(); err != nil {
+		return err
+	}
 	if err := decide(&tx); err != nil {
 		return err
 	}
+	if err := s.insertJobs(ctx, &tx); err != nil {
+		return err
+	}
 	tx.writes.QueuedQueries = append(tx.writes.QueuedQueries, tx.logs.QueuedQueries...)
+	// COMMIT goes in the batch. With tx.db.Commit, a process that paused between the two calls would hold
+	// the log lock, and one reader waiting for it would block the writes of every rack.
 	tx.writes.Queue("COMMIT")
-	return conn.SendBatch(ctx, &tx.writes).Close()
+	return tx.db.SendBatch(ctx, &tx.writes).Close()
 }
 
+// release rolls back a transaction that has not committed, and returns its connection to the pool.
 func release(ctx context.Context, conn *pgxpool.Conn) {
 	const idle = 'I'
 	if conn.Conn().PgConn().TxStatus() != idle {
@@ -53,7 +63,7 @@ func (s *Store) send(ctx context.Context, batch *pgx.Batch) error {
 	return s.pool.SendBatch(ctx, batch).Close()
 }
 
-// querier is the pool, or a connection inside a transaction.
+// querier is the pool or a transaction.
 type querier interface {
 	Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error)
 	QueryRow(ctx context.Context, sql string, args ...any) pgx.Row

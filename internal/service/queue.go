@@ -1,0 +1,127 @@
+package service
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"runtime/debug"
+
+	"github.com/rackd/rackd/internal/params"
+	"github.com/rackd/rackd/internal/plan"
+	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/store"
+)
+
+// Finish ends a worker's apply and advances the rack's queue in one transaction, so no crash can leave
+// a rack with a queue and no live apply.
+//
+// That transaction blocks the lease's renewals, and validation can be slow, so none is done inside it.
+// When it reaches a queued apply that has not been validated, it is rolled back, the apply is validated
+// with no lock held, and the transaction starts again.
+func (s *Service) Finish(ctx context.Context, lease *store.Lease, outcome store.Outcome) error {
+	ended := lease.Apply
+	ended.Status = outcome.Status
+	validated := validations{}
+	for {
+		err := lease.Finish(ctx, outcome, func(tx *store.RackTx) error { return s.advanceQueue(ctx, tx, ended, validated) })
+		missing, ok := errors.AsType[*notValidatedError](err)
+		if !ok {
+			return err
+		}
+		result := validation{on: missing.on}
+		result.err = s.failOnPanic(missing.apply, func() (err error) {
+			result.resolved, err = s.resolve(missing.on, missing.apply.Request)
+			return err
+		})
+		validated[missing.apply.ID] = result
+	}
+}
+
+// advanceQueue starts the first queued apply that passes the gates, and rejects those before it.
+func (s *Service) advanceQueue(ctx context.Context, tx *store.RackTx, ended rack.Apply, validated validations) error {
+	queue, err := tx.Queue(ctx)
+	if err != nil {
+		return err
+	}
+	for _, a := range queue {
+		next := candidate{tx: tx, apply: a, previous: ended, resolve: func() (plan.Resolution, error) { return validated.lookUp(tx.Rack, a) }}
+		err := s.failOnPanic(a, func() error { return next.passGates(ctx) })
+		if err == nil {
+			start(tx, a, next.resolved)
+			return nil
+		}
+		cause := rejectionIn(err)
+		if cause == nil {
+			return err
+		}
+		tx.Drop(a, rack.StatusRejected, *cause)
+		tx.Emit(a.ID, rack.Event{Level: rack.LevelError, Message: cause.Message})
+	}
+	return nil
+}
+
+// rejectionIn returns why a gate rejected a queued apply, or nil if err means that it could not decide.
+func rejectionIn(err error) *rack.Failure {
+	if failure, ok := errors.AsType[*rack.Failure](err); ok {
+		return failure
+	}
+	if refusal := refusalIn(err); refusal != nil && refusal.Code != rack.CodeUnavailable {
+		return &rack.Failure{Code: rack.FailureCode(refusal.Code), Message: refusal.Detail}
+	}
+	return nil
+}
+
+// failOnPanic turns a panic while checking a queued apply into that apply's failure. Otherwise the apply
+// ahead of it could never end.
+func (s *Service) failOnPanic(a rack.Apply, check func() error) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			s.log.Error("checking a queued apply panicked", "apply_id", a.ID, "panic", cause, "stack", string(debug.Stack()))
+			err = &rack.Failure{
+				Code:    rack.FailureInternal,
+				Message: "rackd failed while checking this change, and made no part of it: the server's log has the cause, under this apply's id",
+			}
+		}
+	}()
+	return check()
+}
+
+func start(tx *store.RackTx, a rack.Apply, resolved plan.Resolution) rack.Apply {
+	a.Changes, a.Warnings = resolved.Changes, resolved.Warnings
+	a.Deadline = tx.Now.Add(params.UpdateTimeout.Of(resolved.After.Values))
+	notices := make([]rack.Event, len(resolved.Notices))
+	for i, notice := range resolved.Notices {
+		notices[i] = rack.Event{Level: rack.LevelNotice, Message: notice}
+	}
+	tx.Emit(a.ID, notices...)
+	return tx.Start(a)
+}
+
+// validations holds the results of validating queued applies, by their ids.
+type validations map[string]validation
+
+type validation struct {
+	on       rack.Rack // what the apply was validated against
+	resolved plan.Resolution
+	err      error
+}
+
+// lookUp returns the result of validating the apply against r, or a *notValidatedError.
+func (v validations) lookUp(r rack.Rack, a rack.Apply) (plan.Resolution, error) {
+	// Validation reads none of these, so applies that join or leave the queue do not make it start again.
+	r.Queued, r.QueueEdits, r.LastCheck = 0, 0, nil
+	if result, ok := v[a.ID]; ok && reflect.DeepEqual(result.on, r) {
+		return result.resolved, result.err
+	}
+	return plan.Resolution{}, &notValidatedError{on: r, apply: a}
+}
+
+type notValidatedError struct {
+	on    rack.Rack
+	apply rack.Apply
+}
+
+func (e *notValidatedError) Error() string {
+	return fmt.Sprintf("queued apply %s has not been validated", e.apply.ID)
+}
