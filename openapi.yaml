@@ -1193,7 +1193,7 @@ components:
         detail: {type: string, description: "What it waits for, or why it failed."}
         progress: {$ref: "#/components/schemas/Progress"}
     Progress:
-      description: The nodes that a step has made Ready or has drained. Null if it counts none.
+      description: How far a step has come. Null if it counts nothing.
       type: object
       nullable: true
       additionalProperties: false
@@ -1201,6 +1201,8 @@ components:
       properties:
         done: {type: integer}
         want: {type: integer}
+        unit: {type: string, description: "What is counted, in words that can follow \"2 of 3\", such as `nodes Ready` or `nodes drained`."}
+        waiting: {type: boolean, description: "The step waits for nothing but this count, so its `detail` adds nothing."}
     FieldDiff:
       description: One field of a Kubernetes object before and after, as JSON text. Null is absent.
       type: object

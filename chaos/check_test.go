@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/rackd/rackd/client"
+	"github.com/rackd/rackd/internal/jobs/steps"
 	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/sandbox"
 )
@@ -203,7 +204,7 @@ func accountsFor(apply client.Apply, write sandbox.Write) bool {
 	unnamed := write.Service == "ec2" || write.Op == "patch nodes" || write.Op == "create pods/eviction"
 	name := write.Target[strings.LastIndex(write.Target, "/")+1:]
 	return slices.ContainsFunc(apply.Steps, func(step client.Step) bool {
-		named := step.Kind != string(rack.StepDrain) && strings.HasSuffix(step.Target, name)
+		named := step.Kind != string(steps.DrainNodes{}.Kind()) && strings.HasSuffix(step.Target, name)
 		return step.Status != client.StepStatusPending && (named || unnamed)
 	})
 }

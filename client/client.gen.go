@@ -904,10 +904,16 @@ type Problem struct {
 	Type string `json:"type"`
 }
 
-// Progress The nodes that a step has made Ready or has drained. Null if it counts none.
+// Progress How far a step has come. Null if it counts nothing.
 type Progress struct {
 	Done int `json:"done"`
-	Want int `json:"want"`
+
+	// Unit What is counted, in words that can follow "2 of 3", such as `nodes Ready` or `nodes drained`.
+	Unit string `json:"unit,omitempty,omitzero"`
+
+	// Waiting The step waits for nothing but this count, so its `detail` adds nothing.
+	Waiting bool `json:"waiting,omitempty,omitzero"`
+	Want    int  `json:"want"`
 }
 
 // Rack One EKS cluster that rackd manages. Its external id is never returned.
@@ -1135,7 +1141,7 @@ type Step struct {
 	Final bool   `json:"final"`
 	Kind  string `json:"kind"`
 
-	// Progress The nodes that a step has made Ready or has drained. Null if it counts none.
+	// Progress How far a step has come. Null if it counts nothing.
 	Progress *Progress `json:"progress"`
 
 	// Stage Stages run in order, from 1. The steps of one stage run side by side.

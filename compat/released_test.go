@@ -78,7 +78,13 @@ func (old oldReplica) addRack(name string) *sandbox.Cluster {
 
 func (old oldReplica) set(cluster *sandbox.Cluster, param string) client.Apply {
 	old.t.Helper()
-	accepted, err := old.api.SetParamsWithResponse(old.t.Context(), cluster.Name(), nil, client.SetParamsRequest{Params: racktest.Values(param)})
+	return old.setConfirmed(cluster, []string{param})
+}
+
+func (old oldReplica) setConfirmed(cluster *sandbox.Cluster, params []string) client.Apply {
+	old.t.Helper()
+	request := client.SetParamsRequest{Params: racktest.Values(params...), Confirm: true}
+	accepted, err := old.api.SetParamsWithResponse(old.t.Context(), cluster.Name(), nil, request)
 	require.NoError(old.t, err)
 	return *accepted.JSON202
 }

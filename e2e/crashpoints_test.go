@@ -109,7 +109,7 @@ func TestCrashPoints(t *testing.T) {
 		}
 		for _, kind := range steps.Kinds() {
 			require.True(t, forwards[kind], "no scenario has a step of kind %s", kind)
-			stays := kind == rack.StepAuthMode || kind == rack.StepUncordon || kind == rack.StepDeleteGroup
+			stays := kind == (steps.SetAuthMode{}).Kind() || kind == (steps.FreeNodes{}).Kind() || kind == (steps.DeleteGroup{}).Kind()
 			require.True(t, back[kind] || stays, "no scenario undoes a step of kind %s", kind)
 		}
 	}))
@@ -205,7 +205,7 @@ func (tr *trial) ending(t *testing.T) ending {
 	if tr.scenario.spec.KarpenterInstalled {
 		e.Objects = slices.Concat(s.objectNames(rack.KindNodeClass), s.objectNames(rack.KindNodePool), s.objectNames(rack.KindNodeOverlay))
 		e.Objects = append(e.Objects, fmt.Sprint(
-			s.deployment(k8s.AutoscalerName).Replicas, s.controllerEnv(rack.EnvFeatureGates), s.controllerEnv(rack.EnvInterruptionQueue) != ""))
+			s.deployment(k8s.AutoscalerName).Replicas, s.controllerEnv(k8s.EnvFeatureGates), s.controllerEnv(k8s.EnvInterruptionQueue) != ""))
 	}
 	for _, write := range s.Writes(updateGroup, "UpdateClusterConfig", "CreateNodegroup", "CreateLaunchTemplate", "CreateQueue") {
 		if write.Effective {

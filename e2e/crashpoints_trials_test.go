@@ -180,7 +180,7 @@ func (tr *trial) before(db *pgxpool.Pool, call sandbox.Call) {
 	}
 	tr.calls = append(tr.calls, seen)
 
-	lastChance := seen.stage > 0 && !slices.ContainsFunc(plan, func(step rack.Step) bool { return step.Stage > seen.stage && !step.Final })
+	lastChance := seen.stage > 0 && !slices.ContainsFunc(plan, func(step rack.Step) bool { return step.Stage > seen.stage && step.Reversibility != rack.Final })
 	if tr.scenario.undone && lastChance && call.Mutates && !tr.cancelled {
 		_, err := tr.scene.env.Client.CancelApplyWithResponse(context.Background(), id, nil)
 		tr.cancelled = assert.NoError(tr.scene.t, err)

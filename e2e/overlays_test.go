@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rackd/rackd/client"
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/racktest"
 	"github.com/rackd/rackd/internal/sandbox"
@@ -23,18 +24,18 @@ const (
 
 func TestOverlaysSwitchTheirGate(t *testing.T) {
 	onBothServers(t, karpenterRack, func(t *testing.T, s scene) {
-		gates := s.controllerEnv(rack.EnvFeatureGates)
+		gates := s.controllerEnv(k8s.EnvFeatureGates)
 		require.Contains(t, racktest.Codes(s.Plan(overlaysParam+"="+gpuOverlay).Warnings), "controller_restart")
 
 		s.Change(overlaysParam + "=" + base64.StdEncoding.EncodeToString([]byte(gpuOverlay)))
 
 		require.JSONEq(t, gpuOverlay, s.Params()[overlaysParam])
-		require.Equal(t, strings.Replace(gates, "NodeOverlay=false", "NodeOverlay=true", 1), s.controllerEnv(rack.EnvFeatureGates))
+		require.Equal(t, strings.Replace(gates, "NodeOverlay=false", "NodeOverlay=true", 1), s.controllerEnv(k8s.EnvFeatureGates))
 		require.True(t, s.object(rack.KindNodeOverlay, "gpu").Ours())
 
 		s.Change(overlaysParam + "=")
 
-		require.Equal(t, gates, s.controllerEnv(rack.EnvFeatureGates))
+		require.Equal(t, gates, s.controllerEnv(k8s.EnvFeatureGates))
 		require.Empty(t, s.objectNames(rack.KindNodeOverlay))
 		s.requireOrder("patch deployments", "patch nodeoverlays", "delete nodeoverlays", "patch deployments")
 		s.requireSound()
@@ -43,13 +44,13 @@ func TestOverlaysSwitchTheirGate(t *testing.T) {
 
 func TestAConflictRollsTheOverlayAndTheGateBack(t *testing.T) {
 	onBothServers(t, karpenterRack, func(t *testing.T, s scene) {
-		gates := s.controllerEnv(rack.EnvFeatureGates)
+		gates := s.controllerEnv(k8s.EnvFeatureGates)
 		s.Kube.SetVerdict(rack.KindNodeOverlay, "gpu", kubesim.Conflict)
 
 		require.Contains(t, s.rolledBack(s.Set(overlaysParam+"="+gpuOverlay), rack.FailureNotReady), "NodeOverlay/gpu: ")
 
 		require.Empty(t, s.objectNames(rack.KindNodeOverlay))
-		require.Equal(t, gates, s.controllerEnv(rack.EnvFeatureGates))
+		require.Equal(t, gates, s.controllerEnv(k8s.EnvFeatureGates))
 		require.NotContains(t, s.Params(), overlaysParam)
 	})
 }

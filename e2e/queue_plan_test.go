@@ -44,7 +44,7 @@ func (s scene) preview(request client.PlanRequest) client.Plan {
 func stepLines(steps []client.Step) []string {
 	var lines []string
 	for _, step := range steps {
-		if step.Kind == string(rack.StepDrain) && strings.Contains(step.Target, "NodePool/") {
+		if step.Kind == "drain_nodes" && strings.Contains(step.Target, "NodePool/") {
 			step.Summary = ""
 		}
 		line := fmt.Sprint(step.Stage, " ", step.Kind, " ", step.Target, ": ", step.Summary)

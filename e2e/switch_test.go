@@ -107,7 +107,7 @@ func TestInterruptionQueueIsCreatedUndoneAndRemoved(t *testing.T) {
 		t.Helper()
 		require.Empty(t, s.Queues())
 		require.Empty(t, s.Rules())
-		require.Empty(t, s.controllerEnv(rack.EnvInterruptionQueue))
+		require.Empty(t, s.controllerEnv(k8s.EnvInterruptionQueue))
 	}
 
 	for _, op := range []string{"PutTargets", updateGroup} {
@@ -120,7 +120,7 @@ func TestInterruptionQueueIsCreatedUndoneAndRemoved(t *testing.T) {
 	s.Change(enable)
 	require.Equal(t, []string{"my-rack"}, s.Queues())
 	require.Len(t, s.Rules(), 5)
-	require.Equal(t, "my-rack", s.controllerEnv(rack.EnvInterruptionQueue))
+	require.Equal(t, "my-rack", s.controllerEnv(k8s.EnvInterruptionQueue))
 	s.requireSound()
 
 	s.Change("karpenter_interruption_queue_enable=false")

@@ -67,14 +67,14 @@ func differenceOf(d rack.Difference) wire.Difference {
 
 func stepOf(s rack.Step) wire.Step {
 	step := wire.Step{
-		Kind: string(s.Kind), Stage: s.Stage, Target: s.Target, Summary: s.Summary, Final: s.Final,
+		Kind: string(s.Kind), Stage: s.Stage, Target: s.Target, Summary: s.Summary, Final: s.Reversibility == rack.Final,
 		Status: wire.StepStatus(s.Status), Detail: s.Detail,
 		Diff: each(s.Diff, func(d rack.FieldDiff) wire.FieldDiff {
 			return wire.FieldDiff{Path: d.Path, Old: textOrNull(d.Old), New: textOrNull(d.New), Rolls: d.Rolls}
 		}),
 	}
 	if s.Progress != nil {
-		step.Progress = &wire.Progress{Done: s.Progress.Done, Want: s.Progress.Want}
+		step.Progress = &wire.Progress{Done: s.Progress.Done, Want: s.Progress.Want, Unit: string(s.Progress.Unit), Waiting: s.Progress.Waiting}
 	}
 	return step
 }

@@ -72,7 +72,7 @@ func Observe(ctx context.Context, conn Conn, scope rack.Scope) (rack.Cluster, er
 		return rack.Cluster{}, err
 	}
 	// A queue in use may be ours whatever the values say. If we may not read it, it is not.
-	if !scope.Queue && c.Controller != nil && c.Controller.Container("controller").Env[rack.EnvInterruptionQueue] != "" {
+	if !scope.Queue && c.Controller != nil && c.Controller.Container("controller").Env[k8s.EnvInterruptionQueue] != "" {
 		var err error
 		if c.Queue, err = conn.AWS.Queue(outer); Is(err, Transient) {
 			return rack.Cluster{}, err

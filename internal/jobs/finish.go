@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/store"
@@ -24,12 +23,12 @@ func (r *run) giveUp(ctx context.Context, cause rack.Failure, values string) (ne
 			continue
 		}
 		survivor := step.Journal.Failure != nil && step.Journal.Failure.Code == rack.FailureSuccessorMissing
-		if (step.Kind == rack.StepCreateGroup || step.Kind == rack.StepDeleteGroup) && !survivor {
-			r.pending.Retire = append(r.pending.Retire, step.Target)
+		if step.Retires != "" && !survivor {
+			r.pending.Retire = append(r.pending.Retire, step.Retires)
 		}
 		leftover := rack.Leftover{Kind: "unfinished", Resource: step.Target, Message: message}
-		if step.Kind == rack.StepDrain && len(step.Drain.Cordoned) > 0 {
-			leftover.Command = "kubectl uncordon " + strings.Join(step.Drain.Cordoned, " ")
+		if len(step.Leftovers) > 0 {
+			leftover.Command = step.Leftovers[0].Command
 		}
 		step.Leftovers = []rack.Leftover{leftover}
 		r.put(i, step)
@@ -49,25 +48,25 @@ func (r *run) finish(ctx context.Context, status rack.Status, failure *rack.Fail
 	}
 	outcome := store.Outcome{Status: status, Failure: failure, Steps: r.steps}
 	if status == rack.StatusSucceeded && r.apply.Request.Kind == rack.KindReconcile {
-		r.pending.Retired = slices.Clone(r.lease.Rack.Retiring) // each was deleted, or is the only one in its place
+		r.pending.Retired = slices.Clone(r.rack.Retiring) // each was deleted, or is the only one in its place
 	}
 	for _, step := range r.steps {
-		if step.Kind == rack.StepDeleteGroup && step.Status == rack.StepDone {
-			r.pending.Retired = append(r.pending.Retired, step.Target)
+		if step.Retires != "" && final(step) && step.Status == rack.StepDone {
+			r.pending.Retired = append(r.pending.Retired, step.Retires)
 		}
 		for _, leftover := range step.Leftovers {
 			outcome.Leftovers = append(outcome.Leftovers, leftover)
 			if leftover.Command != "" {
 				leftover.Message += "; to remove what remains, run: " + leftover.Command
 			}
-			r.tell(rack.LevelNotice, "%s", leftover.Message)
+			r.emit(rack.LevelNotice, "%s", leftover.Message)
 		}
 	}
 	level := rack.LevelInfo
 	if status == rack.StatusNeedsAttention {
 		level = rack.LevelError
 	}
-	r.tell(level, "the apply ended: %s", status)
+	r.emit(level, "the apply ended: %s", status)
 	outcome.Events = r.pending.Events
 
 	// Saved apart from the events, since this much can be repeated if the run dies here.
@@ -77,11 +76,9 @@ func (r *run) finish(ctx context.Context, status rack.Status, failure *rack.Fail
 			return poll, err
 		}
 	}
-	if err := r.Service.Finish(ctx, r.lease, outcome); err != nil {
+	if err := r.lease.Finish(ctx, outcome); err != nil {
 		return poll, err
 	}
-	took := r.lease.Now.Sub(r.apply.StartedAt)
-	r.Metrics.ApplyEnded(r.apply.Request.Kind, status, took)
-	r.log.Info("apply ended", "status", status, "seconds", took.Seconds())
+	r.log.Info("apply ended", "status", status, "seconds", r.now.Sub(r.apply.StartedAt).Seconds())
 	return stop, nil
 }

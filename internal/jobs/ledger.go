@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"slices"
 	"sync"
 
 	"github.com/rackd/rackd/internal/rack"
@@ -12,9 +11,9 @@ import (
 )
 
 // ledger is a run's copy of the steps, and whatever else it has yet to record. A step and its
-// events always commit together, which is why no event is told twice.
+// events always commit together, which is why no event is emitted twice.
 type ledger struct {
-	lease *store.Lease
+	store lease
 
 	mu      sync.Mutex // held by turns, which run side by side
 	steps   []rack.Step
@@ -23,12 +22,6 @@ type ledger struct {
 	// broken ends the run at the first failed save. That save may have committed, so trying it
 	// again could repeat its events.
 	broken error
-}
-
-func newLedger(lease *store.Lease) *ledger {
-	steps := slices.Clone(lease.Apply.Steps)
-	rack.LinkReplacements(steps)
-	return &ledger{lease: lease, steps: steps}
 }
 
 // take returns a copy of a step that shares nothing with the ledger's.
@@ -48,7 +41,7 @@ func (l *ledger) put(i int, step rack.Step, events ...rack.Event) {
 	}
 }
 
-func (l *ledger) tell(level rack.Level, format string, args ...any) {
+func (l *ledger) emit(level rack.Level, format string, args ...any) {
 	l.pending.Events, l.dirty = append(l.pending.Events, rack.Event{Level: level, Message: fmt.Sprintf(format, args...)}), true
 }
 
@@ -62,12 +55,12 @@ func (l *ledger) flush(ctx context.Context) error {
 	return l.save(ctx)
 }
 
-// prove is flush that always reaches the database, to show that the lease is still ours.
-func (l *ledger) prove(ctx context.Context) error {
+// checkpoint saves pending changes, or renews the lease if there are none. Either shows that it still holds.
+func (l *ledger) checkpoint(ctx context.Context) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if !l.dirty {
-		return l.lease.Renew(ctx)
+		return l.store.Renew(ctx)
 	}
 	return l.save(ctx)
 }
@@ -77,7 +70,7 @@ func (l *ledger) save(ctx context.Context) error {
 		return l.broken
 	}
 	l.pending.Steps = l.steps
-	if l.broken = l.lease.Save(ctx, l.pending); l.broken != nil {
+	if l.broken = l.store.Save(ctx, l.pending); l.broken != nil {
 		return l.broken
 	}
 	l.pending, l.dirty = store.Progress{}, false

@@ -7,7 +7,6 @@ import (
 
 	"github.com/rackd/rackd/internal/cloud"
 	"github.com/rackd/rackd/internal/plan"
-	"github.com/rackd/rackd/internal/plan/liveplan"
 	"github.com/rackd/rackd/internal/rack"
 )
 
@@ -15,14 +14,14 @@ import (
 func (r *run) plan(ctx context.Context) (next, error) {
 	var planned plan.Plan
 	err := r.guarded(func() (err error) {
-		planned, err = liveplan.Plan(ctx, r.site.Conn, plan.InputOf(r.lease.Rack, r.apply))
+		planned, err = r.planner(ctx, plan.InputOf(r.rack, r.apply))
 		return err
 	})
 	if ctx.Err() != nil {
 		return poll, context.Cause(ctx)
 	}
-	failure, retry := judge(err)
-	if cloud.Unauthenticated(err) && r.lease.Now.Before(r.apply.StartedAt.Add(2*longestSnooze*r.Poll)) {
+	failure, retry := classify(err)
+	if cloud.Unauthenticated(err) && r.now.Before(r.apply.StartedAt.Add(2*longestSnooze*r.env.Poll)) {
 		failure, retry = nil, true
 	}
 	switch {
@@ -36,14 +35,12 @@ func (r *run) plan(ctx context.Context) (next, error) {
 		return poll, err
 	}
 
-	r.pending.Warnings = append([]rack.Finding{}, planned.Warnings...)
+	r.pending.Warnings, r.pending.SystemZones, r.dirty = append([]rack.Finding{}, planned.Warnings...), planned.SystemZones, true
+	// These commit with whatever ends the planning, so that a run which plans again does not repeat them.
+	var warnings []rack.Event
 	for _, warning := range planned.Warnings {
-		known := slices.ContainsFunc(r.apply.Warnings, func(told rack.Finding) bool { return told.Message == warning.Message })
-		if !known || !r.apply.Planned {
-			r.tell(rack.LevelWarning, "%s", warning.Message)
-		}
+		warnings = append(warnings, rack.Event{Level: rack.LevelWarning, Message: warning.Message})
 	}
-	r.pending.SystemZones, r.dirty = planned.SystemZones, true
 
 	var blockers []string
 	for _, blocker := range planned.Blockers {
@@ -53,10 +50,10 @@ func (r *run) plan(ctx context.Context) (next, error) {
 		blockers = append(blockers, needsConfirmation(risks, rack.DigestOf(planned.Risks)))
 	}
 	if len(blockers) > 0 {
-		return r.fail(ctx, rack.Failure{Code: rack.FailureBlocked, Message: listed(blockers)})
+		return r.fail(ctx, rack.Failure{Code: rack.FailureBlocked, Message: listed(blockers)}, warnings...)
 	}
 	r.pending.Risks = append([]rack.Risk{}, planned.Risks...)
-	r.steps = planned.Steps
+	r.steps, r.pending.Events = planned.Steps, warnings
 	return r.forward(ctx)
 }
 
@@ -73,11 +70,11 @@ func needsConfirmation(unconfirmed []rack.Risk, digest rack.RiskDigest) string {
 // noteUnreadable says, once, why an apply has no plan yet.
 func (r *run) noteUnreadable(ctx context.Context, cause error) error {
 	const code = "cluster_unreadable"
-	if slices.ContainsFunc(r.apply.Warnings, func(told rack.Finding) bool { return told.Code == code }) {
+	if slices.ContainsFunc(r.apply.Warnings, func(known rack.Finding) bool { return known.Code == code }) {
 		return nil
 	}
 	message := "retrying until the deadline: " + cause.Error()
 	r.pending.Warnings = append(slices.Clone(r.apply.Warnings), rack.Finding{Code: code, Message: message})
-	r.tell(rack.LevelWarning, "%s", message)
+	r.emit(rack.LevelWarning, "%s", message)
 	return r.flush(ctx)
 }

@@ -8,22 +8,22 @@ import (
 	"time"
 
 	"github.com/rackd/rackd/internal/jobs/steps"
-	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/store"
 )
 
 // fail ends the way forward. The values go back at once, and the steps over the runs that follow.
-func (r *run) fail(ctx context.Context, cause rack.Failure) (next, error) {
+// The events before commit with the start of the rollback, ahead of its own.
+func (r *run) fail(ctx context.Context, cause rack.Failure, before ...rack.Event) (next, error) {
 	r.log.Warn("apply failed", "code", cause.Code, "cause", cause.Message)
 	if r.apply.ForwardOnly {
-		r.tell(rack.LevelError, "%s", cause.Message)
+		r.emit(rack.LevelError, "%s", cause.Message)
 		return r.giveUp(ctx, cause, "the new values stand")
 	}
 	if err := r.flush(ctx); err != nil {
 		return poll, err
 	}
-	events := []rack.Event{{Level: rack.LevelError, Message: cause.Message}}
+	events := append(slices.Clone(before), rack.Event{Level: rack.LevelError, Message: cause.Message})
 	kept := r.keptValues()
 	for _, change := range r.apply.Changes {
 		if !slices.Contains(kept, change.Param) {
@@ -41,13 +41,21 @@ func restored(change rack.Change) rack.Event {
 }
 
 // keptValues are those that the cluster may have taken for good.
-func (r *run) keptValues() []string {
-	if slices.ContainsFunc(r.steps, func(step rack.Step) bool {
-		return step.Kind == rack.StepAuthMode && step.Journal.Intended && step.Status != rack.StepUndone
-	}) {
-		return []string{params.AuthMode.Name}
+func (r *run) keptValues() (kept []string) {
+	for _, step := range r.steps {
+		if step.Journal.Intended && step.Status != rack.StepUndone {
+			kept = append(kept, step.KeepsParams...)
+		}
 	}
-	return nil
+	return kept
+}
+
+// unrestored names the apply's values that the rack still has.
+func (r *run) unrestored() (names []string) {
+	for _, change := range r.rack.Diff(r.rack.Without(r.apply.Changes...)) {
+		names = append(names, change.Param)
+	}
+	return names
 }
 
 func toUndo(step rack.Step) bool {
@@ -62,7 +70,7 @@ func (r *run) rollBack(ctx context.Context) (next, error) {
 	if last < 0 {
 		return r.endRollback(ctx)
 	}
-	if r.lease.Takeovers > maxTakeovers {
+	if r.takeovers > maxTakeovers {
 		return r.abandonStage(ctx, last, "its workers kept stopping")
 	}
 
@@ -71,7 +79,7 @@ func (r *run) rollBack(ctx context.Context) (next, error) {
 	for _, i := range r.stageOf(last, toUndo) {
 		step := r.take(i)
 		switch {
-		case unsafe && steps.UndoRemoves(step):
+		case unsafe && step.UndoRemoves:
 			step.Status, step.Detail = rack.StepStuck, "it was left in place, since a later step could not be undone"
 		case step.Status != rack.StepUndoing:
 			steps.BeginUndo(&step)
@@ -83,7 +91,7 @@ func (r *run) rollBack(ctx context.Context) (next, error) {
 		return poll, err
 	}
 	for _, failure := range failures {
-		r.tell(rack.LevelError, "an undo failed: %s", failure.Message)
+		r.emit(rack.LevelError, "an undo failed: %s", failure.Message)
 	}
 	switch left := r.stageOf(last, toUndo); {
 	case len(left) == 0:
@@ -101,9 +109,7 @@ func (r *run) rollBack(ctx context.Context) (next, error) {
 // and most undos take a few turns.
 func (r *run) grantOvertime(ctx context.Context, stage []int) (next, error) {
 	const overtime = 2 * time.Minute
-	err := r.lease.RollBack(ctx, store.Rollback{
-		Cause: *r.apply.Failure, Keep: []string{params.AuthMode.Name}, Deadline: r.lease.Now.Add(overtime),
-	})
+	err := r.lease.RollBack(ctx, store.Rollback{Cause: *r.apply.Failure, Keep: r.unrestored(), Deadline: r.now.Add(overtime)})
 	if err != nil {
 		return poll, err
 	}
@@ -136,13 +142,16 @@ func (r *run) abandonStage(ctx context.Context, last int, why string) (next, err
 
 func (r *run) endRollback(ctx context.Context) (next, error) {
 	cause := *r.apply.Failure
-	// The authentication mode was held back until it was known whether the cluster took it.
+	// Some values were held back until it was known whether the cluster took them.
+	rest := store.Rollback{Cause: cause, Keep: r.keptValues()}
 	for _, change := range r.apply.Changes {
-		held := change.Param == params.AuthMode.Name && len(r.lease.Rack.Diff(r.lease.Rack.Without(change))) > 0
-		if held && len(r.keptValues()) == 0 {
-			if err := r.lease.RollBack(ctx, store.Rollback{Cause: cause, Events: []rack.Event{restored(change)}}); err != nil {
-				return poll, err
-			}
+		if slices.Contains(r.unrestored(), change.Param) && !slices.Contains(rest.Keep, change.Param) {
+			rest.Events = append(rest.Events, restored(change))
+		}
+	}
+	if len(rest.Events) > 0 {
+		if err := r.lease.RollBack(ctx, rest); err != nil {
+			return poll, err
 		}
 	}
 	for i, step := range r.steps {

@@ -9,9 +9,8 @@ import (
 	"time"
 
 	"github.com/rackd/rackd/internal/jobs/steps"
-	"github.com/rackd/rackd/internal/params"
+	"github.com/rackd/rackd/internal/plan"
 	"github.com/rackd/rackd/internal/rack"
-	"github.com/rackd/rackd/internal/store"
 )
 
 // maxTakeovers is how many runs in a row may die before their apply is suspected of
@@ -20,21 +19,17 @@ const maxTakeovers = 10
 
 // run is one claim's worth of work on an apply.
 type run struct {
-	*runner
+	claim
 	*ledger
-	apply rack.Apply // as claimed
-	site  *steps.Site
-	log   *slog.Logger
+	env *steps.Env
+	log *slog.Logger
 }
 
-func newRun(r *runner, lease *store.Lease) *run {
+func (c claim) run(env steps.Env, log *slog.Logger) *run {
+	env.Access, env.OverwriteDrift, env.Now = c.rack.Access, c.apply.Request.OverwriteDrift, c.now
 	return &run{
-		runner: r, ledger: newLedger(lease), apply: lease.Apply,
-		log: r.Logger.With("apply_id", lease.Apply.ID, "rack", lease.Rack.Name),
-		site: &steps.Site{
-			Conn: r.Cloud.Connect(lease.Rack.Access), Access: lease.Rack.Access,
-			OverwriteDrift: lease.Apply.Request.OverwriteDrift, Now: lease.Now, Poll: r.Poll, Waits: r.Waits,
-		},
+		claim: c, ledger: &ledger{store: c.lease, steps: slices.Clone(c.apply.Steps)},
+		env: &env, log: log.With("apply_id", c.apply.ID, "rack", c.rack.Name),
 	}
 }
 
@@ -47,8 +42,8 @@ func (r *run) advance(ctx context.Context) (next, error) {
 		return r.fail(ctx, *r.steps[failed].Journal.Failure)
 	case r.apply.CancelRequested && !r.apply.ForwardOnly:
 		return r.fail(ctx, rack.Failure{Code: rack.FailureCancelled, Message: "the apply was cancelled" + r.whileWaiting()})
-	case r.lease.Takeovers > maxTakeovers:
-		return r.fail(ctx, rack.Failure{Code: rack.FailureInternal, Message: fmt.Sprintf("%d workers in a row stopped while they ran this apply", r.lease.Takeovers)})
+	case r.takeovers > maxTakeovers:
+		return r.fail(ctx, rack.Failure{Code: rack.FailureInternal, Message: fmt.Sprintf("%d workers in a row stopped while they ran this apply", r.takeovers)})
 	}
 	// An apply whose plan is empty ends with its planning, so one with no steps is unplanned.
 	if len(r.steps) == 0 {
@@ -65,17 +60,17 @@ func (r *run) forward(ctx context.Context) (next, error) {
 		return r.finish(ctx, rack.StatusSucceeded, nil)
 	}
 	stage := r.stageOf(first, unfinished)
-	if r.steps[first].Final && !r.apply.ForwardOnly && !r.overdue() {
+	if final(r.steps[first]) && !r.apply.ForwardOnly && !r.overdue() {
 		if err := r.flush(ctx); err != nil { // a plan that starts with such a step is not stored yet
 			return poll, err
 		}
 		_, err := r.lease.GoForwardOnly(ctx, r.freshDeadline()) // the next run sees if a cancel got in first
 		return proceed, err
 	}
-	// Told as the first such step starts, so that the two commit together and no crash loses the event.
-	firstFinal := slices.IndexFunc(r.steps, func(step rack.Step) bool { return step.Final })
+	// This event commits with the start of the first final step, so that no crash loses or repeats it.
+	firstFinal := slices.IndexFunc(r.steps, final)
 	if r.apply.ForwardOnly && first == firstFinal && r.steps[first].Status == rack.StepPending {
-		r.tell(rack.LevelInfo, "the remaining steps cannot be undone: from here the apply only goes forward")
+		r.emit(rack.LevelInfo, "the remaining steps cannot be undone: from here the apply only goes forward")
 	}
 
 	if r.overdue() {
@@ -104,6 +99,8 @@ func (r *run) forward(ctx context.Context) (next, error) {
 	return poll, r.flush(ctx)
 }
 
+func final(step rack.Step) bool { return step.Reversibility == rack.Final }
+
 // stageOf lists the steps that share a stage with step i and pass the test.
 func (r *run) stageOf(i int, test func(rack.Step) bool) []int {
 	var stage []int
@@ -115,19 +112,18 @@ func (r *run) stageOf(i int, test func(rack.Step) bool) []int {
 	return stage
 }
 
-func (r *run) overdue() bool { return r.lease.Now.After(r.apply.Deadline) }
+func (r *run) overdue() bool { return r.now.After(r.apply.Deadline) }
 
 // freshDeadline is for a rollback, and for the steps that cannot be undone.
 func (r *run) freshDeadline() time.Time {
 	const shortest = 30 * time.Minute
-	return r.lease.Now.Add(max(shortest, params.UpdateTimeout.Of(r.lease.Rack.Values)))
+	timeout, _ := plan.Timeout(r.rack.Values)
+	return r.now.Add(max(shortest, timeout))
 }
 
 func (r *run) deadlineFailure(detail string) rack.Failure {
-	return rack.Failure{
-		Code:    rack.FailureDeadline,
-		Message: fmt.Sprintf("the deadline passed (%s is %s)%s", params.UpdateTimeout.Name, params.UpdateTimeout.Text(r.lease.Rack.Values), detail),
-	}
+	_, setting := plan.Timeout(r.rack.Values)
+	return rack.Failure{Code: rack.FailureDeadline, Message: fmt.Sprintf("the deadline passed (%s)%s", setting, detail)}
 }
 
 // whileWaiting says what the running steps are held up by.

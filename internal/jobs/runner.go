@@ -1,8 +1,3 @@
-// Package jobs runs rackd's background work on River: applies, drift checks and upkeep.
-//
-// The apply row holds the truth, and its job only wakes it. A run claims the row's lease, takes
-// one turn of the steps of one stage, records them under the lease, and snoozes. A run that dies
-// is replaced by the sweeper of any replica, and one that wakes after that can record nothing.
 package jobs
 
 import (

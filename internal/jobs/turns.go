@@ -28,7 +28,7 @@ var (
 // is the run's own, such as a lost lease.
 func (r *run) takeTurns(ctx context.Context, stage []int, way direction) ([]rack.Failure, error) {
 	const sideBySide = 8
-	r.site.Share(ctx, slices.Clone(r.steps))
+	r.env.Share(ctx, slices.Clone(r.steps))
 	outcomes := make([]*rack.Failure, len(stage))
 	var turns errgroup.Group
 	turns.SetLimit(sideBySide)
@@ -52,14 +52,14 @@ func (r *run) takeTurns(ctx context.Context, stage []int, way direction) ([]rack
 
 func (r *run) takeTurn(ctx context.Context, i int, way direction) (*rack.Failure, error) {
 	step := r.take(i)
-	turn := &steps.Turn{Site: r.site, Step: &step}
+	turn := &steps.Turn{Env: r.env, Step: &step}
 	handIn := func() {
 		r.put(i, step, turn.Events...)
 		turn.Events = nil
 	}
 	turn.Record = func(ctx context.Context) error {
 		handIn()
-		return r.prove(ctx)
+		return r.checkpoint(ctx)
 	}
 	if !turn.Due(step.Journal.Retry) {
 		return nil, nil
@@ -73,7 +73,7 @@ func (r *run) takeTurn(ctx context.Context, i int, way direction) (*rack.Failure
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
-	failure, retry := judge(err)
+	failure, retry := classify(err)
 	if cloud.Unauthenticated(err) && step.Journal.Retry.Count < retriesBeforeWarning-1 {
 		failure, retry = nil, true
 	}
@@ -82,9 +82,9 @@ func (r *run) takeTurn(ctx context.Context, i int, way direction) (*rack.Failure
 		step.Status, step.Detail, step.Journal.Failure = way.failed, failure.Message, failure
 	case retry:
 		step.Detail = "retrying: " + err.Error()
-		turn.Defer(&step.Journal.Retry)
+		turn.BackOff(&step.Journal.Retry)
 		if step.Journal.Retry.Count == retriesBeforeWarning {
-			turn.Tell("retry", rack.LevelWarning, "retrying until the deadline: %v", err)
+			turn.Emit("retry", rack.LevelWarning, "retrying until the deadline: %v", err)
 		}
 	case err != nil:
 		return nil, err
@@ -93,7 +93,7 @@ func (r *run) takeTurn(ctx context.Context, i int, way direction) (*rack.Failure
 		if step.Journal.Kept && way.done == rack.StepUndone {
 			step.Status = rack.StepDone
 		} else {
-			turn.Tell(string(way.done), rack.LevelInfo, "%s: %s", way.done, step.Summary)
+			turn.Emit(string(way.done), rack.LevelInfo, "%s: %s", way.done, step.Summary)
 		}
 	default:
 		step.Journal.Retry = rack.Backoff{}
@@ -104,9 +104,9 @@ func (r *run) takeTurn(ctx context.Context, i int, way direction) (*rack.Failure
 
 const retriesBeforeWarning = 3
 
-// judge sorts an error into a failure of the apply, a reason to try again, or neither: then it is
+// classify sorts an error into a failure of the apply, a reason to try again, or neither: then it is
 // the run's own.
-func judge(err error) (failure *rack.Failure, retry bool) {
+func classify(err error) (failure *rack.Failure, retry bool) {
 	if failure, ok := errors.AsType[*rack.Failure](err); ok {
 		return failure, false
 	}
@@ -127,7 +127,7 @@ func judge(err error) (failure *rack.Failure, retry bool) {
 	return &rack.Failure{Code: code, Message: refusal.Error()}, false
 }
 
-// joined is one failure that tells of several.
+// joined is one failure that stands for several.
 func joined(failures []rack.Failure) rack.Failure {
 	messages := make([]string, len(failures))
 	for i, failure := range failures {

@@ -9,6 +9,12 @@ const (
 	AutoscalerName  = "cluster-autoscaler"
 )
 
+// The controller's settings that rackd edits.
+const (
+	EnvFeatureGates      = "FEATURE_GATES"
+	EnvInterruptionQueue = "INTERRUPTION_QUEUE"
+)
+
 // Workload is a Deployment, StatefulSet or DaemonSet.
 type Workload struct {
 	Kind        string

@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/utils/ptr"
 
+	"github.com/rackd/rackd/internal/jobs/steps"
 	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
@@ -135,7 +136,7 @@ func (p *planner) findsRackGroups(words []string) bool {
 		return true
 	}
 	// No flag can name a group that does not exist yet.
-	creates := slices.ContainsFunc(p.plan.Steps, func(step rack.Step) bool { return step.NewGroup != nil })
+	creates := slices.ContainsFunc(p.steps, isKind[steps.CreateGroup])
 	return !creates && !slices.ContainsFunc(Groups(p.Rack, p.cluster), func(group rack.GroupView) bool {
 		return group.Kind != rack.RoleOther && !group.Retiring && len(withoutGroups(words, group.AutoScalingGroups)) == len(words)
 	})
@@ -160,10 +161,7 @@ func (p *planner) withDiscovery(oldCommand, oldArgs []string) (command, args []s
 }
 
 func (p *planner) editAutoscaler(when stage, autoscaler k8s.Workload, edit k8s.DeploymentEdit, summary string) {
-	p.add(when, rack.Step{
-		Kind: rack.StepEditDeployment, Target: k8s.AutoscalerName, Summary: summary,
-		Deployment: &rack.DeploymentChange{Edit: edit, Restore: inverseEdit(autoscaler, edit)},
-	})
+	p.add(when, &steps.EditDeployment{Edit: edit, Restore: inverseEdit(autoscaler, edit)}, rack.Step{Target: k8s.AutoscalerName, Summary: summary})
 }
 
 // inverseEdit is the edit that brings back the replicas, command line and annotations that edit changes.

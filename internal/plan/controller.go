@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/rackd/rackd/internal/awsname"
+	"github.com/rackd/rackd/internal/jobs/steps"
 	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/karpenter"
 	"github.com/rackd/rackd/internal/params"
@@ -24,7 +25,7 @@ func (p *planner) planController(is []rack.Object) {
 		return
 	}
 	container := p.cluster.Controller.Container("controller")
-	change := rack.DeploymentChange{
+	change := steps.EditDeployment{
 		Edit:      k8s.DeploymentEdit{Container: container.Name},
 		Restore:   k8s.DeploymentEdit{Container: container.Name},
 		Available: p.cluster.Controller.Available,
@@ -32,21 +33,21 @@ func (p *planner) planController(is []rack.Object) {
 	var diff []rack.FieldDiff
 	var what []string
 
-	gates := container.Env[rack.EnvFeatureGates]
+	gates := container.Env[k8s.EnvFeatureGates]
 	gate := karpenter.GateOn(gates)
-	if want := p.wantGate(is, gate); want != gate && p.mayEdit(container, rack.EnvFeatureGates) {
+	if want := p.wantGate(is, gate); want != gate && p.mayEdit(container, k8s.EnvFeatureGates) {
 		change.Gate = &want
 		p.differ(controllerResource, "feature_gates.NodeOverlay", want, !want)
-		diff = append(diff, rack.FieldDiff{Path: "env." + rack.EnvFeatureGates, Old: gates, New: karpenter.WithGate(gates, want)})
+		diff = append(diff, rack.FieldDiff{Path: "env." + k8s.EnvFeatureGates, Old: gates, New: karpenter.WithGate(gates, want)})
 		what = append(what, "turn the NodeOverlay feature gate "+map[bool]string{true: "on", false: "off"}[want])
 	}
 
-	queue := container.Env[rack.EnvInterruptionQueue]
+	queue := container.Env[k8s.EnvInterruptionQueue]
 	if want := p.planQueue(container); want != queue {
-		change.Edit.Env = map[string]*string{rack.EnvInterruptionQueue: unlessEmpty(want)}
-		change.Restore.Env = map[string]*string{rack.EnvInterruptionQueue: unlessEmpty(queue)}
+		change.Edit.Env = map[string]*string{k8s.EnvInterruptionQueue: unlessEmpty(want)}
+		change.Restore.Env = map[string]*string{k8s.EnvInterruptionQueue: unlessEmpty(queue)}
 		p.differ(controllerResource, "interruption_queue", cmp.Or(want, "absent"), cmp.Or(queue, "absent"))
-		diff = append(diff, rack.FieldDiff{Path: "env." + rack.EnvInterruptionQueue, Old: queue, New: want})
+		diff = append(diff, rack.FieldDiff{Path: "env." + k8s.EnvInterruptionQueue, Old: queue, New: want})
 		what = append(what, "set the interruption queue to "+cmp.Or(want, "none"))
 	}
 	if len(what) == 0 {
@@ -54,8 +55,8 @@ func (p *planner) planController(is []rack.Object) {
 	}
 
 	p.checkRollout(&change)
-	p.add(stageController, rack.Step{
-		Kind: rack.StepEditDeployment, Target: k8s.ControllerName, Diff: diff, Deployment: &change,
+	p.add(stageController, &change, rack.Step{
+		Target: k8s.ControllerName, Diff: diff,
 		Summary: "restart the Karpenter controller to " + strings.Join(what, " and "),
 	})
 	p.warn(rack.Finding{
@@ -78,7 +79,7 @@ func (p *planner) mayEdit(container k8s.Container, variable string) bool {
 
 // wantGate is whether the NodeOverlay gate should be on afterwards.
 func (p *planner) wantGate(is []rack.Object, live bool) bool {
-	touched := slices.ContainsFunc(p.plan.Steps, func(step rack.Step) bool { return step.Object != nil && isOverlay(step.Object.Object) })
+	touched := slices.ContainsFunc(p.steps, func(step step) bool { return step.object() != nil && isOverlay(*step.object()) })
 	switch {
 	case slices.ContainsFunc(is, isOverlay):
 		return live || touched || p.reconciling() || p.names(params.Overlays.Name)
@@ -86,7 +87,7 @@ func (p *planner) wantGate(is []rack.Object, live bool) bool {
 		return live
 	}
 	for _, overlay := range p.cluster.Objects {
-		deleted := slices.ContainsFunc(p.plan.Steps, func(step rack.Step) bool { return step.Target == overlay.ID() })
+		deleted := slices.ContainsFunc(p.steps, func(step step) bool { return step.Target == overlay.ID() })
 		if isOverlay(overlay) && !deleted {
 			p.warn(rack.Finding{
 				Code: "gate_kept", Resource: overlay.ID(),
@@ -115,7 +116,7 @@ func (p *planner) checkOverlayEvaluation() {
 		if class == nil || !class.StopsOverlays() {
 			continue
 		}
-		fixedFirst := slices.ContainsFunc(p.plan.Steps, func(step rack.Step) bool { return step.Target == class.ID() && step.Stage == int(stageClasses) })
+		fixedFirst := slices.ContainsFunc(p.steps, func(step step) bool { return step.Target == class.ID() && step.Stage == int(stageClasses) })
 		if !fixedFirst {
 			p.block(rack.Finding{
 				Code: "class_not_ready", Resource: class.ID(), Remedy: "fix the class's subnet selector or remove the pool first",
@@ -132,19 +133,18 @@ func (p *planner) needsEvaluation() (harm string) {
 		return ""
 	}
 	container := p.cluster.Controller.Container("controller")
-	gate := karpenter.GateOn(container.Env[rack.EnvFeatureGates])
-	if slices.Contains(container.Indirect, rack.EnvFeatureGates) { // it cannot be read, and overlays are of no use without it
+	gate := karpenter.GateOn(container.Env[k8s.EnvFeatureGates])
+	if slices.Contains(container.Indirect, k8s.EnvFeatureGates) { // it cannot be read, and overlays are of no use without it
 		gate = slices.ContainsFunc(p.objectsAfter(), isOverlay)
 	}
 	restarts := false
-	for _, step := range p.plan.Steps {
-		switch {
-		case step.Deployment != nil && step.Target == k8s.ControllerName:
-			restarts, gate = true, *cmp.Or(step.Deployment.Gate, &gate)
-		case step.Object == nil:
-		case isOverlay(step.Object.Object):
+	for _, step := range p.steps {
+		switch edit, edits := step.spec.(*steps.EditDeployment); {
+		case edits && step.Target == k8s.ControllerName:
+			restarts, gate = true, *cmp.Or(edit.Gate, &gate)
+		case step.object() != nil && isOverlay(*step.object()):
 			harm = "the change to " + step.Target + " would not take effect"
-		case step.Object.Object.Kind == rack.KindNodePool && step.Object.Previous == nil:
+		case step.creates(rack.KindNodePool):
 			harm = "the new " + step.Target + " could launch no node"
 		}
 	}
@@ -170,9 +170,9 @@ func (p *planner) drainsController() bool {
 // planQueue creates or deletes the interruption queue, and returns the name that the controller
 // should have. A queue that someone else gave the controller is left alone.
 func (p *planner) planQueue(controller k8s.Container) string {
-	current, name, live := controller.Env[rack.EnvInterruptionQueue], awsname.Queue(p.Rack.Cluster), p.cluster.Queue
+	current, name, live := controller.Env[k8s.EnvInterruptionQueue], awsname.Queue(p.Rack.Cluster), p.cluster.Queue
 	concerned := p.scope.Queue || (p.reconciling() || p.namesQueue()) && live.Ours
-	if !concerned || !p.mayEdit(controller, rack.EnvInterruptionQueue) {
+	if !concerned || !p.mayEdit(controller, k8s.EnvInterruptionQueue) {
 		return current
 	}
 	want := wantsQueue(p.After.Values)
@@ -194,13 +194,13 @@ func (p *planner) planQueue(controller k8s.Container) string {
 		})
 	case want && !live.Complete:
 		p.differ("queue/"+name, "complete", true, false)
-		p.add(stageCreateQueue, rack.Step{Kind: rack.StepCreateQueue, Target: name, Summary: "create SQS queue " + name + " and its EventBridge rules"})
+		p.add(stageCreateQueue, &steps.CreateQueue{}, rack.Step{Target: name, UndoRemoves: true, Summary: "create SQS queue " + name + " and its EventBridge rules"})
 		p.warn(rack.Finding{
 			Code:    "queue_permissions",
 			Message: "the controller's IAM role needs sqs:GetQueueUrl, sqs:ReceiveMessage and sqs:DeleteMessage on queue " + name,
 		})
 	case !want && live.Ours:
-		p.add(stageDeleteQueue, rack.Step{Kind: rack.StepDeleteQueue, Target: name, Summary: "delete SQS queue " + name + " and its EventBridge rules"})
+		p.add(stageDeleteQueue, &steps.DeleteQueue{}, rack.Step{Target: name, Summary: "delete SQS queue " + name + " and its EventBridge rules"})
 	}
 	if want {
 		return name

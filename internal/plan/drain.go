@@ -5,35 +5,36 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rackd/rackd/internal/jobs/steps"
 	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/wording"
 )
 
-func (p *planner) drainOf(groups, pools []string) *rack.Drain {
-	return &rack.Drain{
+func (p *planner) drainOf(groups, pools []string) steps.Drain {
+	return steps.Drain{
 		Groups: groups, Pools: pools, Percent: params.MaxUnavailablePercent.Of(p.After.Values),
 		LoadBalancers: p.cluster.LoadBalancers != rack.Absent,
 	}
 }
 
 // undoDrainOf is the drain that a rollback needs for a new group or pool.
-func (p *planner) undoDrainOf(groups, pools []string) *rack.Drain {
+func (p *planner) undoDrainOf(groups, pools []string) steps.Drain {
 	drain := p.drainOf(groups, pools)
-	drain.AlreadyPending, drain.Cap = p.alreadyPending(), len(groups) > 0 && p.autoscales(p.Rack.Values)
+	drain.AlreadyPending = p.alreadyPending()
 	return drain
 }
 
 // alreadyPending lists the workloads that have pods with no node.
-func (p *planner) alreadyPending() []rack.Moving {
-	var workloads []rack.Moving
-	counts := map[rack.Moving]*rack.Moving{}
+func (p *planner) alreadyPending() []steps.Moving {
+	var workloads []steps.Moving
+	counts := map[steps.Moving]*steps.Moving{}
 	for _, pod := range p.cluster.Pods {
 		if !pod.Evictable() || pod.Deleting || pod.Owner == (k8s.Owner{}) {
 			continue
 		}
-		key := rack.Moving{Namespace: pod.Namespace, Owner: pod.Owner}
+		key := steps.Moving{Namespace: pod.Namespace, Owner: pod.Owner}
 		if counts[key] == nil {
 			counts[key] = new(key)
 		}
@@ -52,7 +53,7 @@ func (p *planner) alreadyPending() []rack.Moving {
 }
 
 // drain is the emptying of all that the plan removes.
-func (p *planner) drain() *rack.Drain { return p.drainOf(p.drained, p.drainedPools) }
+func (p *planner) drain() steps.Drain { return p.drainOf(p.drained, p.drainedPools) }
 
 // planDrain empties the retiring groups and pools in one step, so that no two waves run at once and
 // no pod moves to a node that is to go.
@@ -83,8 +84,8 @@ func (p *planner) planDrain() {
 	waves := drain.Waves(p.cluster.Nodes)
 	nodes := len(slices.Concat(waves...))
 	p.plan.Waves = len(waves)
-	p.add(when, rack.Step{
-		Kind: rack.StepDrain, Target: strings.Join(targets, ","), Drain: drain, Progress: &rack.Progress{Want: nodes},
+	p.add(when, &steps.DrainNodes{Drain: drain}, rack.Step{
+		Target: strings.Join(targets, ","), Progress: &rack.Progress{Want: nodes, Unit: rack.NodesDrained},
 		Summary: fmt.Sprintf("cordon and drain %s of %s in %s", wording.Count(nodes, "node"), strings.Join(what, " and "), wording.Count(len(waves), "wave")),
 	})
 }
@@ -110,8 +111,8 @@ func (p *planner) planCaps() {
 		if !slices.Contains(p.drained, group.Name) || unusable(group) || group.Status == rack.GroupDeleting || limit == group.Sizes.Max {
 			continue
 		}
-		p.add(stageCapGroups, rack.Step{
-			Kind: rack.StepCapGroup, Target: group.Name, Group: &rack.GroupChange{Want: rack.GroupUpdate{Max: &limit}},
+		p.add(stageCapGroups, &steps.CapGroup{}, rack.Step{
+			Target:  group.Name,
 			Summary: "cap node group " + group.Name + " at its running size, so that the autoscaler adds no node to it",
 			Diff:    groupDiff(group.NodeGroup, rack.GroupUpdate{Max: &limit}),
 		})
@@ -123,7 +124,7 @@ func (p *planner) planFreeing() {
 	if !p.reconciling() {
 		return
 	}
-	var freed rack.Drain
+	var freed steps.FreeNodes
 	var owners []string
 	drain := p.drain()
 	for _, node := range p.cluster.Nodes {
@@ -133,8 +134,8 @@ func (p *planner) planFreeing() {
 		}
 	}
 	if slices.Sort(owners); len(owners) > 0 {
-		p.add(stageUncordon, rack.Step{
-			Kind: rack.StepUncordon, Target: strings.Join(slices.Compact(owners), ","), Drain: &freed,
+		p.add(stageUncordon, &freed, rack.Step{
+			Target: strings.Join(slices.Compact(owners), ","), Reversibility: rack.Sticky,
 			Summary: "uncordon and untaint " + wording.Some(freed.Marked),
 		})
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/rackd/rackd/internal/jobs/steps"
 	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/karpenter"
 	"github.com/rackd/rackd/internal/params"
@@ -62,7 +63,7 @@ func worldOf(t *testing.T, values rack.Values) *world {
 		Controller: &k8s.Workload{
 			Replicas: 2, Available: 2, Tolerations: []k8s.Toleration{{Key: systemTaint.Key, Operator: "Exists"}},
 			Containers: []k8s.Container{{Name: "controller", Env: map[string]string{
-				rack.EnvFeatureGates: fmt.Sprintf("NodeRepair=true,NodeOverlay=%t", values[params.Overlays.Name] != ""),
+				k8s.EnvFeatureGates: fmt.Sprintf("NodeRepair=true,NodeOverlay=%t", values[params.Overlays.Name] != ""),
 			}}},
 		},
 	}
@@ -207,4 +208,11 @@ func message(t *testing.T, findings []rack.Finding, code string) string {
 	i := slices.Index(codes(findings), code)
 	require.GreaterOrEqual(t, i, 0, "no %s among %v", code, findings)
 	return findings[i].Message
+}
+
+func specOf[Spec any](t *testing.T, step rack.Step) *Spec {
+	t.Helper()
+	spec, ok := any(steps.SpecOf(step)).(*Spec)
+	require.True(t, ok, "the step is of kind %s", step.Kind)
+	return spec
 }

@@ -23,8 +23,8 @@ func (p *planner) foresee(was, is []rack.Object) {
 		p.block(blocker)
 	}
 
-	movesBudgets := slices.ContainsFunc(p.plan.Steps, func(step rack.Step) bool {
-		return step.Object != nil && slices.ContainsFunc(step.Diff, func(field rack.FieldDiff) bool { return strings.Contains(field.Path, "disruption") })
+	movesBudgets := slices.ContainsFunc(p.steps, func(step step) bool {
+		return step.object() != nil && slices.ContainsFunc(step.Diff, func(field rack.FieldDiff) bool { return strings.Contains(field.Path, "disruption") })
 	})
 	if p.Preview && movesBudgets {
 		nodes := map[string]int{}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rackd/rackd/internal/jobs/steps"
 	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
@@ -80,7 +81,7 @@ func (p *planner) reshape(at slot, group rack.GroupView, is shape) (tooMany bool
 
 	// The controller may need the label to run, and so even on a group that is about to be replaced.
 	if at != buildSlot && (!replacing || is.tainted && !unusable(group)) {
-		p.update(stageLabel, group, rack.GroupChange{Want: rack.GroupUpdate{SetLabels: labels}, OneWay: true})
+		p.update(stageLabel, group, steps.UpdateGroup{Want: rack.GroupUpdate{SetLabels: labels}})
 	}
 	if replacing {
 		p.replace(at, group, want, whole, is)
@@ -92,7 +93,7 @@ func (p *planner) reshape(at slot, group rack.GroupView, is shape) (tooMany bool
 	if at == buildSlot {
 		goal = whole
 	}
-	change, when := rack.GroupChange{Want: goal}, stageGroups
+	change, when := steps.UpdateGroup{Want: goal}, stageGroups
 	if p.reconciling() || is.min > shapeOf(p.Rack.Settings, at).min || is.min > group.Sizes.Min && goal.Min != nil {
 		change.Nodes = is.min
 	}
@@ -133,14 +134,17 @@ func (p *planner) goal(at slot, is shape) (goal rack.GroupUpdate, labels map[str
 }
 
 // update adds a step, unless the group is already as wanted and has its nodes.
-func (p *planner) update(when stage, group rack.GroupView, change rack.GroupChange) {
+func (p *planner) update(when stage, group rack.GroupView, change steps.UpdateGroup) {
 	call := group.Toward(change.Want)
 	if call.Empty() && (group.Ready >= change.Nodes || p.reconciling()) {
 		return
 	}
 	p.checkUpdatable(group, change)
 
-	step := rack.Step{Kind: rack.StepUpdateGroup, Target: group.Name, Group: &change, Diff: groupDiff(group.NodeGroup, change.Want)}
+	step := rack.Step{Target: group.Name, Diff: groupDiff(group.NodeGroup, change.Want)}
+	if when == stageLabel { // it goes with the authentication mode, which cannot be taken back
+		step.Reversibility = rack.Sticky
+	}
 	if call.Desired != nil {
 		desired := max(*call.Desired, group.Running())
 		added := desired - group.Running()
@@ -153,11 +157,12 @@ func (p *planner) update(when stage, group rack.GroupView, change rack.GroupChan
 		parts = append(parts, describe(field))
 	}
 	if change.Nodes > 0 {
-		step.Progress = &rack.Progress{Done: min(group.Ready, change.Nodes), Want: change.Nodes}
+		step.Progress = &rack.Progress{Done: min(group.Ready, change.Nodes), Want: change.Nodes, Unit: rack.NodesReady}
 		parts = append(parts, "wait for "+wording.Count(change.Nodes, "Ready node"))
 	}
-	step.Summary = fmt.Sprintf("update node group %s: %s", group.Name, strings.Join(parts, ", "))
-	p.add(when, step)
+	step.Title, step.Particulars = "update node group "+group.Name, strings.Join(parts, ", ")
+	step.Summary = step.Title + ": " + step.Particulars
+	p.add(when, &change, step)
 }
 
 // groupDiff lists where the group differs from the goal.
@@ -215,7 +220,7 @@ func (p *planner) planSpares(live layout) {
 	}
 	for _, name := range p.Rack.Retiring {
 		if !slices.ContainsFunc(p.cluster.Groups, func(group rack.NodeGroup) bool { return group.Name == name }) {
-			p.add(stageDeleteGroups, p.deleteGroupStep(name, "finish deleting node group "+name))
+			p.deleteGroup(name, name, "finish deleting node group "+name)
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/rackd/rackd/internal/jobs/steps"
 	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/plan"
 	"github.com/rackd/rackd/internal/rack"
@@ -35,7 +36,7 @@ func TestLoweringTouchesOnlyTheMinimum(t *testing.T) {
 
 	p := w.set(perZone + "=2")
 
-	require.Equal(t, rack.GroupChange{Want: rack.GroupUpdate{Min: new(2)}}, *p.Steps[0].Group)
+	require.Equal(t, steps.UpdateGroup{Want: rack.GroupUpdate{Min: new(2)}}, *specOf[steps.UpdateGroup](t, p.Steps[0]))
 	require.Contains(t, message(t, p.Warnings, "removes_no_node"), "removes no node")
 }
 
@@ -71,16 +72,17 @@ func TestReplacementCopiesTheLiveGroup(t *testing.T) {
 	p := w.set("node_disk=50")
 
 	require.Equal(t, []string{"create_node_group", "drain_nodes", "delete_node_group"}, outline(p))
-	made := p.Steps[0].NewGroup.Group
+	made := specOf[steps.CreateGroup](t, p.Steps[0]).Group
 	require.Regexp(t, `^prod-us-east-2a-0[0-9a-f]{16}$`, made.Name)
 	want := old
 	want.Name, want.Status, want.Sizes.Desired = made.Name, "", 2
 	want.Template = &rack.Template{Name: made.Name, InstanceType: "t3.small", Disk: 50}
+	want.AutoScalingGroups = nil
 	require.Equal(t, want, made)
 	require.Equal(t, 20, w.cluster.Groups[0].Template.Disk, "the observed cluster must stay as it was")
 	require.Equal(t, []int{9, 5}, []int{p.NodesReplaced, p.Waves})
 	require.Contains(t, message(t, p.Warnings, "fewer_nodes"), "runs 5 nodes")
-	require.True(t, p.Steps[len(p.Steps)-1].Final)
+	require.Equal(t, rack.Final, p.Steps[len(p.Steps)-1].Reversibility)
 	require.Equal(t, 3, w.set("node_disk=50", "node_max_unavailable_percentage=40").Waves)
 }
 
@@ -92,7 +94,7 @@ func TestReplacementWithoutKarpenterKeepsTheRunningSize(t *testing.T) {
 	p := w.set("node_capacity_type=mixed")
 
 	require.Equal(t, 8, p.NodesReplaced, "the on-demand group stays")
-	made := p.Steps[0].NewGroup.Group
+	made := specOf[steps.CreateGroup](t, p.Steps[0]).Group
 	require.Equal(t, rack.Sizes{Min: 1, Desired: 7, Max: 100}, made.Sizes)
 	require.Equal(t, rack.Spot, made.CapacityType)
 	require.Equal(t, []string{"t3.small", "t3a.small"}, made.InstanceTypes)
@@ -112,7 +114,7 @@ func TestAMITypeFitsTheInstanceType(t *testing.T) {
 		t.Run(c.from+" "+c.instanceType, func(t *testing.T) {
 			w := classicWorld(t, "high_availability=false")
 			w.cluster.Groups[0].AMIType = c.from
-			require.Equal(t, c.want, w.set("node_type=" + c.instanceType).Steps[0].NewGroup.Group.AMIType)
+			require.Equal(t, c.want, specOf[steps.CreateGroup](t, w.set("node_type=" + c.instanceType).Steps[0]).Group.AMIType)
 		})
 	}
 }
@@ -167,7 +169,7 @@ func TestNodeTypeReplacesTheBuildGroupOnlyWhileItFollows(t *testing.T) {
 }
 
 func TestBuildGroupIsASystemGroupWithOtherMarks(t *testing.T) {
-	made := karpenterWorld(t).set("build_node_enabled=true", "build_node_type=c5.xlarge").Steps[2].NewGroup.Group
+	made := specOf[steps.CreateGroup](t, karpenterWorld(t).set("build_node_enabled=true", "build_node_type=c5.xlarge").Steps[2]).Group
 
 	require.Regexp(t, `^prod-build-us-east-2a-0[0-9a-f]{16}$`, made.Name)
 	require.Equal(t, map[string]string{"team": "platform", "convox-build": "true"}, made.Labels)
@@ -201,7 +203,7 @@ func TestDowngradeWithinTheOldLimits(t *testing.T) {
 	p := karpenterWorld(t, perZone+"=10").downgrade()
 
 	require.Empty(t, p.Blockers)
-	require.Equal(t, rack.GroupUpdate{Min: new(1), Max: new(10)}, p.Steps[0].Group.Want)
+	require.Equal(t, rack.GroupUpdate{Min: new(1), Max: new(10)}, specOf[steps.UpdateGroup](t, p.Steps[0]).Want)
 	require.Equal(t, rack.Change{Param: perZone, Old: new("10")}, p.Changes[1])
 }
 
@@ -240,7 +242,7 @@ func TestANewGroupKeepsItsModelsImageOrShowsTheChange(t *testing.T) {
 
 			p := w.set(c.set)
 
-			made := p.Steps[0].NewGroup.Group
+			made := specOf[steps.CreateGroup](t, p.Steps[0]).Group
 			require.Equal(t, []string{c.version, c.release}, []string{made.KubernetesVersion, made.ReleaseVersion})
 			shown := slices.DeleteFunc(p.Steps[0].Diff, func(field rack.FieldDiff) bool { return !strings.HasSuffix(field.Path, "_version") })
 			require.ElementsMatch(t, c.shown, shown)
@@ -262,7 +264,7 @@ func TestPlansCountTheNodesThatRunWhenEKSsDesiredSizeLags(t *testing.T) {
 	require.Contains(t, message(t, w.set("max_on_demand_count=5").Blockers, "max_below_running_size"), "capacity 6")
 
 	replacement := w.set("node_disk=30")
-	require.Equal(t, 6, replacement.Steps[0].NewGroup.Group.Sizes.Desired)
+	require.Equal(t, 6, specOf[steps.CreateGroup](t, replacement.Steps[0]).Group.Sizes.Desired)
 	require.Equal(t, []int{8, 0}, []int{replacement.NodesReplaced, replacement.NodesAdded})
 }
 
@@ -278,10 +280,11 @@ func TestReconcileCreatesAMissingSystemGroupWithItsSlotsShape(t *testing.T) {
 
 	require.Empty(t, p.Blockers)
 	require.Len(t, p.Steps, 2)
-	made, build := p.Steps[0].NewGroup.Group, p.Steps[1].NewGroup.Group
+	made, build := specOf[steps.CreateGroup](t, p.Steps[0]).Group, specOf[steps.CreateGroup](t, p.Steps[1]).Group
 	require.Regexp(t, `^prod-us-east-2a-0[0-9a-f]{16}$`, made.Name)
 	lost.Name, lost.Status, lost.AutoScalingGroups = made.Name, "", sibling.AutoScalingGroups
 	lost.Template = &rack.Template{Name: made.Name, InstanceType: "t3.small", Disk: 20}
+	lost.AutoScalingGroups = nil
 	require.Equal(t, lost, made)
 	require.Equal(t, []string{"node_increase"}, riskCodes(p.Risks))
 	require.Regexp(t, `^prod-build-us-east-2c-0[0-9a-f]{16}$`, build.Name)
@@ -292,7 +295,7 @@ func TestReconcileCreatesAMissingSystemGroupWithItsSlotsShape(t *testing.T) {
 func TestAMissingSystemGroupThatCannotBeCreatedIsABlocker(t *testing.T) {
 	w := karpenterWorld(t)
 	w.cluster.Groups = w.cluster.Groups[:2]
-	require.Equal(t, []k8s.Taint{systemTaint}, w.reconcile().Steps[0].NewGroup.Group.Taints)
+	require.Equal(t, []k8s.Taint{systemTaint}, specOf[steps.CreateGroup](t, w.reconcile().Steps[0]).Group.Taints)
 
 	w.cluster.GroupQuota = 2
 	require.Equal(t, []string{"group_quota"}, codes(w.reconcile().Blockers))

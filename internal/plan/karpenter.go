@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rackd/rackd/internal/jobs/steps"
 	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/karpenter"
 	"github.com/rackd/rackd/internal/params"
@@ -45,10 +46,10 @@ func (p *planner) planKarpenter() {
 		return
 	}
 	was, is := p.render(p.Rack.Values), p.render(p.After.Values)
-	first := len(p.plan.Steps)
+	first := len(p.steps)
 	p.planObjects(was, is)
 	p.planController(is)
-	if len(p.plan.Steps) > first || len(is) > 0 && (len(was) == 0 || p.reconciling()) {
+	if len(p.steps) > first || len(is) > 0 && (len(was) == 0 || p.reconciling()) {
 		p.checkInstalled(is)
 	}
 	p.planAutoscaler()
@@ -102,7 +103,7 @@ func (p *planner) checkInstalled(wanted []rack.Object) {
 	}
 
 	// A controller that selects the system label cannot run until this plan has set it.
-	waits := slices.ContainsFunc(p.plan.Steps, func(step rack.Step) bool { return step.Object != nil })
+	waits := slices.ContainsFunc(p.steps, func(step step) bool { return step.object() != nil })
 	if controller := p.cluster.Controller; waits && controller.Available == 0 && (controller.Replicas == 0 || !p.labelsSystemGroups()) {
 		p.block(rack.Finding{
 			Code: "controller_unavailable", Resource: controllerResource,
@@ -125,13 +126,18 @@ func (p *planner) checkInstalled(wanted []rack.Object) {
 const karpenterRelease = "1.10.0"
 
 func (p *planner) labelsSystemGroups() bool {
-	return slices.ContainsFunc(p.plan.Steps, func(step rack.Step) bool { return step.Stage == int(stageLabel) })
+	return slices.ContainsFunc(p.steps, func(step step) bool { return step.Stage == int(stageLabel) })
 }
 
 func (p *planner) taintsSystemGroups() bool {
-	return slices.ContainsFunc(p.plan.Steps, func(step rack.Step) bool {
-		return step.Group != nil && slices.Contains(step.Group.Want.SetTaints, systemTaint) ||
-			step.NewGroup != nil && slices.Contains(step.NewGroup.Group.Taints, systemTaint)
+	return slices.ContainsFunc(p.steps, func(step step) bool {
+		switch spec := step.spec.(type) {
+		case *steps.UpdateGroup:
+			return slices.Contains(spec.Want.SetTaints, systemTaint)
+		case *steps.CreateGroup:
+			return slices.Contains(spec.Group.Taints, systemTaint)
+		}
+		return false
 	})
 }
 

@@ -6,6 +6,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/rackd/rackd/internal/jobs/steps"
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/karpenter"
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/plan"
@@ -61,7 +63,7 @@ func TestANamedValueOverwritesOnlyItsOwnFields(t *testing.T) {
 	require.Empty(t, p.Blockers)
 	require.Empty(t, p.Risks)
 	require.Equal(t, []rack.FieldDiff{{Path: "spec.limits.cpu", Old: `"8"`, New: `"200"`}}, p.Steps[0].Diff)
-	require.Equal(t, p.Steps[0].Diff, karpenter.Diff(*w.object("NodePool/workload"), p.Steps[0].Object.Object))
+	require.Equal(t, p.Steps[0].Diff, karpenter.Diff(*w.object("NodePool/workload"), specOf[steps.ApplyObject](t, p.Steps[0]).Object))
 
 	// The stored value changes here, and the rendering does not.
 	require.Contains(t, message(t, w.set("karpenter_node_expiry=43200m").Blockers, "drift"), "expireAfter")
@@ -127,7 +129,7 @@ func TestRestatingSetsTheControllerAndTheAutoscaler(t *testing.T) {
 	const queue = "karpenter_interruption_queue_enable="
 	t.Run("lost", func(t *testing.T) {
 		w := karpenterWorld(t, oneOverlay, queue+"true")
-		w.cluster.Controller.Containers[0].Env[rack.EnvFeatureGates] = "NodeOverlay=false"
+		w.cluster.Controller.Containers[0].Env[k8s.EnvFeatureGates] = "NodeOverlay=false"
 		w.addAutoscaler("./cluster-autoscaler", "--node-group-auto-discovery=asg:tag=x")
 
 		require.Empty(t, w.set("karpenter_cpu_limit=100").Steps)
@@ -138,7 +140,7 @@ func TestRestatingSetsTheControllerAndTheAutoscaler(t *testing.T) {
 	t.Run("left over", func(t *testing.T) {
 		w := karpenterWorld(t)
 		w.cluster.Queue = rack.Queue{Exists: true, Ours: true, Complete: true}
-		w.cluster.Controller.Containers[0].Env[rack.EnvInterruptionQueue] = "prod"
+		w.cluster.Controller.Containers[0].Env[k8s.EnvInterruptionQueue] = "prod"
 		require.Equal(t, []string{"edit_deployment karpenter", "delete_queue"}, outline(w.set(queue+"false")))
 		require.False(t, plan.Scope(w.input(setting(queue+"false"))).Queue)
 	})

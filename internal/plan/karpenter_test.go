@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/rackd/rackd/internal/jobs/steps"
 	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/plan"
 	"github.com/rackd/rackd/internal/rack"
@@ -35,7 +36,7 @@ func TestTurningKarpenterOnGoesInOrder(t *testing.T) {
 		"set_auth_mode", "update_node_group", "apply_object EC2NodeClass/workload", "apply_object NodePool/workload",
 		"edit_deployment karpenter", "apply_object NodeOverlay/cheap", "edit_deployment cluster-autoscaler", "update_node_group",
 	}, outline(p))
-	require.Equal(t, rack.GroupUpdate{Min: new(2), SetTaints: []k8s.Taint{systemTaint}}, p.Steps[len(p.Steps)-1].Group.Want)
+	require.Equal(t, rack.GroupUpdate{Min: new(2), SetTaints: []k8s.Taint{systemTaint}}, specOf[steps.UpdateGroup](t, p.Steps[len(p.Steps)-1]).Want)
 }
 
 func TestTurningKarpenterOffGoesInOrder(t *testing.T) {
@@ -57,8 +58,8 @@ func TestAutoscalerKeepsTheOtherGroups(t *testing.T) {
 	w.add(w.newGroup("prod-additional-gpu", "g5.xlarge", 2))
 	w.addAutoscaler("./cluster-autoscaler", "--node-group-auto-discovery", "asg:tag=x", "--v=4", "--nodes=1:100:asg-"+w.cluster.Groups[0].Name)
 
-	steps := w.set("karpenter_enabled=true").Steps
-	change := steps[slices.IndexFunc(steps, func(step rack.Step) bool { return step.Target == k8s.AutoscalerName })].Deployment
+	planned := w.set("karpenter_enabled=true").Steps
+	change := specOf[steps.EditDeployment](t, planned[slices.IndexFunc(planned, func(step rack.Step) bool { return step.Target == k8s.AutoscalerName })])
 
 	require.Nil(t, change.Edit.Replicas)
 	require.Equal(t, []string{"./cluster-autoscaler", "--v=4"}, *change.Edit.Command)
@@ -153,12 +154,12 @@ func TestInterruptionQueue(t *testing.T) {
 	t.Run("deleted after the controller lets go", func(t *testing.T) {
 		w := karpenterWorld(t, enable)
 		w.cluster.Queue = rack.Queue{Exists: true, Ours: true, Complete: true}
-		w.cluster.Controller.Containers[0].Env[rack.EnvInterruptionQueue] = "prod"
+		w.cluster.Controller.Containers[0].Env[k8s.EnvInterruptionQueue] = "prod"
 		require.Equal(t, []string{"edit_deployment karpenter", "delete_queue"}, outline(w.set("karpenter_interruption_queue_enable=false")))
 	})
 	t.Run("the controller's own is left alone", func(t *testing.T) {
 		w := karpenterWorld(t)
-		w.cluster.Controller.Containers[0].Env[rack.EnvInterruptionQueue] = "theirs"
+		w.cluster.Controller.Containers[0].Env[k8s.EnvInterruptionQueue] = "theirs"
 		p := w.set(enable)
 		require.Empty(t, p.Steps)
 		require.Contains(t, message(t, p.Warnings, "queue_left_alone"), "theirs")
@@ -172,7 +173,7 @@ func TestNewBudgetsAreInForceBeforeAClassRollsThePool(t *testing.T) {
 
 	require.Equal(t, []string{"apply_object NodePool/workload", "apply_object EC2NodeClass/workload", "apply_object NodePool/workload"}, outline(p))
 	require.Equal(t, []rack.FieldDiff{{Path: "spec.disruption.budgets", Old: `[{"nodes":"100%"}]`, New: `[{"nodes":"1"}]`}}, p.Steps[0].Diff)
-	require.Equal(t, p.Steps[0].Object.Object, *p.Steps[2].Object.Previous)
+	require.Equal(t, specOf[steps.ApplyObject](t, p.Steps[0]).Object, *specOf[steps.ApplyObject](t, p.Steps[2]).Previous)
 	require.Len(t, w.set("karpenter_node_disk=80", "karpenter_disruption_budget_nodes=1").Steps, 2)
 }
 
@@ -185,7 +186,7 @@ func TestSomeoneElsesQueueIsNeverHandedToKarpenter(t *testing.T) {
 func TestAQueueLeftByAFailedUndoIsDrift(t *testing.T) {
 	w := karpenterWorld(t)
 	w.cluster.Queue = rack.Queue{Exists: true, Ours: true, Complete: true}
-	w.cluster.Controller.Containers[0].Env[rack.EnvInterruptionQueue] = "prod"
+	w.cluster.Controller.Containers[0].Env[k8s.EnvInterruptionQueue] = "prod"
 	require.Equal(t, []string{"edit_deployment karpenter", "delete_queue"}, outline(w.reconcile()))
 
 	values, _, err := plan.Adopt(w.rack, nil, w.cluster)
@@ -195,12 +196,12 @@ func TestAQueueLeftByAFailedUndoIsDrift(t *testing.T) {
 
 func TestSettingsFromAConfigMapAreLeftAlone(t *testing.T) {
 	w := karpenterWorld(t)
-	w.cluster.Controller.Containers[0] = k8s.Container{Name: "controller", Indirect: []string{rack.EnvFeatureGates, rack.EnvInterruptionQueue}}
+	w.cluster.Controller.Containers[0] = k8s.Container{Name: "controller", Indirect: []string{k8s.EnvFeatureGates, k8s.EnvInterruptionQueue}}
 
 	p := w.set(oneOverlay, "karpenter_interruption_queue_enable=true")
 
 	require.Equal(t, []string{"apply_object NodeOverlay/cheap"}, outline(p))
-	require.Contains(t, message(t, p.Warnings, "controller_setting_left_alone"), rack.EnvFeatureGates)
+	require.Contains(t, message(t, p.Warnings, "controller_setting_left_alone"), k8s.EnvFeatureGates)
 }
 
 func TestThePaceOfARollIsTheLivePools(t *testing.T) {
@@ -285,14 +286,14 @@ func TestAPoolMustSuitItsImagesAndSubnets(t *testing.T) {
 	// The new image is not known yet, and the pool is judged only once both objects are written.
 	p := w.set("karpenter_arch=arm64", strings.Replace(pinned, "0123", "0456", 1))
 	require.Empty(t, p.Blockers)
-	require.Empty(t, p.Steps[0].Object.Launching)
-	require.Equal(t, []string{"workload"}, p.Steps[1].Object.Launching)
+	require.Empty(t, specOf[steps.ApplyObject](t, p.Steps[0]).Launching)
+	require.Equal(t, []string{"workload"}, specOf[steps.ApplyObject](t, p.Steps[1]).Launching)
 
 	class.Images[0].Requirements[0].Values = []string{"arm64"}
 	p = w.set("karpenter_cpu_limit=200")
 	require.Empty(t, p.Blockers)
 	require.Contains(t, codes(p.Warnings), "pool_cannot_launch")
-	require.Empty(t, p.Steps[0].Object.Launching)
+	require.Empty(t, specOf[steps.ApplyObject](t, p.Steps[0]).Launching)
 }
 
 func TestAControllerEditNeedsRoomToRollOut(t *testing.T) {
@@ -381,8 +382,8 @@ func TestTurningKarpenterOffLeavesAnAutoscalerThatFindsTheGroups(t *testing.T) {
 				w.cluster.Autoscaler.Annotations = map[string]string{"rackd/before-karpenter": c.saved}
 			}
 
-			steps := w.set("karpenter_enabled=false").Steps
-			change := steps[slices.IndexFunc(steps, func(step rack.Step) bool { return step.Target == k8s.AutoscalerName })].Deployment
+			planned := w.set("karpenter_enabled=false").Steps
+			change := specOf[steps.EditDeployment](t, planned[slices.IndexFunc(planned, func(step rack.Step) bool { return step.Target == k8s.AutoscalerName })])
 
 			require.Positive(t, ptr.Deref(change.Edit.Replicas, c.replicas))
 			require.Equal(t, c.want, ptr.Deref(change.Edit.Command, c.command))

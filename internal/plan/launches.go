@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/karpenter/pkg/scheduling"
 
+	"github.com/rackd/rackd/internal/jobs/steps"
 	"github.com/rackd/rackd/internal/karpenter/foresight"
 	"github.com/rackd/rackd/internal/rack"
 )
@@ -15,13 +16,13 @@ import (
 // objectsAfter is the cluster's Karpenter objects as the plan leaves them. Those that it writes have no status.
 func (p *planner) objectsAfter() []rack.Object {
 	objects := slices.Clone(p.cluster.Objects)
-	for _, step := range p.plan.Steps {
-		if step.Object == nil {
+	for _, step := range p.steps {
+		if step.object() == nil {
 			continue
 		}
 		objects = slices.DeleteFunc(objects, func(object rack.Object) bool { return object.ID() == step.Target })
-		if step.Kind == rack.StepApplyObject {
-			objects = append(objects, step.Object.Object)
+		if isKind[steps.ApplyObject](step) {
+			objects = append(objects, *step.object())
 		}
 	}
 	return objects
@@ -79,11 +80,11 @@ func (p *planner) warnOfMissingImages(pool, class rack.Object) {
 }
 
 // lastWrite is the latest of the writes to a pool and its class that wait for Karpenter, or nil.
-func (p *planner) lastWrite(pool, class rack.Object) (last *rack.ObjectChange) {
+func (p *planner) lastWrite(pool, class rack.Object) (last *steps.ApplyObject) {
 	latest := -1
-	for _, step := range p.plan.Steps {
-		if step.Kind == rack.StepApplyObject && !step.Object.NoWait && (step.Target == pool.ID() || step.Target == class.ID()) && step.Stage > latest {
-			last, latest = step.Object, step.Stage
+	for step, write := range ofKind[steps.ApplyObject](p.steps) {
+		if !write.NoWait && (step.Target == pool.ID() || step.Target == class.ID()) && step.Stage > latest {
+			last, latest = write, step.Stage
 		}
 	}
 	return last

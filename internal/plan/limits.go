@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rackd/rackd/internal/jobs/steps"
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/wording"
@@ -67,10 +68,8 @@ func (p *planner) oldLimitsRemedy(system, build bool) string {
 }
 
 func (p *planner) groupsCreated() (created int) {
-	for _, step := range p.plan.Steps {
-		if step.Kind == rack.StepCreateGroup {
-			created++
-		}
+	for range ofKind[steps.CreateGroup](p.steps) {
+		created++
 	}
 	return created
 }
@@ -119,7 +118,7 @@ func stopsLaunches(issue rack.Issue) bool {
 }
 
 // checkUpdatable blocks an update that EKS would refuse, or whose nodes could never be Ready.
-func (p *planner) checkUpdatable(group rack.GroupView, change rack.GroupChange) {
+func (p *planner) checkUpdatable(group rack.GroupView, change steps.UpdateGroup) {
 	resource := groupResource(group.Name)
 	if unusable(group) {
 		p.block(rack.Finding{

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/rackd/rackd/internal/jobs/steps"
 	"github.com/rackd/rackd/internal/karpenter"
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
@@ -145,10 +146,10 @@ func writesClass(writes []objectWrite, name string) bool {
 
 func (p *planner) addWrite(write objectWrite, all []objectWrite, rolled []string) {
 	want := write.want
-	change := rack.ObjectChange{Object: want, Previous: write.live.Restorable()}
-	step := rack.Step{Kind: rack.StepApplyObject, Target: want.ID(), Summary: "update " + want.ID(), Diff: write.diff, Object: &change}
+	change := steps.ApplyObject{Object: want, Previous: write.live.Restorable()}
+	step := rack.Step{Target: want.ID(), Summary: "update " + want.ID(), Diff: write.diff}
 	if write.live == nil {
-		step.Summary = "create " + want.ID()
+		step.Summary, step.UndoRemoves = "create "+want.ID(), !isOverlay(want)
 	}
 	late := want.Kind != rack.KindNodeOverlay && slices.Contains(rolled, want.Name)
 	if late {
@@ -166,7 +167,7 @@ func (p *planner) addWrite(write objectWrite, all []objectWrite, rolled []string
 			when = stageRollPools
 		}
 		if write.live == nil {
-			step.Drain = p.undoDrainOf(nil, []string{want.Name})
+			change.Drain = new(p.undoDrainOf(nil, []string{want.Name}))
 		}
 		if !writesClass(all, want.Name) && find(p.cluster.Objects, rack.KindNodeClass, want.Name) == nil {
 			p.block(rack.Finding{
@@ -182,33 +183,29 @@ func (p *planner) addWrite(write objectWrite, all []objectWrite, rolled []string
 			}
 		}
 	}
-	p.add(when, step)
+	p.add(when, &change, step)
 }
 
 // addRemoval deletes an object. A pool first stops launching and is drained, since Karpenter would
 // otherwise take all its nodes at once, whatever its budgets say.
 func (p *planner) addRemoval(live rack.Object) {
 	previous := live.Restorable()
-	step := rack.Step{
-		Kind: rack.StepDeleteObject, Target: live.ID(), Summary: "delete " + live.ID(),
-		Object: &rack.ObjectChange{Object: rack.Object{Kind: live.Kind, Name: live.Name}, Previous: previous},
-	}
+	deletion, step := &steps.DeleteObject{Object: *previous}, rack.Step{Target: live.ID(), Summary: "delete " + live.ID()}
 	switch live.Kind {
 	case rack.KindNodeOverlay:
-		p.add(stageDeleteOverlays, step)
+		p.add(stageDeleteOverlays, deletion, step)
 	case rack.KindNodeClass:
 		p.checkClassUnused(live)
-		p.add(stageDeleteClasses, step)
+		p.add(stageDeleteClasses, deletion, step)
 	case rack.KindNodePool:
 		if closed := previous.Closed(); !live.Deleting {
-			p.add(stageClosePools, rack.Step{
-				Kind: rack.StepApplyObject, Target: live.ID(), Summary: "stop " + live.ID() + " from launching nodes",
-				Diff: karpenter.Diff(live, closed), Object: &rack.ObjectChange{Object: closed, Previous: previous, NoWait: true},
+			p.add(stageClosePools, &steps.ApplyObject{Object: closed, Previous: previous, NoWait: true}, rack.Step{
+				Target: live.ID(), Summary: "stop " + live.ID() + " from launching nodes", Diff: karpenter.Diff(live, closed),
 			})
 		}
 		p.drainedPools = append(p.drainedPools, live.Name)
-		step.Drain = p.drainOf(nil, []string{live.Name})
-		p.add(stageDeletePools, step)
+		deletion.Drain = new(p.drainOf(nil, []string{live.Name}))
+		p.add(stageDeletePools, deletion, step)
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rackd/rackd/internal/jobs/steps"
 	"github.com/rackd/rackd/internal/karpenter/foresight"
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
@@ -51,41 +52,13 @@ func (in Input) restated() []string {
 	})
 }
 
-// stage is a step's place in the order of an apply. A rollback runs through it backwards.
-type stage int
-
-const (
-	stageAuthMode stage = iota // one way, so it goes before anything that could be lost with it
-	stageUncordon              // before any step that waits for nodes or for the controller
-	stageLabel                 // the controller needs the label before it can make a pool Ready
-	stageUntaint               // pods need the system nodes before the pools go
-	stageCreateQueue
-	stageClasses
-	stagePools
-	stageDeleteOverlays // while the gate is still on
-	stageController
-	stageDeleteQueue
-	stageOverlays // once the gate is on
-	stageParkAutoscaler
-	stageGroups // the taint comes only after the pools are Ready
-	stageRestoreAutoscaler
-	stageCapGroups
-	stageDrainGroups
-	stageRollClasses // late, since a rollback cannot bring back the nodes that these replace
-	stageRollPools
-	stageClosePools
-	stageDrainPools
-	stageDeleteGroups // from here on, steps cannot be undone
-	stageDeletePools
-	stageDeleteClasses
-)
-
 // planner gathers one plan.
 type planner struct {
 	Input
 	cluster rack.Cluster
 	scope   rack.Scope
-	plan    Plan
+	plan    Plan // without its Steps
+	steps   []step
 
 	differences  []rack.Difference // between the cluster and the new values, in what the plan touches
 	nodeDelta    map[string]int    // by instance type
@@ -136,7 +109,7 @@ func Build(in Input, cluster rack.Cluster) Plan {
 	p.plan.Changes = in.Rack.Diff(in.After)
 	p.plan.Warnings = append(valueWarnings(in.Rack.Settings, in.After), p.plan.Warnings...)
 	p.estimateCost()
-	p.numberStages()
+	p.plan.Steps = p.storedSteps()
 	return p.plan
 }
 
@@ -161,19 +134,14 @@ func (p *planner) planAuthMode() {
 		return
 	}
 	p.differ("cluster/"+p.Rack.Cluster, "authentication_mode", rack.AuthAPIAndConfigMap, p.cluster.AuthMode)
-	p.add(stageAuthMode, rack.Step{
-		Kind: rack.StepAuthMode, Target: p.Rack.Cluster,
+	p.add(stageAuthMode, &steps.SetAuthMode{}, rack.Step{
+		Target: p.Rack.Cluster, Reversibility: rack.Sticky, KeepsParams: []string{params.AuthMode.Name},
 		Summary: fmt.Sprintf("set the authentication mode of cluster %s to %s", p.Rack.Cluster, rack.AuthAPIAndConfigMap),
 	})
 	p.warn(rack.Finding{
 		Code:    "auth_mode_one_way",
 		Message: "EKS cannot take an authentication mode back: once the cluster has changed, " + params.AuthMode.Name + " stays true, even through a rollback",
 	})
-}
-
-func (p *planner) add(at stage, step rack.Step) {
-	step.Stage, step.Final, step.Status = int(at), at >= stageDeleteGroups, rack.StepPending
-	p.plan.Steps = append(p.plan.Steps, step)
 }
 
 func (p *planner) warn(finding rack.Finding) { p.plan.Warnings = append(p.plan.Warnings, finding) }
@@ -197,18 +165,5 @@ func (p *planner) differ(resource, field string, want, live any) {
 	difference := rack.Difference{Resource: resource, Field: field, Want: fmt.Sprint(want), Live: fmt.Sprint(live)}
 	if difference.Want != difference.Live {
 		p.differences = append(p.differences, difference)
-	}
-}
-
-// numberStages sorts the steps and numbers the stages that have any from 1.
-func (p *planner) numberStages() {
-	steps := p.plan.Steps
-	slices.SortStableFunc(steps, func(a, b rack.Step) int { return a.Stage - b.Stage })
-	number, last := 0, -1
-	for i := range steps {
-		if steps[i].Stage != last {
-			number, last = number+1, steps[i].Stage
-		}
-		steps[i].Stage = number
 	}
 }

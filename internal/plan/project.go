@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/rackd/rackd/internal/jobs/steps"
 	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/karpenter"
 	"github.com/rackd/rackd/internal/rack"
@@ -26,94 +27,85 @@ type projection struct {
 }
 
 func newProjection(r rack.Rack, cluster rack.Cluster) *projection {
-	cluster = withTemplatesByName(cluster)
+	cluster.Groups = slices.Clone(cluster.Groups)
 	r.Retiring, cluster.Nodes, cluster.Pods = slices.Clone(r.Retiring), slices.Clone(cluster.Nodes), slices.Clone(cluster.Pods)
 	cluster.Objects, cluster.DisruptionBudgets = slices.Clone(cluster.Objects), slices.Clone(cluster.DisruptionBudgets)
 	return &projection{rack: r, cluster: cluster, displaced: map[string]k8s.Node{}}
 }
 
-// withTemplatesByName leaves out the IDs of the launch templates that rackd made. A replacement's name
-// derives from its predecessor's template, and a plan behind a queue cannot know an ID that AWS has
-// yet to choose.
-func withTemplatesByName(cluster rack.Cluster) rack.Cluster {
-	cluster.Groups = slices.Clone(cluster.Groups)
-	for i, group := range cluster.Groups {
-		if group.Template != nil && group.Template.Name == group.Name {
-			cluster.Groups[i].Template = new(*group.Template)
-			cluster.Groups[i].Template.ID = ""
-		}
-	}
-	return cluster
-}
-
-// do carries out one of an apply's steps.
-func (p *projection) do(step rack.Step) {
-	p.settle(step)
-	switch step.Kind {
-	case rack.StepAuthMode:
+// do carries out one of an apply's steps. A kind that changes nothing that a later plan reads needs no case.
+func (p *projection) do(step step) {
+	p.finishWave(step)
+	switch spec := step.spec.(type) {
+	case *steps.SetAuthMode:
 		if !p.cluster.AuthMode.AllowsAccessEntries() {
 			p.cluster.AuthMode = rack.AuthAPIAndConfigMap
 		}
-	case rack.StepUpdateGroup:
-		p.updateGroup(step.Target, step.Group.Want)
-		p.awaitNodes(step.Target, step.Group.Nodes, "")
-	case rack.StepCapGroup: // of a group that is about to go
-	case rack.StepCreateGroup:
-		p.createGroup(*step.NewGroup)
-	case rack.StepDeleteGroup:
+	case *steps.UpdateGroup:
+		p.updateGroup(step.Target, spec.Want)
+		p.awaitNodes(step.Target, spec.Nodes, "")
+	case *steps.CreateGroup:
+		p.createGroup(*spec)
+	case *steps.DeleteGroup:
 		p.removeGroup(step.Target)
-	case rack.StepDrain:
-		p.removeNodes(*step.Drain)
-	case rack.StepUncordon:
-		p.free(*step.Drain)
-	case rack.StepApplyObject:
-		p.applyObject(step)
-	case rack.StepDeleteObject:
-		p.removeObject(step.Object.Object)
-	case rack.StepEditDeployment:
-		p.editDeployment(step.Target, *step.Deployment)
-	case rack.StepCreateQueue:
-		p.cluster.Queue = rack.Queue{Exists: true, Ours: true, Complete: true}
-	case rack.StepDeleteQueue:
+	case *steps.DrainNodes:
+		p.removeNodes(spec.Drain)
+	case *steps.FreeNodes:
+		p.free(func(node k8s.Node) bool { return slices.Contains(spec.Marked, node.Name) }, spec.Cordoned)
+	case *steps.ApplyObject:
+		p.applyObject(step.Step, *spec)
+	case *steps.DeleteObject:
+		p.removeObject(spec.Object)
+	case *steps.EditDeployment:
+		p.editDeployment(step.Target, *spec)
+	case *steps.CreateQueue:
+		p.cluster.Queue = completeQueue
+	case *steps.DeleteQueue:
 		p.cluster.Queue = rack.Queue{}
 	}
 }
 
+var completeQueue = rack.Queue{Exists: true, Ours: true, Complete: true}
+
 // undo reverses a step, however far it came.
-func (p *projection) undo(step rack.Step) {
-	p.settle(step)
-	switch step.Kind {
-	case rack.StepAuthMode: // which has no way back
+func (p *projection) undo(step step) {
+	if step.Reversibility == rack.Sticky || step.Journal.Kept {
 		p.do(step)
-	case rack.StepUpdateGroup, rack.StepCapGroup:
-		p.undoUpdate(step)
-	case rack.StepCreateGroup:
+		return
+	}
+	p.finishWave(step)
+	switch spec := step.spec.(type) {
+	case *steps.UpdateGroup:
+		p.undoUpdate(step.Step, spec.Want)
+	case *steps.CapGroup:
+		p.undoUpdate(step.Step, rack.GroupUpdate{})
+	case *steps.CreateGroup:
 		p.removeGroup(step.Target)
-	case rack.StepDrain:
-		p.free(*step.Drain)
-	case rack.StepApplyObject, rack.StepDeleteObject:
-		if previous := step.Object.Previous; previous != nil {
+	case *steps.DrainNodes:
+		p.free(spec.Drain.Holds, steps.StateOf[steps.Draining](step.Step).Drain.Cordoned)
+	case *steps.ApplyObject:
+		if previous := spec.Restored(steps.StateOf[steps.ApplyState](step.Step)); previous != nil {
 			p.putObject(*previous)
 		} else {
-			p.removeObject(step.Object.Object)
+			p.removeObject(spec.Object)
 		}
-	case rack.StepEditDeployment:
-		back := rack.DeploymentChange{Edit: step.Deployment.Restore, Available: step.Deployment.Available}
-		if gate := step.Deployment.Gate; gate != nil {
-			back.Gate = new(!*gate)
+	case *steps.DeleteObject:
+		p.putObject(spec.Object)
+	case *steps.EditDeployment:
+		back := steps.EditDeployment{Edit: spec.Restore, Available: spec.Available}
+		if spec.Gate != nil {
+			back.Gate = new(!*spec.Gate)
 		}
 		p.editDeployment(step.Target, back)
-	case rack.StepCreateQueue:
-		p.do(rack.Step{Kind: rack.StepDeleteQueue})
-	case rack.StepDeleteQueue:
-		p.do(rack.Step{Kind: rack.StepCreateQueue})
-	case rack.StepDeleteGroup, rack.StepUncordon: // which have no undo
+	case *steps.CreateQueue:
+		p.cluster.Queue = rack.Queue{}
+	case *steps.DeleteQueue:
+		p.cluster.Queue = completeQueue
 	}
 }
 
 // applyObject leaves alone a hand edit that the step has not overwritten and will not, so that it shows as drift.
-func (p *projection) applyObject(step rack.Step) {
-	change := step.Object
+func (p *projection) applyObject(step rack.Step, change steps.ApplyObject) {
 	live := find(p.cluster.Objects, change.Object.Kind, change.Object.Name)
 	is := func(object *rack.Object) bool { return object != nil && len(karpenter.Diff(*live, *object)) == 0 }
 	if live == nil || is(&change.Object) || !step.Journal.Sent && (p.overwrite || is(change.Previous)) {
@@ -154,7 +146,7 @@ func asReady(object rack.Object) rack.Object {
 func (p *projection) removeObject(object rack.Object) {
 	p.cluster.Objects = slices.DeleteFunc(p.cluster.Objects, func(live rack.Object) bool { return live.ID() == object.ID() })
 	if object.Kind == rack.KindNodePool {
-		p.removeNodes(rack.Drain{Pools: []string{object.Name}})
+		p.removeNodes(steps.Drain{Pools: []string{object.Name}})
 	}
 }
 
@@ -166,7 +158,7 @@ func (p *projection) controllerRuns() {
 	}
 }
 
-func (p *projection) editDeployment(name string, change rack.DeploymentChange) {
+func (p *projection) editDeployment(name string, change steps.EditDeployment) {
 	edit, gate, target := change.Edit, change.Gate, &p.cluster.Controller
 	if name == k8s.AutoscalerName {
 		target = &p.cluster.Autoscaler
@@ -187,7 +179,7 @@ func (p *projection) editDeployment(name string, change rack.DeploymentChange) {
 		}
 		container.Env = patched(container.Env, edit.Env)
 		if gate != nil {
-			container.Env[rack.EnvFeatureGates] = karpenter.WithGate(container.Env[rack.EnvFeatureGates], *gate)
+			container.Env[k8s.EnvFeatureGates] = karpenter.WithGate(container.Env[k8s.EnvFeatureGates], *gate)
 		}
 		if edit.Command != nil {
 			container.Command = *edit.Command

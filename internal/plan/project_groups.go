@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/rackd/rackd/internal/jobs/steps"
 	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/karpenter/foresight"
 	"github.com/rackd/rackd/internal/params"
@@ -39,22 +40,18 @@ func (p *projection) updateGroup(name string, goal rack.GroupUpdate) {
 }
 
 // undoUpdate restores all but the desired size, which never falls.
-func (p *projection) undoUpdate(step rack.Step) {
-	change := step.Group
-	if change.OneWay || step.Journal.Kept {
-		p.updateGroup(step.Target, change.Want)
-		return
-	}
+func (p *projection) undoUpdate(step rack.Step, want rack.GroupUpdate) {
+	state := steps.StateOf[steps.UpdateState](step)
 	if step.Journal.UpdateID != "" && step.Status != rack.StepUndoing { // EKS has the update, and finishes it first
-		p.updateGroup(step.Target, change.Want)
+		p.updateGroup(step.Target, want)
 	}
-	p.updateGroup(step.Target, change.Restore)
-	if group := p.group(step.Target); group != nil && change.Raised && len(group.Issues) == 0 {
+	p.updateGroup(step.Target, state.Restore)
+	if group := p.group(step.Target); group != nil && state.Raised && len(group.Issues) == 0 {
 		p.awaitNodes(group.Name, group.Sizes.Desired, "")
 	}
 }
 
-func (p *projection) createGroup(made rack.NewGroup) {
+func (p *projection) createGroup(made steps.CreateGroup) {
 	if p.group(made.Group.Name) == nil {
 		group := made.Group
 		if group.Template != nil {
@@ -76,7 +73,7 @@ func (p *projection) createGroup(made rack.NewGroup) {
 
 func (p *projection) removeGroup(name string) {
 	p.cluster.Groups = slices.DeleteFunc(p.cluster.Groups, func(group rack.NodeGroup) bool { return group.Name == name })
-	p.removeNodes(rack.Drain{Groups: []string{name}})
+	p.removeNodes(steps.Drain{Groups: []string{name}})
 }
 
 // awaitNodes gives a group the usable nodes that a step waits for, and first counts on those that
@@ -167,11 +164,10 @@ func (p *projection) daemonsOn(node k8s.Node) (daemons []k8s.Pod) {
 	return daemons
 }
 
-// free takes a drain's marks off its nodes.
-func (p *projection) free(drain rack.Drain) {
+// free takes the marks off some nodes, and the cordon off those that the first release cordoned.
+func (p *projection) free(marked func(k8s.Node) bool, cordoned []string) {
 	for i, node := range p.cluster.Nodes {
-		listed := slices.Contains(drain.Cordoned, node.Name) // the first release marked no cordon as its own
-		if listed || drain.Holds(node) || slices.Contains(drain.Marked, node.Name) {
+		if listed := slices.Contains(cordoned, node.Name); listed || marked(node) {
 			node.CordonedByUs = node.CordonedByUs || listed && !node.Marked()
 			p.cluster.Nodes[i] = node.Freed()
 		}

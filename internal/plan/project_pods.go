@@ -9,18 +9,16 @@ import (
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	karpresources "sigs.k8s.io/karpenter/pkg/utils/resources"
 
+	"github.com/rackd/rackd/internal/jobs/steps"
 	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/karpenter/foresight"
 	"github.com/rackd/rackd/internal/rack"
 )
 
-// settle ends the wave that a step's drain is in, if any: the pods that it has evicted are replaced
+// finishWave ends the wave that a step's drain is in, if any: the pods that it has evicted are replaced
 // by Ready ones, and their budgets allow an eviction again.
-func (p *projection) settle(step rack.Step) {
-	if step.Drain == nil {
-		return
-	}
-	for _, moving := range step.Drain.Moving {
+func (p *projection) finishWave(step step) {
+	for _, moving := range steps.StateOf[steps.Draining](step.Step).Drain.Moving {
 		if p.readyPods(moving) >= moving.Ready {
 			continue
 		}
@@ -48,7 +46,7 @@ func (p *projection) settle(step rack.Step) {
 	}
 }
 
-func (p *projection) readyPods(workload rack.Moving) (ready int) {
+func (p *projection) readyPods(workload steps.Moving) (ready int) {
 	for _, pod := range p.cluster.Pods {
 		if workload.Owns(pod) && pod.Ready && !pod.Deleting {
 			ready++
@@ -58,7 +56,7 @@ func (p *projection) readyPods(workload rack.Moving) (ready int) {
 }
 
 // removeNodes takes a drain's nodes away. Their pods go with them, but for those that a controller replaces.
-func (p *projection) removeNodes(drain rack.Drain) {
+func (p *projection) removeNodes(drain steps.Drain) {
 	gone := map[string]k8s.Node{}
 	p.cluster.Nodes = slices.DeleteFunc(p.cluster.Nodes, func(node k8s.Node) bool {
 		if drain.Holds(node) {

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/rackd/rackd/internal/params"
+	"github.com/rackd/rackd/internal/jobs/steps"
 	"github.com/rackd/rackd/internal/rack"
 )
 
@@ -56,7 +56,7 @@ func (q Queue) Scope(in Input) rack.Scope {
 // then holds only for a cluster that was observed that widely.
 func (q Queue) Build(in Input, cluster rack.Cluster) (Plan, rack.Scope) {
 	if q.Live == nil || Scope(in) == (rack.Scope{}) {
-		return Build(in, withTemplatesByName(cluster)), Scope(in)
+		return Build(in, cluster), Scope(in)
 	}
 	p := newProjection(q.Rack, cluster)
 	p.finishLive(*q.Live)
@@ -139,11 +139,11 @@ func (p *projection) leaveOut(a rack.Apply, why string) {
 // already, along with any edit that someone has made since.
 func (p *projection) advance(a rack.Apply) {
 	p.overwrite = a.Request.OverwriteDrift
-	for _, step := range a.Steps {
+	for _, step := range decoded(a.Steps) {
 		if step.Status != rack.StepDone {
 			p.do(step)
 		}
-		if step.Kind == rack.StepDeleteGroup {
+		if isKind[steps.DeleteGroup](step) {
 			p.rack.Retiring = slices.DeleteFunc(p.rack.Retiring, func(name string) bool { return name == step.Target })
 		}
 	}
@@ -156,13 +156,11 @@ func (p *projection) advance(a rack.Apply) {
 // rollBack undoes the steps that may have written something, last first, and restores the values.
 func (p *projection) rollBack(a rack.Apply) {
 	undone := slices.Clone(a.Changes)
-	for _, step := range slices.Backward(a.Steps) {
+	for _, step := range slices.Backward(decoded(a.Steps)) {
 		if !step.Journal.Intended || step.Status == rack.StepUndone || step.Status == rack.StepStuck {
 			continue
 		}
-		if step.Kind == rack.StepAuthMode {
-			undone = slices.DeleteFunc(undone, func(change rack.Change) bool { return change.Param == params.AuthMode.Name })
-		}
+		undone = slices.DeleteFunc(undone, func(change rack.Change) bool { return slices.Contains(step.KeepsParams, change.Param) })
 		p.undo(step)
 	}
 	p.rack.Settings = p.rack.Without(undone...)

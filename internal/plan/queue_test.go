@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
+	"github.com/rackd/rackd/internal/jobs/steps"
 	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/plan"
 	"github.com/rackd/rackd/internal/rack"
@@ -95,9 +96,12 @@ func TestARollbackAheadLeavesTheOldValuesAndTheRaisedSize(t *testing.T) {
 	queue := w.queued(raise)
 	queue.Live.Steps, queue.Live.CancelRequested = w.plan(raise).Steps, true
 	for i, step := range queue.Live.Steps {
-		step.Group.Restore, step.Group.Raised = w.cluster.Groups[i].Inverse(step.Group.Want), true
+		want := specOf[steps.UpdateGroup](t, step).Want
+		state, err := json.Marshal(steps.UpdateState{Restore: w.cluster.Groups[i].Inverse(want), Raised: true})
+		require.NoError(t, err)
+		queue.Live.Steps[i].State = state
 		queue.Live.Steps[i].Status, queue.Live.Steps[i].Journal = rack.StepRunning, rack.Journal{Intended: true, Sent: true}
-		w.cluster.Groups[i] = w.cluster.Groups[i].Updated(step.Group.Want)
+		w.cluster.Groups[i] = w.cluster.Groups[i].Updated(want)
 	}
 	require.Empty(t, w.behind(queue, rack.Request{Kind: rack.KindReconcile}).Steps)
 

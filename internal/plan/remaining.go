@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rackd/rackd/internal/jobs/steps"
 	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/plan/fit"
 	"github.com/rackd/rackd/internal/rack"
@@ -11,8 +12,8 @@ import (
 
 // remaining is the cluster as the steps before the drain will leave it.
 func (p *planner) remaining(waves [][]k8s.Node) fit.Input {
-	after, steps := newProjection(p.Rack, p.cluster), p.stepsBeforeDrain()
-	for _, step := range steps {
+	after, earlier := newProjection(p.Rack, p.cluster), p.stepsBeforeDrain()
+	for _, step := range earlier {
 		after.prepare(step)
 	}
 	in := fit.Input{Cluster: after.cluster, Waves: waves}
@@ -20,34 +21,34 @@ func (p *planner) remaining(waves [][]k8s.Node) fit.Input {
 	in.Cluster.Objects = slices.DeleteFunc(in.Cluster.Objects, func(object rack.Object) bool {
 		return object.Kind == rack.KindNodePool && slices.Contains(p.drainedPools, object.Name)
 	})
-	in.Growth = p.growth(in.Cluster, steps)
+	in.Growth = p.growth(in.Cluster, earlier)
 	if controller := in.Cluster.Controller; controller == nil || controller.Available == 0 {
 		in.PoolDoubt = "it needs a pool, and rackd sees no running Karpenter controller"
 	}
 	return in
 }
 
-func (p *planner) stepsBeforeDrain() []rack.Step {
-	steps := slices.SortedStableFunc(slices.Values(p.plan.Steps), func(a, b rack.Step) int { return a.Stage - b.Stage })
-	return steps[:max(0, slices.IndexFunc(steps, func(step rack.Step) bool { return step.Kind == rack.StepDrain }))]
+func (p *planner) stepsBeforeDrain() []step {
+	all := p.stepsInOrder()
+	return all[:max(0, slices.IndexFunc(all, isKind[steps.DrainNodes]))]
 }
 
 // prepare carries out a step that comes before a drain. It starts no nodes: fit models those, with their doubts.
-func (p *projection) prepare(step rack.Step) {
-	switch step.Kind {
-	case rack.StepCreateGroup:
-		p.cluster.Groups = append(p.cluster.Groups, step.NewGroup.Group)
-	case rack.StepUpdateGroup:
-		p.updateGroup(step.Target, step.Group.Want)
-	case rack.StepUncordon:
+func (p *projection) prepare(step step) {
+	switch spec := step.spec.(type) {
+	case *steps.CreateGroup:
+		p.cluster.Groups = append(p.cluster.Groups, spec.Group)
+	case *steps.UpdateGroup:
+		p.updateGroup(step.Target, spec.Want)
+	case *steps.FreeNodes:
 		for i, node := range p.cluster.Nodes {
 			p.cluster.Nodes[i] = node.Freed()
 		}
-	case rack.StepApplyObject:
-		p.putObject(step.Object.Object)
+	case *steps.ApplyObject:
+		p.putObject(spec.Object)
 		// The apply goes on only once a class is Ready, and its pools follow it.
 		for _, pool := range p.cluster.Objects {
-			if step.Object.Object.Kind == rack.KindNodeClass && pool.ClassName() == step.Object.Object.Name {
+			if spec.Object.Kind == rack.KindNodeClass && pool.ClassName() == spec.Object.Name {
 				p.putObject(pool)
 			}
 		}
@@ -57,16 +58,16 @@ func (p *projection) prepare(step rack.Step) {
 }
 
 // growth lists the nodes that the groups which remain will start, or can start.
-func (p *planner) growth(cluster rack.Cluster, steps []rack.Step) (all []fit.Growth) {
+func (p *planner) growth(cluster rack.Cluster, earlier []step) (all []fit.Growth) {
 	live, models, awaited := map[string]rack.NodeGroup{}, map[string]string{}, map[string]bool{}
 	for _, group := range p.cluster.Groups {
 		live[group.Name], models[group.Name] = group, group.Name
 	}
-	for _, step := range steps {
-		if step.Kind == rack.StepCreateGroup {
-			models[step.Target] = step.NewGroup.Replaces
-		}
-		awaited[step.Target] = awaited[step.Target] || step.Kind == rack.StepCreateGroup || step.Group != nil && step.Group.Nodes > 0
+	for step, made := range ofKind[steps.CreateGroup](earlier) {
+		models[step.Target], awaited[step.Target] = made.Replaces, true
+	}
+	for step, update := range ofKind[steps.UpdateGroup](earlier) {
+		awaited[step.Target] = awaited[step.Target] || update.Nodes > 0
 	}
 	running := map[string]int{}
 	for _, node := range cluster.Nodes {
@@ -114,9 +115,6 @@ func autoscalersOf(cluster rack.Cluster) (running []k8s.Workload) {
 func scales(autoscaler k8s.Workload, group rack.NodeGroup) bool {
 	container := autoscaler.Container(k8s.AutoscalerName)
 	words := slices.Concat(container.Command, container.Args)
-	if group.Status == "" { // it is new, and still has the Auto Scaling groups of its model
-		group.AutoScalingGroups = nil
-	}
 	inShell := slices.ContainsFunc(words, func(word string) bool { return strings.Contains(word, " "+discoveryFlag) })
 	return inShell || len(withoutGroups(words, group.AutoScalingGroups)) < len(words)
 }

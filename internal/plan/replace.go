@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rackd/rackd/internal/jobs/steps"
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/wording"
@@ -38,6 +39,7 @@ func (p *planner) replace(at slot, old rack.GroupView, want machine, goal rack.G
 func (p *planner) create(at slot, zone string, model rack.NodeGroup, want machine, replaces string) {
 	have := machineOf(model)
 	group := model
+	group.AutoScalingGroups = nil // EKS makes new ones
 	group.Name, group.Status, group.CapacityType = p.newGroupName(at, zone, model, want), "", want.capacity
 	if group.MaxUnavailable > group.Sizes.Max {
 		group.MaxUnavailable = group.Sizes.Max
@@ -75,12 +77,10 @@ func (p *planner) create(at slot, zone string, model rack.NodeGroup, want machin
 
 	p.nodeDelta[want.instanceType] += group.Sizes.Desired
 	step := rack.Step{
-		Kind: rack.StepCreateGroup, Target: group.Name,
+		Target: group.Name, UndoRemoves: true, Retires: group.Name,
 		Summary: fmt.Sprintf("create node group %s with %s (%s, %d GiB, %s)",
 			group.Name, wording.Count(group.Sizes.Desired, "node"), want.instanceType, want.disk, strings.ToLower(string(want.capacity))),
-		NewGroup: &rack.NewGroup{Group: group, Source: model.Template, Replaces: replaces},
-		Drain:    p.undoDrainOf([]string{group.Name}, nil),
-		Progress: &rack.Progress{Want: group.Sizes.Desired},
+		Progress: &rack.Progress{Want: group.Sizes.Desired, Unit: rack.NodesReady},
 	}
 	if replaces != "" {
 		step.Summary += " to replace " + replaces
@@ -92,7 +92,10 @@ func (p *planner) create(at slot, zone string, model rack.NodeGroup, want machin
 		}, func(field rack.FieldDiff) bool { return field.Old == field.New })
 	}
 	step.Diff = append(step.Diff, imageDiff...)
-	p.add(stageGroups, step)
+	p.add(stageGroups, &steps.CreateGroup{
+		Group: group, Source: model.Template, Replaces: replaces,
+		Drain: p.undoDrainOf([]string{group.Name}, nil), Cap: p.autoscales(p.Rack.Values),
+	}, step)
 }
 
 // newGroupName derives the name from what the group is made of, so that a preview shows the name
@@ -105,6 +108,7 @@ func (p *planner) newGroupName(at slot, zone string, model rack.NodeGroup, want 
 	var template rack.Template
 	if model.Template != nil {
 		template = *model.Template
+		template.ID = "" // a plan behind a queue cannot know one that AWS has yet to choose
 	}
 	for salt := 0; ; salt++ {
 		sum := sha256.Sum256(fmt.Append(nil, at, model.Name, template, want, salt))
@@ -120,13 +124,15 @@ func (p *planner) newGroupName(at slot, zone string, model rack.NodeGroup, want 
 func (p *planner) retire(group rack.GroupView) {
 	p.drained = append(p.drained, group.Name)
 	p.nodeDelta[group.InstanceType()] -= group.Running()
-	step := p.deleteGroupStep(group.Name, "delete node group "+group.Name)
-	if group.Template == nil {
-		step.Template = ""
+	template := ""
+	if group.Template != nil {
+		template = group.Name
 	}
-	p.add(stageDeleteGroups, step)
+	p.deleteGroup(group.Name, template, "delete node group "+group.Name)
 }
 
-func (p *planner) deleteGroupStep(name, summary string) rack.Step {
-	return rack.Step{Kind: rack.StepDeleteGroup, Target: name, Summary: summary, Template: name, Drain: p.drainOf([]string{name}, nil)}
+// deleteGroup also deletes the launch template of that name, if rackd made it.
+func (p *planner) deleteGroup(name, template, summary string) {
+	p.add(stageDeleteGroups, &steps.DeleteGroup{Template: template, Drain: p.drainOf([]string{name}, nil)},
+		rack.Step{Target: name, Summary: summary, Retires: name})
 }

@@ -3,6 +3,7 @@ package plan
 import (
 	"fmt"
 	"maps"
+	"time"
 
 	"github.com/rackd/rackd/internal/karpenter"
 	"github.com/rackd/rackd/internal/params"
@@ -90,4 +91,9 @@ func reverted(now, target rack.Settings) (rack.Settings, []string) {
 		notices = append(notices, fmt.Sprintf("not reverting %s: %s", change.Param, why))
 	}
 	return after, notices
+}
+
+// Timeout is how long an apply may take under these values, and the setting that says so, in words.
+func Timeout(values rack.Values) (timeout time.Duration, setting string) {
+	return params.UpdateTimeout.Of(values), params.UpdateTimeout.Name + " is " + params.UpdateTimeout.Text(values)
 }

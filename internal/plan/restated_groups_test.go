@@ -7,6 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/rackd/rackd/internal/jobs/steps"
 	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/plan"
 	"github.com/rackd/rackd/internal/rack"
@@ -31,7 +32,7 @@ func (w *world) touched(p plan.Plan) map[string]string {
 	fields := map[string]string{}
 	for i, group := range w.cluster.Groups {
 		for _, step := range p.Steps {
-			if step.Target == group.Name || step.NewGroup != nil && step.NewGroup.Replaces == group.Name {
+			if made, creates := steps.SpecOf(step).(*steps.CreateGroup); step.Target == group.Name || creates && made.Replaces == group.Name {
 				for _, field := range step.Diff {
 					path, _, _ := strings.Cut(field.Path, ".")
 					fields[path] += "012b"[i : i+1]
@@ -110,8 +111,8 @@ func TestARestatedCountWaitsOnlyForTheNodesThatItAdds(t *testing.T) {
 
 	require.Equal(t, rack.Scope{Groups: true}, plan.Scope(in))
 	require.Empty(t, p.Blockers)
-	require.Equal(t, []string{w.cluster.Groups[1].Name}, targets(p, rack.StepUpdateGroup))
-	require.Equal(t, []int{4, 2}, []int{p.Steps[0].Group.Nodes, p.NodesAdded})
+	require.Equal(t, []string{w.cluster.Groups[1].Name}, targets(p, steps.UpdateGroup{}.Kind()))
+	require.Equal(t, []int{4, 2}, []int{specOf[steps.UpdateGroup](t, p.Steps[0]).Nodes, p.NodesAdded})
 }
 
 func TestRestatingWhetherThereIsABuildGroup(t *testing.T) {
@@ -119,17 +120,17 @@ func TestRestatingWhetherThereIsABuildGroup(t *testing.T) {
 	build, groups := w.cluster.Groups[3].Name, w.cluster.Groups
 
 	w.cluster.Groups = groups[:3]
-	require.Len(t, targets(w.set("build_node_enabled=true"), rack.StepCreateGroup), 1)
+	require.Len(t, targets(w.set("build_node_enabled=true"), steps.CreateGroup{}.Kind()), 1)
 
 	w.cluster.Groups, w.rack.Values = groups, pairs("build_node_enabled=false")
 	p := w.set("build_node_enabled=false")
-	require.Equal(t, []string{build}, targets(p, rack.StepDeleteGroup))
+	require.Equal(t, []string{build}, targets(p, steps.DeleteGroup{}.Kind()))
 	require.Equal(t, []string{"removes_group"}, riskCodes(p.Risks))
 	require.Empty(t, w.set("node_disk=20").Steps)
 
 	w.rack.Retiring = []string{build}
 	p = w.set("build_node_enabled=false")
-	require.Equal(t, []string{build}, targets(p, rack.StepDeleteGroup))
+	require.Equal(t, []string{build}, targets(p, steps.DeleteGroup{}.Kind()))
 	require.Empty(t, p.Risks)
 }
 
@@ -137,7 +138,7 @@ func TestARestatedAuthenticationModeMovesTheCluster(t *testing.T) {
 	w := classicWorld(t, "karpenter_auth_mode=true")
 	w.cluster.AuthMode = rack.AuthConfigMap
 
-	require.Len(t, targets(w.set("karpenter_auth_mode=true"), rack.StepAuthMode), 1)
+	require.Len(t, targets(w.set("karpenter_auth_mode=true"), steps.SetAuthMode{}.Kind()), 1)
 	require.Empty(t, w.set("node_disk=20").Steps)
 }
 

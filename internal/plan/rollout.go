@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
+	"github.com/rackd/rackd/internal/jobs/steps"
 	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
@@ -17,7 +18,7 @@ import (
 // checkRollout blocks an edit that the controller's Deployment cannot roll out. Kubernetes stops an old
 // pod only while more than MinAvailable are available, so pods that exclude each other need more
 // places than that.
-func (p *planner) checkRollout(change *rack.DeploymentChange) {
+func (p *planner) checkRollout(change *steps.EditDeployment) {
 	controller := *p.cluster.Controller
 	if controller.Paused {
 		p.block(rack.Finding{

@@ -1,11 +1,13 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
+	"github.com/rackd/rackd/internal/jobs/steps"
 	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/karpenter"
 	"github.com/rackd/rackd/internal/karpenter/foresight"
@@ -81,22 +83,21 @@ func (p *planner) judgeRolls(writes []objectWrite, is []rack.Object) []string {
 // the prices that it goes by. That is not drift, and how many it takes cannot be known.
 func (p *planner) warnOfRepricing() {
 	var overlays []rack.Object
-	for _, step := range p.plan.Steps {
-		if step.Deployment != nil && step.Deployment.Gate != nil { // it brings other people's overlays into force too
-			overlays = append(overlays, p.cluster.Objects...)
-		}
-		if step.Object == nil || step.Object.Object.Kind != rack.KindNodeOverlay {
-			continue
-		}
-		onlyCapacity := step.Kind == rack.StepApplyObject &&
-			!slices.ContainsFunc(step.Diff, func(field rack.FieldDiff) bool { return !strings.HasPrefix(field.Path, "spec.capacity") })
-		if onlyCapacity {
-			continue
-		}
-		if overlays = append(overlays, step.Object.Object); step.Object.Previous != nil {
-			overlays = append(overlays, *step.Object.Previous)
+	for _, step := range p.steps {
+		switch spec := step.spec.(type) {
+		case *steps.EditDeployment:
+			if spec.Gate != nil { // it brings other people's overlays into force too
+				overlays = append(overlays, p.cluster.Objects...)
+			}
+		case *steps.DeleteObject:
+			overlays = append(overlays, spec.Object)
+		case *steps.ApplyObject:
+			if slices.ContainsFunc(step.Diff, func(field rack.FieldDiff) bool { return !strings.HasPrefix(field.Path, "spec.capacity") }) {
+				overlays = append(overlays, spec.Object, *cmp.Or(spec.Previous, &spec.Object))
+			}
 		}
 	}
+	overlays = slices.DeleteFunc(overlays, func(object rack.Object) bool { return !isOverlay(object) })
 	if len(overlays) == 0 {
 		return
 	}
@@ -126,9 +127,8 @@ func (p *planner) paceFirst(write objectWrite) objectWrite {
 	if len(diff) == 0 {
 		return write
 	}
-	p.add(stagePools, rack.Step{
-		Kind: rack.StepApplyObject, Target: paced.ID(), Summary: "update the disruption settings of " + paced.ID() + " before its nodes roll",
-		Diff: diff, Object: &rack.ObjectChange{Object: paced, Previous: write.live.Restorable(), NoWait: true},
+	p.add(stagePools, &steps.ApplyObject{Object: paced, Previous: write.live.Restorable(), NoWait: true}, rack.Step{
+		Target: paced.ID(), Summary: "update the disruption settings of " + paced.ID() + " before its nodes roll", Diff: diff,
 	})
 	return objectWrite{want: write.want, live: &paced, diff: karpenter.Diff(paced, write.want)}
 }

@@ -3,6 +3,7 @@ package plan
 import (
 	"slices"
 
+	"github.com/rackd/rackd/internal/jobs/steps"
 	"github.com/rackd/rackd/internal/rack"
 )
 
@@ -10,10 +11,9 @@ import (
 // removes because the cluster has drifted, and not because a value changes.
 func (p *planner) addStepRisks() {
 	var found []rack.Risk
-	for _, step := range p.plan.Steps {
-		removesPool := step.Kind == rack.StepDeleteObject && step.Object.Object.Kind == rack.KindNodePool
-		if removesPool && (p.reconciling() || len(p.restated()) > 0) {
-			found = append(found, poolRemoval(step.Object.Object.Name))
+	for _, deletion := range ofKind[steps.DeleteObject](p.steps) {
+		if deletion.Object.Kind == rack.KindNodePool && (p.reconciling() || len(p.restated()) > 0) {
+			found = append(found, poolRemoval(deletion.Object.Name))
 		}
 	}
 	// The change of values may have given the same reason.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/rackd/rackd/internal/jobs/steps"
 	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/karpenter"
 	"github.com/rackd/rackd/internal/params"
@@ -15,22 +16,22 @@ import (
 func (p *planner) planSuccessors() {
 	live := layoutOf(p.Rack, p.cluster)
 	before, after := p.capacityBefore(live), p.capacityAfter(live)
-	for i := range p.plan.Steps {
-		step := &p.plan.Steps[i]
-		switch {
-		case step.NewGroup != nil && step.NewGroup.Replaces != "":
-			old := p.group(step.NewGroup.Replaces)
+	for i := range p.steps {
+		step := &p.steps[i]
+		made, createsGroup := step.spec.(*steps.CreateGroup)
+		switch drain := steps.DrainOf(step.spec); {
+		case createsGroup && made.Replaces != "":
+			old := p.group(made.Replaces)
 			step.UndoSuccessors = []rack.Successor{{Group: old.Name, Nodes: min(old.Ready, old.Sizes.Min), Of: step.Target}}
-		case step.Kind == rack.StepCreateGroup, step.Kind == rack.StepApplyObject && step.Drain != nil:
+		case createsGroup, step.creates(rack.KindNodePool):
 			step.UndoSuccessors = before
 		case step.Stage == int(stageUntaint), step.Stage == int(stageRestoreAutoscaler):
 			// Their undo leaves ordinary pods to the pools alone.
 			step.UndoSuccessors = slices.DeleteFunc(slices.Clone(before), func(s rack.Successor) bool { return s.Pool != karpenter.WorkloadPool })
-		case step.Drain != nil && step.Kind != rack.StepUncordon:
-			step.Successors = p.successorsOf(*step.Drain, live, after)
+		case drain != nil:
+			step.Successors = p.successorsOf(*drain, live, after)
 		}
 	}
-	rack.LinkReplacements(p.plan.Steps)
 }
 
 func (p *planner) group(name string) rack.GroupView {
@@ -41,12 +42,16 @@ func (p *planner) group(name string) rack.GroupView {
 	return rack.GroupView{}
 }
 
-// successorsOf lists what takes over from the groups and pools of a drain, apart from replacements.
-func (p *planner) successorsOf(drain rack.Drain, live layout, rest []rack.Successor) (successors []rack.Successor) {
+// successorsOf lists what takes over from the groups and pools of a drain.
+func (p *planner) successorsOf(drain steps.Drain, live layout, rest []rack.Successor) (successors []rack.Successor) {
 	needsRest := len(drain.Pools) > 0
 	for _, name := range drain.Groups {
+		if made := p.replacementOf(name); made != nil {
+			successors = append(successors, rack.Successor{Group: made.Group.Name, Nodes: made.Group.Sizes.Min, Of: name})
+			continue
+		}
 		old := p.group(name)
-		if old.Name == "" || p.replacementOf(name) != nil {
+		if old.Name == "" {
 			continue
 		}
 		heir, found := live.inSlot[slot{old.Kind, old.Index}]
@@ -78,10 +83,10 @@ func (p *planner) checkSuccessor(successor rack.Successor, heir rack.GroupView) 
 	}
 }
 
-func (p *planner) replacementOf(group string) *rack.NewGroup {
-	for _, step := range p.plan.Steps {
-		if step.NewGroup != nil && step.NewGroup.Replaces == group {
-			return step.NewGroup
+func (p *planner) replacementOf(group string) *steps.CreateGroup {
+	for _, made := range ofKind[steps.CreateGroup](p.steps) {
+		if made.Replaces == group {
+			return made
 		}
 	}
 	return nil
@@ -135,9 +140,9 @@ func (p *planner) capacityAfter(live layout) (successors []rack.Successor) {
 	if pool := find(p.cluster.Objects, rack.KindNodePool, karpenter.WorkloadPool); pool != nil && pool.Ready() {
 		successors = append(successors, rack.Successor{Pool: karpenter.WorkloadPool})
 	}
-	for _, step := range p.plan.Steps {
-		if change := step.Object; step.Kind == rack.StepApplyObject && change.Object.Kind == rack.KindNodePool && change.Previous == nil {
-			successors = append(successors, rack.Successor{Pool: change.Object.Name})
+	for _, step := range p.steps {
+		if step.creates(rack.KindNodePool) {
+			successors = append(successors, rack.Successor{Pool: step.object().Name})
 		}
 	}
 	return successors

@@ -5,6 +5,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/rackd/rackd/internal/jobs/steps"
 	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/plan"
 	"github.com/rackd/rackd/internal/rack"
@@ -36,7 +37,7 @@ func TestARetiringBuildGroupGoesOnceTheRackWantsNone(t *testing.T) {
 	w := classicWorld(t, "build_node_enabled=true")
 	w.rack.Values, w.rack.Retiring = rack.Values{}, []string{w.cluster.Groups[3].Name}
 
-	require.Equal(t, w.rack.Retiring, targets(w.reconcile(), rack.StepDeleteGroup))
+	require.Equal(t, w.rack.Retiring, targets(w.reconcile(), steps.DeleteGroup{}.Kind()))
 }
 
 func TestABrokenSurvivorIsReplaced(t *testing.T) {
@@ -46,7 +47,7 @@ func TestABrokenSurvivorIsReplaced(t *testing.T) {
 	p := w.reconcile()
 
 	require.Empty(t, p.Blockers)
-	require.Equal(t, w.rack.Retiring[0], p.Steps[0].NewGroup.Replaces)
+	require.Equal(t, w.rack.Retiring[0], specOf[steps.CreateGroup](t, p.Steps[0]).Replaces)
 	require.Equal(t, []string{"replaces_nodes"}, riskCodes(p.Risks))
 	require.Equal(t, "status", plan.Drift(w.rack, w.cluster).Differences[0].Field)
 }
@@ -76,7 +77,7 @@ func TestOfTwoGroupsInASlotTheOneThatWorksStays(t *testing.T) {
 			if c.survives {
 				goes = w.cluster.Groups[0].Name
 			}
-			require.Equal(t, []string{goes}, targets(w.reconcile(), rack.StepDeleteGroup))
+			require.Equal(t, []string{goes}, targets(w.reconcile(), steps.DeleteGroup{}.Kind()))
 			require.Contains(t, message(t, w.set(perZone+"=3").Warnings, "spare_group"), goes)
 		})
 	}

@@ -1,7 +1,5 @@
 package rack
 
-import "slices"
-
 // The causes of failure that drains have.
 const (
 	// FailureSuccessorMissing means that what was to take over from a group or a pool has gone.
@@ -25,24 +23,4 @@ func (s Successor) String() string {
 		return Object{Kind: KindNodePool, Name: s.Pool}.ID()
 	}
 	return "node group " + s.Group
-}
-
-// LinkReplacements makes each new group and the one that it replaces successors of each other,
-// where the steps do not say so yet. Those that the first release stored never do.
-func LinkReplacements(steps []Step) {
-	for i, step := range steps {
-		made := step.NewGroup
-		if made == nil || made.Replaces == "" {
-			continue
-		}
-		if len(step.UndoSuccessors) == 0 {
-			steps[i].UndoSuccessors = []Successor{{Group: made.Replaces, Of: made.Group.Name}}
-		}
-		successor := Successor{Group: made.Group.Name, Nodes: made.Group.Sizes.Min, Of: made.Replaces}
-		for j, later := range steps {
-			if later.Drain != nil && slices.Contains(later.Drain.Groups, made.Replaces) && !slices.Contains(later.Successors, successor) {
-				steps[j].Successors = append(slices.Clip(later.Successors), successor)
-			}
-		}
-	}
 }

@@ -21,7 +21,7 @@ func scanApply(row pgx.Row, more ...any) (rack.Apply, error) {
 		deadline, started, finished pgtype.Timestamptz
 	)
 	err := row.Scan(append([]any{
-		&a.ID, &a.RackID, &a.Rack, &a.Request, &a.Status, &a.Changes, &a.Risks, &a.Planned, &a.Steps, &a.Warnings, &a.Leftovers, &a.Failure,
+		&a.ID, &a.RackID, &a.Rack, &a.Request, &a.Status, &a.Changes, &a.Risks, &a.Planned, (*storedSteps)(&a.Steps), &a.Warnings, &a.Leftovers, &a.Failure,
 		&a.CancelRequested, &a.ForwardOnly, &deadline, &a.Actor, &a.OnBehalfOf, &a.Reason, &a.CreatedAt, &started, &finished,
 	}, more...)...)
 	a.Deadline, a.StartedAt, a.FinishedAt = deadline.Time, started.Time, finished.Time

@@ -109,12 +109,10 @@ type outline struct {
 }
 
 func outlineOf(step rack.Step) outline {
-	heading, particulars, _ := strings.Cut(step.Summary, ": ")
-	o := outline{sentence(heading), strings.ReplaceAll(particulars, " -> ", " → "), step.Diff}
-	if step.Kind == rack.StepUpdateGroup { // whose summary spells its diff out
-		o.Diff = nil
+	if step.Title == "" {
+		return outline{Heading: sentence(step.Summary), Diff: step.Diff}
 	}
-	return o
+	return outline{Heading: sentence(step.Title), Particulars: strings.ReplaceAll(step.Particulars, " -> ", " → ")}
 }
 
 func lasted(from, until time.Time) string {

@@ -46,8 +46,8 @@ func TestCost(t *testing.T) {
 func TestProgressInAPipeTellsEachChangeOnce(t *testing.T) {
 	require.Equal(t, "  a: 0/2 nodes drained (budget web allows none)\n  a: 2/2 nodes drained\n", drawn(func(p *display.Printer) {
 		progress := p.Progress()
-		stalled := client.Step{Kind: "drain_nodes", Target: "a", Status: client.StepStatusRunning, Detail: "budget web allows none", Progress: &client.Progress{Want: 2}}
-		done := client.Step{Kind: "drain_nodes", Target: "a", Status: client.StepStatusDone, Progress: &client.Progress{Done: 2, Want: 2}}
+		stalled := client.Step{Kind: "drain_nodes", Target: "a", Status: client.StepStatusRunning, Detail: "budget web allows none", Progress: &client.Progress{Want: 2, Unit: "nodes drained"}}
+		done := client.Step{Kind: "drain_nodes", Target: "a", Status: client.StepStatusDone, Progress: &client.Progress{Done: 2, Want: 2, Unit: "nodes drained"}}
 		for _, step := range []client.Step{stalled, stalled, done, done} {
 			progress.Show(client.Apply{Status: client.StatusRunning, Steps: []client.Step{step}}, time.Now())
 		}

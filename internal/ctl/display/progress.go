@@ -51,21 +51,18 @@ func underWay(step client.Step) bool {
 	return step.Status == client.StepStatusRunning || step.Status == client.StepStatusUndoing
 }
 
-// tally is the nodes that a step counts, or empty.
+// tally is what a step counts, or empty.
 func tally(step client.Step) string {
 	if step.Progress == nil || !underWay(step) && step.Status != client.StepStatusDone {
 		return ""
 	}
-	state := "Ready"
-	if step.Kind != "update_node_group" && step.Kind != "create_node_group" || step.Status == client.StepStatusUndoing {
-		state = "drained"
-	}
-	return fmt.Sprintf("%d/%d nodes %s", step.Progress.Done, step.Progress.Want, state)
+	// The first release gave no unit.
+	return fmt.Sprintf("%d/%d %s", step.Progress.Done, step.Progress.Want, cmp.Or(step.Progress.Unit, "nodes"))
 }
 
 // waitOf is what a step waits for, unless that only repeats its tally.
 func waitOf(step client.Step) string {
-	if !underWay(step) || step.Progress != nil && strings.HasSuffix(strings.TrimSuffix(step.Detail, "s"), "Ready node") {
+	if !underWay(step) || step.Progress != nil && step.Progress.Waiting {
 		return ""
 	}
 	return step.Detail

@@ -6,11 +6,16 @@ import (
 	"github.com/rackd/rackd/internal/rack"
 )
 
-// authMode moves the cluster to API_AND_CONFIG_MAP, from which EKS has no way back.
-type authMode struct{}
+// SetAuthMode moves the cluster to API_AND_CONFIG_MAP, from which EKS has no way back.
+type SetAuthMode struct{}
 
-func (authMode) do(ctx context.Context, t *Turn) (bool, error) {
-	// EKS refuses the mode that the cluster already has, so ask first.
+func init() { Register[SetAuthMode, NoState]() }
+
+// Kind names the step.
+func (SetAuthMode) Kind() rack.StepKind { return "set_auth_mode" }
+
+func (SetAuthMode) Do(ctx context.Context, t *Turn, _ *NoState) (bool, error) {
+	// EKS refuses the mode that the cluster already has, so read it first.
 	cluster, err := t.AWS.Cluster(ctx)
 	switch {
 	case err != nil:
@@ -24,25 +29,25 @@ func (authMode) do(ctx context.Context, t *Turn) (bool, error) {
 	})
 }
 
-func (authMode) check(ctx context.Context, t *Turn) (bool, error) {
+func (SetAuthMode) Check(ctx context.Context, t *Turn, _ *NoState) (bool, error) {
 	t.Step.Detail = "waiting for EKS to finish with cluster " + t.Access.Cluster
-	if !t.mayLook() {
+	if !t.eksPollDue() {
 		return false, nil
 	}
-	settled, failure, err := t.settle(ctx, "")
+	settled, failure, err := t.checkUpdate(ctx, "")
 	if failure != nil {
 		return false, failure
 	}
 	return settled, err
 }
 
-// undo only finds out whether the cluster changed.
-func (authMode) undo(ctx context.Context, t *Turn) (bool, error) {
+// Undo only finds out whether the cluster changed.
+func (SetAuthMode) Undo(ctx context.Context, t *Turn, _ *NoState) (bool, error) {
 	t.Step.Detail = "waiting to see whether the authentication mode changed"
-	if !t.mayLook() {
+	if !t.eksPollDue() {
 		return false, nil
 	}
-	if settled, _, err := t.settle(ctx, ""); !settled {
+	if settled, _, err := t.checkUpdate(ctx, ""); !settled {
 		return false, err
 	}
 	cluster, err := t.AWS.Cluster(ctx)

@@ -8,12 +8,19 @@ import (
 	"github.com/rackd/rackd/internal/rack"
 )
 
-// capGroup lowers a retiring group's maximum to its running size. Otherwise an autoscaler could
+// CapGroup lowers a retiring group's maximum to its running size. Otherwise an autoscaler could
 // answer each Pending pod with another node that the drain then has to close.
-type capGroup struct{ updateGroup }
+type CapGroup struct{}
 
-func (c capGroup) do(ctx context.Context, t *Turn) (bool, error) {
-	group, ok, err := c.read(ctx, t)
+func init() { Register[CapGroup, UpdateState]() }
+
+// Kind names the step.
+func (CapGroup) Kind() rack.StepKind { return "cap_node_group" }
+
+func (CapGroup) countsNodes() {}
+
+func (CapGroup) Do(ctx context.Context, t *Turn, state *UpdateState) (bool, error) {
+	group, ok, err := UpdateGroup{}.read(ctx, t)
 	if !ok {
 		return t.withoutCap(false, err)
 	}
@@ -21,16 +28,16 @@ func (c capGroup) do(ctx context.Context, t *Turn) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	t.Step.Group.Want.Max = new(group.Cap(nodes))
-	return t.withoutCap(true, c.update(ctx, t, group))
+	capped := UpdateGroup{Want: rack.GroupUpdate{Max: new(group.Cap(nodes))}}
+	return t.withoutCap(true, capped.update(ctx, t, state, group))
 }
 
-func (c capGroup) check(ctx context.Context, t *Turn) (bool, error) {
-	return t.withoutCap(c.updateGroup.check(ctx, t))
+func (CapGroup) Check(ctx context.Context, t *Turn, state *UpdateState) (bool, error) {
+	return t.withoutCap(UpdateGroup{}.Check(ctx, t, state))
 }
 
-func (c capGroup) undo(ctx context.Context, t *Turn) (bool, error) {
-	done, err := c.updateGroup.undo(ctx, t)
+func (CapGroup) Undo(ctx context.Context, t *Turn, state *UpdateState) (bool, error) {
+	done, err := UpdateGroup{}.Undo(ctx, t, state)
 	if err == nil {
 		return done, nil
 	}
@@ -63,7 +70,7 @@ func (t *Turn) withoutCap(done bool, err error) (bool, error) {
 	switch {
 	case cloud.Is(err, cloud.NotFound):
 	case failed || cloud.Is(err, cloud.Refused) || cloud.Is(err, cloud.Denied):
-		t.Tell("uncapped", rack.LevelWarning, "an autoscaler may grow node group %s during its drain: %v", t.Step.Target, err)
+		t.Emit("uncapped", rack.LevelWarning, "an autoscaler may grow node group %s during its drain: %v", t.Step.Target, err)
 	default:
 		return done, err
 	}

@@ -1,6 +1,7 @@
 package steps
 
 import (
+	"cmp"
 	"context"
 	"strings"
 
@@ -8,14 +9,41 @@ import (
 	"github.com/rackd/rackd/internal/rack"
 )
 
-// createGroup makes a node group and its launch template. Their name is fixed by the plan, so a
+// CreateGroup makes a node group and its launch template. Their name is fixed by the plan, so a
 // repeated turn finds them and makes no second one.
-type createGroup struct{}
+type CreateGroup struct {
+	Group rack.NodeGroup `json:"group"`
+	// Source is the launch template that Group.Template is to be a copy of.
+	Source   *rack.Template `json:"source,omitempty"`
+	Replaces string         `json:"replaces,omitempty"`
+	// Drain is for the undo. Cap means that an autoscaler could grow the group meanwhile.
+	Drain Drain `json:"drain"`
+	Cap   bool  `json:"cap,omitempty"`
+}
 
-func (createGroup) do(ctx context.Context, t *Turn) (bool, error) {
-	spec := t.Step.NewGroup
-	group := spec.Group
-	if !t.Due(t.journal().Look) {
+// CreateState is what the creation of a node group remembers.
+type CreateState struct {
+	Copied *rack.Template `json:"copied,omitempty"` // the group's launch template, once it exists
+	// Unseen means that EKS has accepted the group, and no read has shown it yet.
+	Unseen bool `json:"unseen,omitempty"`
+	// Fewer is how many of the planned nodes an autoscaler has taken back, while they had no pods yet.
+	Fewer  int          `json:"fewer,omitempty"`
+	Issues []rack.Issue `json:"issues,omitempty"` // those at the last read
+	Capped bool         `json:"capped,omitempty"`
+	Drain  DrainState   `json:"drain,omitzero"`
+}
+
+func init() { Register[CreateGroup, CreateState]() }
+
+// Kind names the step.
+func (CreateGroup) Kind() rack.StepKind { return "create_node_group" }
+
+func (c CreateGroup) drain() *Drain { return &c.Drain }
+
+func (c CreateGroup) Do(ctx context.Context, t *Turn, state *CreateState) (bool, error) {
+	group := c.Group
+	group.Template = cmp.Or(state.Copied, group.Template)
+	if !t.Due(t.journal().EKSPoll) {
 		return false, nil
 	}
 	_, err := t.AWS.Group(ctx, group.Name)
@@ -29,12 +57,11 @@ func (createGroup) do(ctx context.Context, t *Turn) (bool, error) {
 		return false, err
 	}
 
-	if spec.Source != nil && group.Template.ID == "" {
-		t.Step.Template = group.Template.Name
+	if c.Source != nil && group.Template.ID == "" {
 		err := t.writeOnce(ctx, func(token string) (rack.Update, error) {
-			template, err := t.AWS.CopyTemplate(ctx, *spec.Source, *group.Template, token)
+			template, err := t.AWS.CopyTemplate(ctx, *c.Source, *group.Template, token)
 			if err == nil {
-				*group.Template = template
+				state.Copied, group.Template = &template, &template
 			}
 			return rack.Update{}, err
 		})
@@ -45,10 +72,10 @@ func (createGroup) do(ctx context.Context, t *Turn) (bool, error) {
 	err = t.writeOnce(ctx, func(token string) (rack.Update, error) {
 		return rack.Update{}, t.AWS.CreateGroup(ctx, group, token)
 	})
-	spec.Unseen = err == nil
+	state.Unseen = err == nil
 	refused := cloud.Is(err, cloud.Refused) || cloud.Is(err, cloud.NotFound)
-	if refused && spec.Source != nil && strings.Contains(err.Error(), group.Template.ID) && !t.lasted(lagPolls) {
-		t.Defer(&t.journal().Look)
+	if refused && c.Source != nil && strings.Contains(err.Error(), group.Template.ID) && !t.lasted(lagPolls) {
+		t.BackOff(&t.journal().EKSPoll)
 		return t.wait("waiting for EKS to see launch template %s", group.Template.Name)
 	}
 	return true, err
@@ -58,68 +85,71 @@ func (createGroup) do(ctx context.Context, t *Turn) (bool, error) {
 const lagPolls = 30
 
 // read describes the new group. It reports false, and no error, while EKS may just not show it yet.
-func (createGroup) read(ctx context.Context, t *Turn) (group rack.NodeGroup, ok bool, err error) {
-	spec := t.Step.NewGroup
+func (CreateGroup) read(ctx context.Context, t *Turn, state *CreateState) (group rack.NodeGroup, ok bool, err error) {
 	group, err = t.AWS.Group(ctx, t.Step.Target)
-	if cloud.Is(err, cloud.NotFound) && spec.Unseen && !t.lasted(lagPolls) {
+	if cloud.Is(err, cloud.NotFound) && state.Unseen && !t.lasted(lagPolls) {
 		ok, err = t.wait("waiting for EKS to show node group %s", t.Step.Target)
 		return group, ok, err
 	}
 	if cloud.IgnoreMissing(err) == nil {
-		spec.Unseen = false
+		state.Unseen = false
 	}
 	return group, err == nil, err
 }
 
-func (c createGroup) check(ctx context.Context, t *Turn) (bool, error) {
-	name, want := t.Step.Target, t.Step.Progress.Want
+func (c CreateGroup) Check(ctx context.Context, t *Turn, state *CreateState) (bool, error) {
+	name, want := t.Step.Target, c.Group.Sizes.Desired-state.Fewer
 	_, ready, err := t.countNodes(name)
 	if err != nil {
 		return false, err
 	}
-	if !t.mayLookAfter(ready, want) {
-		return t.awaitNodes(name, ready, want, t.journal().Issues)
+	if !t.eksPollDueAfter(ready, want) {
+		return t.awaitNodes(name, ready, want, state.Issues)
 	}
 
-	group, ok, err := c.read(ctx, t)
-	if old := t.Step.NewGroup.Replaces; old != "" && (cloud.Is(err, cloud.NotFound) || group.Status == rack.GroupDeleting) {
+	group, ok, err := c.read(ctx, t, state)
+	if old := c.Replaces; old != "" && (cloud.Is(err, cloud.NotFound) || group.Status == rack.GroupDeleting) {
 		return false, t.successorMissing(rack.Successor{Group: name, Of: old})
 	}
 	if !ok {
 		return false, err
 	}
-	t.journal().Issues = group.Issues
-	// An autoscaler may shrink the new group while it is still empty of pods.
+	state.Issues = group.Issues
 	want = min(want, group.Sizes.Desired)
-	t.Step.Progress = &rack.Progress{Done: min(ready, want), Want: want}
+	state.Fewer = c.Group.Sizes.Desired - want
+	t.Step.Progress = &rack.Progress{Done: min(ready, want), Want: want, Unit: rack.NodesReady}
 	if ready >= want && (group.Status == rack.GroupActive || group.Status == rack.GroupDegraded) {
 		return true, nil
 	}
-	if err := t.judgeHealth(group, nil); err != nil {
+	if err := t.checkHealth(group, nil); err != nil {
 		return false, err
 	}
 	return t.awaitNodes(name, ready, want, group.Issues)
 }
 
-func (c createGroup) undo(ctx context.Context, t *Turn) (bool, error) {
-	if t.journal().Sent {
-		return deleteGroup{}.check(ctx, t)
+func (c CreateGroup) Undo(ctx context.Context, t *Turn, state *CreateState) (bool, error) {
+	deletion := DeleteGroup{Drain: c.Drain}
+	if c.Source != nil {
+		deletion.Template = c.Group.Template.Name
 	}
-	if t.Step.NewGroup.Unseen {
-		if !t.mayLook() {
+	if t.journal().Sent {
+		return deletion.awaitGone(ctx, t)
+	}
+	if state.Unseen {
+		if !t.eksPollDue() {
 			return false, nil
 		}
-		if _, _, err := c.read(ctx, t); t.Step.NewGroup.Unseen {
+		if _, _, err := c.read(ctx, t, state); state.Unseen {
 			return false, err
 		}
 	}
-	if drain := t.Step.Drain; drain.Cap && len(drain.Moving) > 0 {
+	if c.Cap && !state.Capped && len(state.Drain.Moving) > 0 {
 		if err := t.capNow(ctx); err != nil {
 			return false, err
 		}
-		drain.Cap = false
+		state.Capped = true
 	}
-	sent, err := deleteGroup{}.do(ctx, t)
+	sent, err := deletion.delete(ctx, t, &state.Drain)
 	t.journal().Sent = sent && err == nil
 	return false, err
 }

@@ -8,29 +8,46 @@ import (
 	"github.com/rackd/rackd/internal/wording"
 )
 
-// deleteObject deletes a Karpenter object, and waits until it and its nodes have gone.
-type deleteObject struct{}
+// DeleteObject deletes a Karpenter object, and waits until it and its nodes have gone.
+type DeleteObject struct {
+	// Object is what an undo creates again. For a pool, it is as it was before it was closed.
+	Object rack.Object `json:"previous"`
+	// Drain is a pool's last check for pods.
+	Drain *Drain `json:"drain,omitempty"`
+}
 
-func (deleteObject) do(ctx context.Context, t *Turn) (bool, error) {
-	live, err := t.liveObject(ctx)
+func init() { Register[DeleteObject, Draining]() }
+
+// Kind names the step.
+func (DeleteObject) Kind() rack.StepKind { return "delete_object" }
+
+func (o DeleteObject) drain() *Drain { return o.Drain }
+
+func (o DeleteObject) Do(ctx context.Context, t *Turn, state *Draining) (bool, error) {
+	return o.delete(ctx, t, &state.Drain)
+}
+
+func (o DeleteObject) delete(ctx context.Context, t *Turn, state *DrainState) (bool, error) {
+	live, err := t.liveObject(ctx, o.Object)
 	if err != nil || live == nil || live.Deleting {
 		return true, err
 	}
-	if live.Kind == rack.KindNodePool {
-		open := t.Step.Object.Previous // as it was before it was closed
-		if t.undoing() {
-			open = &t.Step.Object.Object
-		}
-		if empty, err := t.drainToDelete(ctx, func() error { return t.putObject(ctx, *open) }); !empty {
+	if o.Drain != nil {
+		reopen := func() error { return t.putObject(ctx, o.Object) }
+		if empty, err := (drainer{t, *o.Drain, state}).drainToDelete(ctx, reopen); !empty {
 			return false, err
 		}
 	}
 	return true, t.write(ctx, func() error { return t.Kube.DeleteObject(ctx, live.Kind, live.Name) })
 }
 
-func (deleteObject) check(ctx context.Context, t *Turn) (bool, error) {
-	object := t.Step.Object.Object
-	live, err := t.liveObject(ctx)
+func (o DeleteObject) Check(ctx context.Context, t *Turn, _ *Draining) (bool, error) {
+	return o.awaitGone(ctx, t)
+}
+
+func (o DeleteObject) awaitGone(ctx context.Context, t *Turn) (bool, error) {
+	object := o.Object
+	live, err := t.liveObject(ctx, o.Object)
 	switch {
 	case err != nil:
 		return false, err
@@ -46,14 +63,14 @@ func (deleteObject) check(ctx context.Context, t *Turn) (bool, error) {
 	return true, cloud.IgnoreMissing(err)
 }
 
-// undo is reached only for an overlay: pools and classes go once an apply can no longer roll back.
-func (deleteObject) undo(ctx context.Context, t *Turn) (bool, error) {
-	live, err := t.liveObject(ctx)
+// Undo is reached only for an overlay: pools and classes go once an apply can no longer roll back.
+func (o DeleteObject) Undo(ctx context.Context, t *Turn, _ *Draining) (bool, error) {
+	live, err := t.liveObject(ctx, o.Object)
 	switch {
 	case err != nil:
 		return false, err
 	case live == nil:
-		return true, t.putObject(ctx, *t.Step.Object.Previous)
+		return true, t.putObject(ctx, o.Object)
 	case live.Deleting:
 		return t.wait("waiting for %s to go, to create it again", live.ID())
 	}

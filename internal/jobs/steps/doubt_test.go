@@ -21,8 +21,8 @@ func TestAnUndoOutwaitsAnUnansweredWriteToKubernetes(t *testing.T) {
 	cluster := sandboxtest.Cluster(t, box, sandbox.Spec{Name: "my-rack", Zones: 1})
 	conn := cloud.NewProvider(box.AWSConfig(), cloud.Options{}).Connect(cluster.Access())
 	node := cluster.Nodes("")[0]
-	step := rack.Step{Kind: rack.StepDrain, Status: rack.StepRunning, Drain: &rack.Drain{Groups: []string{cluster.Groups()[0].Name}}, Journal: rack.Journal{Intended: true}}
-	turn := &Turn{Site: &Site{Conn: conn, Now: time.Now(), Poll: time.Second}, Step: &step, Record: func(context.Context) error { return nil }}
+	step := WithSpec(rack.Step{Status: rack.StepRunning, Journal: rack.Journal{Intended: true}}, DrainNodes{Drain{Groups: []string{cluster.Groups()[0].Name}}})
+	turn := &Turn{Env: &Env{Conn: conn, Now: time.Now(), Poll: time.Second}, Step: &step, Record: func(context.Context) error { return nil }}
 
 	BeginUndo(&step)
 	over, err := Undo(t.Context(), turn)

@@ -10,95 +10,85 @@ import (
 	"github.com/rackd/rackd/internal/rack"
 )
 
-// drainNodes moves the pods off nodes, a wave at a time.
-type drainNodes struct{}
-
-func (drainNodes) do(ctx context.Context, t *Turn) (bool, error) {
-	nodes, err := t.drainedNodes()
-	if err != nil {
-		return false, err
-	}
-	return t.closeNodes(ctx, nodes)
+// drainer runs a drain during one turn.
+type drainer struct {
+	*Turn
+	Drain
+	*DrainState
 }
-
-func (drainNodes) check(ctx context.Context, t *Turn) (bool, error) { return t.drain(ctx) }
-
-func (drainNodes) undo(ctx context.Context, t *Turn) (bool, error) { return true, t.freeDrained(ctx) }
 
 // successorsStand reports whether the step may go on to take the nodes away. Where there are none,
 // it is enough that the successors exist.
-func (t *Turn) successorsStand(ctx context.Context, nodes []k8s.Node) (bool, error) {
-	drain := t.Step.Drain
-	if !t.Due(drain.Held) {
+func (d drainer) successorsStand(ctx context.Context, nodes []k8s.Node) (bool, error) {
+	if !d.Due(d.Held) {
 		return false, nil
 	}
-	unready, err := t.unreadySuccessor(ctx, true)
+	unready, err := d.unreadySuccessor(ctx, true)
 	if err != nil || unready == "" || len(nodes) == 0 {
 		return err == nil, err
 	}
-	return t.waitFor([]hold{successorHold(unready)})
+	return d.waitFor([]hold{successorHold(unready)})
 }
 
 // closeNodes taints the nodes that are not tainted yet. A wave that is under way checks the successors itself.
-func (t *Turn) closeNodes(ctx context.Context, nodes []k8s.Node) (bool, error) {
-	if len(t.Step.Drain.Wave) == 0 && slices.ContainsFunc(nodes, untainted) {
-		if ok, err := t.successorsStand(ctx, nodes); !ok {
+func (d drainer) closeNodes(ctx context.Context, nodes []k8s.Node) (bool, error) {
+	if len(d.Wave) == 0 && slices.ContainsFunc(nodes, untainted) {
+		if ok, err := d.successorsStand(ctx, nodes); !ok {
 			return false, err
 		}
 	}
-	err := t.taint(ctx, nodes)
+	err := d.taint(ctx, nodes)
 	return err == nil, err
 }
 
 // maxReturns ends a drain that would otherwise evict the same workload until the deadline.
 const maxReturns = 3
 
-// drain takes the step's drain as far as it can go now. It reports true only when it has just seen
+// advance takes the drain as far as it can go now. It reports true only when it has just seen
 // every node without a pod to move, and the successors standing.
-func (t *Turn) drain(ctx context.Context) (bool, error) {
-	drain := t.Step.Drain
-	nodes, err := t.drainedNodes()
+func (d drainer) advance(ctx context.Context) (bool, error) {
+	nodes, err := d.ownNodes()
 	if err != nil {
 		return false, err
 	}
-	if closed, err := t.closeNodes(ctx, nodes); !closed {
+	if closed, err := d.closeNodes(ctx, nodes); !closed {
 		return false, err
 	}
-	if ok, err := t.awaitOtherUndos(ctx, nodes); !ok {
+	if ok, err := d.awaitOtherUndos(ctx, nodes); !ok {
 		return false, err
 	}
 	named := func(names []string) []k8s.Node {
 		return slices.DeleteFunc(slices.Clone(nodes), func(node k8s.Node) bool { return !slices.Contains(names, node.Name) })
 	}
 	for {
-		t.Step.Progress = &rack.Progress{Done: len(named(drain.Emptied)), Want: len(nodes)}
-		if len(drain.Wave) == 0 {
-			if ok, err := t.successorsStand(ctx, nodes); !ok {
+		d.Step.Progress = &rack.Progress{Done: len(named(d.Emptied)), Want: len(nodes), Unit: rack.NodesDrained}
+		if len(d.Wave) == 0 {
+			if ok, err := d.successorsStand(ctx, nodes); !ok {
 				return false, err
 			}
-			waves := drain.Waves(nodes)
+			waves := d.wavesAfter(nodes, d.Emptied)
 			if len(waves) == 0 {
 				break
 			}
-			drain.Wave = namesOf(waves[0])
-			t.madeProgress()
+			d.Wave = namesOf(waves[0])
+			d.madeProgress()
 		}
-		if over, err := t.runWave(ctx, named(drain.Wave)); !over {
+		if over, err := d.runWave(ctx, named(d.Wave)); !over {
 			return false, err
 		}
-		drain.Emptied, drain.Wave, drain.Moving = append(drain.Emptied, drain.Wave...), nil, nil
-		t.madeProgress()
+		d.Emptied, d.Wave, d.Moving = append(d.Emptied, d.Wave...), nil, nil
+		d.madeProgress()
 	}
 
 	// The last check: a pod that tolerates the cordon may have landed on an emptied node.
-	late, err := t.podsToMove(ctx, nodes)
+	late, err := d.podsToMove(ctx, nodes)
 	for _, pod := range late {
-		drain.Emptied = slices.DeleteFunc(drain.Emptied, func(node string) bool { return node == pod.Node })
+		d.Emptied = slices.DeleteFunc(d.Emptied, func(node string) bool { return node == pod.Node })
 	}
-	if drain.Drained = err == nil && len(late) == 0; len(late) == 0 {
+	if d.Drained = err == nil && len(late) == 0; len(late) == 0 {
 		return err == nil, err
 	}
-	if drain.Returns++; drain.Returns > maxReturns {
+	if d.Returns++; d.Returns > maxReturns {
 		return false, keepsReturning(late[0])
 	}
 	return false, nil
@@ -106,56 +96,54 @@ func (t *Turn) drain(ctx context.Context) (bool, error) {
 
 // awaitOtherUndos makes the undos of one stage move their pods one after the other, as the waves of
 // a single drain would. One that has no pod to move need not wait.
-func (t *Turn) awaitOtherUndos(ctx context.Context, nodes []k8s.Node) (bool, error) {
-	drain := t.Step.Drain
-	if !t.undoing() || drain.Drained || len(drain.Wave) > 0 {
+func (d drainer) awaitOtherUndos(ctx context.Context, nodes []k8s.Node) (bool, error) {
+	if !d.undoing() || d.Drained || len(d.Wave) > 0 {
 		return true, nil
 	}
-	for _, other := range t.otherUndos() {
-		if other.Journal.Sent || other.Drain.Drained || other.Target > t.Step.Target && len(other.Drain.Wave) == 0 {
+	for _, other := range d.otherUndos() {
+		if state := StateOf[Draining](other).Drain; other.Journal.Sent || state.Drained || other.Target > d.Step.Target && len(state.Wave) == 0 {
 			continue
 		}
-		if !t.Due(drain.Held) {
+		if !d.Due(d.Held) {
 			return false, nil
 		}
-		if pods, err := t.podsToMove(ctx, nodes); err != nil || len(pods) == 0 {
+		if pods, err := d.podsToMove(ctx, nodes); err != nil || len(pods) == 0 {
 			return err == nil, err
 		}
-		t.Defer(&drain.Held)
-		return t.wait("waiting for %s to be drained first", other.Target)
+		d.BackOff(&d.Held)
+		return d.wait("waiting for %s to be drained first", other.Target)
 	}
 	return true, nil
 }
 
 // otherUndos are the other steps that are being undone by draining something.
-func (t *Turn) otherUndos() []rack.Step {
-	return slices.DeleteFunc(slices.Clone(t.plan), func(other rack.Step) bool {
-		return other.Status != rack.StepUndoing || other.Drain == nil || other.Target == t.Step.Target
+func (d drainer) otherUndos() []rack.Step {
+	return slices.DeleteFunc(slices.Clone(d.plan), func(other rack.Step) bool {
+		return other.Status != rack.StepUndoing || other.Target == d.Step.Target || DrainOf(SpecOf(other)) == nil
 	})
 }
 
 // drainToDelete is the drain that comes right before a deletion, with the wait for load balancers.
 // If it fails, nothing will delete the nodes, so they go back into service: keep does what else that takes.
-func (t *Turn) drainToDelete(ctx context.Context, keep func() error) (bool, error) {
-	drain := t.Step.Drain
-	nodes, err := t.drainedNodes()
+func (d drainer) drainToDelete(ctx context.Context, keep func() error) (bool, error) {
+	nodes, err := d.ownNodes()
 	if err != nil {
 		return false, err
 	}
 	var lastWave time.Time
 	for _, node := range nodes {
 		if node.WaveStarted.IsZero() {
-			lastWave = t.Now // at the earliest
+			lastWave = d.Now // at the earliest
 		} else if node.WaveStarted.After(lastWave) {
 			lastWave = node.WaveStarted
 		}
 	}
-	receiving := drain.LoadBalancers && t.Now.Before(lastWave.Add(t.Waits.LoadBalancers))
+	receiving := d.LoadBalancers && d.Now.Before(lastWave.Add(d.Waits.LoadBalancers))
 
-	if !receiving || !drain.Drained || slices.ContainsFunc(nodes, outsideWave) {
-		empty, err := t.drain(ctx)
+	if !receiving || !d.Drained || slices.ContainsFunc(nodes, outsideWave) {
+		empty, err := d.advance(ctx)
 		if _, failed := errors.AsType[*rack.Failure](err); failed {
-			if undone := errors.Join(keep(), t.freeDrained(ctx)); undone != nil {
+			if undone := errors.Join(keep(), d.freeOwnNodes(ctx)); undone != nil {
 				return false, undone
 			}
 		}
@@ -163,7 +151,7 @@ func (t *Turn) drainToDelete(ctx context.Context, keep func() error) (bool, erro
 			return empty, err
 		}
 	}
-	return t.wait("waiting for load balancers to stop sending traffic to the nodes of %s", t.Step.Target)
+	return d.wait("waiting for load balancers to stop sending traffic to the nodes of %s", d.Step.Target)
 }
 
 func keepsReturning(pod k8s.Pod) error {

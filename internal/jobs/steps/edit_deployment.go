@@ -10,16 +10,30 @@ import (
 	"github.com/rackd/rackd/internal/rack"
 )
 
-// editDeployment edits the Karpenter controller or Cluster Autoscaler, and waits for the rollout.
-type editDeployment struct{}
-
-func (e editDeployment) do(ctx context.Context, t *Turn) (bool, error) {
-	return true, e.edit(ctx, t, t.Step.Deployment.Edit, false)
+// EditDeployment edits the Karpenter controller or Cluster Autoscaler, and waits for the rollout.
+type EditDeployment struct {
+	Edit    k8s.DeploymentEdit `json:"edit"`
+	Restore k8s.DeploymentEdit `json:"restore"`
+	// Gate sets the NodeOverlay feature gate, and the undo sets its opposite. It is merged into
+	// the live gates at the time of the write, so that the other gates stay as they are.
+	Gate *bool `json:"gate,omitempty"`
+	// Available, if not zero, is how many replicas make the rollout good enough: a Deployment that
+	// was short of replicas before the edit need not be whole after it.
+	Available int `json:"available,omitempty"`
 }
 
-func (editDeployment) check(ctx context.Context, t *Turn) (bool, error) {
+func init() { Register[EditDeployment, NoState]() }
+
+// Kind names the step.
+func (EditDeployment) Kind() rack.StepKind { return "edit_deployment" }
+
+func (e EditDeployment) Do(ctx context.Context, t *Turn, _ *NoState) (bool, error) {
+	return true, e.edit(ctx, t, e.Edit)
+}
+
+func (e EditDeployment) Check(ctx context.Context, t *Turn, _ *NoState) (bool, error) {
 	live, err := t.Kube.Deployment(ctx, k8s.SystemNamespace, t.Step.Target)
-	switch enough := t.Step.Deployment.Available; {
+	switch enough := e.Available; {
 	case err != nil:
 		return false, err
 	case live.RolledOut || live.Updated && enough > 0 && live.Available >= enough:
@@ -30,21 +44,21 @@ func (editDeployment) check(ctx context.Context, t *Turn) (bool, error) {
 	return t.wait("waiting for Deployment %s/%s to roll out", live.Namespace, live.Name)
 }
 
-// undo does not wait for the rollout, which may be what failed.
-func (e editDeployment) undo(ctx context.Context, t *Turn) (bool, error) {
-	return true, cloud.IgnoreMissing(e.edit(ctx, t, t.Step.Deployment.Restore, true))
+// Undo does not wait for the rollout, which may be what failed.
+func (e EditDeployment) Undo(ctx context.Context, t *Turn, _ *NoState) (bool, error) {
+	return true, cloud.IgnoreMissing(e.edit(ctx, t, e.Restore))
 }
 
 // edit can be repeated: it sets values, and setting them again restarts nothing.
-func (editDeployment) edit(ctx context.Context, t *Turn, edit k8s.DeploymentEdit, undoing bool) error {
-	if gate := t.Step.Deployment.Gate; gate != nil {
+func (e EditDeployment) edit(ctx context.Context, t *Turn, edit k8s.DeploymentEdit) error {
+	if gate := e.Gate; gate != nil {
 		live, err := t.Kube.Deployment(ctx, k8s.SystemNamespace, t.Step.Target)
 		if err != nil {
 			return err
 		}
-		gates := live.Container(edit.Container).Env[rack.EnvFeatureGates]
-		if on := *gate != undoing; karpenter.GateOn(gates) != on {
-			env := map[string]*string{rack.EnvFeatureGates: new(karpenter.WithGate(gates, on))}
+		gates := live.Container(edit.Container).Env[k8s.EnvFeatureGates]
+		if on := *gate != t.undoing(); karpenter.GateOn(gates) != on {
+			env := map[string]*string{k8s.EnvFeatureGates: new(karpenter.WithGate(gates, on))}
 			maps.Copy(env, edit.Env)
 			edit.Env = env
 		}

@@ -11,16 +11,16 @@ import (
 	"github.com/rackd/rackd/internal/wording"
 )
 
-// settle asks after the journal's EKS update, of a group or of the cluster. It reports whether no
+// checkUpdate checks the journal's EKS update, of a group or of the cluster. It reports whether no
 // update is in flight any more, and as failure why the update did not succeed.
-func (t *Turn) settle(ctx context.Context, group string) (settled bool, failure, err error) {
+func (t *Turn) checkUpdate(ctx context.Context, group string) (settled bool, failure, err error) {
 	journal := t.journal()
 	if journal.UpdateID == "" {
 		return true, nil, nil
 	}
 	update, err := t.AWS.Update(ctx, group, journal.UpdateID)
 	if cloud.Is(err, cloud.NotFound) {
-		// EKS does not know the update, or not yet. What it would have changed has the last word.
+		// EKS does not know the update, or not yet. The step reads the group again to see whether it took effect.
 		journal.UpdateID, journal.Sent = "", false
 		return false, nil, nil
 	}
@@ -42,8 +42,8 @@ func (t *Turn) settle(ctx context.Context, group string) (settled bool, failure,
 // group DEGRADED until a launch works, so the issue says nothing about our launches at first.
 const staleGrace = 15 * time.Minute
 
-// judgeHealth fails on the issues that waiting will not heal, and tells of the others.
-func (t *Turn) judgeHealth(group rack.NodeGroup, stale []rack.Issue) error {
+// checkHealth fails on the issues that waiting will not heal, and warns of the others.
+func (t *Turn) checkHealth(group rack.NodeGroup, stale []rack.Issue) error {
 	patient := t.waited() < staleGrace
 	for _, issue := range group.Issues {
 		if patient && slices.Contains(stale, issue) {
@@ -52,7 +52,7 @@ func (t *Turn) judgeHealth(group rack.NodeGroup, stale []rack.Issue) error {
 		if isQuota(issue) || issue.Code == "NodeCreationFailure" {
 			return issueFailure("node group "+group.Name+" cannot get its nodes", []rack.Issue{issue})
 		}
-		t.Tell("issue "+issue.Code, rack.LevelWarning, "node group %s: %s: %s", group.Name, issue.Code, issue.Message)
+		t.Emit("issue "+issue.Code, rack.LevelWarning, "node group %s: %s: %s", group.Name, issue.Code, issue.Message)
 	}
 	if group.Status == rack.GroupCreateFailed || group.Status == rack.GroupDeleting {
 		return issueFailure("node group "+group.Name+" is "+string(group.Status), group.Issues)
@@ -64,6 +64,9 @@ func (t *Turn) judgeHealth(group rack.NodeGroup, stale []rack.Issue) error {
 func (t *Turn) awaitNodes(group string, ready, want int, issues []rack.Issue) (bool, error) {
 	if ready >= want {
 		return t.wait("waiting for EKS to finish with node group %s", group)
+	}
+	if progress := t.Step.Progress; progress != nil {
+		progress.Waiting = len(issues) == 0
 	}
 	return t.wait("node group %s has %d of %s%s", group, ready, wording.Count(want, "Ready node"), issueText(issues))
 }

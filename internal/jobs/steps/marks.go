@@ -3,31 +3,18 @@ package steps
 import (
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/rackd/rackd/internal/cloud"
 	"github.com/rackd/rackd/internal/k8s"
+	"github.com/rackd/rackd/internal/rack"
 )
 
-// uncordonNodes frees the nodes that an earlier apply marked and could not free.
-type uncordonNodes struct{}
-
-func (uncordonNodes) do(ctx context.Context, t *Turn) (bool, error) {
-	return true, t.free(ctx, t.Step.Drain.Marked)
-}
-
-func (uncordonNodes) check(context.Context, *Turn) (bool, error) { return true, nil }
-
-// undo keeps the nodes usable: nothing is gained by cordoning them again.
-func (uncordonNodes) undo(_ context.Context, t *Turn) (bool, error) {
-	t.journal().Kept = true
-	return true, nil
-}
-
-// drainedNodes are the nodes of the step's drain, those that joined since the last turn included.
+// ownNodes are the nodes of the step's drain, those that joined since the last turn included.
 // The slice is the caller's own.
-func (t *Turn) drainedNodes() ([]k8s.Node, error) {
-	all, err := t.nodes()
-	return slices.DeleteFunc(slices.Clone(all), func(node k8s.Node) bool { return !t.Step.Drain.Holds(node) }), err
+func (d drainer) ownNodes() ([]k8s.Node, error) {
+	all, err := d.nodes()
+	return slices.DeleteFunc(slices.Clone(all), func(node k8s.Node) bool { return !d.Holds(node) }), err
 }
 
 func untainted(node k8s.Node) bool { return !node.Marks().Tainted }
@@ -59,26 +46,31 @@ func (t *Turn) cordon(ctx context.Context, wave []k8s.Node) error {
 	return nil
 }
 
-// freeDrained takes the marks off the nodes of the step's drain.
-func (t *Turn) freeDrained(ctx context.Context) error {
-	nodes, err := t.drainedNodes()
+// freeOwnNodes takes the marks off the nodes of the step's drain.
+func (d drainer) freeOwnNodes(ctx context.Context) error {
+	nodes, err := d.ownNodes()
 	if err != nil {
 		return err
 	}
-	return t.free(ctx, namesOf(nodes))
+	return d.free(ctx, namesOf(nodes), d.Cordoned)
 }
 
-func (t *Turn) free(ctx context.Context, nodes []string) error {
-	for _, node := range nodes {
+// free takes the marks off some nodes, and the cordon off those that the first release cordoned.
+func (t *Turn) free(ctx context.Context, marked, cordoned []string) error {
+	if len(cordoned) > 0 { // a reconcile cannot tell those cordons from an operator's
+		t.Step.Leftovers = []rack.Leftover{{Command: "kubectl uncordon " + strings.Join(cordoned, " ")}}
+	}
+	for _, node := range marked {
 		if err := t.mark(ctx, node, k8s.NodeMarks{}); err != nil {
 			return err
 		}
 	}
-	for _, node := range t.Step.Drain.Cordoned {
+	for _, node := range cordoned {
 		if err := t.write(ctx, func() error { return cloud.IgnoreMissing(t.Kube.Cordon(ctx, node, false)) }); err != nil {
 			return err
 		}
 	}
+	t.Step.Leftovers = nil
 	return nil
 }
 

@@ -1,34 +1,47 @@
 package steps
 
-import "context"
+import (
+	"context"
 
-// setQueue creates the interruption queue and its rules, or deletes them.
-type setQueue struct{ exists bool }
+	"github.com/rackd/rackd/internal/rack"
+)
 
-func (s setQueue) do(ctx context.Context, t *Turn) (bool, error) {
-	if journal := t.journal(); s.exists && !journal.Intended {
+// CreateQueue creates the interruption queue and its rules, and DeleteQueue deletes them.
+type (
+	CreateQueue struct{ noWait }
+	DeleteQueue struct{ noWait }
+)
+
+func init() {
+	Register[CreateQueue, NoState]()
+	Register[DeleteQueue, NoState]()
+}
+
+// Kind names the step.
+func (CreateQueue) Kind() rack.StepKind { return "create_queue" }
+
+func (CreateQueue) Do(ctx context.Context, t *Turn, _ *NoState) (bool, error) {
+	if journal := t.journal(); !journal.Intended {
 		queue, err := t.AWS.Queue(ctx)
 		if err != nil {
 			return false, err
 		}
 		journal.Kept = queue.Exists // then the step only completes a queue that is in use
 	}
-	return true, s.set(ctx, t)
+	return true, t.writeSeveral(ctx, t.AWS.EnsureQueue)
 }
 
-// check has nothing to wait for: SQS and EventBridge answer when they are done.
-func (setQueue) check(context.Context, *Turn) (bool, error) { return true, nil }
-
-func (s setQueue) undo(ctx context.Context, t *Turn) (bool, error) {
-	return true, setQueue{exists: !s.exists}.set(ctx, t)
+func (CreateQueue) Undo(ctx context.Context, t *Turn, _ *NoState) (bool, error) {
+	return true, t.writeSeveral(ctx, t.AWS.DeleteQueue)
 }
 
-func (s setQueue) set(ctx context.Context, t *Turn) error {
-	t.journal().Intended = true // each of these is several calls, so even a refusal may leave something
-	return t.write(ctx, func() error {
-		if s.exists {
-			return t.AWS.EnsureQueue(ctx)
-		}
-		return t.AWS.DeleteQueue(ctx)
-	})
+// Kind names the step.
+func (DeleteQueue) Kind() rack.StepKind { return "delete_queue" }
+
+func (DeleteQueue) Do(ctx context.Context, t *Turn, _ *NoState) (bool, error) {
+	return true, t.writeSeveral(ctx, t.AWS.DeleteQueue)
+}
+
+func (DeleteQueue) Undo(ctx context.Context, t *Turn, _ *NoState) (bool, error) {
+	return true, t.writeSeveral(ctx, t.AWS.EnsureQueue)
 }

@@ -19,7 +19,7 @@ type rig struct {
 	*testing.T
 	box     *sandbox.Sandbox
 	cluster *sandbox.Cluster
-	site    Site
+	env     Env
 	step    rack.Step
 }
 
@@ -29,13 +29,17 @@ func newRig(t *testing.T, options sandbox.Options, spec sandbox.Spec) *rig {
 	spec.Name, spec.Zones = "my-rack", 1
 	cluster := sandboxtest.Cluster(t, box, spec)
 	conn := cloud.NewProvider(box.AWSConfig(), cloud.Options{CallsPerSecond: 10000}).Connect(cluster.Access())
-	return &rig{T: t, box: box, cluster: cluster, site: Site{Conn: conn, Now: time.Now(), Poll: time.Second, Waits: DefaultWaits}}
+	return &rig{T: t, box: box, cluster: cluster, env: Env{Conn: conn, Now: time.Now(), Poll: time.Second, Waits: DefaultWaits}}
+}
+
+func (r *rig) start(target string, spec Spec) {
+	r.step = WithSpec(rack.Step{Target: target, Status: rack.StepRunning}, spec)
 }
 
 func (r *rig) turn(move func(context.Context, *Turn) (bool, error)) (bool, error) {
-	r.site.Now = r.site.Now.Add(r.site.Poll)
-	r.site.Share(r.Context(), []rack.Step{r.step})
-	return move(r.Context(), &Turn{Site: &r.site, Step: &r.step, Record: func(context.Context) error { return nil }})
+	r.env.Now = r.env.Now.Add(r.env.Poll)
+	r.env.Share(r.Context(), []rack.Step{r.step})
+	return move(r.Context(), &Turn{Env: &r.env, Step: &r.step, Record: func(context.Context) error { return nil }})
 }
 
 // finish takes turns until the step is over or has failed.
@@ -74,14 +78,11 @@ func (a *laggingAWS) Group(ctx context.Context, name string) (rack.NodeGroup, er
 
 func creating(t *testing.T, lag laggingAWS) *rig {
 	r := newRig(t, sandbox.Options{}, sandbox.Spec{})
-	lag.AWS, r.site.AWS = r.site.AWS, &lag
+	lag.AWS, r.env.AWS = r.env.AWS, &lag
 	group := r.cluster.Groups()[0]
 	source := group.Template
 	group.Name, group.Template = "new", &rack.Template{Name: "new"}
-	r.step = rack.Step{
-		Kind: rack.StepCreateGroup, Target: group.Name, Status: rack.StepRunning, Progress: &rack.Progress{Want: 1},
-		NewGroup: &rack.NewGroup{Group: group, Source: source}, Drain: &rack.Drain{Groups: []string{group.Name}},
-	}
+	r.start(group.Name, CreateGroup{Group: group, Source: source, Drain: Drain{Groups: []string{group.Name}}})
 	return r
 }
 
@@ -109,10 +110,7 @@ func TestAnUndoDeletesAGroupThatShowsLate(t *testing.T) {
 
 func TestAWaitThatNeedsNoNodeAsksEKSLessAndLessOften(t *testing.T) {
 	r := newRig(t, sandbox.Options{Timing: sandbox.Timing{Update: time.Hour}}, sandbox.Spec{})
-	r.step = rack.Step{
-		Kind: rack.StepUpdateGroup, Target: r.cluster.Groups()[0].Name, Status: rack.StepRunning,
-		Group: &rack.GroupChange{Want: rack.GroupUpdate{Pace: &rack.Pace{Percent: 50}}},
-	}
+	r.start(r.cluster.Groups()[0].Name, UpdateGroup{Want: rack.GroupUpdate{Pace: &rack.Pace{Percent: 50}}})
 	for range 61 {
 		over, err := r.turn(Advance)
 		require.NoError(t, err)
@@ -133,15 +131,15 @@ func (k halfWriting) ApplyObject(ctx context.Context, object rack.Object) (rack.
 
 func TestARefusedWriteOfAnObjectIsUndone(t *testing.T) {
 	r := newRig(t, sandbox.Options{}, sandbox.Spec{Karpenter: true})
-	kube := r.site.Kube
+	kube := r.env.Kube
 	before, err := kube.Object(t.Context(), rack.KindNodePool, "workload")
 	require.NoError(t, err)
-	r.step = rack.Step{Kind: rack.StepApplyObject, Status: rack.StepRunning, Object: &rack.ObjectChange{Object: before.Closed(), Previous: before.Restorable()}}
-	r.site.Kube = halfWriting{kube}
+	r.start(before.ID(), ApplyObject{Object: before.Closed(), Previous: before.Restorable()})
+	r.env.Kube = halfWriting{kube}
 	require.Error(t, r.finish(Advance))
 	require.True(t, r.step.Journal.Intended)
 
-	r.site.Kube = kube
+	r.env.Kube = kube
 	BeginUndo(&r.step)
 	require.NoError(t, r.finish(Undo))
 
@@ -155,9 +153,9 @@ func TestAStepListsOnlyTheNodesOfItsPlan(t *testing.T) {
 	_, err := r.cluster.Kube.AddPoolNodes("workload", 5)
 	require.NoError(t, err)
 	group := r.cluster.Groups()[0].Name
-	r.site.Share(t.Context(), []rack.Step{{Target: group, Group: &rack.GroupChange{}}})
+	r.env.Share(t.Context(), []rack.Step{WithSpec(rack.Step{Target: group}, UpdateGroup{})})
 
-	nodes, err := r.site.nodes()
+	nodes, err := r.env.nodes()
 
 	require.NoError(t, err)
 	require.Equal(t, r.cluster.Nodes(group), namesOf(nodes))

@@ -77,7 +77,7 @@ func (t *Turn) successorMissing(successor rack.Successor) error {
 	switch {
 	case successor.Of != "":
 		return fail(rack.FailureSuccessorMissing, "%s has gone, so node group %s stays in its place", successor, successor.Of)
-	case t.Step.Drain == nil:
+	case DrainOf(SpecOf(*t.Step)) == nil:
 		return fail(rack.FailureSuccessorMissing, "%s has gone, and the rack's pods would have nowhere else to go", successor)
 	}
 	return fail(rack.FailureSuccessorMissing, "%s, which was to take the pods, has gone, so %s stays", successor, t.Step.Target)

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
-	"sync"
 	"time"
 
 	"github.com/google/uuid"
@@ -16,73 +14,16 @@ import (
 	"github.com/rackd/rackd/internal/rack"
 )
 
-// Site is the rack that the steps of one run share.
-type Site struct {
-	cloud.Conn
-	Access         rack.Access
-	OverwriteDrift bool
-	Now            time.Time
-	// Poll is the usual time between turns, and the unit of back-offs and of short waits.
-	Poll  time.Duration
-	Waits Waits
-
-	// plan is the apply's steps as they stood before this run's turns.
-	plan    []rack.Step
-	nodes   func() ([]k8s.Node, error)
-	objects map[rack.Kind]func() ([]rack.Object, error)
-}
-
-// Share shows the steps of one run the whole plan, and makes them share their lists of nodes and
-// objects: each is read at most once.
-func (s *Site) Share(ctx context.Context, plan []rack.Step) {
-	s.plan = plan
-	s.nodes = sync.OnceValues(func() ([]k8s.Node, error) { return s.readNodes(ctx) })
-	s.objects = map[rack.Kind]func() ([]rack.Object, error){}
-	for _, kind := range []rack.Kind{rack.KindNodeClass, rack.KindNodePool, rack.KindNodeOverlay} {
-		s.objects[kind] = sync.OnceValues(func() ([]rack.Object, error) { return s.Kube.Objects(ctx, kind) })
-	}
-}
-
-// readNodes lists the nodes of the groups and pools that the plan names, so that the rest of a
-// large cluster costs nothing.
-func (s *Site) readNodes(ctx context.Context) ([]k8s.Node, error) {
-	var groups, pools []string
-	for _, step := range s.plan {
-		if step.Group != nil {
-			groups = append(groups, step.Target)
-		}
-		if step.Drain != nil {
-			groups, pools = append(groups, step.Drain.Groups...), append(pools, step.Drain.AllPools()...)
-		}
-		for _, successor := range slices.Concat(step.Successors, step.UndoSuccessors) {
-			if successor.Group != "" {
-				groups = append(groups, successor.Group)
-			}
-		}
-	}
-	labelled := func(label string, values []string) ([]k8s.Node, error) {
-		if slices.Sort(values); len(values) == 0 {
-			return nil, nil
-		}
-		return s.Kube.Nodes(ctx, label+" in ("+strings.Join(slices.Compact(values), ",")+")")
-	}
-	ofGroups, err := labelled(k8s.LabelNodeGroup, groups)
-	if err != nil {
-		return nil, err
-	}
-	ofPools, err := labelled(k8s.LabelNodePool, pools)
-	return append(slices.DeleteFunc(ofGroups, func(node k8s.Node) bool { return node.Pool() != "" }), ofPools...), err
-}
-
 // Turn is one step's part in one run. The step is the turn's own copy.
 type Turn struct {
-	*Site
+	*Env
 	Step *rack.Step
 	// Events have not been recorded yet. They commit together with the step.
 	Events []rack.Event
 	// Record stores the step and its events under the lease, or fails.
 	Record func(ctx context.Context) error
 
+	storeState     func()         // puts the kind's state into Step
 	successorsRead bool           // EKS has been asked about them in this turn
 	workloads      []k8s.Workload // nil until this turn has needed them
 }
@@ -91,11 +32,12 @@ func (t *Turn) undoing() bool { return t.Step.Status == rack.StepUndoing }
 
 func (t *Turn) journal() *rack.Journal { return &t.Step.Journal }
 
-// write records the step's intent, which also proves the lease, and then makes the call.
+// write records the step's intent, which also shows that the lease still holds, and then makes the call.
 func (t *Turn) write(ctx context.Context, call func() error) error {
 	journal := t.journal()
 	first := !journal.Intended
 	journal.Intended = true
+	t.storeState()
 	if err := t.Record(ctx); err != nil {
 		return err
 	}
@@ -110,6 +52,12 @@ func (t *Turn) write(ctx context.Context, call func() error) error {
 	return err
 }
 
+// writeSeveral is write for something that takes several calls, so that even a refusal may leave a part of it.
+func (t *Turn) writeSeveral(ctx context.Context, calls func(context.Context) error) error {
+	t.journal().Intended = true
+	return t.write(ctx, func() error { return calls(ctx) })
+}
+
 // writeOnce is write for an EKS call, which the same token makes idempotent until it is answered.
 func (t *Turn) writeOnce(ctx context.Context, call func(token string) (rack.Update, error)) error {
 	journal := t.journal()
@@ -119,17 +67,17 @@ func (t *Turn) writeOnce(ctx context.Context, call func(token string) (rack.Upda
 	return t.write(ctx, func() error {
 		update, err := call(journal.Token)
 		if err == nil {
-			journal.Token, journal.UpdateID, journal.Look = "", update.ID, rack.Backoff{}
+			journal.Token, journal.UpdateID, journal.EKSPoll = "", update.ID, rack.Backoff{}
 			t.resetClock()
 		}
 		return err
 	})
 }
 
-// Tell adds an event, unless the step has had one with that key.
-func (t *Turn) Tell(key string, level rack.Level, format string, args ...any) {
-	if journal := t.journal(); !slices.Contains(journal.Told, key) {
-		journal.Told = append(journal.Told, key)
+// Emit adds an event, unless the step has had one with that key.
+func (t *Turn) Emit(key string, level rack.Level, format string, args ...any) {
+	if journal := t.journal(); !slices.Contains(journal.Emitted, key) {
+		journal.Emitted = append(journal.Emitted, key)
 		t.Events = append(t.Events, rack.Event{Level: level, Message: fmt.Sprintf(format, args...)})
 	}
 }
@@ -143,34 +91,35 @@ func (t *Turn) wait(format string, args ...any) (bool, error) {
 // Due reports whether the time has come for something that backs off.
 func (t *Turn) Due(backoff rack.Backoff) bool { return !t.Now.Before(backoff.Next) }
 
-// Defer doubles the wait before the next time, up to 15 polls.
-func (t *Turn) Defer(backoff *rack.Backoff) {
+// BackOff doubles the wait before the next time, up to 15 polls.
+func (t *Turn) BackOff(backoff *rack.Backoff) {
 	backoff.Next = t.Now.Add(t.Poll * time.Duration(min(1<<min(backoff.Count, 4), 15)))
 	backoff.Count++
 }
 
-// mayLook rations the questions to EKS during a long wait: its rate limits are shared by an account.
-func (t *Turn) mayLook() bool {
-	due := t.Due(t.journal().Look)
+// eksPollDue reports whether a waiting step may read from EKS now. It backs off, since an account shares
+// one rate limit.
+func (t *Turn) eksPollDue() bool {
+	due := t.Due(t.journal().EKSPoll)
 	if due {
-		t.Defer(&t.journal().Look)
+		t.BackOff(&t.journal().EKSPoll)
 	}
 	return due
 }
 
-// mayLookAfter is mayLook for a step that counts nodes, which it records as its progress. The
-// arrival of the last one is worth a question at once.
-func (t *Turn) mayLookAfter(ready, want int) bool {
+// eksPollDueAfter is eksPollDue for a step that counts nodes, which it records as its progress. The
+// arrival of the last one is worth a read at once.
+func (t *Turn) eksPollDueAfter(ready, want int) bool {
 	if before := t.Step.Progress; before != nil && before.Done < want && ready >= want {
-		t.journal().Look = rack.Backoff{}
+		t.journal().EKSPoll = rack.Backoff{}
 	}
 	if want > 0 {
-		t.Step.Progress = &rack.Progress{Done: min(ready, want), Want: want}
+		t.Step.Progress = &rack.Progress{Done: min(ready, want), Want: want, Unit: rack.NodesReady}
 	}
-	return t.mayLook()
+	return t.eksPollDue()
 }
 
-// waited starts the step's clock if it is not running, and tells for how long it has run.
+// waited starts the step's clock if it is not running, and returns how long it has run.
 func (t *Turn) waited() time.Duration {
 	if t.journal().Since.IsZero() {
 		t.journal().Since = t.Now

@@ -9,39 +9,60 @@ import (
 	"github.com/rackd/rackd/internal/wording"
 )
 
-// updateGroup changes a node group in place, and waits for the nodes that its minimum asks for.
-type updateGroup struct{}
+// UpdateGroup changes a node group in place, and waits for the nodes that its minimum asks for.
+type UpdateGroup struct {
+	// Want is the goal. It has no desired size: that is derived from a fresh read, and only rises.
+	Want rack.GroupUpdate `json:"want"`
+	// Nodes is how many usable nodes to wait for.
+	Nodes int `json:"nodes,omitempty"`
+}
 
-func (u updateGroup) do(ctx context.Context, t *Turn) (bool, error) {
+// UpdateState is what an update of a node group remembers.
+type UpdateState struct {
+	Before  *rack.Sizes       `json:"before,omitempty"` // as read before the first write
+	Stale   []rack.Issue      `json:"stale,omitempty"`  // the group's issues at that time
+	Issues  []rack.Issue      `json:"issues,omitempty"` // those at the last read
+	Restore rack.GroupUpdate  `json:"restore,omitzero"` // the goal of the undo
+	Call    *rack.GroupUpdate `json:"call,omitempty"`   // the body that belongs to the journal's token
+	Raised  bool              `json:"raised,omitempty"` // a desired size went out
+}
+
+func init() { Register[UpdateGroup, UpdateState]() }
+
+// Kind names the step.
+func (UpdateGroup) Kind() rack.StepKind { return "update_node_group" }
+
+func (UpdateGroup) countsNodes() {}
+
+func (u UpdateGroup) Do(ctx context.Context, t *Turn, state *UpdateState) (bool, error) {
 	group, ok, err := u.read(ctx, t)
 	if !ok {
 		return false, err
 	}
-	return true, u.update(ctx, t, group)
+	return true, u.update(ctx, t, state, group)
 }
 
 // update sends the call that takes the group, as it was just read, to the goal.
-func (u updateGroup) update(ctx context.Context, t *Turn, group rack.NodeGroup) error {
-	change := t.Step.Group
-	call, running, err := t.callToward(group, change.Want)
+func (u UpdateGroup) update(ctx context.Context, t *Turn, state *UpdateState, group rack.NodeGroup) error {
+	call, running, err := t.callToward(group, u.Want)
 	if err != nil {
 		return err
 	}
-	if limit := change.Want.Max; limit != nil && *limit < running {
+	if limit := u.Want.Max; limit != nil && *limit < running {
 		return fail(rack.FailureRefused, "node group %s has grown: desired capacity %d can't be greater than max size %d, and rackd lowers no running size",
 			group.Name, running, *limit)
 	}
 	if !t.journal().Intended {
-		change.Before, change.Stale, change.Restore = &group.Sizes, group.Issues, group.Inverse(change.Want)
+		state.Before, state.Stale, state.Restore = &group.Sizes, group.Issues, group.Inverse(u.Want)
 	}
-	if call.Max != nil && change.Restore.Max == nil {
-		change.Restore.Max = &group.Sizes.Max
+	if call.Max != nil && state.Restore.Max == nil {
+		state.Restore.Max = &group.Sizes.Max
 	}
 	if call.Desired != nil {
-		change.Raised = true
-		t.Tell("raise", rack.LevelNotice, "raising node group %s desired size to %d before apply", group.Name, *call.Desired)
+		state.Raised = true
+		t.Emit("raise", rack.LevelNotice, "raising node group %s desired size to %d before apply", group.Name, *call.Desired)
 	}
-	return u.send(ctx, t, call)
+	return u.send(ctx, t, state, call)
 }
 
 // callToward is the call that takes the group to the goal, and the size at which the group runs.
@@ -62,8 +83,8 @@ func (t *Turn) callToward(group rack.NodeGroup, goal rack.GroupUpdate) (call rac
 }
 
 // read describes the group, unless it is between two states: sizes read then may be a passing surge.
-func (updateGroup) read(ctx context.Context, t *Turn) (group rack.NodeGroup, ok bool, err error) {
-	if !t.Due(t.journal().Look) {
+func (UpdateGroup) read(ctx context.Context, t *Turn) (group rack.NodeGroup, ok bool, err error) {
+	if !t.Due(t.journal().EKSPoll) {
 		return group, false, nil
 	}
 	if group, err = t.AWS.Group(ctx, t.Step.Target); err != nil {
@@ -73,7 +94,7 @@ func (updateGroup) read(ctx context.Context, t *Turn) (group rack.NodeGroup, ok 
 	case rack.GroupActive, rack.GroupDegraded:
 		return group, true, nil
 	case rack.GroupUpdating, rack.GroupCreating:
-		t.Defer(&t.journal().Look)
+		t.BackOff(&t.journal().EKSPoll)
 		ok, err = t.wait("node group %s is busy (%s)", group.Name, group.Status)
 		return group, ok, err
 	default:
@@ -82,10 +103,9 @@ func (updateGroup) read(ctx context.Context, t *Turn) (group rack.NodeGroup, ok 
 }
 
 // send makes the call, if it would change anything. A token belongs to one body.
-func (updateGroup) send(ctx context.Context, t *Turn, call rack.GroupUpdate) error {
-	change := t.Step.Group
-	if change.Call == nil || !reflect.DeepEqual(*change.Call, call) {
-		t.journal().Token, change.Call = "", &call
+func (UpdateGroup) send(ctx context.Context, t *Turn, state *UpdateState, call rack.GroupUpdate) error {
+	if state.Call == nil || !reflect.DeepEqual(*state.Call, call) {
+		t.journal().Token, state.Call = "", &call
 	}
 	if call.Empty() {
 		return nil
@@ -95,55 +115,55 @@ func (updateGroup) send(ctx context.Context, t *Turn, call rack.GroupUpdate) err
 	})
 }
 
-func (updateGroup) check(ctx context.Context, t *Turn) (bool, error) {
-	name, change := t.Step.Target, t.Step.Group
+func (u UpdateGroup) Check(ctx context.Context, t *Turn, state *UpdateState) (bool, error) {
+	name := t.Step.Target
 	ready := 0
-	if change.Nodes > 0 {
+	if u.Nodes > 0 {
 		var err error
 		if _, ready, err = t.countNodes(name); err != nil {
 			return false, err
 		}
 	}
-	enough := ready >= change.Nodes
-	if !t.mayLookAfter(ready, change.Nodes) {
-		return t.awaitNodes(name, ready, change.Nodes, t.journal().Issues)
+	enough := ready >= u.Nodes
+	if !t.eksPollDueAfter(ready, u.Nodes) {
+		return t.awaitNodes(name, ready, u.Nodes, state.Issues)
 	}
 
-	settled, failure, err := t.settle(ctx, name)
+	settled, failure, err := t.checkUpdate(ctx, name)
 	switch {
 	case failure != nil:
 		return false, failure
 	case err != nil || enough && settled:
-		t.journal().Kept = err == nil && change.OneWay
+		t.journal().Kept = err == nil && t.Step.Reversibility == rack.Sticky
 		return err == nil, err
 	case enough:
-		return t.awaitNodes(name, ready, change.Nodes, nil)
+		return t.awaitNodes(name, ready, u.Nodes, nil)
 	}
 	group, err := t.AWS.Group(ctx, name)
 	if err != nil {
 		return false, err
 	}
-	t.journal().Issues = group.Issues
-	if err := t.judgeHealth(group, change.Stale); err != nil {
+	state.Issues = group.Issues
+	if err := t.checkHealth(group, state.Stale); err != nil {
 		return false, err
 	}
-	if settled && group.Status != rack.GroupUpdating && !group.Toward(change.Want).Empty() {
+	if settled && group.Status != rack.GroupUpdating && !group.Toward(u.Want).Empty() {
 		t.journal().Sent = false // something has put the sizes back
 	}
-	return t.awaitNodes(name, ready, change.Nodes, group.Issues)
+	return t.awaitNodes(name, ready, u.Nodes, group.Issues)
 }
 
-func (u updateGroup) undo(ctx context.Context, t *Turn) (bool, error) {
-	change, journal := t.Step.Group, t.journal()
-	if !t.Due(journal.Look) {
+func (u UpdateGroup) Undo(ctx context.Context, t *Turn, state *UpdateState) (bool, error) {
+	journal := t.journal()
+	if !t.Due(journal.EKSPoll) {
 		return false, nil
 	}
-	settled, failure, err := t.settle(ctx, t.Step.Target)
+	settled, failure, err := t.checkUpdate(ctx, t.Step.Target)
 	switch {
 	case err != nil:
 		return false, err
 	case !settled:
-		t.Defer(&journal.Look)
+		t.BackOff(&journal.EKSPoll)
 		return t.wait("waiting for EKS to finish with node group %s", t.Step.Target)
 	case failure != nil && journal.Sent: // the undo's own update, not the one that it undoes
 		return false, failure
@@ -152,11 +172,11 @@ func (u updateGroup) undo(ctx context.Context, t *Turn) (bool, error) {
 	if !ok {
 		return false, err
 	}
-	if change.OneWay {
-		journal.Kept = group.Toward(change.Want).Empty()
+	if t.Step.Reversibility == rack.Sticky {
+		journal.Kept = group.Toward(u.Want).Empty()
 		return true, nil
 	}
-	call, _, err := t.callToward(group, change.Restore)
+	call, _, err := t.callToward(group, state.Restore)
 	if err != nil {
 		return false, err
 	}
@@ -164,23 +184,23 @@ func (u updateGroup) undo(ctx context.Context, t *Turn) (bool, error) {
 		call.Max = nil
 	}
 	if !call.Empty() {
-		err := u.send(ctx, t, call)
+		err := u.send(ctx, t, state, call)
 		journal.Sent = err == nil
 		return false, err
 	}
-	t.Step.Leftovers = u.leftovers(t, group)
+	t.Step.Leftovers = u.leftovers(t, state, group)
 	return true, nil
 }
 
 // leftovers are the nodes that the step asked for, and that stay because rackd lowers no running size.
-func (updateGroup) leftovers(t *Turn, group rack.NodeGroup) []rack.Leftover {
-	change, desired := t.Step.Group, group.Sizes.Desired
+func (u UpdateGroup) leftovers(t *Turn, state *UpdateState, group rack.NodeGroup) []rack.Leftover {
+	desired := group.Sizes.Desired
 	joined, _, unknown := t.countNodes(group.Name)
 	pending, before := max(0, desired-joined), desired
-	if change.Raised {
-		before = min(desired, change.Before.Desired)
+	if state.Raised {
+		before = min(desired, state.Before.Desired)
 	}
-	if before == desired && (change.Nodes == 0 || pending == 0 || unknown != nil) {
+	if before == desired && (u.Nodes == 0 || pending == 0 || unknown != nil) {
 		return nil
 	}
 

@@ -42,70 +42,70 @@ func successorHold(unready string) hold {
 }
 
 // runWave evicts the pods of the nodes, and reports whether they have gone and been replaced.
-func (t *Turn) runWave(ctx context.Context, nodes []k8s.Node) (bool, error) {
-	if !t.Due(t.Step.Drain.Held) {
+func (d drainer) runWave(ctx context.Context, nodes []k8s.Node) (bool, error) {
+	if !d.Due(d.Held) {
 		return false, nil
 	}
-	unready, err := t.unreadySuccessor(ctx, slices.ContainsFunc(nodes, outsideWave))
-	if err == nil && unready != "" && t.mayLook() {
-		_, err = t.unreadySuccessor(ctx, true)
+	unready, err := d.unreadySuccessor(ctx, slices.ContainsFunc(nodes, outsideWave))
+	if err == nil && unready != "" && d.eksPollDue() {
+		_, err = d.unreadySuccessor(ctx, true)
 	}
 	if err == nil && unready == "" {
-		err = t.cordon(ctx, nodes)
+		err = d.cordon(ctx, nodes)
 	}
 	if err != nil {
 		return false, err
 	}
-	pods, err := t.podsToMove(ctx, nodes)
+	pods, err := d.podsToMove(ctx, nodes)
 	if err != nil {
 		return false, err
 	}
-	workloads, err := t.readWorkloads(ctx, pods)
+	workloads, err := d.readWorkloads(ctx, pods)
 	if err != nil {
 		return false, err
 	}
-	holds, err := t.awaitReplacements(ctx, workloads, len(pods) == 0)
+	holds, err := d.awaitReplacements(ctx, workloads, len(pods) == 0)
 	if err != nil {
 		return false, err
 	}
 	if unready != "" {
-		return t.waitFor(append(holds, successorHold(unready)))
+		return d.waitFor(append(holds, successorHold(unready)))
 	}
-	staying, err := t.evict(ctx, pods, workloads)
+	staying, err := d.evict(ctx, pods, workloads)
 	if holds = append(holds, staying...); err != nil || len(holds) == 0 {
 		return err == nil, err
 	}
-	return t.waitFor(holds)
+	return d.waitFor(holds)
 }
 
 // waitFor ends a turn of the drain. Any change in what it waits for counts as progress.
-func (t *Turn) waitFor(holds []hold) (bool, error) {
-	drain, keys := t.Step.Drain, crc32.NewIEEE()
+func (d drainer) waitFor(holds []hold) (bool, error) {
+	keys := crc32.NewIEEE()
 	for _, hold := range holds {
 		fmt.Fprintln(keys, hold.key)
 	}
-	if keys.Sum32() != drain.Waiting {
-		t.madeProgress()
-		drain.Waiting = keys.Sum32()
+	if keys.Sum32() != d.Waiting {
+		d.madeProgress()
+		d.Waiting = keys.Sum32()
 	}
 	for _, hold := range holds {
-		if t.lasted(hold.patience) && !hold.expected {
-			t.Tell(hold.key, rack.LevelWarning, "the drain is stalled: %s", hold.reason)
+		if d.lasted(hold.patience) && !hold.expected {
+			d.Emit(hold.key, rack.LevelWarning, "the drain is stalled: %s", hold.reason)
 		}
 	}
 	if slices.ContainsFunc(holds, func(h hold) bool { return h.lasting }) {
-		t.Defer(&drain.Held)
+		d.BackOff(&d.Held)
 	}
-	return t.wait("%s", slices.MinFunc(holds, func(a, b hold) int { return cmp.Compare(a.patience, b.patience) }).reason)
+	return d.wait("%s", slices.MinFunc(holds, func(a, b hold) int { return cmp.Compare(a.patience, b.patience) }).reason)
 }
 
-func (t *Turn) madeProgress() {
-	t.Step.Drain.Waiting, t.Step.Drain.Held = 0, rack.Backoff{}
-	t.resetClock()
+func (d drainer) madeProgress() {
+	d.Waiting, d.Held = 0, rack.Backoff{}
+	d.resetClock()
 }
 
 // evict asks for each pod to go, and lists what keeps each on its node for now.
-func (t *Turn) evict(ctx context.Context, pods []k8s.Pod, workloads []*workload) ([]hold, error) {
+func (d drainer) evict(ctx context.Context, pods []k8s.Pod, workloads []*workload) ([]hold, error) {
 	var holds []hold
 	refusals := refusals{budgets: map[string][]k8s.DisruptionBudget{}}
 	for _, pod := range pods {
@@ -116,12 +116,12 @@ func (t *Turn) evict(ctx context.Context, pods []k8s.Pod, workloads []*workload)
 		case i < 0:
 			reason := fmt.Sprintf("pod %s on node %s has no controller, so rackd waits for it to finish or be deleted", pod.ID(), pod.Node)
 			staying = hold{key: "bare " + pod.ID(), reason: reason, patience: refusedPolls, expected: true, lasting: true}
-			t.Tell(staying.key, rack.LevelNotice, "%s", reason)
+			d.Emit(staying.key, rack.LevelNotice, "%s", reason)
 		case pod.Ready && workloads[i].ready <= 1 && workloads[i].inMotion:
 			reason := fmt.Sprintf("pod %s is the last Ready one of %s, and stays until another is Ready", pod.ID(), workloads[i].Moving)
 			staying = hold{key: "last " + pod.ID(), reason: reason, patience: startingPolls, expected: true}
 		default:
-			why, err := t.evictPod(ctx, pod, workloads[i], &refusals)
+			why, err := d.evictPod(ctx, pod, workloads[i], &refusals)
 			if err != nil {
 				return nil, err
 			}

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/rackd/rackd/internal/cloud"
+	"github.com/rackd/rackd/internal/jobs/steps"
 	"github.com/rackd/rackd/internal/plan"
 	"github.com/rackd/rackd/internal/rack"
 )
@@ -42,21 +43,22 @@ func AfterQueue(ctx context.Context, conn cloud.Conn, queue plan.Queue, in plan.
 }
 
 // dryRun lists the steps' writes that the API server would refuse.
-func dryRun(ctx context.Context, kube cloud.Kube, steps []rack.Step, live []rack.Object) ([]rack.Finding, error) {
+func dryRun(ctx context.Context, kube cloud.Kube, planned []rack.Step, live []rack.Object) ([]rack.Finding, error) {
 	const sideBySide = 8
-	refusals := make([]rack.Finding, len(steps))
+	refusals := make([]rack.Finding, len(planned))
 	trials, ctx := errgroup.WithContext(ctx)
 	trials.SetLimit(sideBySide)
-	for i, step := range steps {
-		if step.Kind != rack.StepApplyObject {
+	for i, step := range planned {
+		write, writes := steps.SpecOf(step).(*steps.ApplyObject)
+		if !writes {
 			continue
 		}
 		// The queue will delete this object first. Tried now, its creation would be judged as an update.
-		if step.Object.Previous == nil && slices.ContainsFunc(live, func(object rack.Object) bool { return object.ID() == step.Target }) {
+		if write.Previous == nil && slices.ContainsFunc(live, func(object rack.Object) bool { return object.ID() == step.Target }) {
 			continue
 		}
 		trials.Go(func() error {
-			err := kube.DryRunObject(ctx, step.Object.Object)
+			err := kube.DryRunObject(ctx, write.Object)
 			if !cloud.Is(err, cloud.Refused) {
 				return err
 			}

@@ -6,61 +6,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/karpenter/foresight"
 	"github.com/rackd/rackd/internal/rack"
 )
 
-// verdictPolls is how long a failed condition must last. The controller may have judged an object
-// between the writes of two that belong together.
-const verdictPolls = 5
-
 // registrationHealthy is a pool's condition about past launches. It is no part of Ready.
 const registrationHealthy = "NodeRegistrationHealthy"
-
-func (applyObject) check(ctx context.Context, t *Turn) (bool, error) {
-	change := t.Step.Object
-	if change.NoWait {
-		return true, nil
-	}
-	id := change.Object.ID()
-	peers, err := t.objects[change.Object.Kind]()
-	if err != nil {
-		return false, err
-	}
-	i := slices.IndexFunc(peers, func(peer rack.Object) bool { return peer.Name == change.Object.Name })
-	if i < 0 {
-		return false, fail(rack.FailureNotReady, "%s was deleted by someone else while rackd waited for it", id)
-	}
-
-	complaint := complaintOf(peers[i])
-	for _, peer := range peers {
-		// Of two overlays in conflict, the one that loses need not be the one that changed.
-		if complaint == "" && peer.InConflict() && !slices.Contains(change.Conflicted, peer.Name) {
-			complaint = complaintOf(peer)
-		}
-	}
-	if complaint == "" && peers[i].Ready() {
-		if complaint, err = t.launchProblem(ctx, change.Launching); err != nil || complaint == "" {
-			return err == nil, err
-		}
-	}
-	if change.AwaitedSince.IsZero() {
-		change.AwaitedSince = t.Now
-	}
-	switch {
-	case complaint != "" && t.lasted(verdictPolls):
-		return false, fail(rack.FailureNotReady, "%s", complaint)
-	case complaint != "":
-		return t.wait("%s", complaint)
-	case t.Now.Sub(change.AwaitedSince) >= t.Waits.Verdict:
-		return false, fail(rack.FailureNotReady, "Karpenter has not reported %s Ready after %s: %s. %s. "+
-			"The controller's log has the cause: kubectl logs --namespace %s --selector app.kubernetes.io/name=%s --tail 100",
-			id, t.Waits.Verdict, undecided(peers[i]), usualCauses[change.Object.Kind], k8s.SystemNamespace, k8s.ControllerName)
-	}
-	t.resetClock()
-	return t.wait("waiting for Karpenter to report %s Ready", id)
-}
 
 // usualCauses are the failures that Karpenter only logs, and sets no condition to False for.
 var usualCauses = map[rack.Kind]string{
@@ -123,8 +74,8 @@ func (t *Turn) launchProblem(ctx context.Context, names []string) (string, error
 	return "", nil
 }
 
-// complaintOf is why Karpenter refuses the object's current generation, if it does.
-func complaintOf(object rack.Object) string {
+// rejectionOf is why Karpenter refuses the object's current generation, if it does.
+func rejectionOf(object rack.Object) string {
 	if object.Ready() {
 		return ""
 	}
