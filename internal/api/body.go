@@ -3,26 +3,18 @@ package api
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
-	"fmt"
 	"io"
 	"maps"
 	"net/http"
-	"regexp"
 	"slices"
 	"strings"
-	"unicode/utf8"
-
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/rackd/rackd/internal/api/exchange"
 	"github.com/rackd/rackd/internal/api/wire"
+	"github.com/rackd/rackd/internal/formats"
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
 )
-
-var escapedNUL = regexp.MustCompile(`[^\\](\\\\)*\\u0000`)
 
 // prepare checks a request's text, and leaves its body as one JSON object in UTF-8 for the
 // generated code to decode.
@@ -40,51 +32,33 @@ func prepare(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	if body, err = jsonObject(body); err != nil {
+	object, err := jsonObject(body)
+	if err != nil {
 		return err
 	}
-	r.Body = io.NopCloser(bytes.NewReader(body))
+	r.Body = io.NopCloser(strings.NewReader(object))
 	return nil
 }
 
-func jsonObject(sent []byte) ([]byte, error) {
-	body, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), sent)
+func jsonObject(sent []byte) (string, error) {
+	body, err := formats.Decode(sent)
 	if err != nil {
-		return nil, rack.Errorf(rack.CodeBadRequest, "the body is not readable text: %v", err)
+		return "", rack.Errorf(rack.CodeBadRequest, "the body is not readable text: %v", err)
 	}
-	if err := exchange.CheckText("the body", string(body)); err != nil {
-		return nil, err
+	if err := exchange.CheckText("the body", body); err != nil {
+		return "", err
 	}
-	trimmed := bytes.TrimSpace(body)
-	switch {
-	case len(trimmed) == 0:
-		return []byte("{}"), nil
-	case !json.Valid(body):
-		return nil, malformed(body)
-	case trimmed[0] != '{':
-		return nil, rack.Errorf(rack.CodeBadRequest, "the body must be a JSON object")
-	case bytes.Contains(body, []byte(`\u0000`)) && escapedNUL.Match(body):
-		return nil, rack.Errorf(rack.CodeBadRequest, `the body contains a NUL character (\u0000)`)
+	trimmed := strings.TrimSpace(body)
+	if trimmed == "" {
+		return "{}", nil
+	}
+	if err := formats.CheckJSON(body); err != nil {
+		return "", rack.Errorf(rack.CodeBadRequest, "the body is not valid JSON: %s at line %d, column %d", err.Cause, err.Line, err.Column)
+	}
+	if trimmed[0] != '{' {
+		return "", rack.Errorf(rack.CodeBadRequest, "the body must be a JSON object")
 	}
 	return body, nil
-}
-
-// malformed says where a body stops being JSON.
-func malformed(body []byte) error {
-	err := json.Unmarshal(body, new(json.RawMessage))
-	syntax, ok := errors.AsType[*json.SyntaxError](err)
-	if !ok {
-		return err
-	}
-	read := body[:syntax.Offset]
-	line := 1 + bytes.Count(read, []byte("\n"))
-	column := max(1, utf8.RuneCount(read[bytes.LastIndexByte(read, '\n')+1:]))
-	cause := syntax.Error()
-	// The parser names only the first byte of a wider character, such as a typographic quote.
-	if wide, size := utf8.DecodeRune(body[syntax.Offset-1:]); size > 1 {
-		cause = fmt.Sprintf("invalid character %q", wide)
-	}
-	return rack.Errorf(rack.CodeBadRequest, "the body is not valid JSON: %s at line %d, column %d", cause, line, column)
 }
 
 // typedText gives each value as the text that a person would have typed for it. Null is empty.

@@ -1,9 +1,10 @@
 package api
 
 import (
-	"encoding/json"
+	"strings"
 	"testing"
 
+	"github.com/oapi-codegen/runtime"
 	"github.com/stretchr/testify/require"
 
 	"github.com/rackd/rackd/internal/api/wire"
@@ -16,7 +17,7 @@ func readParams(sent []byte) (map[string]string, error) {
 		return nil, err
 	}
 	var request wire.SetParamsRequest
-	if err := json.Unmarshal(body, &request); err != nil {
+	if err := runtime.JSONUnmarshalRead(strings.NewReader(body), &request); err != nil {
 		return nil, err
 	}
 	return typedText(request.Params)

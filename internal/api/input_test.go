@@ -19,11 +19,11 @@ func TestBadBodiesAreRefusedAndChangeNothing(t *testing.T) {
 	env, r := withRack(t, noWorker())
 	good := setBody(perZone, "2")
 	for body, text := range map[string]string{
-		"{\n  \"params\": {\"a\": 1,}\n}":         "line 2, column 21",
-		`{"params": {`:                            "unexpected end of JSON input",
-		`{“params”: {}}`:                          "invalid character '“' at line 1, column 2",
+		"{\n  \"params\": {\"a\": 1,}\n}":         "line 2, column 20",
+		`{"params": {`:                            "the document ends too early at line 1, column 13",
+		`{“params”: {}}`:                          "invalid character '“' at start of value at line 1, column 2",
 		perZone + "=2":                            "not valid JSON",
-		good + good:                               "after top-level value",
+		good + good:                               "more text after the end of the document",
 		`[` + good + `]`:                          "must be a JSON object",
 		`null`:                                    "must be a JSON object",
 		`{"param": {}}`:                           `unknown field "param" (this body takes confirm, overwrite_drift, params, reason`,

@@ -1,17 +1,11 @@
 package params
 
 import (
-	"bytes"
 	"encoding/base64"
 	"encoding/json"
-	"errors"
-	"fmt"
-	"io"
 	"strings"
-	"unicode/utf8"
 
-	"github.com/go-json-experiment/json/jsontext"
-
+	"github.com/rackd/rackd/internal/formats"
 	"github.com/rackd/rackd/internal/wording"
 )
 
@@ -62,10 +56,10 @@ func document(s shape) syntax[string] {
 			}
 			text = trim(string(decoded))
 		}
-		compact, offset, err := compactJSON(text)
+		compact, err := formats.CompactJSON(text, maxDepth)
 		switch {
 		case err != nil:
-			return refuse("is not valid JSON at %s: %v", position(text, offset), err)
+			return refuse("is not valid JSON at %v", err)
 		case compact[0] != s.empty[0]:
 			return refuse("must be %s, written between %c and %c", s.name, s.empty[0], s.empty[1])
 		case compact == s.empty:
@@ -77,56 +71,4 @@ func document(s shape) syntax[string] {
 
 func opensJSON(text string) bool {
 	return strings.HasPrefix(text, "{") || strings.HasPrefix(text, "[")
-}
-
-// compactJSON rewrites one object or list with no spaces and the fewest escapes, keeping the order
-// of keys and the spelling of numbers. With an error it returns the offset of the cause.
-func compactJSON(text string) (compact string, offset int, err error) {
-	var out bytes.Buffer
-	decoder, encoder := jsontext.NewDecoder(strings.NewReader(text)), jsontext.NewEncoder(&out)
-	for {
-		token, err := decoder.ReadToken()
-		if err != nil {
-			offset, err := syntaxCause(err)
-			return "", offset, err
-		}
-		offset = int(decoder.InputOffset())
-		if token.Kind() == '"' && strings.ContainsRune(token.String(), 0) {
-			return "", offset - 1, errors.New(`a NUL character (\u0000) in the string that ends here`)
-		}
-		if decoder.StackDepth() > maxDepth {
-			return "", offset - 1, fmt.Errorf("more than %d levels of nesting", maxDepth)
-		}
-		if err := encoder.WriteToken(token); err != nil {
-			return "", offset, err
-		}
-		if decoder.StackDepth() == 0 {
-			break
-		}
-	}
-	if rest := strings.TrimLeft(text[offset:], " \t\r\n"); rest != "" {
-		return "", len(text) - len(rest), errors.New("more text after the end of the document")
-	}
-	return strings.TrimSpace(out.String()), 0, nil
-}
-
-func syntaxCause(err error) (offset int, cause error) {
-	syntactic, ok := errors.AsType[*jsontext.SyntacticError](err)
-	switch {
-	case !ok:
-		return 0, err
-	case errors.Is(err, jsontext.ErrDuplicateName):
-		cause = fmt.Errorf("duplicate key %s", wording.Quote(syntactic.JSONPointer.LastToken()))
-	case errors.Is(err, io.ErrUnexpectedEOF):
-		cause = errors.New("the document ends too early")
-	default:
-		cause = syntactic.Err
-	}
-	return int(syntactic.ByteOffset), cause
-}
-
-func position(text string, offset int) string {
-	before := text[:min(offset, len(text))]
-	line := before[strings.LastIndexByte(before, '\n')+1:]
-	return fmt.Sprintf("line %d, column %d", strings.Count(before, "\n")+1, utf8.RuneCountInString(line)+1)
 }

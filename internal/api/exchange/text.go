@@ -7,8 +7,8 @@ import (
 	"net/url"
 	"strings"
 	"time"
-	"unicode/utf8"
 
+	"github.com/rackd/rackd/internal/formats"
 	"github.com/rackd/rackd/internal/rack"
 )
 
@@ -33,8 +33,8 @@ func ReadBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 func tooLarge(w http.ResponseWriter, r *http.Request) error {
 	// A client that is still sending when the connection closes gets a reset and not the answer,
 	// so a body that is only somewhat too large is first read to its end.
-	const most, patience = 16 * MaxBody, time.Second
-	if r.ContentLength <= most && http.NewResponseController(w).SetReadDeadline(time.Now().Add(patience)) == nil {
+	const most, timeout = 16 * MaxBody, time.Second
+	if r.ContentLength <= most && http.NewResponseController(w).SetReadDeadline(time.Now().Add(timeout)) == nil {
 		_, _ = io.CopyN(io.Discard, r.Body, most)
 	}
 	// Otherwise net/http waits for more of the body before it sends the answer.
@@ -44,11 +44,8 @@ func tooLarge(w http.ResponseWriter, r *http.Request) error {
 
 // CheckText refuses text that the database cannot hold. The subject, such as "the path", is for the refusal.
 func CheckText(subject, text string) error {
-	switch {
-	case !utf8.ValidString(text):
-		return rack.Errorf(rack.CodeBadRequest, "%s is not valid UTF-8", subject)
-	case strings.Contains(text, "\x00"):
-		return rack.Errorf(rack.CodeBadRequest, "%s contains a NUL character", subject)
+	if err := formats.CheckText(text); err != nil {
+		return rack.Errorf(rack.CodeBadRequest, "%s %s", subject, err.Cause)
 	}
 	return nil
 }

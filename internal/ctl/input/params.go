@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/rackd/rackd/client"
+	"github.com/rackd/rackd/internal/formats"
 )
 
 // Params are the parameters of one change.
@@ -92,77 +93,75 @@ func (g *gatherer) fromFile(path string) []entry {
 
 func (g *gatherer) fromMap(f File) (entries []entry) {
 	root, err := f.document()
-	if err == nil && root.kind != kindMap {
-		err = f.errorAt(root.line, "expected a map of parameters, such as `node_disk: 50`; give one parameter's document as KEY=%s", f.Name)
+	if err == nil && root.Kind != formats.Map {
+		err = f.errorAt(root.Line, "expected a map of parameters, such as `node_disk: 50`; give one parameter's document as KEY=%s", f.Name)
 	}
 	if err != nil {
 		g.refuse(err)
 		return nil
 	}
-	for _, item := range g.unwrap(f, root).items {
+	for _, item := range g.unwrap(f, root).Items {
 		text, err := g.textOf(f, item)
 		if err != nil {
 			g.refuse(err)
 			continue
 		}
 		if strings.TrimSpace(text) == "" {
-			g.note("%s: %s has no value, which asks to unset it", f.place(item.line), item.key)
+			g.note("%s: %s has no value, which asks to unset it", f.place(item.Line), item.Key)
 		}
-		entries = append(entries, entry{item.key, text, f.place(item.line)})
+		entries = append(entries, entry{item.Key, text, f.place(item.Line)})
 	}
 	return entries
 }
 
 // unwrap finds the parameters in saved output of `rackctl params -o json` or `rackctl convert -o json`.
-func (g *gatherer) unwrap(f File, root value) value {
-	at := slices.IndexFunc(root.items, func(item value) bool { return item.key == "params" && item.kind == kindMap })
+func (g *gatherer) unwrap(f File, root formats.Value) formats.Value {
+	at := slices.IndexFunc(root.Items, func(item formats.Value) bool { return item.Key == "params" && item.Kind == formats.Map })
 	if at < 0 {
 		return root
 	}
-	for _, item := range root.items {
-		switch item.key {
+	for _, item := range root.Items {
+		switch item.Key {
 		case "params":
 		case "revision", "version", "source", "notes":
-			g.note("%s: skipped %s, which is not a parameter", f.place(item.line), item.key)
+			g.note("%s: skipped %s, which is not a parameter", f.place(item.Line), item.Key)
 		default:
-			g.refuse(f.errorAt(item.line, "%s is outside `params`; move it inside, or remove it", item.key))
+			g.refuse(f.errorAt(item.Line, "%s is outside `params`; move it inside, or remove it", item.Key))
 		}
 	}
-	return root.items[at]
+	return root.Items[at]
 }
 
 // textOf is a map's entry as it would be typed after KEY=.
-func (g *gatherer) textOf(f File, v value) (string, error) {
-	_, known := g.catalogue[fold(v.key)]
+func (g *gatherer) textOf(f File, v formats.Value) (string, error) {
+	_, known := g.catalogue[fold(v.Key)]
 	switch {
-	case v.kind == kindNull:
+	case v.Kind == formats.Null:
 		return "", nil
-	case v.kind == kindText, v.kind == kindLiteral:
-		return v.text, nil
-	case g.takesJSON(v.key), !known: // the server refuses an unknown name, and gives the nearest
+	case v.Kind == formats.String, v.Kind == formats.Literal:
+		return v.Text, nil
+	case g.takesJSON(v.Key), !known: // the server refuses an unknown name, and gives the nearest
 		return f.asJSON(v)
 	}
-	items := make([]string, len(v.items))
-	for i, item := range v.items {
-		if v.kind == kindMap || item.kind != kindText && item.kind != kindLiteral {
-			return "", f.errorAt(item.line, "%s takes text or a list of texts, such as a=b or [m5, c5]", v.key)
+	items := make([]string, len(v.Items))
+	for i, item := range v.Items {
+		if v.Kind == formats.Map || item.Kind != formats.String && item.Kind != formats.Literal {
+			return "", f.errorAt(item.Line, "%s takes text or a list of texts, such as a=b or [m5, c5]", v.Key)
 		}
-		items[i] = item.text
+		items[i] = item.Text
 	}
-	if v.kind == kindMap || g.catalogue[fold(v.key)].Type != "list" {
-		return "", f.errorAt(v.line, "%s takes text, not a list or a map", v.key)
+	if v.Kind == formats.Map || g.catalogue[fold(v.Key)].Type != "list" {
+		return "", f.errorAt(v.Line, "%s takes text, not a list or a map", v.Key)
 	}
 	return strings.Join(items, ","), nil
 }
 
-// asJSON refuses a YAML key with nothing after it, which is more often a slip of indentation than a null.
-func (f File) asJSON(v value) (string, error) {
-	for pending := []value{v}; len(pending) > 0; pending = append(pending[1:], pending[0].items...) {
-		if next := pending[0]; next.kind == kindNull && next.text == "" {
-			return "", f.errorAt(next.line, `a value is missing; check the indentation, or write null or ""`)
-		}
+// asJSON refuses a YAML key with nothing after it, which is more often an indentation mistake than a null.
+func (f File) asJSON(v formats.Value) (string, error) {
+	if missing, found := v.Find(func(v formats.Value) bool { return v.Kind == formats.Null && v.Text == "" }); found {
+		return "", f.errorAt(missing.Line, `a value is missing; check the indentation, or write null or ""`)
 	}
-	return string(v.appendJSON(nil)), nil
+	return string(appendJSON(nil, v)), nil
 }
 
 // merge lays one source's entries over what has been gathered. Paths among them start from dir.
@@ -218,8 +217,8 @@ func readDocument(path string) (text, place string, err error) {
 	if err != nil {
 		return "", "", err
 	}
-	if root.kind != kindMap && root.kind != kindList {
-		return "", "", f.errorAt(root.line, "expected a map or a list")
+	if root.Kind != formats.Map && root.Kind != formats.List {
+		return "", "", f.errorAt(root.Line, "expected a map or a list")
 	}
 	text, err = f.asJSON(root)
 	return text, f.Name, err

@@ -91,9 +91,9 @@ func TestRefusalsNameTheFileAndLine(t *testing.T) {
 		bomb += "a" + string(i) + ": &a" + string(i) + " [" + strings.Repeat("*a"+string(i-1)+", ", 8) + "]\n"
 	}
 	for _, c := range []struct{ name, text, want string }{
-		{"p.yaml", "disk: 1\nbudget: 2\ndisk: 3\n", `, line 3: key "disk" is given twice; it is also on line 1`},
+		{"p.yaml", "disk: 1\nbudget: 2\ndisk: 3\n", `, line 3: duplicate key "disk", which is also on line 1`},
 		{"p.yaml", "disk: 1\nDisk: 3\n", ", line 2: disk is given twice"},
-		{"p.yaml", "config:\n  a: 1\n  a: 2\n", `, line 3: key "a" is given twice`},
+		{"p.yaml", "config:\n  a: 1\n  a: 2\n", `, line 3: duplicate key "a"`},
 		{"p.yaml", "disk: 1\n---\nbudget: 2\n", ", line 3: a second YAML document"},
 		{"p.yaml", "disk: a: b\n", ", line 1: not valid YAML"},
 		{"p.yaml", "disk 1\nbudget: 2\n", ", line 2: not valid YAML"},
@@ -109,19 +109,19 @@ func TestRefusalsNameTheFileAndLine(t *testing.T) {
 		{"p.yaml", "families: {}\n", ", line 1: families takes text"},
 		{"p.yaml", "- disk\n", ", line 1: expected a map of parameters"},
 		{"p.yaml", "params: {disk: 1}\nbudget: 2\n", ", line 2: budget is outside"},
-		{"p.yaml", "config: &a [*a]\n", ", line 1: it is nested too deeply"},
+		{"p.yaml", "config: &a [*a]\n", ", line 1: more than 64 levels of nesting"},
 		{"p.yaml", bomb, ", line 1: it holds too many values"},
 		{"p.yaml", "disk:\u00a01\nbudget: 2\n", ", line 1: not valid YAML: it holds a no-break space"},
 		{"p.yaml", "```yaml\ndisk: 1\n```\n", ", line 1: not valid YAML: found character that cannot start any token; remove the ```"},
 		{"p.json", "```\n{}\n```\n", ", line 1: not valid JSON: invalid character '`' at start of value; remove the ```"},
 		{"p.yaml", "# nothing\n", ": it holds no values"},
-		{"p.json", "{\n\"disk\": 1,\n\"disk\": 2}", `, line 3: key "disk" is given twice`},
+		{"p.json", "{\n\"disk\": 1,\n\"disk\": 2}", `, line 3: duplicate key "disk"`},
 		{"p.json", "{\n\"disk\": 1,\n}", ", line 2: not valid JSON: invalid character ',' at start of value; remove the comma"},
 		{"p.json", "{\n// size\n\"disk\": 1}", ", line 2: not valid JSON: invalid character '/' at start of value; JSON has no comments"},
 		{"p.json", "{\n\"disk\": 010}", ", line 2: not valid JSON"},
-		{"p.json", "{\n\"disk\": 1\n\n", ", line 2: not valid JSON: it ends too early"},
-		{"p.json", "{\"disk\": 1}\n{\"disk\": 2}\n", ", line 2: not valid JSON: more text follows"},
-		{"p.json", strings.Repeat("[", 1000), ", line 1: it is nested too deeply"},
+		{"p.json", "{\n\"disk\": 1\n\n", ", line 2: not valid JSON: the document ends too early"},
+		{"p.json", "{\"disk\": 1}\n{\"disk\": 2}\n", ", line 2: not valid JSON: more text after the end"},
+		{"p.json", strings.Repeat("[", 1000), ", line 1: more than 64 levels of nesting"},
 		{"p.json", "{}", ": it holds no parameter"},
 		{"p.txt", "disk  1\nbudget  caf\xe9\n", ", line 2: this is not UTF-8 text"},
 		{"p.txt", "d\x00i\x00s\x00k\x00", ", line 1: this is not UTF-8 text"},
@@ -140,7 +140,7 @@ func TestRefusalsNameTheFileAndLine(t *testing.T) {
 	}
 }
 
-func TestAListingTellsAllThatItSkips(t *testing.T) {
+func TestAListingReportsAllThatItSkips(t *testing.T) {
 	t.Parallel()
 	params, err := read(t, "saved.txt", `$ convox rack params -r prod
 waring: using http inscure mode

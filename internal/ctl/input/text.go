@@ -14,8 +14,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/rackd/rackd/internal/formats"
 )
 
 // Stdin is the path that stands for standard input.
@@ -46,16 +45,24 @@ func ReadFile(path string) (File, error) {
 }
 
 func decode(name string, source io.Reader) (File, error) {
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(source, unicode.BOMOverride(unicode.UTF8.NewDecoder())), maxText+1))
+	// UTF-16 takes up to twice the bytes of UTF-8, and two more for its byte order mark.
+	data, err := io.ReadAll(io.LimitReader(source, 2*(maxText+1)+2))
+	if err != nil {
+		return File{}, unreadable(name, err)
+	}
+	text, err := formats.Decode(data)
 	if err != nil {
 		return File{}, unreadable(name, err)
 	}
 	if len(text) > maxText {
 		return File{}, fmt.Errorf("%s: it is larger than 1 MiB", name)
 	}
-	f := File{Name: name, Text: lineEnds.Replace(string(text))}
-	if at := strings.IndexFunc(f.Text, func(r rune) bool { return r == utf8.RuneError || r == 0 }); at >= 0 {
-		return File{}, f.errorAt(f.lineOf(at), "this is not UTF-8 text; save the file as UTF-8")
+	f := File{Name: name, Text: lineEnds.Replace(text)}
+	if err := formats.CheckText(f.Text); err != nil {
+		return File{}, f.errorAt(err.Line, "this is not UTF-8 text; save the file as UTF-8")
+	}
+	if at := strings.Index(f.Text, string(utf8.RuneError)); at >= 0 {
+		return File{}, f.errorAt(f.lineOf(at), "it holds U+FFFD, the mark of a character that was lost; retype it, and save the file as UTF-8")
 	}
 	if at := strings.IndexFunc(f.Text, func(r rune) bool { return r < ' ' && r != '\n' && r != '\t' }); at >= 0 {
 		return File{}, f.errorAt(f.lineOf(at), "it holds the control character %U; remove it", f.Text[at])

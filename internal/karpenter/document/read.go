@@ -6,28 +6,17 @@ package document
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
-	"regexp"
-	"strconv"
 	"strings"
-	"unicode"
 
-	"go.yaml.in/yaml/v4"
-
+	"github.com/rackd/rackd/internal/formats"
 	"github.com/rackd/rackd/internal/rack"
 )
 
 // Param is the request field that problems name.
 const Param = "document"
 
-const (
-	maxBytes    = 1 << 20
-	maxDepth    = 64
-	maxExpanded = 4 * maxBytes // what aliases may grow a document to
-	valueCost   = 16           // what a value counts for, besides its text
-)
+const maxBytes = 1 << 20
 
 // Map is a mapping whose values are a Map, a []any or a string. Null entries are left out.
 type Map = map[string]any
@@ -51,23 +40,20 @@ func Read(text string) ([]Map, error) {
 	if len(text) > maxBytes {
 		return nil, Refuse("", "it is larger than 1 MiB")
 	}
+	documents, err := parse(text)
+	if err != nil {
+		return nil, unreadable(text, err)
+	}
 	var objects []Map
-	decoder, expander := yaml.NewDecoder(strings.NewReader(joinSurrogates(text))), expander{budget: maxExpanded}
-	for {
-		var root yaml.Node
-		if err := decoder.Decode(&root); errors.Is(err, io.EOF) {
-			break
-		} else if err != nil {
-			return nil, syntaxError(text, err)
+	for _, root := range documents {
+		// Within braces, YAML reads such a comment as the start of the next key, whose value would be lost.
+		if entry, found := root.Find(startsWithComment); found {
+			return nil, Refuse("", "line %d: YAML and JSON have no %.2s comments; remove it, or start it with #", entry.Line, entry.Key)
 		}
-		value, err := expander.value(root.Content[0], 0)
-		if err != nil {
-			return nil, err
-		}
-		for _, item := range items(value) {
+		for _, item := range items(plain(root)) {
 			object, ok := item.(Map)
 			if !ok {
-				return nil, Refuse("", "line %d: expected a YAML or JSON object, with lines such as `kind: ...`", root.Content[0].Line)
+				return nil, Refuse("", "line %d: expected a YAML or JSON object, with lines such as `kind: ...`", root.Line)
 			}
 			objects = append(objects, object)
 		}
@@ -78,36 +64,62 @@ func Read(text string) ([]Map, error) {
 	return objects, nil
 }
 
-var lineOfError = regexp.MustCompile(`^line ([0-9]+): `)
-
-// syntaxError quotes the line, so that a tab or an invisible character shows.
-func syntaxError(text string, err error) error {
-	message := strings.TrimPrefix(err.Error(), "yaml: ")
-	if match := lineOfError.FindStringSubmatch(message); match != nil {
-		number, _ := strconv.Atoi(match[1])
-		if lines := strings.Split(text, "\n"); number > 0 && number <= len(lines) && lines[number-1] != "" {
-			message += fmt.Sprintf("; the line reads %+.60q", strings.TrimSuffix(lines[number-1], "\r"))
-		}
+// parse sends JSON to the JSON parser, since YAML lacks the surrogate pairs in which JSON escapes an
+// emoji. Other text that starts with a brace may still be YAML.
+func parse(text string) ([]formats.Value, *formats.Error) {
+	if unmarked := strings.TrimPrefix(text, "\uFEFF"); json.Valid([]byte(unmarked)) {
+		root, err := formats.ParseJSON(unmarked)
+		return []formats.Value{root}, err
 	}
-	return Refuse("", "not valid YAML or JSON: %s", message)
+	return formats.ParseYAML(text)
 }
 
-// joinSurrogates rewrites the pairs of escapes in which JSON spells an emoji, and which YAML lacks.
-func joinSurrogates(text string) string {
-	if !json.Valid([]byte(strings.TrimPrefix(text, "\uFEFF"))) {
-		return text
+func unreadable(text string, err *formats.Error) error {
+	message := err.Cause
+	if err.Line > 0 {
+		message = fmt.Sprintf("line %d: %s", err.Line, message)
 	}
-	return surrogatePair.ReplaceAllStringFunc(text, func(escape string) string {
-		var character string
-		if escape == `\\` || json.Unmarshal([]byte(`"`+escape+`"`), &character) != nil {
-			return escape
+	switch err.Kind {
+	case formats.Malformed:
+		message = "not valid YAML or JSON: " + message
+		// Quoting the line makes a tab or an invisible character show.
+		if lines := strings.Split(text, "\n"); err.Line > 0 && err.Line <= len(lines) && lines[err.Line-1] != "" {
+			message += fmt.Sprintf("; the line reads %+.60q", strings.TrimSuffix(lines[err.Line-1], "\r"))
 		}
-		return character
-	})
+	case formats.DuplicateKey:
+		message += "; put --- between documents"
+	case formats.Unsupported:
+	}
+	return Refuse("", "%s", message)
 }
 
-// surrogatePair also matches an escaped backslash, so that it cannot begin a pair.
-var surrogatePair = regexp.MustCompile(`\\\\|(?i:\\ud[89ab]..\\ud[c-f]..)`)
+func startsWithComment(entry formats.Value) bool {
+	return strings.HasPrefix(entry.Key, "//") || strings.HasPrefix(entry.Key, "/*")
+}
+
+// plain converts a value to a Map, a []any, a string or nil.
+func plain(v formats.Value) any {
+	switch v.Kind {
+	case formats.Null:
+		return nil
+	case formats.List:
+		list := make([]any, len(v.Items))
+		for i, item := range v.Items {
+			list[i] = plain(item)
+		}
+		return list
+	case formats.Map:
+		entries := Map{}
+		for _, entry := range v.Items {
+			if entry.Kind != formats.Null {
+				entries[entry.Key] = plain(entry)
+			}
+		}
+		return entries
+	default:
+		return v.Text
+	}
+}
 
 func items(value any) []any {
 	switch value := value.(type) {
@@ -158,103 +170,4 @@ func Join(path, key string) string {
 		return key
 	}
 	return path + "." + key
-}
-
-// expander turns nodes into values, and follows aliases until its budget is spent.
-type expander struct{ budget int }
-
-func (e *expander) value(node *yaml.Node, depth int) (any, error) {
-	if e.budget -= valueCost + len(node.Value); e.budget < 0 {
-		return nil, Refuse("", "line %d: it holds too many values, once its aliases are expanded", node.Line)
-	}
-	if depth > maxDepth {
-		return nil, Refuse("", "line %d: it is nested more than %d levels deep", node.Line, maxDepth)
-	}
-	switch node.Kind {
-	case yaml.AliasNode:
-		return e.value(node.Alias, depth+1)
-	case yaml.MappingNode:
-		return e.mapping(node, depth)
-	case yaml.SequenceNode:
-		list := make([]any, len(node.Content))
-		for i, child := range node.Content {
-			var err error
-			if list[i], err = e.value(child, depth+1); err != nil {
-				return nil, err
-			}
-		}
-		return list, nil
-	default:
-		if node.ShortTag() == "!!null" {
-			return nil, nil
-		}
-		return node.Value, nil
-	}
-}
-
-func (e *expander) mapping(node *yaml.Node, depth int) (Map, error) {
-	result, lines := Map{}, map[string]int{}
-	for i := 0; i < len(node.Content); i += 2 {
-		key := node.Content[i]
-		if err := checkKey(key, lines); err != nil {
-			return nil, err
-		}
-		e.budget -= len(key.Value)
-		value, err := e.value(node.Content[i+1], depth+1)
-		switch {
-		case err != nil:
-			return nil, err
-		case key.ShortTag() == "!!merge":
-			if !merge(result, value, lines) {
-				return nil, Refuse("", "line %d: << takes a mapping or a list of mappings", key.Line)
-			}
-			continue
-		case value == nil:
-			delete(result, key.Value)
-		default:
-			result[key.Value] = value
-		}
-		lines[key.Value] = key.Line
-	}
-	return result, nil
-}
-
-func checkKey(key *yaml.Node, lines map[string]int) error {
-	if key.Kind != yaml.ScalarNode {
-		return Refuse("", "line %d: a key must be text; if this is a template, render it first", key.Line)
-	}
-	if first, seen := lines[key.Value]; seen {
-		return Refuse("", "line %d: key %q is already on line %d; put --- between documents", key.Line, key.Value, first)
-	}
-	// Within braces, YAML reads such a comment as the start of the next key, whose value would be lost.
-	if strings.HasPrefix(key.Value, "//") || strings.HasPrefix(key.Value, "/*") {
-		return Refuse("", "line %d: YAML and JSON have no %.2s comments; remove it, or start it with #", key.Line, key.Value)
-	}
-	// Text copied from a web page is often indented with no-break spaces, which YAML reads as letters.
-	for _, r := range key.Value {
-		if r > unicode.MaxASCII && unicode.In(r, unicode.Z, unicode.Cf, unicode.Pi, unicode.Pf) {
-			return Refuse("", "line %d: key %q holds the character %U; retype it with plain spaces and quotes", key.Line, key.Value, r)
-		}
-	}
-	return nil
-}
-
-// merge adds the entries of a YAML merge key that the mapping does not set itself.
-func merge(into Map, value any, own map[string]int) bool {
-	sources, ok := value.([]any)
-	if !ok {
-		sources = []any{value}
-	}
-	for _, source := range sources {
-		entries, ok := source.(Map)
-		if !ok {
-			return false
-		}
-		for key, entry := range entries {
-			if _, set := own[key]; !set && into[key] == nil {
-				into[key] = entry
-			}
-		}
-	}
-	return true
 }

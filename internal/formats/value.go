@@ -1,0 +1,41 @@
+package formats
+
+// MaxDepth is how deeply a Value may be nested. It is several times the depth of any Kubernetes object.
+const MaxDepth = 64
+
+const tooDeep = "more than %d levels of nesting"
+
+// Kind is the type of a Value.
+type Kind int
+
+// The kinds of Value.
+const (
+	String  Kind = iota
+	Literal      // a number or a boolean
+	Null
+	List
+	Map
+)
+
+// Value is a part of a JSON or YAML document.
+type Value struct {
+	Kind  Kind
+	Line  int     // where it starts, or where its key does
+	Key   string  // its key, if it is in a map
+	Text  string  // a scalar as it was spelled
+	Tag   string  // a YAML tag that was written out, such as !Ref
+	Items []Value // the entries of a list or a map, in order
+}
+
+// Find returns the first value at or beneath v that matches.
+func (v Value) Find(matches func(Value) bool) (Value, bool) {
+	if matches(v) {
+		return v, true
+	}
+	for _, item := range v.Items {
+		if found, ok := item.Find(matches); ok {
+			return found, true
+		}
+	}
+	return Value{}, false
+}

@@ -1,0 +1,151 @@
+package formats
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"strings"
+	"unicode"
+
+	"go.yaml.in/yaml/v4"
+)
+
+const (
+	maxExpanded = 4 << 20 // the size to which aliases may grow the documents
+	valueCost   = 8       // what a value counts towards that size, besides its text
+)
+
+// plainNumber matches the numbers that read back as they were written. Any other unquoted scalar,
+// such as 010, 1.10, 1e3 or 0x1F, is a String, because YAML parsers disagree on what those mean.
+var plainNumber = regexp.MustCompile(`^(0|-?[1-9]\d{0,14}|-?(0|[1-9]\d{0,6})\.\d{0,6}[1-9])$`)
+
+var lineBreak = regexp.MustCompile(`\r\n?|\n`)
+
+// ParseYAML reads the documents of a YAML stream that are not empty, and expands aliases and merge keys.
+func ParseYAML(text string) (documents []Value, _ *Error) {
+	decoder, walker := yaml.NewDecoder(strings.NewReader(text)), yamlWalker{budget: maxExpanded}
+	for {
+		var root yaml.Node
+		if err := decoder.Decode(&root); errors.Is(err, io.EOF) {
+			return documents, nil
+		} else if err != nil {
+			return nil, yamlError(text, err)
+		}
+		document, err := walker.value(root.Content[0], 0)
+		if err != nil {
+			return nil, err
+		}
+		if document.Kind != Null {
+			documents = append(documents, document)
+		}
+	}
+}
+
+func yamlError(text string, err error) *Error {
+	load, ok := errors.AsType[*yaml.LoadError](err)
+	if !ok {
+		return &Error{Kind: Malformed, Cause: strings.TrimPrefix(err.Error(), "yaml: ")}
+	}
+	// The library notices a missing colon, quote or bracket only at the next token or at the end of the
+	// text. The mistake is in the construct that it was reading.
+	mark, lastLine := load.Mark, len(lineBreak.FindAllStringIndex(strings.TrimRight(text, "\r\n"), -1))+1
+	unfinished := mark.Line > lastLine || strings.Contains(load.Message, "end of stream") || strings.Contains(load.ContextMsg, "simple key")
+	if unfinished && load.ContextMark.Line > 0 {
+		mark = load.ContextMark
+	}
+	return &Error{Kind: Malformed, Line: min(mark.Line, lastLine), Column: mark.Column, Cause: load.Message}
+}
+
+func errorAtNode(node *yaml.Node, kind ErrorKind, format string, args ...any) *Error {
+	return &Error{Kind: kind, Line: node.Line, Column: node.Column, Cause: fmt.Sprintf(format, args...)}
+}
+
+// yamlWalker turns nodes into values, and follows aliases until its budget is spent.
+type yamlWalker struct{ budget int }
+
+func (w *yamlWalker) value(node *yaml.Node, depth int) (v Value, err *Error) {
+	if w.budget -= valueCost + len(node.Value); w.budget < 0 {
+		return v, errorAtNode(node, Unsupported, "it holds too many values, once its aliases are expanded")
+	}
+	if depth > MaxDepth {
+		return v, errorAtNode(node, Unsupported, tooDeep, MaxDepth)
+	}
+	v = Value{Line: node.Line, Text: node.Value}
+	if node.Style&yaml.TaggedStyle != 0 {
+		v.Tag = node.ShortTag()
+	}
+	switch tag := node.ShortTag(); {
+	case node.Kind == yaml.AliasNode:
+		return w.value(node.Alias, depth+1)
+	case node.Kind == yaml.MappingNode:
+		v.Kind = Map
+		v.Items, err = w.entries(node, depth)
+	case node.Kind == yaml.SequenceNode:
+		v.Kind, v.Items = List, make([]Value, len(node.Content))
+		for i, child := range node.Content {
+			if v.Items[i], err = w.value(child, depth+1); err != nil {
+				break
+			}
+		}
+	case tag == "!!null":
+		v.Kind = Null
+	case tag == "!!bool", tag != "!!str" && plainNumber.MatchString(node.Value):
+		v.Kind = Literal
+	}
+	return v, err
+}
+
+// entries lists a mapping's own entries, and then those that it merges in and does not set itself.
+func (w *yamlWalker) entries(node *yaml.Node, depth int) ([]Value, *Error) {
+	var entries, merged []Value
+	lines := map[string]int{}
+	for i := 0; i < len(node.Content); i += 2 {
+		key := node.Content[i]
+		if err := checkKey(key, lines); err != nil {
+			return nil, err
+		}
+		w.budget -= len(key.Value)
+		entry, err := w.value(node.Content[i+1], depth+1)
+		if err != nil {
+			return nil, err
+		}
+		if key.ShortTag() != "!!merge" {
+			entry.Key, entry.Line, lines[key.Value] = key.Value, key.Line, key.Line
+			entries = append(entries, entry)
+			continue
+		}
+		sources := []Value{entry}
+		if entry.Kind == List {
+			sources = entry.Items
+		}
+		for _, source := range sources {
+			if source.Kind != Map {
+				return nil, errorAtNode(key, Unsupported, "<< takes a mapping or a list of mappings")
+			}
+			merged = append(merged, source.Items...)
+		}
+	}
+	for _, entry := range merged {
+		if _, set := lines[entry.Key]; !set {
+			entries, lines[entry.Key] = append(entries, entry), entry.Line
+		}
+	}
+	return entries, nil
+}
+
+func checkKey(key *yaml.Node, lines map[string]int) *Error {
+	if key.Kind != yaml.ScalarNode {
+		return errorAtNode(key, Unsupported, "a key must be text; if this is a template, render it first")
+	}
+	if first, seen := lines[key.Value]; seen {
+		return errorAtNode(key, DuplicateKey, "duplicate key %q, which is also on line %d", key.Value, first)
+	}
+	// Text copied from a web page often has no-break spaces and curly quotes, which YAML reads as letters.
+	for _, r := range key.Value {
+		if r > unicode.MaxASCII && unicode.In(r, unicode.Z, unicode.Cf, unicode.Pi, unicode.Pf) {
+			return errorAtNode(key, Unsupported, "key %q holds the character %U; retype it with plain spaces and quotes", key.Value, r)
+		}
+	}
+	return nil
+}
