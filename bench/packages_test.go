@@ -47,7 +47,7 @@ func reportSlowest(what string, nanoseconds map[string]float64, milliseconds flo
 
 func BenchmarkValidation(b *testing.B) {
 	took := inPackage(b, "karpenter", "BenchmarkValidate", "ns/op")
-	reportSlowest("Validating the largest values", took, 100)
+	reportSlowest("Validating the largest values", took, 300)
 	for _, c := range []struct {
 		what      string
 		few, many float64

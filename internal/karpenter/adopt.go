@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/rackd/rackd/internal/k8s"
+	"github.com/rackd/rackd/internal/karpenter/document"
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
 )
@@ -25,7 +26,7 @@ func Adoptable(object rack.Object) bool {
 		return false
 	}
 	return object.Kind != rack.KindNodePool ||
-		dig(clone(dig(object.Spec, "template", "metadata")), "labels", params.LabelPool) == object.Name
+		document.At(clone(document.At(object.Spec, "template", "metadata")), "labels", params.LabelPool) == object.Name
 }
 
 // Adopt returns base plus the fewest values that render the live pools, classes and overlays:

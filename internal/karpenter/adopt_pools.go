@@ -11,6 +11,7 @@ import (
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/rackd/rackd/internal/k8s"
+	"github.com/rackd/rackd/internal/karpenter/document"
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/wording"
@@ -45,10 +46,10 @@ func (a *adoption) read(name string) reading {
 	return reading{pool, class}
 }
 
-func (r reading) node(key string) any          { return dig(r.pool, "template", "spec", key) }
-func (r reading) disruption(key string) string { return asString(dig(r.pool, "disruption", key)) }
-func (r reading) cpu() string                  { return inUnits(dig(r.pool, "limits", "cpu"), 1) }
-func (r reading) memory() string               { return inUnits(dig(r.pool, "limits", "memory"), 1<<30) }
+func (r reading) node(key string) any          { return document.At(r.pool, "template", "spec", key) }
+func (r reading) disruption(key string) string { return document.Text(r.pool, "disruption", key) }
+func (r reading) cpu() string                  { return inUnits(document.At(r.pool, "limits", "cpu"), 1) }
+func (r reading) memory() string               { return inUnits(document.At(r.pool, "limits", "memory"), 1<<30) }
 func (r reading) volumeType() string           { return asString(rootVolume(r.class)["volumeType"]) }
 
 func inUnits(value any, unit int64) string {
@@ -70,8 +71,8 @@ func (r reading) disk(inherited int) string {
 func (r reading) allowed(key string) string {
 	var values []string
 	for _, requirement := range asList(r.node("requirements")) {
-		if dig(requirement, "key") == key && dig(requirement, "operator") == "In" {
-			for _, value := range asList(dig(requirement, "values")) {
+		if document.At(requirement, "key") == key && document.At(requirement, "operator") == "In" {
+			for _, value := range asList(document.At(requirement, "values")) {
 				values = append(values, asString(value))
 			}
 		}
@@ -81,19 +82,19 @@ func (r reading) allowed(key string) string {
 
 // budget is the pool's budget that holds at all times and for every reason.
 func (r reading) budget() string {
-	for _, budget := range asList(dig(r.pool, "disruption", "budgets")) {
+	for _, budget := range asList(document.At(r.pool, "disruption", "budgets")) {
 		if len(asObject(budget)) == 1 {
-			return asString(dig(budget, "nodes"))
+			return document.Text(budget, "nodes")
 		}
 	}
 	return ""
 }
 
 func (r reading) labels(except ...string) string {
-	labels := asObject(dig(r.pool, "template", "metadata", "labels"))
+	labels := asObject(document.At(r.pool, "template", "metadata", "labels"))
 	var pairs []string
 	for _, key := range sortedKeys(labels) {
-		if key != params.LabelPool && !slices.Contains(except, key) && poolLabelFault(key) == "" {
+		if key != params.LabelPool && !slices.Contains(except, key) && poolLabelProblem(key) == "" {
 			pairs = append(pairs, key+"="+asString(labels[key]))
 		}
 	}
@@ -256,9 +257,9 @@ func (a *adoption) dropOverridden(r reading) {
 // readConfig stores the overrides, less those that would not pass validation.
 func (a *adoption) readConfig(r reading) {
 	for overrides := a.overrides(r); len(overrides) > 0; {
-		document := fields{}
+		decoded := fields{}
 		for _, o := range overrides {
-			parent := document
+			parent := decoded
 			for _, key := range o.keys[:len(o.keys)-1] {
 				if parent[key] == nil {
 					parent[key] = fields{}
@@ -267,7 +268,7 @@ func (a *adoption) readConfig(r reading) {
 			}
 			parent[o.keys[len(o.keys)-1]] = o.value
 		}
-		canonical, problems := params.KarpenterConfig.Parse(encodeJSON(document))
+		canonical, problems := params.KarpenterConfig.Parse(encodeJSON(decoded))
 		if problems == nil {
 			problems = slices.DeleteFunc(a.problemsWith(params.KarpenterConfig.Name, canonical),
 				func(p rack.Problem) bool { return p.Param != params.KarpenterConfig.Name })

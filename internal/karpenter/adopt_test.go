@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rackd/rackd/internal/k8s"
+	"github.com/rackd/rackd/internal/karpenter/document"
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
 )
@@ -40,7 +41,7 @@ func TestAdoptFindsTheSimplestValues(t *testing.T) {
 func TestAdoptLeavesOthersObjectsAlone(t *testing.T) {
 	t.Parallel()
 	objects := render(t, valid(t, typed{params.ExtraPools.Name: manyPools(3), params.Overlays.Name: manyOverlays(1)}))
-	delete(asObject(dig(objects["NodePool/pool-1"].Spec, "template", "metadata", "labels")), params.LabelPool)
+	delete(asObject(document.At(objects["NodePool/pool-1"].Spec, "template", "metadata", "labels")), params.LabelPool)
 	live := asConvoxMade(objects)
 	for i, object := range live {
 		switch object.ID() {

@@ -51,7 +51,7 @@ func denseConfig(around, format string) string {
 }
 
 // denseList is n entries with as many items each as the 64 KiB hold, up to most. No two items are
-// alike, so that no verdict can be reused.
+// alike.
 func denseList(n, most int, entry, item string) string {
 	for each := most; ; each-- {
 		entries := make([]string, n)
@@ -68,7 +68,7 @@ func denseList(n, most int, entry, item string) string {
 	}
 }
 
-// densest are the values of each JSON parameter that cost the most for their size.
+// densest are the values of each JSON parameter that are slowest to validate.
 func densest() map[string]typed {
 	overlays := func(n int, entry, item string) typed {
 		return typed{params.Overlays.Name: denseList(n, 100, `{"name":"o%d","price":"1",`+entry+`}`, item)}
@@ -103,19 +103,7 @@ func TestLargestValuesAreValid(t *testing.T) {
 	require.Len(t, render(t, valid(t, largest())), 2*(1+params.MaxExtraPools)+params.MaxOverlays)
 }
 
-func TestOverlayRequirementsThatSkipCELWouldPassIt(t *testing.T) {
-	t.Parallel()
-	for _, operator := range []string{"In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt", "Gte", "Lte"} {
-		for _, values := range []string{"null", "[]", `["a"]`, `["1"]`, `["-1"]`, `["+1"]`, `["01"]`, `["1","2"]`, `["9223372036854775808"]`} {
-			overlay := fmt.Sprintf(`[{"name":"o","price":"1","requirements":[{"key":"k","operator":%q,"values":%s}]}]`, operator, values)
-			if after, problems := try(typed{params.Overlays.Name: overlay}); len(problems) == 0 {
-				require.Empty(t, Check(render(t, after)["NodeOverlay/o"]), overlay)
-			}
-		}
-	}
-}
-
-// BenchmarkValidate times all that a request pays, parsing included, once the CRDs are compiled.
+// BenchmarkValidate times all the work of a request, parsing included, once the CRDs are compiled.
 func BenchmarkValidate(b *testing.B) {
 	run := func(name string, values typed) {
 		b.Run(name, func(b *testing.B) {
@@ -137,7 +125,7 @@ func BenchmarkValidate(b *testing.B) {
 	}
 }
 
-// BenchmarkValidateTogether times one request that fills all three JSON parameters with their dearest values.
+// BenchmarkValidateTogether times one request that fills all three JSON parameters with their slowest values.
 func BenchmarkValidateTogether(b *testing.B) {
 	values, all := typed{}, densest()
 	for _, name := range []string{"overlays=requirements", "pools=labels-and-taints", "config=values"} {

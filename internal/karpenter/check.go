@@ -13,15 +13,17 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	celconfig "k8s.io/apiserver/pkg/apis/cel"
 
+	"github.com/rackd/rackd/internal/karpenter/document"
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/wording"
 )
 
-// A fault is a JSON path, and text that continues a sentence which begins with that path.
-type fault struct{ path, text string }
+// A problem is a JSON path, and text that continues a sentence which begins with that path.
+type problem struct{ path, text string }
 
-// Check lists why the API server would refuse to create the object, unknown fields included.
+// Check lists why the API server would refuse to create the object, unknown fields included. The
+// sandbox validates objects with it.
 // Like the server, it lets through some specs that the controller cannot use; Validate does not.
 func Check(object rack.Object) (errs []error) {
 	if _, known := definitions[object.Kind]; !known {
@@ -31,61 +33,46 @@ func Check(object rack.Object) (errs []error) {
 	for _, err := range apivalidation.ValidateObjectMeta(&meta, false, apivalidation.NameIsDNSSubdomain, field.NewPath("metadata")) {
 		errs = append(errs, err)
 	}
-	c := checker{serverOnly: true, passed: map[leaf]bool{}}
-	for _, f := range c.specFaults(object.Kind, object.Spec) {
-		errs = append(errs, fmt.Errorf("spec%s %s", f.path, f.text))
+	c := checker{kind: object.Kind, serverOnly: true}
+	for _, p := range c.check(object.Spec) {
+		errs = append(errs, fmt.Errorf("spec%s %s", p.path, p.text))
 	}
 	return errs
 }
 
-// A checker checks any number of specs, one at a time.
+// A checker collects the problems of one spec.
 type checker struct {
-	serverOnly bool          // leave out what only the controller objects to
-	passed     map[leaf]bool // many specs repeat the same keys and values
-
-	// About the spec in hand:
-	kind    rack.Kind
-	celCost int64 // what remains of the API server's budget
-	faults  []fault
+	kind       rack.Kind
+	serverOnly bool  // leave out what only the controller refuses
+	celCost    int64 // what remains of the API server's budget
+	problems   []problem
 }
 
-type leaf struct {
-	node *node
-	text string
+// specProblems lists what the API server or the controller would refuse in a spec.
+func specProblems(kind rack.Kind, spec fields) []problem {
+	return (&checker{kind: kind}).check(spec)
 }
 
-func (c *checker) specFaults(kind rack.Kind, spec fields) []fault {
-	d := definitions[kind]
+func (c *checker) check(spec fields) []problem {
+	d := definitions[c.kind]
 	defaulted := clone(spec)
 	defaulting.PruneNonNullableNullsWithoutDefaults(defaulted, d.schema())
 	defaulting.Default(defaulted, d.schema())
-	c.kind, c.celCost, c.faults = kind, celconfig.RuntimeCELCostBudget, nil
+	c.celCost = celconfig.RuntimeCELCostBudget
 	c.walk(d.root(), defaulted, "")
-	if c.faults == nil && !c.serverOnly {
-		c.faults = controllerFaults(kind, defaulted)
+	if c.problems == nil && !c.serverOnly {
+		c.problems = controllerProblems(c.kind, defaulted)
 	}
-	return c.faults
-}
-
-// freeFormFaults checks only the labels and taints of an additional pool. Its other fields come
-// from syntaxes that admit nothing which Karpenter refuses, and checking them for 50 pools would
-// be a third of the time of the largest request.
-func (c *checker) freeFormFaults(spec fields) []fault {
-	c.kind, c.celCost, c.faults = rack.KindNodePool, celconfig.RuntimeCELCostBudget, nil
-	template := definitions[rack.KindNodePool].root().fields["template"]
-	c.walk(template.fields["metadata"], dig(spec, "template", "metadata"), ".template.metadata")
-	c.checkRule(template.fields["spec"], dig(spec, "template", "spec"), ".template.spec")
-	return c.faults
+	return c.problems
 }
 
 func (c *checker) walk(n *node, value any, path string) {
-	text, isString := value.(string)
-	if len(c.faults) > params.MaxProblems || isString && c.passed[leaf{n, text}] {
+	if len(c.problems) > params.MaxProblems {
 		return
 	}
-	start := len(c.faults)
+	start := len(c.problems)
 	if most := mostEntries[n.place]; most > 0 && len(asObject(value)) > most && !c.serverOnly {
-		c.faults = append(c.faults, fault{path, fmt.Sprintf("has %d entries in all, over the limit of %d", len(asObject(value)), most)})
+		c.problems = append(c.problems, problem{path, fmt.Sprintf("has %d entries in all, over the limit of %d", len(asObject(value)), most)})
 		return
 	}
 	if !c.checkSchema(n, value, path) {
@@ -93,34 +80,21 @@ func (c *checker) walk(n *node, value any, path string) {
 	}
 	c.walkChildren(n, value, path)
 	c.checkRule(n, value, path)
-	if n.cel != nil && (len(c.faults) > start || !c.vouchesFor(n, value)) {
-		c.checkCEL(n, value, path, c.faults[start:])
-	}
-	if isString && len(c.faults) == start {
-		c.passed[leaf{n, text}] = true
+	if n.cel != nil {
+		c.checkCEL(n, value, path, c.problems[start:])
 	}
 }
 
-// vouchesFor reports that a value with no fault so far cannot break the node's CEL rules. Those on
-// an overlay's requirements would take half the time of the largest value, and ask only one thing
-// that requirementFaults does not: values for NotIn.
-func (c *checker) vouchesFor(n *node, value any) bool {
-	return c.kind == rack.KindNodeOverlay && n.place == ".requirements" && !c.serverOnly &&
-		!slices.ContainsFunc(asList(value), func(item any) bool {
-			return dig(item, "operator") == "NotIn" && len(asList(dig(item, "values"))) == 0
-		})
-}
-
-// checkSchema reports whether the value is sound enough to look into.
+// checkSchema reports whether the value fits the schema well enough for its children to be checked.
 func (c *checker) checkSchema(n *node, value any, path string) bool {
 	for _, err := range validation.ValidateCustomResource(nil, value, n.schema) {
 		if err.Type == field.ErrorTypeRequired {
-			c.faults = append(c.faults, fault{path + "." + err.Field, "is required"})
+			c.problems = append(c.problems, problem{path + "." + err.Field, "is required"})
 			continue
 		}
-		// A rule knows better than a pattern what was meant.
+		// A rule gives a better message than a pattern does.
 		if _, isString := value.(string); !isString || n.props.Type == "array" || !c.checkRule(n, value, path) {
-			c.faults = append(c.faults, fault{path, explain(n, value, err)})
+			c.problems = append(c.problems, problem{path, explain(n, value, err)})
 		}
 		return false
 	}
@@ -139,38 +113,38 @@ func (c *checker) walkChildren(n *node, value any, path string) {
 		}
 		switch {
 		case child != nil && n.place == ".limits" && key == "resources" && asObject(object[key]) != nil:
-			c.faults = append(c.faults, fault{at, preV1 + "put its entries directly in nodePool.limits"})
+			c.problems = append(c.problems, problem{at, preV1 + "put its entries directly in nodePool.limits"})
 		case child != nil:
 			c.walk(child, object[key], at)
-		case len(c.faults) <= params.MaxProblems:
+		case len(c.problems) <= params.MaxProblems:
 			inConfig := !c.serverOnly && c.kind != rack.KindNodeOverlay
-			c.faults = append(c.faults, fault{at, unknownField(key, sortedKeys(n.fields), inConfig)})
+			c.problems = append(c.problems, problem{at, unknownField(key, sortedKeys(n.fields), inConfig)})
 		}
 	}
 }
 
-// checkRule reports whether the node's rule found a fault.
+// checkRule reports whether the node's rule found a problem.
 func (c *checker) checkRule(n *node, value any, path string) bool {
 	if n.rule == nil || c.serverOnly {
 		return false
 	}
 	found := n.rule(value)
-	for _, f := range found {
-		c.faults = append(c.faults, fault{path + f.path, f.text})
+	for _, p := range found {
+		c.problems = append(c.problems, problem{path + p.path, p.text})
 	}
 	return found != nil
 }
 
-// checkCEL adds the node's broken CEL rules, unless a fault already found at or beneath the node
-// explains them. A rule over a whole list or map is laid on the entries that break it alone.
-func (c *checker) checkCEL(n *node, value any, path string, known []fault) {
-	if c.celCost < 0 || len(c.faults) > params.MaxProblems {
+// checkCEL adds the node's broken CEL rules, unless a problem already found at or beneath the node
+// explains them. A rule over a whole list or map is reported at each entry that breaks it by itself.
+func (c *checker) checkCEL(n *node, value any, path string, known []problem) {
+	if c.celCost < 0 || len(c.problems) > params.MaxProblems {
 		return
 	}
 	var broken field.ErrorList
 	broken, c.celCost = n.cel.Validate(context.Background(), nil, nil, value, nil, c.celCost)
 	if c.celCost < 0 {
-		c.faults = append(c.faults, fault{path, "is too large for the API server to check"})
+		c.problems = append(c.problems, problem{path, "is too large for the API server to check"})
 		return
 	}
 	if len(broken) == 0 {
@@ -183,8 +157,8 @@ func (c *checker) checkCEL(n *node, value any, path string, known []fault) {
 		for _, err := range alone {
 			message, _ := celMessage(err)
 			blamed[message] = true
-			if !slices.ContainsFunc(known, func(f fault) bool { return within(f.path, at) }) {
-				c.faults = append(c.faults, fault{at, byKarpenter + message})
+			if !slices.ContainsFunc(known, func(p problem) bool { return within(p.path, at) }) {
+				c.problems = append(c.problems, problem{at, byKarpenter + message})
 			}
 		}
 	}
@@ -192,7 +166,7 @@ func (c *checker) checkCEL(n *node, value any, path string, known []fault) {
 		message, evaluated := celMessage(err)
 		explained := len(known) > 0 && (!evaluated || known[len(known)-1].path == path)
 		if !blamed[message] && !explained {
-			c.faults = append(c.faults, fault{path, byKarpenter + message})
+			c.problems = append(c.problems, problem{path, byKarpenter + message})
 		}
 	}
 }
@@ -220,7 +194,7 @@ func singles(n *node, value any) (found []single) {
 		found = append(found, single{indexStep(i), []any{item}})
 	}
 	for _, key := range sortedKeys(asObject(value)) {
-		found = append(found, single{wording.PathStep(key), fields{key: dig(value, key)}})
+		found = append(found, single{wording.PathStep(key), fields{key: document.At(value, key)}})
 	}
 	return found
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/rackd/rackd/internal/karpenter/document"
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/wording"
@@ -46,13 +47,13 @@ func readConfig(v rack.Values) (config, error) {
 	if text == "" {
 		return nil, nil
 	}
-	document, err := decodeJSON(text)
-	for _, budget := range asList(dig(document, poolKey, "disruption", "budgets")) {
-		if count, ok := dig(budget, "nodes").(int64); ok {
+	decoded, err := decodeJSON(text)
+	for _, budget := range asList(document.At(decoded, poolKey, "disruption", "budgets")) {
+		if count, ok := document.At(budget, "nodes").(int64); ok {
 			asObject(budget)["nodes"] = strconv.FormatInt(count, 10)
 		}
 	}
-	return asObject(document), err
+	return asObject(decoded), err
 }
 
 // over lays one half of the config over a spec, which it changes and returns. A null takes the
@@ -76,37 +77,37 @@ func mergeInto(base, overrides fields, path string) {
 	}
 }
 
-// faults are the config's breaches of rackd's own rules. Karpenter's rules apply to the merged specs.
-func (c config) faults() (faults []fault) {
+// problems lists where the config breaks rackd's own rules. Karpenter's rules apply to the merged specs.
+func (c config) problems() (problems []problem) {
 	for _, key := range sortedKeys(c) {
 		path := wording.PathStep(key)
 		_, isObject := c[key].(fields)
 		switch {
 		case key != poolKey && key != classKey:
-			faults = append(faults, fault{path, unknownField(key, []string{poolKey, classKey}, true)})
+			problems = append(problems, problem{path, unknownField(key, []string{poolKey, classKey}, true)})
 		case !isObject && c[key] != nil:
-			faults = append(faults, fault{path, "must be an object, not " + describe(c[key])})
+			problems = append(problems, problem{path, "must be an object, not " + describe(c[key])})
 		default:
-			faults = append(faults, protectedFaults(asObject(c[key]), path)...)
+			problems = append(problems, protectedProblems(asObject(c[key]), path)...)
 		}
 	}
-	if list, ok := dig(c[poolKey], "template", "spec", "requirements").([]any); ok && len(list) == 0 {
-		faults = append(faults, fault{
+	if list, ok := document.At(c[poolKey], "template", "spec", "requirements").([]any); ok && len(list) == 0 {
+		problems = append(problems, problem{
 			".nodePool.template.spec.requirements",
 			"must not be empty, since it replaces the capacity type and architecture that the other parameters require",
 		})
 	}
-	return faults
+	return problems
 }
 
-func protectedFaults(overrides fields, path string) (faults []fault) {
+func protectedProblems(overrides fields, path string) (problems []problem) {
 	for _, key := range sortedKeys(overrides) {
 		at := path + wording.PathStep(key)
 		if reason := protectedPaths[at]; reason != "" {
-			faults = append(faults, fault{at, reason})
+			problems = append(problems, problem{at, reason})
 		} else if slices.Contains(mergedPaths, at) {
-			faults = append(faults, protectedFaults(asObject(overrides[key]), at)...)
+			problems = append(problems, protectedProblems(asObject(overrides[key]), at)...)
 		}
 	}
-	return faults
+	return problems
 }

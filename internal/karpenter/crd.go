@@ -63,7 +63,7 @@ func mustCompile(err error) {
 }
 
 // A node is one place in a spec, with the API server's validators cut down to that place alone.
-// Running them node by node gives the server's verdict with an exact path for each fault, and lets
+// Running them node by node gives the server's verdict with an exact path for each problem, and lets
 // the rest of a spec be checked when one part has the wrong type.
 type node struct {
 	place  string // such as ".disruption.budgets[].nodes"; the values of a map are "[]" too

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/rackd/rackd/internal/karpenter/document"
 	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/wording"
 )
@@ -66,7 +67,7 @@ func (d *differ) compare(old, next any, path []string, place string) {
 }
 
 // rolls reports whether Karpenter counts every node as drifted after that change of a field. A pool's
-// requirements drift only the nodes that stop meeting them, which Drifts tells.
+// requirements drift only the nodes that stop meeting them, which Drifts reports.
 func (d *differ) rolls(old, next any, path []string) bool {
 	if d.kind == rack.KindNodeOverlay {
 		return false
@@ -115,7 +116,7 @@ func amiFamily(spec fields) string {
 		return strings.ToLower(named)
 	}
 	for _, term := range asList(spec["amiSelectorTerms"]) {
-		if family, _, ok := strings.Cut(asString(dig(term, "alias")), "@"); ok {
+		if family, _, ok := strings.Cut(document.Text(term, "alias"), "@"); ok {
 			return family
 		}
 	}
@@ -131,7 +132,7 @@ var (
 	quantityPlaces = []string{".limits[]", ".capacity[]", ".blockDeviceMappings[].ebs.volumeSize"}
 	mapPlaces      = []string{".limits", ".capacity", ".kubelet.evictionSoftGracePeriod"}
 	// Elsewhere empty is not absent: an empty list of budgets or reasons has a meaning of its own,
-	// and Karpenter's drift hash tells an empty list of taints from none.
+	// and Karpenter's drift hash distinguishes an empty list of taints from none.
 	emptyIsAbsent = []string{
 		".limits", ".capacity", ".requirements[].values", ".template.spec.requirements[].values",
 		".capacityReservationSelectorTerms",

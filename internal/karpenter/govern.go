@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/rackd/rackd/internal/k8s"
+	"github.com/rackd/rackd/internal/karpenter/document"
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/wording"
@@ -136,7 +137,7 @@ func probePool(name string) pool {
 	}
 }
 
-// itemKeys are the fields that tell apart the items of the lists which several parameters share.
+// itemKeys are the fields that identify the items of the lists which several parameters share.
 var itemKeys = map[string][]string{
 	".template.spec.requirements": {"key"},
 	".disruption.budgets":         {"schedule", "duration", "reasons"},
@@ -163,12 +164,12 @@ func allOfType[T any](values []any) bool {
 
 func restateFields(live, want fields, variants []any, place string) fields {
 	// A parameter that can add any key also decides that there are no others.
-	open := slices.ContainsFunc(variants, func(variant any) bool { return dig(variant, probeKey) != nil })
+	open := slices.ContainsFunc(variants, func(variant any) bool { return document.At(variant, probeKey) != nil })
 	result := fields{}
 	for _, key := range slices.Concat(sortedKeys(live), sortedKeys(want)) {
 		children := make([]any, len(variants))
 		for i, variant := range variants {
-			children[i] = dig(variant, key)
+			children[i] = document.At(variant, key)
 		}
 		if value := restate(live[key], want[key], children, place+"."+key); value != nil && (!open || want[key] != nil) {
 			result[key] = value
@@ -180,7 +181,7 @@ func restateFields(live, want fields, variants []any, place string) fields {
 func restateItems(live, want, variants []any, place string) []any {
 	keyOf := func(item any) (key string) {
 		for _, field := range itemKeys[place] {
-			key += encodeJSON(dig(item, field))
+			key += encodeJSON(document.At(item, field))
 		}
 		return key
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/rackd/rackd/internal/karpenter/document"
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
 )
@@ -43,7 +44,7 @@ func TestAParameterGovernsAllThatItChangesAndNothingElse(t *testing.T) {
 	handEdit := func(object rack.Object) rack.Object {
 		object = Defaulted(object)
 		if object.Kind == rack.KindNodePool {
-			node, disruption := asObject(dig(object.Spec, "template", "spec")), asObject(object.Spec["disruption"])
+			node, disruption := asObject(document.At(object.Spec, "template", "spec")), asObject(object.Spec["disruption"])
 			node["requirements"] = append(asList(node["requirements"]), fields{"key": "example.com/a", "operator": "Exists"})
 			disruption["budgets"] = append(asList(disruption["budgets"]), fields{"nodes": "0", "schedule": "@daily", "duration": "1h"})
 		} else if object.Kind == rack.KindNodeClass {

@@ -80,14 +80,6 @@ func dropNulls(value any) {
 	}
 }
 
-// dig follows keys down through objects. It is nil where the path ends early.
-func dig(value any, keys ...string) any {
-	for _, key := range keys {
-		value = asObject(value)[key]
-	}
-	return value
-}
-
 func asObject(value any) fields {
 	object, _ := value.(fields)
 	return object

@@ -3,6 +3,7 @@ package karpenter
 import (
 	"maps"
 
+	"github.com/rackd/rackd/internal/karpenter/document"
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
 )
@@ -13,8 +14,8 @@ func readOverlays(v rack.Values) ([]any, error) {
 	if text == "" {
 		return nil, nil
 	}
-	document, err := decodeJSON(text)
-	return asList(document), err
+	decoded, err := decodeJSON(text)
+	return asList(decoded), err
 }
 
 func overlaySpec(entry any) fields {
@@ -23,26 +24,26 @@ func overlaySpec(entry any) fields {
 	return spec
 }
 
-// overlayFaults checks one entry: first the rules in which the parameter is stricter than the CRD.
-func (c *checker) overlayFaults(entry any) (faults []fault) {
+// overlayProblems checks one entry: first the rules in which the parameter is stricter than the CRD.
+func overlayProblems(entry any) (problems []problem) {
 	if asObject(entry) == nil {
-		return []fault{{"", "must be an object, not " + describe(entry)}}
+		return []problem{{"", "must be an object, not " + describe(entry)}}
 	}
-	switch name := dig(entry, "name"); {
+	switch name := document.At(entry, "name"); {
 	case name == nil:
-		faults = append(faults, fault{".name", "is required"})
+		problems = append(problems, problem{".name", "is required"})
 	case !params.IsName(asString(name)):
-		faults = append(faults, fault{".name", "must be " + params.NameRule + ", not " + describe(name)})
+		problems = append(problems, problem{".name", "must be " + params.NameRule + ", not " + describe(name)})
 	}
-	requirements, isList := dig(entry, "requirements").([]any)
+	requirements, isList := document.At(entry, "requirements").([]any)
 	if isList && len(requirements) == 0 {
-		faults = append(faults, fault{".requirements", "must not be empty: it selects the instance types that the overlay applies to"})
+		problems = append(problems, problem{".requirements", "must not be empty: it selects the instance types that the overlay applies to"})
 	}
-	capacity := dig(entry, "capacity")
+	capacity := document.At(entry, "capacity")
 	dropNulls(capacity)
 	noCapacity := capacity == nil || asObject(capacity) != nil && len(asObject(capacity)) == 0
-	if noCapacity && dig(entry, "price") == nil && dig(entry, "priceAdjustment") == nil {
-		faults = append(faults, fault{"", "must set at least one of capacity, price and priceAdjustment"})
+	if noCapacity && document.At(entry, "price") == nil && document.At(entry, "priceAdjustment") == nil {
+		problems = append(problems, problem{"", "must set at least one of capacity, price and priceAdjustment"})
 	}
-	return append(faults, c.specFaults(rack.KindNodeOverlay, overlaySpec(entry))...)
+	return append(problems, specProblems(rack.KindNodeOverlay, overlaySpec(entry))...)
 }

@@ -9,6 +9,7 @@ import (
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/rackd/rackd/internal/k8s"
+	"github.com/rackd/rackd/internal/karpenter/document"
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
 )
@@ -59,12 +60,12 @@ func rootDisk(v rack.Values, c config, gib int, volumeType string) disk {
 // rootVolume is the ebs object of the root disk in a class's spec, if it has one.
 func rootVolume(spec any) fields {
 	var found fields
-	for _, mapping := range asList(dig(spec, "blockDeviceMappings")) {
-		if dig(mapping, "rootVolume") == true {
-			return asObject(dig(mapping, "ebs"))
+	for _, mapping := range asList(document.At(spec, "blockDeviceMappings")) {
+		if document.At(mapping, "rootVolume") == true {
+			return asObject(document.At(mapping, "ebs"))
 		}
-		if dig(mapping, "deviceName") == rootDevice {
-			found = asObject(dig(mapping, "ebs"))
+		if document.At(mapping, "deviceName") == rootDevice {
+			found = asObject(document.At(mapping, "ebs"))
 		}
 	}
 	return found

@@ -9,6 +9,7 @@ import (
 	"pgregory.net/rapid"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/rackd/rackd/internal/karpenter/document"
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
 )
@@ -24,7 +25,7 @@ func TestAcceptedValuesPassEveryCheck(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		for id, object := range render(t, drawAccepted(t)) {
 			require.Empty(t, Check(object), id)
-			require.Empty(t, controllerFaults(object.Kind, Defaulted(object).Spec), id)
+			require.Empty(t, controllerProblems(object.Kind, Defaulted(object).Spec), id)
 		}
 	})
 }
@@ -72,10 +73,10 @@ func TestRollsAgreesWithKarpentersHash(t *testing.T) {
 			{"EC2NodeClass/workload", nil}, {"NodePool/workload", nil},
 			{"NodePool/workload", []string{"template", "spec"}}, {"NodePool/workload", []string{"template", "metadata"}},
 		} {
-			from, donor := ours[at.id], asObject(dig(theirs[at.id].Spec, at.keys...))
+			from, donor := ours[at.id], asObject(document.At(theirs[at.id].Spec, at.keys...))
 			for _, key := range sortedKeys(donor) {
 				to := Defaulted(from)
-				asObject(dig(to.Spec, at.keys...))[key] = donor[key]
+				asObject(document.At(to.Spec, at.keys...))[key] = donor[key]
 				rolls := slices.ContainsFunc(Diff(from, to), func(diff rack.FieldDiff) bool { return diff.Rolls })
 				if hashed := driftHash(t, from) != driftHash(t, to); hashed || key != "amiSelectorTerms" { // selectors roll by what they select
 					require.Equal(t, hashed, rolls, "%s %s: %v", at.id, key, Diff(from, to))
@@ -92,7 +93,7 @@ func TestAnyValueAnywhereGetsAVerdict(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		values := draw(t, false)
 		name := rapid.SampledFrom([]string{params.KarpenterConfig.Name, params.Overlays.Name, params.ExtraPools.Name}).Draw(t, "param")
-		document, err := decodeJSON(values[name])
+		decoded, err := decodeJSON(values[name])
 		require.NoError(t, err)
 		var scramble func(value any) any
 		scramble = func(value any) any {
@@ -107,7 +108,7 @@ func TestAnyValueAnywhereGetsAVerdict(t *testing.T) {
 			}
 			return value
 		}
-		if v, problems := try(typed{name: encodeJSON(scramble(document))}); problems == nil {
+		if v, problems := try(typed{name: encodeJSON(scramble(decoded))}); problems == nil {
 			for id, object := range render(t, v) {
 				require.Empty(t, Check(object), id)
 			}

@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/rackd/rackd/internal/k8s"
+	"github.com/rackd/rackd/internal/karpenter/document"
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
 )
@@ -44,7 +45,7 @@ func Render(cluster string, v rack.Values) ([]rack.Object, error) {
 	}
 	objects := slices.Concat(classes, pools)
 	for _, entry := range overlays {
-		objects = append(objects, owned(rack.KindNodeOverlay, asString(dig(entry, "name")), overlaySpec(entry)))
+		objects = append(objects, owned(rack.KindNodeOverlay, document.Text(entry, "name"), overlaySpec(entry)))
 	}
 	return objects, nil
 }

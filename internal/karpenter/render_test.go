@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/rackd/rackd/internal/karpenter/document"
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
 )
@@ -39,8 +40,8 @@ func TestConfigMergesOverFlatParameters(t *testing.T) {
 	pool, class := objects["NodePool/workload"].Spec, objects["EC2NodeClass/workload"].Spec
 	require.Equal(t, fields{"nvidia.com/gpu": int64(4)}, pool["limits"])
 	require.JSONEq(t, `{"budgets":[{"nodes":"1"}],"consolidateAfter":"5m","consolidationPolicy":"WhenEmptyOrUnderutilized"}`, encodeJSON(pool["disruption"]))
-	require.JSONEq(t, `{"labels":{"a":"flat","b":"config","convox.io/nodepool":"workload"},"annotations":{"c":"d"}}`, encodeJSON(dig(pool, "template", "metadata")))
-	require.NotContains(t, dig(pool, "template", "spec"), "taints")
+	require.JSONEq(t, `{"labels":{"a":"flat","b":"config","convox.io/nodepool":"workload"},"annotations":{"c":"d"}}`, encodeJSON(document.At(pool, "template", "metadata")))
+	require.NotContains(t, document.At(pool, "template", "spec"), "taints")
 	require.Equal(t, fields{"team": "data", "Name": "my-rack/karpenter/workload", "Rack": "my-rack"}, class["tags"])
 	require.Equal(t, fields{"httpTokens": "required"}, class["metadataOptions"])
 	require.Equal(t, fields{"maxPods": int64(50)}, class["kubelet"])

@@ -9,15 +9,16 @@ import (
 	"sigs.k8s.io/karpenter/pkg/scheduling"
 
 	"github.com/rackd/rackd/internal/k8s"
+	"github.com/rackd/rackd/internal/karpenter/document"
 	"github.com/rackd/rackd/internal/rack"
 )
 
 // Drifts reports whether the node's labels fail the pool's requirements, so that Karpenter would
 // replace it. Karpenter replaces nothing for requirements that it cannot read.
 func Drifts(pool rack.Object, node k8s.Node) bool {
-	listed := asList(dig(clone(dig(pool.Spec, "template", "spec")), "requirements"))
+	listed := asList(document.At(clone(document.At(pool.Spec, "template", "spec")), "requirements"))
 	// Karpenter's scheduling code panics on a Gt with no value.
-	if slices.ContainsFunc(listed, func(item any) bool { return requirementFaults(item) != nil }) {
+	if slices.ContainsFunc(listed, func(item any) bool { return requirementProblems(item) != nil }) {
 		return false
 	}
 	var requirements []karpv1.NodeSelectorRequirementWithMinValues
@@ -32,13 +33,13 @@ func Drifts(pool rack.Object, node k8s.Node) bool {
 // "at most 10% of the nodes at a time".
 func Pace(pool rack.Object) string {
 	var always, scheduled []string
-	for _, budget := range asList(dig(Defaulted(pool).Spec, "disruption", "budgets")) {
-		if reasons := dig(budget, "reasons"); reasons != nil && !slices.Contains(asList(reasons), any("Drifted")) {
+	for _, budget := range asList(document.At(Defaulted(pool).Spec, "disruption", "budgets")) {
+		if reasons := document.At(budget, "reasons"); reasons != nil && !slices.Contains(asList(reasons), any("Drifted")) {
 			continue
 		}
-		allowed := allowance(scalarText(dig(budget, "nodes")))
-		if schedule := asString(dig(budget, "schedule")); schedule != "" {
-			scheduled = append(scheduled, fmt.Sprintf("%s for %s from each %q (UTC)", allowed, asString(dig(budget, "duration")), schedule))
+		allowed := allowance(scalarText(document.At(budget, "nodes")))
+		if schedule := document.Text(budget, "schedule"); schedule != "" {
+			scheduled = append(scheduled, fmt.Sprintf("%s for %s from each %q (UTC)", allowed, document.Text(budget, "duration"), schedule))
 		} else {
 			always = append(always, allowed)
 		}

@@ -21,6 +21,7 @@ import (
 	karpv1alpha1 "sigs.k8s.io/karpenter/pkg/apis/v1alpha1"
 
 	"github.com/rackd/rackd/internal/k8s"
+	"github.com/rackd/rackd/internal/karpenter/document"
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/wording"
@@ -28,46 +29,46 @@ import (
 
 // A rule finds, at one place in a spec, what the API server accepts but the controller or EC2
 // cannot use. Its paths start at that place. Values beneath the place may be of any type.
-type rule func(value any) []fault
+type rule func(value any) []problem
 
 var poolRules = map[string]rule{
-	".disruption.budgets[].duration":         onText(durationFault),
-	".disruption.budgets[].nodes":            onText(budgetFault),
-	".disruption.budgets[].schedule":         onText(scheduleFault),
-	".disruption.consolidateAfter":           onText(durationFault),
-	".disruption.consolidationPolicy":        onText(retiredFault),
-	".limits[]":                              onText(quantityFault),
-	".template.metadata.annotations":         onKeys(annotationFault),
-	".template.metadata.labels":              onKeys(poolLabelFault),
+	".disruption.budgets[].duration":         onText(durationProblem),
+	".disruption.budgets[].nodes":            onText(budgetProblem),
+	".disruption.budgets[].schedule":         onText(scheduleProblem),
+	".disruption.consolidateAfter":           onText(durationProblem),
+	".disruption.consolidationPolicy":        onText(retiredProblem),
+	".limits[]":                              onText(quantityProblem),
+	".template.metadata.annotations":         onKeys(annotationProblem),
+	".template.metadata.labels":              onKeys(poolLabelProblem),
 	".template.spec":                         repeatedTaints,
-	".template.spec.expireAfter":             onText(durationFault),
-	".template.spec.requirements[]":          requirementFaults,
-	".template.spec.requirements[].key":      onText(poolLabelFault),
-	".template.spec.requirements[].values[]": onText(labelValueFault),
-	".template.spec.startupTaints[].key":     onText(keyFault),
-	".template.spec.startupTaints[].value":   onText(taintValueFault),
-	".template.spec.taints[].key":            onText(keyFault),
-	".template.spec.taints[].value":          onText(taintValueFault),
-	".template.spec.terminationGracePeriod":  onText(durationFault),
+	".template.spec.expireAfter":             onText(durationProblem),
+	".template.spec.requirements[]":          requirementProblems,
+	".template.spec.requirements[].key":      onText(poolLabelProblem),
+	".template.spec.requirements[].values[]": onText(labelValueProblem),
+	".template.spec.startupTaints[].key":     onText(keyProblem),
+	".template.spec.startupTaints[].value":   onText(taintValueProblem),
+	".template.spec.taints[].key":            onText(keyProblem),
+	".template.spec.taints[].value":          onText(taintValueProblem),
+	".template.spec.terminationGracePeriod":  onText(durationProblem),
 }
 
 var classRules = map[string]rule{
-	".amiFamily":                            onText(retiredFault),
-	".amiSelectorTerms[].alias":             onText(aliasFault),
+	".amiFamily":                            onText(retiredProblem),
+	".amiSelectorTerms[].alias":             onText(aliasProblem),
 	".blockDeviceMappings[].ebs":            missingIOPS,
-	".kubelet.evictionSoftGracePeriod[]":    onText(gracePeriodFault),
-	".kubelet.kubeReserved[]":               onText(quantityFault),
-	".kubelet.systemReserved[]":             onText(quantityFault),
-	".blockDeviceMappings[].ebs.volumeSize": onText(volumeSizeFault),
+	".kubelet.evictionSoftGracePeriod[]":    onText(gracePeriodProblem),
+	".kubelet.kubeReserved[]":               onText(quantityProblem),
+	".kubelet.systemReserved[]":             onText(quantityProblem),
+	".blockDeviceMappings[].ebs.volumeSize": onText(volumeSizeProblem),
 }
 
 var overlayRules = map[string]rule{
-	".capacity":                onKeys(capacityFault),
-	".capacity[]":              onText(quantityFault),
-	".requirements[]":          requirementFaults,
-	".requirements[].key":      onText(labelFault),
-	".requirements[].operator": onText(overlayOperatorFault),
-	".requirements[].values[]": onText(labelValueFault),
+	".capacity":                onKeys(capacityProblem),
+	".capacity[]":              onText(quantityProblem),
+	".requirements[]":          requirementProblems,
+	".requirements[].key":      onText(labelProblem),
+	".requirements[].operator": onText(overlayOperatorProblem),
+	".requirements[].values[]": onText(labelValueProblem),
 }
 
 // mostEntries bounds the maps that have CEL rules but no size in the CRDs, since those rules take
@@ -81,9 +82,9 @@ var mostEntries = map[string]int{
 // quiet keeps Karpenter's validation from logging.
 func quiet() context.Context { return logr.NewContext(context.Background(), logr.Discard()) }
 
-// controllerFaults reads and validates a whole spec with the controller's own code. It has the last
-// word; the rules above exist to find the same faults sooner, with a path and a remedy.
-func controllerFaults(kind rack.Kind, spec any) (faults []fault) {
+// controllerProblems reads and validates a whole spec with the controller's own code. Its verdict is
+// final; the rules above exist to find the same problems sooner, with a path and a remedy.
+func controllerProblems(kind rack.Kind, spec any) (problems []problem) {
 	var err error
 	switch kind {
 	case rack.KindNodePool:
@@ -100,17 +101,17 @@ func controllerFaults(kind rack.Kind, spec any) (faults []fault) {
 		err = decodeInto(spec, &awsv1.EC2NodeClassSpec{})
 	}
 	for _, cause := range multierr.Errors(err) {
-		faults = append(faults, fault{"", byKarpenter + cause.Error()})
+		problems = append(problems, problem{"", byKarpenter + cause.Error()})
 	}
-	return faults
+	return problems
 }
 
 // onText makes a rule of a function that words what is wrong with a string, or returns "".
 func onText(check func(string) string) rule {
-	return func(value any) []fault {
+	return func(value any) []problem {
 		if text, isString := value.(string); isString {
 			if wrong := check(text); wrong != "" {
-				return []fault{{"", wrong}}
+				return []problem{{"", wrong}}
 			}
 		}
 		return nil
@@ -119,55 +120,55 @@ func onText(check func(string) string) rule {
 
 // onKeys is onText for the keys of a map.
 func onKeys(check func(string) string) rule {
-	return func(value any) (faults []fault) {
+	return func(value any) (problems []problem) {
 		for _, key := range sortedKeys(asObject(value)) {
 			if wrong := check(key); wrong != "" {
-				faults = append(faults, fault{wording.PathStep(key), wrong})
+				problems = append(problems, problem{wording.PathStep(key), wrong})
 			}
 		}
-		return faults
+		return problems
 	}
 }
 
-func retiredFault(text string) string {
+func retiredProblem(text string) string {
 	if remedy := retiredValues[text]; remedy != "" {
 		return "has " + text + ", which " + preV1 + remedy
 	}
 	return ""
 }
 
-func keyFault(key string) string {
+func keyProblem(key string) string {
 	if content.IsLabelKey(key) != nil {
 		return "is not a valid key, which is " + params.KeyRule
 	}
 	return ""
 }
 
-func annotationFault(key string) string {
-	if wrong := retiredFault(key); wrong != "" {
+func annotationProblem(key string) string {
+	if wrong := retiredProblem(key); wrong != "" {
 		return wrong
 	}
-	return keyFault(strings.ToLower(key)) // as Kubernetes checks it when Karpenter copies it to a node
+	return keyProblem(strings.ToLower(key)) // as Kubernetes checks it when Karpenter copies it to a node
 }
 
-func labelFault(key string) string {
-	if wrong := retiredFault(key); wrong != "" {
+func labelProblem(key string) string {
+	if wrong := retiredProblem(key); wrong != "" {
 		return wrong
 	}
 	if karpv1.IsRestrictedLabel(key) != nil {
 		return "is restricted by Karpenter" + wording.DidYouMean(key, sets.List(karpv1.WellKnownLabels.Clone().Delete(karpv1.NodePoolLabelKey)))
 	}
-	return keyFault(key)
+	return keyProblem(key)
 }
 
-func poolLabelFault(key string) string {
+func poolLabelProblem(key string) string {
 	if key == karpv1.NodePoolLabelKey {
 		return "is restricted: Karpenter sets it to the pool's name"
 	}
-	return labelFault(key)
+	return labelProblem(key)
 }
 
-func labelValueFault(value string) string {
+func labelValueProblem(value string) string {
 	if content.IsLabelValue(value) == nil {
 		return ""
 	}
@@ -178,8 +179,8 @@ func labelValueFault(value string) string {
 	return "must be " + params.ValueRule + ", not " + wording.Quote(value) + hint
 }
 
-// taintValueFault follows Karpenter, which checks a taint's value as if it were a key.
-func taintValueFault(value string) string {
+// taintValueProblem follows Karpenter, which checks a taint's value as if it were a key.
+func taintValueProblem(value string) string {
 	switch {
 	case value == "":
 		return "must not be empty: leave it out for a taint with no value"
@@ -189,30 +190,30 @@ func taintValueFault(value string) string {
 	return ""
 }
 
-func repeatedTaints(node any) (faults []fault) {
+func repeatedTaints(node any) (problems []problem) {
 	seen := map[k8s.Taint]bool{}
 	for _, list := range []string{"taints", "startupTaints"} {
-		for i, item := range asList(dig(node, list)) {
+		for i, item := range asList(document.At(node, list)) {
 			taint := readTaint(item)
 			taint.Value = ""
 			if seen[taint] && taint.Key != "" {
-				faults = append(faults, fault{"." + list + indexStep(i), "repeats key " + wording.Quote(taint.Key) +
+				problems = append(problems, problem{"." + list + indexStep(i), "repeats key " + wording.Quote(taint.Key) +
 					" with effect " + wording.Quote(taint.Effect) + ", a pair that Karpenter takes only once in a pool"})
 			}
 			seen[taint] = true
 		}
 	}
-	return faults
+	return problems
 }
 
 func readTaint(item any) k8s.Taint {
-	return k8s.Taint{Key: asString(dig(item, "key")), Value: asString(dig(item, "value")), Effect: asString(dig(item, "effect"))}
+	return k8s.Taint{Key: document.Text(item, "key"), Value: document.Text(item, "value"), Effect: document.Text(item, "effect")}
 }
 
-// requirementFaults checks that a requirement's values suit its key and operator.
-func requirementFaults(item any) []fault {
-	key, operator, values := asString(dig(item, "key")), asString(dig(item, "operator")), asList(dig(item, "values"))
-	if given := dig(item, "values"); given != nil && values == nil ||
+// requirementProblems checks that a requirement's values suit its key and operator.
+func requirementProblems(item any) []problem {
+	key, operator, values := document.Text(item, "key"), document.Text(item, "operator"), asList(document.At(item, "values"))
+	if given := document.At(item, "values"); given != nil && values == nil ||
 		slices.ContainsFunc(values, func(value any) bool { _, isString := value.(string); return !isString }) {
 		return nil // the schema has refused their type
 	}
@@ -223,21 +224,21 @@ func requirementFaults(item any) []fault {
 				return nil
 			}
 		}
-		return []fault{{".values", "must hold exactly one whole number, with no unit, for operator " + operator}}
+		return []problem{{".values", "must hold exactly one whole number, with no unit, for operator " + operator}}
 	case "In":
 		if len(values) == 0 {
-			return []fault{{".values", "must hold at least one value for operator In"}}
+			return []problem{{".values", "must hold at least one value for operator In"}}
 		}
 		known := karpv1.WellKnownValuesForRequirements[key]
 		if known != nil && !slices.ContainsFunc(values, func(value any) bool { return known.Has(asString(value)) }) {
 			options := sets.List(known)
-			return []fault{{".values", "must include " + wording.Either(options) + wording.DidYouMean(asString(values[0]), options)}}
+			return []problem{{".values", "must include " + wording.Either(options) + wording.DidYouMean(asString(values[0]), options)}}
 		}
 	}
 	return nil
 }
 
-func overlayOperatorFault(operator string) string {
+func overlayOperatorProblem(operator string) string {
 	options := []string{"In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"}
 	if slices.Contains(options, operator) {
 		return ""
@@ -245,7 +246,7 @@ func overlayOperatorFault(operator string) string {
 	return "must be " + wording.Either(options) + ", not " + wording.Quote(operator) + wording.DidYouMean(operator, options)
 }
 
-func capacityFault(name string) string {
+func capacityProblem(name string) string {
 	if karpv1.WellKnownResources.Has(corev1.ResourceName(name)) {
 		return "is a resource that Karpenter works out itself: an overlay can add only extended resources such as nvidia.com/gpu"
 	}
@@ -254,22 +255,22 @@ func capacityFault(name string) string {
 
 var wholeUnits = regexp.MustCompile(`^(\d+[smh])+$`)
 
-// durationFault catches the overflow that the CRD's pattern lets through.
-func durationFault(text string) string {
+// durationProblem catches the overflow that the CRD's pattern lets through.
+func durationProblem(text string) string {
 	if _, err := time.ParseDuration(text); err != nil && wholeUnits.MatchString(text) {
 		return "is longer than the 292 years that a duration can hold"
 	}
 	return ""
 }
 
-func gracePeriodFault(text string) string {
+func gracePeriodProblem(text string) string {
 	if _, err := time.ParseDuration(text); err != nil {
 		return "must be a duration such as 90s, not " + wording.Quote(text) + params.DurationHint(text)
 	}
 	return ""
 }
 
-func budgetFault(nodes string) string {
+func budgetProblem(nodes string) string {
 	if n, _ := strconv.ParseUint(nodes, 10, 64); n > math.MaxInt32 { // on overflow n is the largest value
 		return `is too large a count, which Karpenter would misread (use "100%" for no cap)`
 	}
@@ -277,9 +278,9 @@ func budgetFault(nodes string) string {
 }
 
 // overflowsInt32 is the rule of every field of that format, which the API server does not enforce.
-func overflowsInt32(value any) []fault {
+func overflowsInt32(value any) []problem {
 	if n, _ := value.(int64); n > math.MaxInt32 || n < math.MinInt32 {
-		return []fault{{"", "does not fit in the 32 bits that Karpenter has for it"}}
+		return []problem{{"", "does not fit in the 32 bits that Karpenter has for it"}}
 	}
 	return nil
 }
@@ -295,32 +296,32 @@ func parseQuantity(text string) (resource.Quantity, bool) {
 	return quantity, err == nil
 }
 
-func quantityFault(text string) string {
+func quantityProblem(text string) string {
 	if _, ok := parseQuantity(text); !ok {
 		return "must be " + anyQuantity + ", not " + wording.Quote(text)
 	}
 	return ""
 }
 
-// volumeSizeFault catches a unit with no number, which the CRD's pattern lets through.
-func volumeSizeFault(size string) string {
+// volumeSizeProblem catches a unit with no number, which the CRD's pattern lets through.
+func volumeSizeProblem(size string) string {
 	if size == "T" || size == "Ti" {
 		return "needs a number before its unit"
 	}
 	return ""
 }
 
-// aliasFault catches the aliases on which the controller exits.
-func aliasFault(alias string) string {
+// aliasProblem catches the aliases on which the controller exits.
+func aliasProblem(alias string) string {
 	if strings.Count(alias, "@") != 1 {
 		return "must be family@version with exactly one @, such as al2023@v20250915, not " + wording.Quote(alias)
 	}
 	return ""
 }
 
-func missingIOPS(ebs any) []fault {
-	if volumeType := asString(dig(ebs, "volumeType")); needsIOPS(volumeType) && dig(ebs, "iops") == nil {
-		return []fault{{".iops", "is required, since EC2 creates no " + volumeType + " volume without it"}}
+func missingIOPS(ebs any) []problem {
+	if volumeType := document.Text(ebs, "volumeType"); needsIOPS(volumeType) && document.At(ebs, "iops") == nil {
+		return []problem{{".iops", "is required, since EC2 creates no " + volumeType + " volume without it"}}
 	}
 	return nil
 }

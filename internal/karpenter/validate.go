@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rackd/rackd/internal/karpenter/document"
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/wording"
@@ -21,7 +22,7 @@ func Validate(before, after rack.Values) []rack.Problem {
 	if !slices.ContainsFunc(ownParams, func(name string) bool { return before[name] != after[name] }) {
 		return nil
 	}
-	v := validator{checker: checker{passed: map[leaf]bool{}}, before: before, after: after, valid: map[string]bool{}}
+	v := validator{before: before, after: after, valid: map[string]bool{}}
 	oldConfig, _ := readConfig(before)
 	for _, p := range allPools(before, oldConfig) {
 		v.valid[p.poolKey()], v.valid[p.classKey()] = true, true
@@ -31,23 +32,30 @@ func Validate(before, after rack.Values) []rack.Problem {
 		v.add(params.KarpenterConfig.Name, "", "cannot be read: "+err.Error())
 	}
 	pools := allPools(after, c)
-	faults := sideBySide(len(pools), func(c *checker, i int) []fault {
-		switch {
-		case v.valid[pools[i].poolKey()]:
+	problems := checkEach(pools, func(p pool) []problem {
+		if v.valid[p.poolKey()] {
 			return nil
-		case i < 2:
-			return c.specFaults(rack.KindNodePool, pools[i].spec())
 		}
-		return c.freeFormFaults(pools[i].spec())
+		return specProblems(rack.KindNodePool, p.spec())
 	})
-	v.checkPool(pools[0], faults[0], source{labels: params.PoolLabels.Name, taints: params.PoolTaints.Name, volumeType: params.PoolVolumeType.Name})
-	v.checkPool(pools[1], faults[1], source{labels: params.BuildPoolLabels.Name})
-	v.checkConfig(c, pools[0], workloadPool(before, oldConfig), faults[0])
+	v.checkPool(pools[0], problems[0], source{labels: params.PoolLabels.Name, taints: params.PoolTaints.Name, volumeType: params.PoolVolumeType.Name})
+	v.checkPool(pools[1], problems[1], source{labels: params.BuildPoolLabels.Name})
+	v.checkConfig(c, pools[0], workloadPool(before, oldConfig), problems[0])
 	for i, p := range pools[2:] {
-		v.checkPool(p, faults[2+i], source{params.FieldLabels.Name, params.FieldTaints.Name, params.FieldVolumeType.Name, indexStep(i)})
+		v.checkPool(p, problems[2+i], source{params.FieldLabels.Name, params.FieldTaints.Name, params.FieldVolumeType.Name, indexStep(i)})
 	}
 	v.checkOverlays()
 	return v.listed()
+}
+
+// checkEach returns the problems of each item, by index. It stops once there are too many to list.
+func checkEach[T any](items []T, check func(T) []problem) [][]problem {
+	problems, count := make([][]problem, len(items)), 0
+	for i := 0; i < len(items) && count <= params.MaxProblems; i++ {
+		problems[i] = check(items[i])
+		count += len(problems[i])
+	}
+	return problems
 }
 
 // allPools lists the workload pool, the build pool (enabled or not, since its values are stored
@@ -55,7 +63,7 @@ func Validate(before, after rack.Values) []rack.Problem {
 func allPools(v rack.Values, c config) []pool {
 	pools := []pool{workloadPool(v, c), buildPool(v, c)}
 	for _, entry := range params.ExtraPools.Of(v) {
-		// An entry's faulty name has been reported, and must not hide or cause other problems.
+		// An entry's invalid name has been reported, and must not hide or cause other problems.
 		entry[params.FieldName.Name] = cmp.Or(params.FieldName.Of(entry), "unnamed")
 		pools = append(pools, extraPool(v, c, entry))
 	}
@@ -72,7 +80,6 @@ func (p pool) poolKey() string {
 func (p pool) classKey() string { return fmt.Sprint(p.disk.volumeType, p.disk.iops) }
 
 type validator struct {
-	checker
 	before, after rack.Values
 	valid         map[string]bool // by poolKey and classKey
 	problems      []rack.Problem
@@ -98,8 +105,8 @@ func (v *validator) listed() (problems []rack.Problem) {
 // or, if entry is set, fields of that entry of the additional pools.
 type source struct{ labels, taints, volumeType, entry string }
 
-// checkPool reports the faults of a pool's NodePool without karpenter_config, and checks its class.
-func (v *validator) checkPool(p pool, faults []fault, from source) {
+// checkPool reports the problems of a pool's NodePool without karpenter_config, and checks its class.
+func (v *validator) checkPool(p pool, problems []problem, from source) {
 	report := func(setting, text string) {
 		if from.entry != "" {
 			v.add(params.ExtraPools.Name, from.entry+"."+setting, text)
@@ -107,13 +114,13 @@ func (v *validator) checkPool(p pool, faults []fault, from source) {
 			v.add(setting, "", text)
 		}
 	}
-	for _, f := range faults {
-		if step, ok := strings.CutPrefix(f.path, ".template.metadata.labels"); ok {
-			report(from.labels, "has label "+wording.Quote(strings.Trim(step, `.[]"`))+", which "+f.text)
-		} else if within(f.path, ".template.spec.taints") && slices.Contains(p.taints, dedicatedTaint(p.name)) {
-			report(from.taints, f.text+" (dedicated adds a taint of its own)")
+	for _, found := range problems {
+		if step, ok := strings.CutPrefix(found.path, ".template.metadata.labels"); ok {
+			report(from.labels, "has label "+wording.Quote(strings.Trim(step, `.[]"`))+", which "+found.text)
+		} else if within(found.path, ".template.spec.taints") && slices.Contains(p.taints, dedicatedTaint(p.name)) {
+			report(from.taints, found.text+" (dedicated adds a taint of its own)")
 		} else {
-			report(cmp.Or(from.taints, from.labels), f.text)
+			report(cmp.Or(from.taints, from.labels), found.text)
 		}
 	}
 	if v.valid[p.classKey()] {
@@ -125,30 +132,30 @@ func (v *validator) checkPool(p pool, faults []fault, from source) {
 		return
 	}
 	v.valid[p.classKey()] = true
-	for _, f := range v.specFaults(rack.KindNodeClass, p.classSpec(anyCluster)) {
-		report(from.volumeType, f.text)
+	for _, found := range specProblems(rack.KindNodeClass, p.classSpec(anyCluster)) {
+		report(from.volumeType, found.text)
 	}
 }
 
-// checkConfig checks the workload pool with karpenter_config over it. Faults that the pool has
+// checkConfig checks the workload pool with karpenter_config over it. Problems that the pool has
 // without the config belong to the flat parameters.
-func (v *validator) checkConfig(c config, workload, was pool, flatFaults []fault) {
+func (v *validator) checkConfig(c config, workload, was pool, flatProblems []problem) {
 	name := params.KarpenterConfig.Name
 	changed := v.before[name] != v.after[name]
-	for _, f := range c.faults() {
-		v.add(name, f.path, f.text)
+	for _, found := range c.problems() {
+		v.add(name, found.path, found.text)
 	}
 	if asObject(c[poolKey]) != nil && (changed || workload.poolKey() != was.poolKey()) {
-		for _, f := range v.specFaults(rack.KindNodePool, c.over(poolKey, workload.spec())) {
-			if !slices.Contains(flatFaults, f) {
-				v.add(name, "."+poolKey+f.path, f.text)
+		for _, found := range specProblems(rack.KindNodePool, c.over(poolKey, workload.spec())) {
+			if !slices.Contains(flatProblems, found) {
+				v.add(name, "."+poolKey+found.path, found.text)
 			}
 		}
 	}
 	if asObject(c[classKey]) != nil && changed {
 		workload.disk.volumeType = params.PoolVolumeType.Default // checkPool has dealt with the flat disk
-		for _, f := range v.specFaults(rack.KindNodeClass, c.over(classKey, workload.classSpec(anyCluster))) {
-			v.add(name, "."+classKey+f.path, f.text)
+		for _, found := range specProblems(rack.KindNodeClass, c.over(classKey, workload.classSpec(anyCluster))) {
+			v.add(name, "."+classKey+found.path, found.text)
 		}
 	}
 }
@@ -167,22 +174,22 @@ func (v *validator) checkOverlays() {
 	for _, entry := range old {
 		unchanged[encodeJSON(entry)] = true
 	}
-	faults := sideBySide(len(entries), func(c *checker, i int) []fault {
-		if len(old) > 0 && unchanged[encodeJSON(entries[i])] {
+	problems := checkEach(entries, func(entry any) []problem {
+		if unchanged[encodeJSON(entry)] {
 			return nil
 		}
-		return c.overlayFaults(entries[i])
+		return overlayProblems(entry)
 	})
 	first := map[string]int{}
 	for i, entry := range entries {
-		overlay := asString(dig(entry, "name"))
+		overlay := document.Text(entry, "name")
 		if earlier, taken := first[overlay]; taken {
 			v.add(name, indexStep(i)+".name", fmt.Sprintf("repeats %s, the name of entry %d", wording.Quote(overlay), earlier))
 		} else if overlay != "" {
 			first[overlay] = i
 		}
-		for _, f := range faults[i] {
-			v.add(name, indexStep(i)+f.path, f.text)
+		for _, found := range problems[i] {
+			v.add(name, indexStep(i)+found.path, found.text)
 		}
 	}
 }

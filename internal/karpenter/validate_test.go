@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	"k8s.io/utils/clock"
+	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/params"
@@ -66,7 +68,7 @@ func TestConfigRefusals(t *testing.T) {
 		{`{"nodePool":{"weight":1e999}}`, "", "cannot be read"},
 		{`{"nodePool":{"disruption":{"budgets":[{"nodes":4294967296}]}}}`, "nodePool.disruption.budgets[0].nodes", "too large"},
 		{`{"ec2NodeClass":{"tags":{` + repeat(49, `"t%d":""`) + `}}}`, "ec2NodeClass.tags", "51 entries in all, over the limit of 50"},
-		// Schema and CEL faults point at the entry.
+		// Schema and CEL problems point at the entry.
 		{nodeSpec(`"requirements":[{"key":"a","operator":"Gt","values":[4]}]`), "nodePool.template.spec.requirements[0].values[0]", "put 4 in quotes"},
 		{nodeSpec(`"taints":[{"key":"a"}]`), "nodePool.template.spec.taints[0].effect", "is required"},
 		{
@@ -92,30 +94,38 @@ func TestConfigRefusals(t *testing.T) {
 func TestSchedulesGetASuggestion(t *testing.T) {
 	t.Parallel()
 	for schedule, meant := range map[string]string{
-		"0 6 * * sat-sun":                "0 6 * * sat,sun",
-		"0 6 * * sat, sun":               "0 6 * * sat,sun",
-		"0 6 * * mon - fri":              "0 6 * * mon-fri",
-		"0 6 * * mon\u2013fri":           "0 6 * * mon-fri",
-		"0 6 * * FRI-MON":                "0 6 * * fri-sat,sun-mon",
-		"0 22-2 * nov-feb *":             "0 22-23,0-2 * nov-dec,jan-feb *",
-		"0 6 * * 7":                      "0 6 * * 0",
-		"0 6 * * 6-7":                    "0 6 * * 6,0",
-		"0 6 * * 0-7":                    "0 6 * * 0-6",
-		"*/5 6 * * Monday-Friday":        "*/5 6 * * mon-fri",
-		"0 30 9 * * 1-5":                 "30 9 * * 1-5",
-		"0 9 ? * MON-FRI *":              "0 9 ? * mon-fri",
-		"0 0 9 ? * 1 2027":               "0 9 ? * 1",
-		"TZ=Asia/Tokyo 0 9 * * 7":        "0 9 * * 0",
-		"CRON_TZ=America/Chicago @daily": "@daily",
-		"@Daily":                         "@daily",
+		"0 6 * * sat-sun":    "0 6 * * sat,sun",
+		"0 6 * * FRI-MON":    "0 6 * * fri-sat,sun-mon",
+		"0 22-2 * nov-feb *": "0 22-23,0-2 * nov-dec,jan-feb *",
+		"0 6 * * 7":          "0 6 * * 0",
+		"0 6 * * 6-7":        "0 6 * * 6,0",
+		"0 6 * * 7-2":        "0 6 * * 0-2",
+		"0 6 * * 0-7":        "0 6 * * 0-6",
 	} {
 		problem := onlyProblem(t, withConfig(withSchedule(schedule)))
 		require.Equal(t, "nodePool.disruption.budgets[0].schedule", problem.Path)
 		require.Contains(t, problem.Message, fmt.Sprintf("(did you mean %q?)", meant))
 		valid(t, withConfig(withSchedule(meant)))
 	}
-	for _, schedule := range []string{"", "0 25 * * *", "* * * *", "@every 1h", "@reboot", "0 0 L * *"} {
-		require.NotContains(t, onlyProblem(t, withConfig(withSchedule(schedule))).Message, "did you mean")
+}
+
+func TestOtherBadSchedulesGetOnlyTheCause(t *testing.T) {
+	t.Parallel()
+	for schedule, cause := range map[string]string{
+		"TZ=America/New_York 0 9 * * 1-5": "shift the hours to UTC",
+		"TZ=Asia/Tokyo 0 9 * * 7":         "shift the hours to UTC",
+		"CRON_TZ=America/Chicago @daily":  "shift the hours to UTC",
+		"":                                "expected exactly 5 fields, found 0",
+		"0 30 9 * * 1-5":                  "expected exactly 5 fields, found 6",
+		"0 25 * * *":                      "above maximum (23)",
+		"0 25 * * 7":                      "Sunday is 0, not 7",
+		"0 0 L * *":                       "failed to parse int from L",
+		"@reboot":                         "unrecognized descriptor",
+		"@every 1h":                       "not @every",
+	} {
+		message := onlyProblem(t, withConfig(withSchedule(schedule))).Message
+		require.Contains(t, message, cause)
+		require.NotContains(t, message, "did you mean")
 	}
 }
 
@@ -236,14 +246,13 @@ func FuzzValidate(f *testing.F) {
 	})
 }
 
+// FuzzSchedule checks that rackd refuses the schedules that Karpenter does.
 func FuzzSchedule(f *testing.F) {
 	for _, seed := range []string{"0 6 * * sat-sun", "TZ=UTC 0 0 22-2 ? jan 1-7 2030", "@daily", "*/5 1,2 3-4/2 * Friday"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, schedule string) {
-		if strings.HasSuffix(scheduleFault(schedule), "?)") {
-			mended, _ := mendSchedule(schedule)
-			require.Empty(t, scheduleFault(mended))
-		}
+		_, err := (&karpv1.Budget{Schedule: &schedule}).IsActive(clock.RealClock{})
+		require.Equal(t, err == nil && !strings.HasPrefix(schedule, "@every"), scheduleProblem(schedule) == "", "Karpenter says: %v", err)
 	})
 }

@@ -64,7 +64,7 @@ func (c *converter) recognise(objects []document.Map) ([]part, error) {
 	for _, object := range objects {
 		root := field{value: object}
 		if root.has("spec.template.spec.containers", "spec.template.spec.nodeSelector", "spec.containers") && len(objects) == 1 {
-			return nil, document.Refuse("", "it is a workload, not a pool; placement tells where it would run")
+			return nil, document.Refuse("", "it is a workload, not a pool; placement shows where it would run")
 		}
 		if err := checkFragment(root); err != nil {
 			return nil, err
@@ -99,7 +99,7 @@ func (c *converter) recognise(objects []document.Map) ([]part, error) {
 	return append(pools, classes...), nil
 }
 
-// checkFragment refuses a fragment that was cut too small to tell its form, and says what it lacks.
+// checkFragment refuses a fragment that was cut too short for its form to be recognised, and says what it lacks.
 func checkFragment(root field) error {
 	if root.has("kind", "spec", "template", "disruption") || root.has(flatPoolFields...) {
 		return nil

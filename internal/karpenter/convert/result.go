@@ -7,7 +7,7 @@ type Conversion struct {
 	Notes  []ConversionNote
 }
 
-// ConversionNote tells what became of one field.
+// ConversionNote records what became of one field.
 type ConversionNote struct {
 	Action  string // "moved", "defaulted" or "dropped"
 	From    string

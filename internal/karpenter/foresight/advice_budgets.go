@@ -89,41 +89,41 @@ func neverFires(b karpv1.Budget) bool {
 	return schedule != nil && schedule.Next(referenceYear).IsZero()
 }
 
-func (f *fleet) budgetIssues(p *pool) (issues []issue) {
+func (f *fleet) budgetFindings(p *pool) (findings []finding) {
 	for i, b := range p.Disruption.Budgets {
 		subject := describeBudget(b)
 		if why := idle(b); why != "" {
-			issues = append(issues, newIssue("budget_never_applies", p.id(), "Pool %s's budget (%s) never applies: %s.", p.name, subject, why).
-				about(subject).mend("Give it reasons and a duration, or remove it.", f.withAllReasons(p, i)))
+			findings = append(findings, newFinding("budget_never_applies", p.id(), "Pool %s's budget (%s) never applies: %s.", p.name, subject, why).
+				about(subject).withFix("Give it reasons and a duration, or remove it.", f.withAllReasons(p, i)))
 		}
 		if neverFires(b) {
-			issues = append(issues, newIssue("budget_date_never_occurs", p.id(),
+			findings = append(findings, newFinding("budget_date_never_occurs", p.id(),
 				"Pool %s's budget (%s) names a date that never occurs, and Karpenter applies such a budget at all times.", p.name, subject).
-				about(subject).mend("Correct the date.", nil))
+				about(subject).withFix("Correct the date.", nil))
 		}
 	}
 	y := f.yearOf(p)
 	if len(y.uncapped) > 0 {
 		hours := strconv.FormatFloat(round(float64(y.uncappedMinutes)/60, 2), 'f', -1, 64)
-		issues = append(issues, newIssue("budget_uncapped", p.id(),
+		findings = append(findings, newFinding("budget_uncapped", p.id(),
 			"In pool %s, %s of 168 hours have no cap: Karpenter may then disrupt all nodes that are %s at once. "+
 				"Budgets that you set replace the default of 10%%.", p.name, hours, list(y.uncapped, "or")).
 			reaching(y.uncappedMinutes*len(reasons)+len(y.uncapped)).
-			mend("Add a budget below 100% with no schedule and no reasons.", f.setBudgets(p, append([]document.Map{standingCap}, p.budgets()...))))
+			withFix("Add a budget below 100% with no schedule and no reasons.", f.setBudgets(p, append([]document.Map{standingCap}, p.budgets()...))))
 	}
 	if len(y.blocked) > 0 {
-		issues = append(issues, newIssue("budget_blocks_forever", p.id(),
+		findings = append(findings, newFinding("budget_blocks_forever", p.id(),
 			"Pool %s's budgets allow 0 nodes at all times, so nodes that are %s are never removed or replaced.", p.name, list(y.blocked, "or")).
-			reaching(len(y.blocked)).mend("Allow at least one node, or confine the freeze to a window that ends.", f.withoutFreezes(p, y.blocked)))
+			reaching(len(y.blocked)).withFix("Allow at least one node, or confine the freeze to a window that ends.", f.withoutFreezes(p, y.blocked)))
 	}
 	if expiry := p.Template.Spec.ExpireAfter.Duration; expiry != nil && len(y.freezes) > 0 {
-		issues = append(issues, newIssue("freeze_ignores_expiry", p.id(),
+		findings = append(findings, newFinding("freeze_ignores_expiry", p.id(),
 			"In pool %s the freeze does not hold back expiry: a node is drained when it is %s old (expireAfter), whatever the budgets say.",
 			p.name, params.ShortDuration(*expiry)).reaching(-int(expiry.Seconds())).
-			mend("Set the expiry to Never and let drift, which obeys budgets, renew nodes. That edit replaces each node once.",
+			withFix("Set the expiry to Never and let drift, which obeys budgets, renew nodes. That edit replaces each node once.",
 				f.set(p, expirySetting, karpv1.Never)))
 	}
-	return append(issues, f.latestImageIssues(p, y)...)
+	return append(findings, f.latestImageFindings(p, y)...)
 }
 
 // setBudgets writes budgets where karpenter_config has the pool's, and otherwise restores the default.
@@ -137,7 +137,7 @@ func (f *fleet) setBudgets(p *pool, budgets []document.Map) map[string]string {
 func (f *fleet) withAllReasons(p *pool, i int) map[string]string {
 	b := p.Disruption.Budgets[i]
 	b.Reasons = nil
-	// An unscheduled 0 for every reason would swap this fault for a worse one.
+	// An unscheduled 0 for every reason would swap this finding for a worse one.
 	if allowed, _ := allowance(b, manyNodes); idle(b) != "" || allowed == 0 && b.Schedule == nil {
 		return nil
 	}
@@ -160,22 +160,22 @@ func (f *fleet) withoutFreezes(p *pool, blocked []karpv1.DisruptionReason) map[s
 	return f.setBudgets(p, kept)
 }
 
-func (f *fleet) latestImageIssues(p *pool, y year) []issue {
+func (f *fleet) latestImageFindings(p *pool, y year) []finding {
 	frozen := slices.ContainsFunc(y.freezes, func(b karpv1.Budget) bool { return covers(b, karpv1.DisruptionReasonDrifted) })
 	// The build pool has neither an image nor a budget to set, and its nodes are short-lived.
 	if frozen || p.name == karpenter.BuildPool || !strings.HasSuffix(alias(p.class), "@latest") {
 		return nil
 	}
-	found := newIssue("ami_latest_no_freeze", p.id(),
+	found := newFinding("ami_latest_no_freeze", p.id(),
 		"Pool %s uses %s with no freeze for Drifted, so each new AMI replaces its nodes at whatever hour AWS publishes it.", p.name, alias(p.class))
 	if p.name == karpenter.WorkloadPool {
-		return []issue{found.mend("Pin the alias to a version, or add a freeze over your working hours; this one is weekdays 07:00 to 19:00 UTC.",
+		return []finding{found.withFix("Pin the alias to a version, or add a freeze over your working hours; this one is weekdays 07:00 to 19:00 UTC.",
 			f.setConfig(budgetsPath, append(p.budgets(), weekdayFreeze)))}
 	}
 	if slices.ContainsFunc(p.Disruption.Budgets, func(b karpv1.Budget) bool { return b.Nodes == "1" }) {
 		return nil
 	}
-	return []issue{found.mend("An additional pool takes no schedule, so let it replace one node at a time.", f.set(p, budgetSetting, "1"))}
+	return []finding{found.withFix("An additional pool takes no schedule, so let it replace one node at a time.", f.set(p, budgetSetting, "1"))}
 }
 
 func (p *pool) repacks() bool { return p.disabled(karpv1.DisruptionReasonUnderutilized) == "" }
@@ -184,24 +184,24 @@ func (p *pool) eager() bool {
 	return p.repacks() && *p.Disruption.ConsolidateAfter.Duration < eagerBelow
 }
 
-// churnIssues are the timers that evict pods more often, or more harshly, than is likely meant.
-func (f *fleet) churnIssues(p *pool) (issues []issue) {
+// churnFindings are the timers that evict pods more often, or more harshly, than is likely meant.
+func (f *fleet) churnFindings(p *pool) (findings []finding) {
 	if p.eager() {
 		after := *p.Disruption.ConsolidateAfter.Duration
-		issues = append(issues, newIssue("consolidation_too_eager", p.id(),
+		findings = append(findings, newFinding("consolidation_too_eager", p.id(),
 			"Pool %s has consolidateAfter %s under WhenEmptyOrUnderutilized, so a brief dip in load evicts running pods.", p.name, after).
-			reaching(-int(after.Seconds())).mend("Wait 10 minutes or more, or use WhenEmpty.", f.set(p, consolidateAfterSetting, "15m")))
+			reaching(-int(after.Seconds())).withFix("Wait 10 minutes or more, or use WhenEmpty.", f.set(p, consolidateAfterSetting, "15m")))
 	}
 	if expiry := ptr.Deref(p.Template.Spec.ExpireAfter.Duration, shortLifeBelow); expiry < shortLifeBelow {
-		issues = append(issues, newIssue("expiry_too_short", p.id(),
+		findings = append(findings, newFinding("expiry_too_short", p.id(),
 			"Pool %s drains each node when it is %s old, and no budget holds that back.", p.name, params.ShortDuration(expiry)).
-			reaching(-int(expiry.Seconds())).mend("Let nodes live for days; m means minutes.", f.set(p, expirySetting, params.PoolExpiry.Default)))
+			reaching(-int(expiry.Seconds())).withFix("Let nodes live for days; m means minutes.", f.set(p, expirySetting, params.PoolExpiry.Default)))
 	}
 	if grace := p.Template.Spec.TerminationGracePeriod; grace != nil && grace.Duration < time.Minute {
-		issues = append(issues, newIssue("grace_period_too_short", p.id(),
+		findings = append(findings, newFinding("grace_period_too_short", p.id(),
 			"Pool %s deletes a draining node's pods after %s, whatever their PodDisruptionBudgets say.", p.name, grace.Duration).
-			reaching(-int(grace.Seconds())).mend("Allow as long as the slowest drain takes. The edit replaces each node once.",
+			reaching(-int(grace.Seconds())).withFix("Allow as long as the slowest drain takes. The edit replaces each node once.",
 			f.setConfig("nodePool.template.spec.terminationGracePeriod", "1h")))
 	}
-	return issues
+	return findings
 }

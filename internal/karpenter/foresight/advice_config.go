@@ -50,12 +50,12 @@ func resourceHint(name corev1.ResourceName) (remark string, wrong bool) {
 	}
 }
 
-func (f *fleet) limitIssues(p *pool) (issues []issue) {
+func (f *fleet) limitFindings(p *pool) (findings []finding) {
 	for _, name := range slices.Sorted(maps.Keys(p.Limits)) {
 		limit := p.Limits[name]
 		if remark, wrong := resourceHint(name); wrong {
-			issues = append(issues, newIssue("limit_unknown_resource", p.id(), "Pool %s limits %s%s, which no node has, so that limit holds nothing back.", p.name, name, remark).
-				about(string(name)).mend("Correct the name.", nil))
+			findings = append(findings, newFinding("limit_unknown_resource", p.id(), "Pool %s limits %s%s, which no node has, so that limit holds nothing back.", p.name, name, remark).
+				about(string(name)).withFix("Correct the name.", nil))
 			continue
 		}
 		floor := smallestNode[name]
@@ -70,54 +70,54 @@ func (f *fleet) limitIssues(p *pool) (issues []issue) {
 			}
 		}
 		if amountOf(limit) < floor {
-			issues = append(issues, f.limitTooLow(p, name, limit, floor).about(string(name)))
+			findings = append(findings, f.limitTooLow(p, name, limit, floor).about(string(name)))
 		}
 	}
-	return issues
+	return findings
 }
 
-func (f *fleet) limitTooLow(p *pool, name corev1.ResourceName, limit resource.Quantity, floor amount) issue {
+func (f *fleet) limitTooLow(p *pool, name corev1.ResourceName, limit resource.Quantity, floor amount) finding {
 	const code = "limit_too_low"
 	if smallestNode[name] > 1<<30 && limit.Sign() > 0 && limit.Value() < 1<<20 {
 		meant := fmt.Sprintf("%dGi", limit.Value())
-		return newIssue(code, p.id(), "Pool %s's %s limit has no unit of size: that is %s bytes, so no node fits.", p.name, name, describeAmount("", amountOf(limit))).
-			mend("Add a unit, as in "+meant+".", f.setConfig(limitsPath+"."+string(name), meant))
+		return newFinding(code, p.id(), "Pool %s's %s limit has no unit of size: that is %s bytes, so no node fits.", p.name, name, describeAmount("", amountOf(limit))).
+			withFix("Add a unit, as in "+meant+".", f.setConfig(limitsPath+"."+string(name), meant))
 	}
-	return newIssue(code, p.id(), "Pool %s's %s limit is %s and its smallest node has at least %s, so no node fits.", p.name, name, &limit, describeAmount(name, floor)).
-		mend("Raise the limit, unless you mean to stop the pool from growing.", nil)
+	return newFinding(code, p.id(), "Pool %s's %s limit is %s and its smallest node has at least %s, so no node fits.", p.name, name, &limit, describeAmount(name, floor)).
+		withFix("Raise the limit, unless you mean to stop the pool from growing.", nil)
 }
 
-func (f *fleet) classIssues(p *pool) (issues []issue) {
+func (f *fleet) classFindings(p *pool) (findings []finding) {
 	const leastDisk = 1 << 30
 	stockImage := strings.HasPrefix(alias(p.class), "al2")
 	for _, disk := range p.class.BlockDeviceMappings {
 		if disk != nil && disk.EBS != nil && disk.EBS.VolumeSize != nil && disk.DeviceName != nil && *disk.DeviceName == "/dev/xvda" &&
 			disk.EBS.VolumeSize.CmpInt64(19*leastDisk) <= 0 && (stockImage || strings.HasPrefix(amiFamily(p.class), awsv1.AMIFamilyAL2)) {
-			found := newIssue("root_disk_too_small", p.id(),
+			found := newFinding("root_disk_too_small", p.id(),
 				"Pool %s's root disk is %s, and EC2 launches no instance on a disk smaller than the AMI, which is 20 GiB for EKS's Amazon Linux.",
-				p.name, disk.EBS.VolumeSize).mend("Give it at least 20Gi.", nil)
+				p.name, disk.EBS.VolumeSize).withFix("Give it at least 20Gi.", nil)
 			if stockImage && disk.EBS.SnapshotID == nil { // an image or a snapshot of one's own may be smaller
 				found = found.about("stock image").blocking()
 			}
-			issues = append(issues, found)
+			findings = append(findings, found)
 		}
 	}
 	if kubelet := p.class.Kubelet; kubelet != nil && kubelet.MaxPods != nil && *kubelet.MaxPods < 4 {
-		issues = append(issues, newIssue("no_room_for_pods", p.id(), "Pool %s's nodes take %d pods at most, which DaemonSets will use up.", p.name, *kubelet.MaxPods).
-			mend("Raise kubelet.maxPods, or remove it.", nil))
+		findings = append(findings, newFinding("no_room_for_pods", p.id(), "Pool %s's nodes take %d pods at most, which DaemonSets will use up.", p.name, *kubelet.MaxPods).
+			withFix("Raise kubelet.maxPods, or remove it.", nil))
 	} else if kubelet != nil && f.types != nil {
 		s := f.supplyOf(p)
 		cpu, memory := s.allocatable[corev1.ResourceCPU], s.allocatable[corev1.ResourceMemory]
 		if !s.selected.empty() && s.selected.types.filter(func(i int) bool { return cpu[i] > 0 && memory[i] > 0 }).empty() {
-			issues = append(issues, newIssue("no_room_for_pods", p.id(), "Pool %s's kubelet settings reserve all the cpu or memory of every node.", p.name).
-				mend("Reserve less.", nil))
+			findings = append(findings, newFinding("no_room_for_pods", p.id(), "Pool %s's kubelet settings reserve all the cpu or memory of every node.", p.name).
+				withFix("Reserve less.", nil))
 		}
 	}
 	if amiFamily(p.class) == awsv1.AMIFamilyAL2 && alias(p.class) != "" {
-		issues = append(issues, newIssue("ami_family_retired", p.id(), "Pool %s uses Amazon Linux 2, which has no AMI for Kubernetes 1.33 or later.", p.name).
-			mend("Move to an al2023 alias, once any userData suits it.", nil))
+		findings = append(findings, newFinding("ami_family_retired", p.id(), "Pool %s uses Amazon Linux 2, which has no AMI for Kubernetes 1.33 or later.", p.name).
+			withFix("Move to an al2023 alias, once any userData suits it.", nil))
 	}
-	return issues
+	return findings
 }
 
 // overridden lists the parameters that each path of karpenter_config takes the place of.
@@ -135,8 +135,8 @@ var overridden = []struct {
 	{disksPath, []string{params.PoolDisk.Name}},
 }
 
-// configIssues are what the workload pool loses because karpenter_config replaces lists whole.
-func (f *fleet) configIssues() (issues []issue) {
+// configFindings are what the workload pool loses because karpenter_config replaces lists whole.
+func (f *fleet) configFindings() (findings []finding) {
 	p := f.pool(karpenter.WorkloadPool)
 	if p == nil {
 		return nil
@@ -144,35 +144,35 @@ func (f *fleet) configIssues() (issues []issue) {
 	for _, o := range overridden {
 		for _, name := range o.names {
 			if value, set := f.Values[name]; set && f.configured(p, o.path) {
-				issues = append(issues, newIssue("parameter_overridden", p.id(),
+				findings = append(findings, newFinding("parameter_overridden", p.id(),
 					"%s=%s has no effect on pool %s, because karpenter_config sets %s.", name, value, p.name, o.path).
-					about(name+"="+value).mend("Make the change in karpenter_config, or remove that part of it.", nil))
+					about(name+"="+value).withFix("Make the change in karpenter_config, or remove that part of it.", nil))
 			}
 		}
 	}
 	if f.configured(p, requirementsPath) {
-		issues = append(issues, f.droppedRequirements(p)...)
+		findings = append(findings, f.droppedRequirements(p)...)
 	}
 	if f.configured(p, limitsPath) {
-		issues = append(issues, f.droppedLimits(p)...)
+		findings = append(findings, f.droppedLimits(p)...)
 	}
 	if options := p.class.MetadataOptions; f.configured(p, "ec2NodeClass.metadataOptions") && options != nil && options.HTTPPutResponseHopLimit == nil {
-		issues = append(issues, newIssue("metadata_defaults_dropped", p.id(),
+		findings = append(findings, newFinding("metadata_defaults_dropped", p.id(),
 			"karpenter_config replaces metadataOptions whole, so the hop limit falls from 3 to 1 and pods cannot reach instance metadata.").
-			mend("State the hop limit that you want.", f.setConfig("ec2NodeClass.metadataOptions.httpPutResponseHopLimit", 3)))
+			withFix("State the hop limit that you want.", f.setConfig("ec2NodeClass.metadataOptions.httpPutResponseHopLimit", 3)))
 	}
 	if f.configured(p, disksPath) && strings.HasPrefix(amiFamily(p.class), awsv1.AMIFamilyAL2) &&
 		!slices.ContainsFunc(p.class.BlockDeviceMappings, func(disk *awsv1.BlockDeviceMapping) bool {
 			return disk != nil && disk.DeviceName != nil && *disk.DeviceName == "/dev/xvda"
 		}) {
-		issues = append(issues, newIssue("root_disk_dropped", p.id(),
+		findings = append(findings, newFinding("root_disk_dropped", p.id(),
 			"karpenter_config replaces the disks whole and has no /dev/xvda, so the root disk falls back to the AMI's 20 GiB.").
-			mend("Add the root disk to blockDeviceMappings.", nil))
+			withFix("Add the root disk to blockDeviceMappings.", nil))
 	}
-	return issues
+	return findings
 }
 
-func (f *fleet) droppedRequirements(p *pool) []issue {
+func (f *fleet) droppedRequirements(p *pool) []finding {
 	var lost []written
 	var effects []string
 	for _, usual := range []struct{ key, values, effect string }{
@@ -194,12 +194,12 @@ func (f *fleet) droppedRequirements(p *pool) []issue {
 	if restored := slices.Concat(p.Template.Spec.Requirements, lost); catalogueFor(f.Cluster.InstanceTypes, p.class).culprits(restored, f.Zones) == nil {
 		change = f.setConfig(requirementsPath, restored)
 	}
-	return []issue{newIssue("requirement_defaults_dropped", p.id(),
+	return []finding{newFinding("requirement_defaults_dropped", p.id(),
 		"karpenter_config replaces the requirements whole and leaves out %s, so nothing keeps the pool from %s.", describeRequirements(lost), list(effects, "or")).
-		reaching(len(lost)).mend("State the capacity type and the architecture among the requirements.", change)}
+		reaching(len(lost)).withFix("State the capacity type and the architecture among the requirements.", change)}
 }
 
-func (f *fleet) droppedLimits(p *pool) []issue {
+func (f *fleet) droppedLimits(p *pool) []finding {
 	limits, _ := document.At(f.config, strings.Split(limitsPath, ".")...).(document.Map)
 	restored := document.Map{"cpu": params.PoolCPULimit.Text(f.Values), "memory": params.PoolMemoryLimit.Text(f.Values) + "Gi"}
 	lost := slices.DeleteFunc(slices.Sorted(maps.Keys(restored)), func(name string) bool { return limits[name] != nil })
@@ -207,6 +207,6 @@ func (f *fleet) droppedLimits(p *pool) []issue {
 		return nil
 	}
 	maps.Copy(restored, limits)
-	return []issue{newIssue("limit_dropped", p.id(), "karpenter_config replaces the limits whole, so the pool has no %s limit.", list(lost, "or")).
-		reaching(len(lost)).mend("State both cpu and memory among the limits.", f.setConfig(limitsPath, restored))}
+	return []finding{newFinding("limit_dropped", p.id(), "karpenter_config replaces the limits whole, so the pool has no %s limit.", list(lost, "or")).
+		reaching(len(lost)).withFix("State both cpu and memory among the limits.", f.setConfig(limitsPath, restored))}
 }

@@ -22,7 +22,7 @@ func (f *fleet) editOverlay(o *overlay, edit func(document.Map)) map[string]stri
 	return f.editEntry(params.Overlays.Name, o.name, edit)
 }
 
-func (f *fleet) overlayConflicts() (issues []issue) {
+func (f *fleet) overlayConflicts() (findings []finding) {
 	for _, o := range f.overlays {
 		if o.lostTo == nil {
 			continue
@@ -31,15 +31,15 @@ func (f *fleet) overlayConflicts() (issues []issue) {
 		for slices.ContainsFunc(f.overlays, func(other *overlay) bool { return other.weight() == weight }) {
 			weight = weight%maxOverlayWeight + 1
 		}
-		issues = append(issues, newIssue("overlay_conflict", o.id(),
+		findings = append(findings, newFinding("overlay_conflict", o.id(),
 			"Overlays %s and %s conflict: they have the same weight and both set %s on the same instance types, so Karpenter drops all of %s.",
 			o.name, o.lostTo.name, f.conflict(o.lostTo, o), o.name).about(o.lostTo.name).blocking().
-			mend("Give them different weights; the higher wins.", f.editOverlay(o, func(entry document.Map) { entry["weight"] = weight })))
+			withFix("Give them different weights; the higher wins.", f.editOverlay(o, func(entry document.Map) { entry["weight"] = weight })))
 	}
-	return issues
+	return findings
 }
 
-func (f *fleet) overlayIssues() (issues []issue) {
+func (f *fleet) overlayFindings() (findings []finding) {
 	launchable := make([]selection, len(f.pools))
 	if f.types != nil && len(f.overlays) > 0 {
 		for i, p := range f.pools {
@@ -47,12 +47,12 @@ func (f *fleet) overlayIssues() (issues []issue) {
 		}
 	}
 	for _, o := range f.overlays {
-		issues = slices.Concat(issues, f.overlayReachIssues(o, launchable), f.overlayPriceIssues(o), f.overlayCapacityIssues(o))
+		findings = slices.Concat(findings, f.overlayReachFindings(o, launchable), f.overlayPriceFindings(o), f.overlayCapacityFindings(o))
 	}
-	return issues
+	return findings
 }
 
-func (f *fleet) overlayReachIssues(o *overlay, launchable []selection) (issues []issue) {
+func (f *fleet) overlayReachFindings(o *overlay, launchable []selection) (findings []finding) {
 	var change map[string]string
 	corrected, misspelled := slices.Clone(o.written), false
 	for i, r := range corrected {
@@ -63,9 +63,9 @@ func (f *fleet) overlayReachIssues(o *overlay, launchable []selection) (issues [
 	if misspelled {
 		change = f.editOverlay(o, func(entry document.Map) { entry["requirements"] = corrected })
 	}
-	nothing := func(why, remedy string) []issue {
-		return []issue{newIssue("overlay_matches_nothing", o.id(), "Overlay %s matches no instance type, so it has no effect: %s.", o.name, why).
-			about(why).mend(remedy, change)}
+	nothing := func(why, remedy string) []finding {
+		return []finding{newFinding("overlay_matches_nothing", o.id(), "Overlay %s matches no instance type, so it has no effect: %s.", o.name, why).
+			about(why).withFix(remedy, change)}
 	}
 	if culprits := f.types.culprits(o.written, f.Zones); culprits != nil {
 		return nothing(f.types.explain(culprits, f.Zones), "Correct or widen its requirements.")
@@ -81,17 +81,17 @@ func (f *fleet) overlayReachIssues(o *overlay, launchable []selection) (issues [
 	if f.types != nil && o.pools.filter(func(p int) bool {
 		return !f.types.within(o.selected.types.and(launchable[p].types), o.selected.slots&launchable[p].slots).empty()
 	}).empty() {
-		issues = nothing("no pool may launch what it selects", "Widen a pool's requirements, or the overlay's.")
+		findings = nothing("no pool may launch what it selects", "Widen a pool's requirements, or the overlay's.")
 	}
 	for _, r := range o.written {
 		if unknown, _ := f.types.unknownValues(r); len(unknown) > 0 {
-			issues = append(issues, unknownValueIssue(o.id(), "Overlay "+o.name, f.types, r, unknown).mend("Correct or remove it.", change))
+			findings = append(findings, unknownValueFinding(o.id(), "Overlay "+o.name, f.types, r, unknown).withFix("Correct or remove it.", change))
 		}
 	}
-	return issues
+	return findings
 }
 
-func (f *fleet) overlayPriceIssues(o *overlay) []issue {
+func (f *fleet) overlayPriceFindings(o *overlay) []finding {
 	text := o.priceChange()
 	if text == "" {
 		return nil
@@ -114,63 +114,63 @@ func (f *fleet) overlayPriceIssues(o *overlay) []issue {
 	}
 	switch free := cloudprovider.AdjustedPrice(cheapest, text) == 0; {
 	case free && absolute:
-		return []issue{newIssue("overlay_price_zero", o.id(),
+		return []finding{newFinding("overlay_price_zero", o.id(),
 			"Overlay %s's priceAdjustment %s is in dollars an hour, not percent: it takes prices to 0, so Karpenter prefers those types to all others.", o.name, text).
-			mend("If you meant a percentage, write "+text+"%.", asPercent)}
+			withFix("If you meant a percentage, write "+text+"%.", asPercent)}
 	case free:
-		return []issue{newIssue("overlay_price_zero", o.id(),
+		return []finding{newFinding("overlay_price_zero", o.id(),
 			"Overlay %s makes its types free, so Karpenter prefers them to all others and cannot tell their sizes apart by price.", o.name).
-			mend("Leave a small price, as -99% does.", nil)}
+			withFix("Leave a small price, as -99% does.", nil)}
 	case absolute && dollars >= 10 && dollars > 10*cheapest:
-		return []issue{newIssue("overlay_price_in_dollars", o.id(), "Overlay %s's priceAdjustment %s is in dollars an hour, not percent.", o.name, text).
-			mend("If you meant a percentage, write "+text+"%.", asPercent)}
+		return []finding{newFinding("overlay_price_in_dollars", o.id(), "Overlay %s's priceAdjustment %s is in dollars an hour, not percent.", o.name, text).
+			withFix("If you meant a percentage, write "+text+"%.", asPercent)}
 	}
 	return nil
 }
 
-func (f *fleet) overlayCapacityIssues(o *overlay) (issues []issue) {
+func (f *fleet) overlayCapacityFindings(o *overlay) (findings []finding) {
 	for _, name := range slices.Sorted(maps.Keys(o.Capacity)) {
 		quantity := o.Capacity[name]
 		if remark, wrong := resourceHint(name); wrong {
-			issues = append(issues, newIssue("overlay_resource_unknown", o.id(),
+			findings = append(findings, newFinding("overlay_resource_unknown", o.id(),
 				"Overlay %s advertises %s%s, which no pod will request: an extended resource has its vendor's exact name, with a domain.", o.name, name, remark).
-				about(string(name)).mend("Use the name that the device plugin registers.", nil))
+				about(string(name)).withFix("Use the name that the device plugin registers.", nil))
 		}
 		if a := amountOf(quantity); a < 1000 || math.Mod(float64(a), 1000) != 0 {
 			whole := strconv.FormatFloat(max(1, math.Floor(float64(a)/1000)), 'f', 0, 64)
-			issues = append(issues, newIssue("overlay_capacity_unusable", o.id(),
+			findings = append(findings, newFinding("overlay_capacity_unusable", o.id(),
 				"Overlay %s advertises %s of %s. Pods request whole, positive numbers of it, so a fraction, zero or less fits none.",
 				o.name, describeAmount("", a), name).about(string(name)).
-				mend("Advertise a whole number; a fractional GPU counts as 1.", f.editOverlay(o, func(entry document.Map) {
+				withFix("Advertise a whole number; a fractional GPU counts as 1.", f.editOverlay(o, func(entry document.Map) {
 					document.Put(entry, whole, "capacity", string(name))
 				})))
 		}
 	}
 	if gpus := o.Capacity[awsv1.ResourceNVIDIAGPU]; gpus.Sign() > 0 {
-		issues = append(issues, f.phantomGPUIssues(o)...)
+		findings = append(findings, f.phantomGPUFindings(o)...)
 	}
-	return issues
+	return findings
 }
 
-// phantomGPUIssues are the ways in which an advertised GPU never turns up on the node.
-func (f *fleet) phantomGPUIssues(o *overlay) (issues []issue) {
+// phantomGPUFindings are the ways in which an advertised GPU never turns up on the node.
+func (f *fleet) phantomGPUFindings(o *overlay) (findings []finding) {
 	if f.types != nil {
 		without := o.selected.types.filter(func(i int) bool {
 			gpu := f.types.types[i].GPU
 			return gpu == nil || !strings.EqualFold(gpu.Manufacturer, "nvidia")
 		})
 		if types := f.types.values(selection{types: without}, corev1.LabelInstanceTypeStable); len(types) > 0 {
-			issues = append(issues, newIssue("overlay_gpu_absent", o.id(),
+			findings = append(findings, newFinding("overlay_gpu_absent", o.id(),
 				"Overlay %s advertises nvidia.com/gpu on %s, with no NVIDIA GPU: Karpenter would launch nodes that GPU pods cannot use.", o.name, list(types, "and")).
-				reaching(len(types)).mend("Narrow its requirements to families that have one.", nil))
+				reaching(len(types)).withFix("Narrow its requirements to families that have one.", nil))
 		}
 	}
 	if f.Scope.Workloads && !slices.ContainsFunc(f.Cluster.Workloads, providesGPUs) {
-		issues = append(issues, newIssue("overlay_no_device_plugin", o.id(),
+		findings = append(findings, newFinding("overlay_no_device_plugin", o.id(),
 			"Overlay %s advertises nvidia.com/gpu and no NVIDIA device plugin runs in the cluster: Karpenter will launch nodes, and GPU pods will stay Pending.", o.name).
-			mend("Install the NVIDIA device plugin, with a toleration for the GPU pool's taints.", nil))
+			withFix("Install the NVIDIA device plugin, with a toleration for the GPU pool's taints.", nil))
 	}
-	return issues
+	return findings
 }
 
 // providesGPUs recognises the device plugin, and the GPU operator, which starts it once a GPU node joins.

@@ -89,24 +89,24 @@ func (p *pool) written() []written {
 	return all
 }
 
-func (f *fleet) poolMatchesNothing(p *pool, c *catalogue, zones []string) issue {
+func (f *fleet) poolMatchesNothing(p *pool, c *catalogue, zones []string) finding {
 	culprits := c.culprits(p.written(), zones)
-	found := newIssue("pool_matches_nothing", p.id(), "Pool %s matches no instance type, so it can launch no node: %s.", p.name, c.explain(culprits, zones)).
+	found := newFinding("pool_matches_nothing", p.id(), "Pool %s matches no instance type, so it can launch no node: %s.", p.name, c.explain(culprits, zones)).
 		about(describeRequirements(culprits)).blocking()
 	if corrected, change := f.respellRequirements(p, c); change != nil && c.culprits(corrected, zones) == nil {
-		return found.mend("Correct the spelling.", change)
+		return found.withFix("Correct the spelling.", change)
 	}
 	// The families or types that were asked for may all be of the other architecture.
 	requirements := slices.Clone(p.Template.Spec.Requirements)
 	if i := slices.IndexFunc(requirements, func(r written) bool { return r.Key == corev1.LabelArchStable }); i >= 0 && len(culprits) > 1 && contradiction(culprits) == nil {
 		for _, arch := range fixedValues[corev1.LabelArchStable] {
 			if requirements[i] = (written{Key: corev1.LabelArchStable, Operator: "In", Values: []string{arch}}); c != nil && c.culprits(requirements, zones) == nil {
-				return found.mend(fmt.Sprintf("Those types are %s: choose others, or use that architecture if your images are built for it.", arch),
+				return found.withFix(fmt.Sprintf("Those types are %s: choose others, or use that architecture if your images are built for it.", arch),
 					f.setRequirements(p, requirements))
 			}
 		}
 	}
-	return found.mend("Correct or widen the requirement.", nil)
+	return found.withFix("Correct or widen the requirement.", nil)
 }
 
 // respellRequirements corrects the pool's sure misspellings. The change is nil if it has none.
@@ -124,7 +124,7 @@ func (f *fleet) respellRequirements(p *pool, c *catalogue) ([]written, map[strin
 }
 
 // setRequirements takes the pool's requirements with some values changed. Where they come from
-// parameters, it mends the first that differs.
+// parameters, it fixes the first that differs.
 func (f *fleet) setRequirements(p *pool, requirements []written) map[string]string {
 	if f.configured(p, requirementsPath) {
 		return f.setConfig(requirementsPath, requirements)
@@ -137,7 +137,7 @@ func (f *fleet) setRequirements(p *pool, requirements []written) map[string]stri
 	return nil
 }
 
-func (f *fleet) requirementIssues(p *pool) (issues []issue) {
+func (f *fleet) requirementFindings(p *pool) (findings []finding) {
 	c := catalogueFor(f.Cluster.InstanceTypes, p.class)
 	if c.culprits(p.written(), f.Zones) != nil {
 		found := f.poolMatchesNothing(p, c, f.Zones)
@@ -149,54 +149,54 @@ func (f *fleet) requirementIssues(p *pool) (issues []issue) {
 			found.blocks, found.Code = false, "pool_outside_zones"
 			found.Message += " It works only if Karpenter has a subnet in another zone."
 		}
-		return []issue{found}
+		return []finding{found}
 	}
 	for _, r := range p.Template.Spec.Requirements {
 		if unknown, _ := c.unknownValues(r); len(unknown) > 0 {
 			_, change := f.respellRequirements(p, c)
-			issues = append(issues, unknownValueIssue(p.id(), "Pool "+p.name, c, r, unknown).mend("Correct or remove it.", change))
+			findings = append(findings, unknownValueFinding(p.id(), "Pool "+p.name, c, r, unknown).withFix("Correct or remove it.", change))
 		}
 		if remark := keyHint(newRequirement(r).Key); remark != "" {
-			issues = append(issues, newIssue("requirement_unknown_label", p.id(),
+			findings = append(findings, newFinding("requirement_unknown_label", p.id(),
 				"Pool %s requires %s%s, which is no label of instance types: it labels the nodes and narrows nothing.", p.name, r.Key, remark).
-				about(r.Key).mend("Use the well-known label.", nil))
+				about(r.Key).withFix("Use the well-known label.", nil))
 		}
 	}
 	if c == nil {
-		return issues
+		return findings
 	}
 	s := f.supplyOf(p)
 	if r, found, short := s.tooFewValues(s.selected); short {
-		issues = append(issues, newIssue("min_values_not_met", p.id(),
+		findings = append(findings, newFinding("min_values_not_met", p.id(),
 			"Pool %s wants a choice of %d values of %s and its requirements leave %d, so it can launch no node.", p.name, *r.MinValues, r.Key, found).
-			about(r.Key).reaching(*r.MinValues-found).blocking().mend("Lower minValues, or widen the requirements.", nil))
+			about(r.Key).reaching(*r.MinValues-found).blocking().withFix("Lower minValues, or widen the requirements.", nil))
 	}
-	return slices.Concat(issues, s.unusedValues(), f.fractionalGPUIssues(s))
+	return slices.Concat(findings, s.unusedValues(), f.fractionalGPUFindings(s))
 }
 
-func unknownValueIssue(resource, owner string, c *catalogue, r written, unknown []string) issue {
-	return newIssue("requirement_unknown_value", resource, "%s lists %s for %s%s, which no instance type in the region has.",
+func unknownValueFinding(resource, owner string, c *catalogue, r written, unknown []string) finding {
+	return newFinding("requirement_unknown_value", resource, "%s lists %s for %s%s, which no instance type in the region has.",
 		owner, list(unknown, "and"), r.Key, c.valueHint(r)).about(r.Key).reaching(len(unknown))
 }
 
 // unusedValues are the families and types that a pool names and its other requirements shut out.
-func (s supply) unusedValues() (issues []issue) {
+func (s supply) unusedValues() (findings []finding) {
 	for _, key := range []string{awsv1.LabelInstanceFamily, corev1.LabelInstanceTypeStable} {
 		if named := s.pool.requirements.Get(key); named.Operator() == corev1.NodeSelectorOpIn {
 			used := s.values(s.selected, key)
 			unused := slices.DeleteFunc(s.knownValues(key), func(value string) bool { return !named.Has(value) || slices.Contains(used, value) })
 			if len(unused) > 0 {
-				issues = append(issues, newIssue("requirement_value_unused", s.pool.id(),
+				findings = append(findings, newFinding("requirement_value_unused", s.pool.id(),
 					"Pool %s names %s, but its architecture, its other requirements or the rack's zones rule that out.", s.pool.name, list(unused, "and")).
-					about(key).reaching(len(unused)).mend("Widen the other requirements, or remove what cannot launch.", nil))
+					about(key).reaching(len(unused)).withFix("Widen the other requirements, or remove what cannot launch.", nil))
 			}
 		}
 	}
-	return issues
+	return findings
 }
 
-// fractionalGPUIssues concerns a pool that asks for such types, and not one that merely admits them.
-func (f *fleet) fractionalGPUIssues(s supply) []issue {
+// fractionalGPUFindings concerns a pool that asks for such types, and not one that merely admits them.
+func (f *fleet) fractionalGPUFindings(s supply) []finding {
 	fractional := s.fractionalGPUs(s.selected.types)
 	if fractional.empty() {
 		return nil
@@ -211,14 +211,14 @@ func (f *fleet) fractionalGPUIssues(s supply) []issue {
 		return nil
 	}
 	types := s.values(selection{types: bare}, corev1.LabelInstanceTypeStable)
-	return []issue{newIssue("fractional_gpu_needs_overlay", s.pool.id(),
+	return []finding{newFinding("fractional_gpu_needs_overlay", s.pool.id(),
 		"EC2 reports a GPU count of zero for %s, and no overlay advertises a whole nvidia.com/gpu on them in pool %s: "+
 			"GPU pods will stay Pending rather than get such a node.", list(types, "and"), s.pool.name).
-		reaching(len(types)).mend(fractionalRemedy, f.addGPUOverlay(s.families(bare)))}
+		reaching(len(types)).withFix(fractionalRemedy, f.addGPUOverlay(s.families(bare)))}
 }
 
-// interruptionIssues needs the controller, which may have a queue that rackd did not make.
-func (f *fleet) interruptionIssues() (issues []issue) {
+// interruptionFindings needs the controller, which may have a queue that rackd did not make.
+func (f *fleet) interruptionFindings() (findings []finding) {
 	if params.InterruptionQueue.Of(f.Values) || !f.Scope.Karpenter && !f.queueRemoved {
 		return nil
 	}
@@ -231,10 +231,10 @@ func (f *fleet) interruptionIssues() (issues []issue) {
 	}
 	for _, p := range f.pools {
 		if p.requirements.Get(karpv1.CapacityTypeLabelKey).Has(karpv1.CapacityTypeSpot) {
-			issues = append(issues, newIssue("spot_no_interruption_queue", p.id(),
+			findings = append(findings, newFinding("spot_no_interruption_queue", p.id(),
 				"Pool %s may launch Spot nodes and the controller has no interruption queue, so it misses the two-minute notice and pods die undrained.", p.name).
-				mend("Create the interruption queue.", map[string]string{params.InterruptionQueue.Name: "true"}))
+				withFix("Create the interruption queue.", map[string]string{params.InterruptionQueue.Name: "true"}))
 		}
 	}
-	return issues
+	return findings
 }

@@ -8,27 +8,27 @@ import (
 	"github.com/rackd/rackd/internal/k8s"
 )
 
-// workloadIssues are about what runs in the cluster. Without pools, only a stuck budget matters: it
+// workloadFindings are about what runs in the cluster. Without pools, only a stuck budget matters: it
 // also stops rackd's own drains.
-func (f *fleet) workloadIssues() (issues []issue) {
+func (f *fleet) workloadFindings() (findings []finding) {
 	if !f.Scope.Workloads {
 		return nil
 	}
 	for _, b := range f.Cluster.DisruptionBudgets {
 		if rule := neverAllows(b); rule != "" {
-			issues = append(issues, newIssue("pdb_never_allows_eviction", "PodDisruptionBudget/"+b.Namespace+"/"+b.Name,
+			findings = append(findings, newFinding("pdb_never_allows_eviction", "PodDisruptionBudget/"+b.Namespace+"/"+b.Name,
 				"PodDisruptionBudget %s/%s has %s over %d pods, so it can never allow an eviction: drains wait on it, and an interruption kills its pods all the same.",
-				b.Namespace, b.Name, rule, b.ExpectedPods).mend("Use maxUnavailable: 1, with two replicas or more.", nil))
+				b.Namespace, b.Name, rule, b.ExpectedPods).withFix("Use maxUnavailable: 1, with two replicas or more.", nil))
 		}
 	}
 	if len(f.pools) == 0 {
-		return issues
+		return findings
 	}
 	poolOfNode := map[string]string{}
 	for _, node := range f.Cluster.Nodes {
 		poolOfNode[node.Name] = node.Pool()
 	}
-	return slices.Concat(issues, f.deploymentIssues(poolOfNode), f.podIssues(poolOfNode))
+	return slices.Concat(findings, f.deploymentFindings(poolOfNode), f.podFindings(poolOfNode))
 }
 
 // neverAllows is the rule by which a budget allows no eviction even when all its pods are healthy, or empty.
@@ -42,9 +42,9 @@ func neverAllows(b k8s.DisruptionBudget) string {
 	return "minAvailable " + b.MinAvailable
 }
 
-// deploymentIssues concern the Deployments that consolidation may evict: those with a pod in a pool
+// deploymentFindings concern the Deployments that consolidation may evict: those with a pod in a pool
 // that repacks, and those outside kube-system that are not on any pool's nodes yet.
-func (f *fleet) deploymentIssues(poolOfNode map[string]string) (issues []issue) {
+func (f *fleet) deploymentFindings(poolOfNode map[string]string) (findings []finding) {
 	if !slices.ContainsFunc(f.pools, (*pool).repacks) {
 		return nil
 	}
@@ -70,23 +70,23 @@ func (f *fleet) deploymentIssues(poolOfNode map[string]string) (issues []issue) 
 		}
 	}
 	if len(unguarded) > 0 {
-		issues = append(issues, newIssue("deployment_no_pdb", "",
+		findings = append(findings, newFinding("deployment_no_pdb", "",
 			"Consolidation may evict every replica at once of Deployments that have no PodDisruptionBudget: %s.", list(sortedSet(unguarded), "and")).
-			reaching(len(unguarded)).mend("Give each a PodDisruptionBudget with maxUnavailable: 1, or consolidate only WhenEmpty until then.", nil))
+			reaching(len(unguarded)).withFix("Give each a PodDisruptionBudget with maxUnavailable: 1, or consolidate only WhenEmpty until then.", nil))
 	}
 	if len(unspread) > 0 {
-		issues = append(issues, newIssue("deployment_no_zone_spread", "",
+		findings = append(findings, newFinding("deployment_no_zone_spread", "",
 			"Consolidation may pack into one zone the Deployments that have no zone spread: %s.", list(sortedSet(unspread), "and")).
-			reaching(len(unspread)).mend("Add a topologySpreadConstraint on topology.kubernetes.io/zone to each.", nil))
+			reaching(len(unspread)).withFix("Add a topologySpreadConstraint on topology.kubernetes.io/zone to each.", nil))
 	}
-	return issues
+	return findings
 }
 
 func undisruptable(pod k8s.Pod) bool {
 	return pod.Annotations[karpv1.DoNotDisruptAnnotationKey] == "true"
 }
 
-func (f *fleet) podIssues(poolOfNode map[string]string) (issues []issue) {
+func (f *fleet) podFindings(poolOfNode map[string]string) (findings []finding) {
 	var system, controllerPools []string
 	pods, pinned := 0, 0
 	for _, pod := range f.Cluster.Pods {
@@ -106,19 +106,19 @@ func (f *fleet) podIssues(poolOfNode map[string]string) (issues []issue) {
 		}
 	}
 	if pinned > 1 && pinned*4 >= pods {
-		issues = append(issues, newIssue("do_not_disrupt_widespread", "",
+		findings = append(findings, newFinding("do_not_disrupt_widespread", "",
 			"%d of the %d pods on Karpenter's nodes have karpenter.sh/do-not-disrupt, and each keeps its node from consolidation and drift.", pinned, pods).
-			mend("Keep the annotation for the few pods that cannot move, and give the rest PodDisruptionBudgets.", nil))
+			withFix("Keep the annotation for the few pods that cannot move, and give the rest PodDisruptionBudgets.", nil))
 	}
 	const remedy = "Select convox.io/system-node=true, and tolerate its taint."
 	if len(controllerPools) > 0 {
-		issues = append(issues, newIssue("controller_on_karpenter_node", "Deployment/"+k8s.SystemNamespace+"/"+k8s.ControllerName,
+		findings = append(findings, newFinding("controller_on_karpenter_node", "Deployment/"+k8s.SystemNamespace+"/"+k8s.ControllerName,
 			"The Karpenter controller runs on a node of pool %s: if that node goes, nothing is left to replace it.", list(sortedSet(controllerPools), "and")).
-			mend(remedy, nil))
+			withFix(remedy, nil))
 	}
 	if len(system) > 0 {
-		issues = append(issues, newIssue("system_pods_on_karpenter_nodes", "",
-			"System pods run on nodes that Karpenter may disrupt: %s.", list(sortedSet(system), "and")).mend(remedy, nil))
+		findings = append(findings, newFinding("system_pods_on_karpenter_nodes", "",
+			"System pods run on nodes that Karpenter may disrupt: %s.", list(sortedSet(system), "and")).withFix(remedy, nil))
 	}
-	return issues
+	return findings
 }

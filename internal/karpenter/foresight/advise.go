@@ -9,43 +9,43 @@ import (
 	"github.com/rackd/rackd/internal/rack"
 )
 
-// issue is a finding, with what Review needs to tell a new one from an old one.
-type issue struct {
+// finding is a rack.Finding with what Review needs to distinguish a new one from an old one.
+type finding struct {
 	rack.Finding
 	blocks  bool
-	subject string // tells apart those of one code and resource
+	subject string // distinguishes findings that have the same code and resource
 	extent  int    // more is worse
 }
 
-func newIssue(code, resource, format string, args ...any) issue {
-	return issue{Finding: rack.Finding{Code: code, Resource: resource, Message: fmt.Sprintf(format, args...)}}
+func newFinding(code, resource, format string, args ...any) finding {
+	return finding{Finding: rack.Finding{Code: code, Resource: resource, Message: fmt.Sprintf(format, args...)}}
 }
 
-// mend adds the remedy in words and, unless it is nil, as a change of parameters.
-func (i issue) mend(remedy string, change map[string]string) issue {
-	i.Remedy, i.Params = remedy, change
-	return i
+// withFix adds the remedy in words and, unless it is nil, as a change of parameters.
+func (found finding) withFix(remedy string, change map[string]string) finding {
+	found.Remedy, found.Params = remedy, change
+	return found
 }
 
-func (i issue) about(subject string) issue {
-	i.subject = subject
-	return i
+func (found finding) about(subject string) finding {
+	found.subject = subject
+	return found
 }
 
-func (i issue) reaching(extent int) issue {
-	i.extent = extent
-	return i
+func (found finding) reaching(extent int) finding {
+	found.extent = extent
+	return found
 }
 
-func (i issue) blocking() issue {
-	i.blocks = true
-	return i
+func (found finding) blocking() finding {
+	found.blocks = true
+	return found
 }
 
 // Advise lists all that is likely to go wrong on the rack, beginning with what would block a change.
 func Advise(in Input) []rack.Finding {
 	f := newFleet(in)
-	warnings, blockers := split(f.issues())
+	warnings, blockers := split(f.findings())
 	return slices.Concat(blockers, warnings, f.startingPoint())
 }
 
@@ -54,38 +54,38 @@ func Advise(in Input) []rack.Finding {
 func Review(before, after Input) (warnings, blockers []rack.Finding) {
 	type identity struct{ code, resource, subject string }
 	old := map[identity]int{}
-	for _, i := range newFleet(before).issues() {
-		id := identity{i.Code, i.Resource, i.subject}
-		if extent, seen := old[id]; !seen || i.extent > extent {
-			old[id] = i.extent
+	for _, found := range newFleet(before).findings() {
+		id := identity{found.Code, found.Resource, found.subject}
+		if extent, seen := old[id]; !seen || found.extent > extent {
+			old[id] = found.extent
 		}
 	}
 	f := newFleet(after)
 	f.queueRemoved = params.InterruptionQueue.Of(before.Values) && !params.InterruptionQueue.Of(after.Values) &&
 		(!after.Scope.Queue || after.Cluster.Queue.Ours)
-	return split(slices.DeleteFunc(f.issues(), func(i issue) bool {
-		extent, seen := old[identity{i.Code, i.Resource, i.subject}]
-		return seen && i.extent <= extent
+	return split(slices.DeleteFunc(f.findings(), func(found finding) bool {
+		extent, seen := old[identity{found.Code, found.Resource, found.subject}]
+		return seen && found.extent <= extent
 	}))
 }
 
-func split(issues []issue) (warnings, blockers []rack.Finding) {
-	for _, i := range issues {
-		if i.blocks {
-			blockers = append(blockers, i.Finding)
+func split(findings []finding) (warnings, blockers []rack.Finding) {
+	for _, found := range findings {
+		if found.blocks {
+			blockers = append(blockers, found.Finding)
 		} else {
-			warnings = append(warnings, i.Finding)
+			warnings = append(warnings, found.Finding)
 		}
 	}
 	return warnings, blockers
 }
 
-func (f *fleet) issues() []issue {
-	var issues []issue
+func (f *fleet) findings() []finding {
+	var findings []finding
 	for _, p := range f.pools {
-		issues = slices.Concat(issues, f.requirementIssues(p), f.limitIssues(p), f.budgetIssues(p), f.churnIssues(p), f.classIssues(p))
+		findings = slices.Concat(findings, f.requirementFindings(p), f.limitFindings(p), f.budgetFindings(p), f.churnFindings(p), f.classFindings(p))
 	}
-	return slices.Concat(issues, f.configIssues(), f.overlayConflicts(), f.overlayIssues(), f.interruptionIssues(), f.workloadIssues())
+	return slices.Concat(findings, f.configFindings(), f.overlayConflicts(), f.overlayFindings(), f.interruptionFindings(), f.workloadFindings())
 }
 
 func (f *fleet) pool(name string) *pool {

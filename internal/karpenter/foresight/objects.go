@@ -1,4 +1,4 @@
-// Package foresight tells what Karpenter will do with a rack's values before they are applied: when
+// Package foresight predicts what Karpenter will do with a rack's values before they are applied: when
 // it may disrupt nodes, where a pod could run, what is likely to go wrong, and what nodes cost.
 //
 // It calls nothing. Budgets, requirements, labels and overhead are judged by Karpenter's own code.

@@ -21,7 +21,7 @@ import (
 	"github.com/rackd/rackd/internal/rack"
 )
 
-// Place tells which pools and instance types could run the pod in a YAML or JSON document, and what
+// Place reports which pools and instance types could run the pod in a YAML or JSON document, and what
 // rules out each of the other pools.
 func Place(in Input, document string) (Placement, error) {
 	w, err := readWorkload(document)

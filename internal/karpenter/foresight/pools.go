@@ -17,7 +17,7 @@ import (
 	"github.com/rackd/rackd/internal/rack"
 )
 
-// Pools tells what a cluster's pools, whoever owns them, could launch for its pods.
+// Pools reports what a cluster's pools, whoever owns them, could launch for its pods.
 type Pools struct {
 	fleet    *fleet
 	supplies map[string]supply // empty if the instance types are not known

@@ -22,7 +22,7 @@ type traits int
 
 const (
 	blocks     traits = 1 << iota
-	mended            // it comes with a change that ends it
+	fixable           // it comes with a change that ends it
 	needsTypes        // it cannot be found without the region's instance types
 )
 
@@ -31,63 +31,63 @@ var harmful = []struct {
 	code, says string
 	traits     traits
 }{
-	{budgets(`{"nodes":"25%","schedule":"0 2 * * tue","duration":"3h"}`), "budget_uncapped", "165 of 168 hours have no cap", mended},
-	{budgets(`{"nodes":"1","schedule":"@daily","duration":"90m"}`), "budget_uncapped", "157.5 of 168", mended},
-	{budgets(`{"nodes":"1","schedule":"0 0 1 * *","duration":"480h"}`), "budget_uncapped", "168 of 168", mended},
-	{budgets(``), "budget_uncapped", "168 of 168", mended},
-	{budgets(`{"nodes":"1","reasons":["Empty","Underutilized"]}`), "budget_uncapped", "that are Drifted at once", mended},
-	{change{"karpenter_disruption_budget_nodes": "100%"}, "budget_uncapped", "168 of 168", mended},
-	{change{"karpenter_disruption_budget_nodes": "0"}, "budget_blocks_forever", "Empty, Underutilized or Drifted", mended},
-	{pools(`{"name":"batch","disruption_budget_nodes":"0%"}`), "budget_blocks_forever", "batch", mended},
-	{budgets(`{"nodes":"10%"},{"nodes":"0","schedule":"@daily","duration":"24h","reasons":["Drifted"]}`), "budget_blocks_forever", "are Drifted are never", mended},
-	{budgets(`{"nodes":"0","schedule":"0 0 * * *","duration":"12h"},{"nodes":"0","schedule":"0 12 * * *","duration":"12h"}`), "budget_blocks_forever", "at all times", mended},
+	{budgets(`{"nodes":"25%","schedule":"0 2 * * tue","duration":"3h"}`), "budget_uncapped", "165 of 168 hours have no cap", fixable},
+	{budgets(`{"nodes":"1","schedule":"@daily","duration":"90m"}`), "budget_uncapped", "157.5 of 168", fixable},
+	{budgets(`{"nodes":"1","schedule":"0 0 1 * *","duration":"480h"}`), "budget_uncapped", "168 of 168", fixable},
+	{budgets(``), "budget_uncapped", "168 of 168", fixable},
+	{budgets(`{"nodes":"1","reasons":["Empty","Underutilized"]}`), "budget_uncapped", "that are Drifted at once", fixable},
+	{change{"karpenter_disruption_budget_nodes": "100%"}, "budget_uncapped", "168 of 168", fixable},
+	{change{"karpenter_disruption_budget_nodes": "0"}, "budget_blocks_forever", "Empty, Underutilized or Drifted", fixable},
+	{pools(`{"name":"batch","disruption_budget_nodes":"0%"}`), "budget_blocks_forever", "batch", fixable},
+	{budgets(`{"nodes":"10%"},{"nodes":"0","schedule":"@daily","duration":"24h","reasons":["Drifted"]}`), "budget_blocks_forever", "are Drifted are never", fixable},
+	{budgets(`{"nodes":"0","schedule":"0 0 * * *","duration":"12h"},{"nodes":"0","schedule":"0 12 * * *","duration":"12h"}`), "budget_blocks_forever", "at all times", fixable},
 	{budgets(`{"nodes":"10%"},{"nodes":"0","schedule":"0 0 30 2 *","duration":"1h"}`), "budget_date_never_occurs", "0 0 30 2 *", 0},
-	{budgets(`{"nodes":"5","reasons":[]}`), "budget_never_applies", "empty list of reasons", mended},
+	{budgets(`{"nodes":"5","reasons":[]}`), "budget_never_applies", "empty list of reasons", fixable},
 	{budgets(`{"nodes":"5"},{"nodes":"0","schedule":"@daily","duration":"0h"}`), "budget_never_applies", "duration is zero", 0},
 	{config(`{"nodePool":{"template":{"spec":{"expireAfter":"96h"}},"disruption":{"budgets":[{"nodes":"10%"},` + freeze + `]}}}`),
-		"freeze_ignores_expiry", "the freeze does not hold back expiry", mended},
-	{budgets(`{"nodes":"10%"},` + freeze), "freeze_ignores_expiry", "720h", mended},
-	{change{"karpenter_consolidate_after": "0s"}, "consolidation_too_eager", "0s", mended},
-	{config(`{"nodePool":{"disruption":{"consolidateAfter":"5s"}}}`), "consolidation_too_eager", "5s", mended},
-	{pools(`{"name":"batch","cpu_limit":64}`), "consolidation_too_eager", "batch", mended},
-	{pools(`{"name":"batch"}`), "ami_latest_no_freeze", "al2023@latest", mended},
-	{change{"karpenter_node_expiry": "30m"}, "expiry_too_short", "30m", mended},
-	{config(`{"nodePool":{"template":{"spec":{"terminationGracePeriod":"0s"}}}}`), "grace_period_too_short", "0s", mended},
+		"freeze_ignores_expiry", "the freeze does not hold back expiry", fixable},
+	{budgets(`{"nodes":"10%"},` + freeze), "freeze_ignores_expiry", "720h", fixable},
+	{change{"karpenter_consolidate_after": "0s"}, "consolidation_too_eager", "0s", fixable},
+	{config(`{"nodePool":{"disruption":{"consolidateAfter":"5s"}}}`), "consolidation_too_eager", "5s", fixable},
+	{pools(`{"name":"batch","cpu_limit":64}`), "consolidation_too_eager", "batch", fixable},
+	{pools(`{"name":"batch"}`), "ami_latest_no_freeze", "al2023@latest", fixable},
+	{change{"karpenter_node_expiry": "30m"}, "expiry_too_short", "30m", fixable},
+	{config(`{"nodePool":{"template":{"spec":{"terminationGracePeriod":"0s"}}}}`), "grace_period_too_short", "0s", fixable},
 
-	{requirements(archIn + `["arm"]},` + familyIn + `["m7g"]}`), "pool_matches_nothing", `[arm] (did you mean "arm64"?)`, blocks | mended},
-	{requirements(archIn + `["x86_64"]}`), "pool_matches_nothing", `"amd64"`, blocks | mended},
+	{requirements(archIn + `["arm"]},` + familyIn + `["m7g"]}`), "pool_matches_nothing", `[arm] (did you mean "arm64"?)`, blocks | fixable},
+	{requirements(archIn + `["x86_64"]}`), "pool_matches_nothing", `"amd64"`, blocks | fixable},
 	{requirements(archIn + `["amd64"]},` + archIn + `["arm64"]}`), "pool_matches_nothing", "[amd64] and kubernetes.io/arch In [arm64]", blocks},
 	{requirements(`{"key":"karpenter.k8s.aws/instance-cpu","operator":"Gt","values":["8"]},{"key":"karpenter.k8s.aws/instance-cpu","operator":"Lt","values":["4"]}`),
 		"pool_matches_nothing", "Gt [8] and", blocks},
-	{change{"karpenter_instance_sizes": "2xl"}, "pool_matches_nothing", `"2xlarge"`, blocks | mended | needsTypes},
-	{pools(`{"name":"batch","instance_sizes":"xl"}`), "pool_matches_nothing", `"xlarge"`, blocks | mended | needsTypes},
+	{change{"karpenter_instance_sizes": "2xl"}, "pool_matches_nothing", `"2xlarge"`, blocks | fixable | needsTypes},
+	{pools(`{"name":"batch","instance_sizes":"xl"}`), "pool_matches_nothing", `"xlarge"`, blocks | fixable | needsTypes},
 	{change{"karpenter_instance_families": "m7g,c7g"}, "pool_matches_nothing",
-		"meets kubernetes.io/arch In [amd64] and karpenter.k8s.aws/instance-family In [", blocks | mended | needsTypes},
-	{requirements(familyIn + `["M5"]}`), "pool_matches_nothing", `"m5"`, blocks | mended | needsTypes},
+		"meets kubernetes.io/arch In [amd64] and karpenter.k8s.aws/instance-family In [", blocks | fixable | needsTypes},
+	{requirements(familyIn + `["M5"]}`), "pool_matches_nothing", `"m5"`, blocks | fixable | needsTypes},
 	{requirements(`{"key":"topology.kubernetes.io/zone","operator":"In","values":["us-east-1c"]}`), "pool_matches_nothing", `"us-east-2c"`, blocks | needsTypes},
 	{requirements(`{"key":"topology.kubernetes.io/zone","operator":"In","values":["us-east-2c"]},` + familyIn + `["p5"]}`),
 		"pool_matches_nothing", "together", blocks | needsTypes},
 	{requirements(`{"key":"kubernetes.io/os","operator":"In","values":["windows"]}`), "pool_matches_nothing", "windows", blocks | needsTypes},
 	{requirements(`{"key":"karpenter.sh/capacity-type","operator":"In","values":["reserved"]}`), "pool_matches_nothing", "reserved", blocks | needsTypes},
 	{requirements(archIn + `["amd64"]},` + familyIn + `["m5","m7g"],"minValues":2}`), "min_values_not_met", "leave 1", blocks | needsTypes},
-	{change{"karpenter_instance_sizes": "large,2xl"}, "requirement_unknown_value", `"2xlarge"`, mended | needsTypes},
-	{requirements(archIn + `["amd64","arm"]}`), "requirement_unknown_value", `"arm64"`, mended},
+	{change{"karpenter_instance_sizes": "large,2xl"}, "requirement_unknown_value", `"2xlarge"`, fixable | needsTypes},
+	{requirements(archIn + `["amd64","arm"]}`), "requirement_unknown_value", `"arm64"`, fixable},
 	{change{"karpenter_instance_families": "m5,m7g"}, "requirement_value_unused", "m7g", needsTypes},
 	{requirements(`{"key":"instance-family","operator":"In","values":["m5"]}`), "requirement_unknown_label", "karpenter.k8s.aws/instance-family", 0},
-	{change{"karpenter_instance_families": "g6f"}, "fractional_gpu_needs_overlay", "GPU pods will stay Pending", mended | needsTypes},
-	{requirements(familyIn + `["m5","gr6f"]}`), "fractional_gpu_needs_overlay", "gr6f.4xlarge", mended | needsTypes},
-	{requirements(`{"key":"karpenter.k8s.aws/instance-gpu-name","operator":"In","values":["l4"]}`), "fractional_gpu_needs_overlay", "g6f.large", mended | needsTypes},
+	{change{"karpenter_instance_families": "g6f"}, "fractional_gpu_needs_overlay", "GPU pods will stay Pending", fixable | needsTypes},
+	{requirements(familyIn + `["m5","gr6f"]}`), "fractional_gpu_needs_overlay", "gr6f.4xlarge", fixable | needsTypes},
+	{requirements(`{"key":"karpenter.k8s.aws/instance-gpu-name","operator":"In","values":["l4"]}`), "fractional_gpu_needs_overlay", "g6f.large", fixable | needsTypes},
 
-	{requirements(familyIn + `["m5"]}`), "requirement_defaults_dropped", "Spot or either architecture", mended},
-	{config(`{"nodePool":{"limits":{"memory":"64"}}}`), "limit_too_low", "that is 64 bytes, so no node fits", mended},
-	{config(`{"nodePool":{"limits":{"memory":64}}}`), "limit_too_low", "64 bytes", mended},
+	{requirements(familyIn + `["m5"]}`), "requirement_defaults_dropped", "Spot or either architecture", fixable},
+	{config(`{"nodePool":{"limits":{"memory":"64"}}}`), "limit_too_low", "that is 64 bytes, so no node fits", fixable},
+	{config(`{"nodePool":{"limits":{"memory":64}}}`), "limit_too_low", "64 bytes", fixable},
 	{config(`{"nodePool":{"limits":{"memory":"400Mi"}}}`), "limit_too_low", "400Mi", 0},
 	{config(`{"nodePool":{"limits":{"cpu":"100m"}}}`), "limit_too_low", "100m", 0},
 	{change{"karpenter_cpu_limit": "8", "karpenter_instance_sizes": "4xlarge"}, "limit_too_low", "at least 16", needsTypes},
 	{config(`{"nodePool":{"limits":{"cpus":"64"}}}`), "limit_unknown_resource", `"cpu"`, 0},
-	{config(`{"nodePool":{"limits":{"cpu":"64"}}}`), "limit_dropped", "no memory limit", mended},
+	{config(`{"nodePool":{"limits":{"cpu":"64"}}}`), "limit_dropped", "no memory limit", fixable},
 	{change{"karpenter_cpu_limit": "8", "karpenter_config": `{"nodePool":{"limits":{"cpu":"64"}}}`}, "parameter_overridden", "karpenter_cpu_limit=8", 0},
-	{config(`{"ec2NodeClass":{"metadataOptions":{"httpTokens":"required"}}}`), "metadata_defaults_dropped", "hop limit", mended},
+	{config(`{"ec2NodeClass":{"metadataOptions":{"httpTokens":"required"}}}`), "metadata_defaults_dropped", "hop limit", fixable},
 	{config(`{"ec2NodeClass":{"blockDeviceMappings":[{"deviceName":"/dev/xvdb","ebs":{"volumeSize":"100Gi"}}]}}`), "root_disk_dropped", "/dev/xvda", 0},
 	{config(`{"ec2NodeClass":{"blockDeviceMappings":[{"deviceName":"/dev/xvda","ebs":{"volumeSize":"8Gi"}}]}}`), "root_disk_too_small", "8Gi", blocks},
 	{config(`{"ec2NodeClass":{"amiFamily":"AL2023","amiSelectorTerms":[{"id":"ami-0123"}],` +
@@ -96,19 +96,19 @@ var harmful = []struct {
 	{config(`{"ec2NodeClass":{"kubelet":{"kubeReserved":{"cpu":"500"}}}}`), "no_room_for_pods", "reserve all", needsTypes},
 	{config(`{"ec2NodeClass":{"amiSelectorTerms":[{"alias":"al2@v20240807"}]}}`), "ami_family_retired", "Amazon Linux 2", 0},
 
-	{overlays(overlayOn("a", "m5", `"price":"1"`) + "," + overlayOn("b", "m5", `"priceAdjustment":"+5%"`)), "overlay_conflict", "drops all of a", blocks | mended},
+	{overlays(overlayOn("a", "m5", `"price":"1"`) + "," + overlayOn("b", "m5", `"priceAdjustment":"+5%"`)), "overlay_conflict", "drops all of a", blocks | fixable},
 	{overlays(overlayOn("a", "m5", `"capacity":{"a.io/b":"1"},"weight":10000`) + `,{"name":"b","weight":10000,"capacity":{"a.io/b":"1"},` +
-		`"requirements":[{"key":"karpenter.k8s.aws/instance-size","operator":"In","values":["large"]}]}`), "overlay_conflict", "a.io/b", blocks | mended | needsTypes},
-	{overlays(overlayOn("a", "G6F", `"price":"1"`)), "overlay_matches_nothing", `"g6f"`, mended | needsTypes},
+		`"requirements":[{"key":"karpenter.k8s.aws/instance-size","operator":"In","values":["large"]}]}`), "overlay_conflict", "a.io/b", blocks | fixable | needsTypes},
+	{overlays(overlayOn("a", "G6F", `"price":"1"`)), "overlay_matches_nothing", `"g6f"`, fixable | needsTypes},
 	{overlays(overlayOn("a", "m7g", `"price":"1"`)), "overlay_matches_nothing", "no pool may launch", needsTypes},
 	{overlays(`{"name":"a","price":"1","requirements":[{"key":"karpenter.sh/nodepool","operator":"In","values":["gpu"]}]}`), "overlay_matches_nothing", "no pool has", 0},
 	{overlays(`{"name":"a","price":"1","requirements":[{"key":"karpenter.sh/capacity-type","operator":"In","values":["spot","ondemand"]}]}`),
-		"requirement_unknown_value", `"on-demand"`, mended},
-	{overlays(overlayOn("a", "m5", `"priceAdjustment":"-30"`)), "overlay_price_zero", "not percent", mended},
+		"requirement_unknown_value", `"on-demand"`, fixable},
+	{overlays(overlayOn("a", "m5", `"priceAdjustment":"-30"`)), "overlay_price_zero", "not percent", fixable},
 	{overlays(overlayOn("a", "m5", `"price":"0"`)), "overlay_price_zero", "free", 0},
-	{overlays(overlayOn("a", "m5", `"priceAdjustment":"+30"`)), "overlay_price_in_dollars", "not percent", mended | needsTypes},
-	{overlays(overlayOn("a", "g6f", `"capacity":{"nvidia.com/gpu":"0.25"}`)), "overlay_capacity_unusable", "0.25", mended},
-	{overlays(overlayOn("a", "g6f", `"capacity":{"nvidia.com/gpu":"-1"}`)), "overlay_capacity_unusable", "-1", mended},
+	{overlays(overlayOn("a", "m5", `"priceAdjustment":"+30"`)), "overlay_price_in_dollars", "not percent", fixable | needsTypes},
+	{overlays(overlayOn("a", "g6f", `"capacity":{"nvidia.com/gpu":"0.25"}`)), "overlay_capacity_unusable", "0.25", fixable},
+	{overlays(overlayOn("a", "g6f", `"capacity":{"nvidia.com/gpu":"-1"}`)), "overlay_capacity_unusable", "-1", fixable},
 	{overlays(overlayOn("a", "g6f", `"capacity":{"gpu":"1"}`)), "overlay_resource_unknown", "nvidia.com/gpu", 0},
 	{overlays(overlayOn("a", "g6f", `"capacity":{"nvidia.com/gpus":"1"}`)), "overlay_resource_unknown", `"nvidia.com/gpu"`, 0},
 	{overlays(overlayOn("a", "m5", `"capacity":{"nvidia.com/gpu":"1"}`)), "overlay_gpu_absent", "m5.", needsTypes},
@@ -137,12 +137,12 @@ func TestReviewFindsHarm(t *testing.T) {
 				find(t, append(warnings, blockers...), c.code)
 			}
 
-			require.Equal(t, c.traits&mended != 0, finding.Params != nil)
+			require.Equal(t, c.traits&fixable != 0, finding.Params != nil)
 			if finding.Params != nil {
 				fixed := with(t, after, finding.Params)
 				require.False(t, slices.ContainsFunc(Advise(fixed), func(left rack.Finding) bool {
 					return left.Code == c.code && left.Resource == finding.Resource
-				}), "%v did not mend it", finding.Params)
+				}), "%v did not fix it", finding.Params)
 				_, blockers = Review(after, fixed)
 				require.Empty(t, blockers)
 			}

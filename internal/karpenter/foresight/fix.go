@@ -160,10 +160,10 @@ func (f *fleet) startingPoint() []rack.Finding {
 	if year := f.yearOf(p); len(year.freezes) > 0 && len(year.uncapped) == 0 && len(year.blocked) == 0 && !p.eager() {
 		return nil
 	}
-	return []rack.Finding{newIssue("production_starting_point", p.id(),
+	return []rack.Finding{newFinding("production_starting_point", p.id(),
 		"A sound start for production: consolidate after 15 minutes, disrupt at most 10%% of nodes at once, replace drifted nodes "+
 			"one by one, and do neither on weekdays from 07:00 to 19:00 UTC.").
-		mend("Apply it, with the freeze moved to your own working hours. It replaces no node.", f.setConfig("nodePool.disruption", document.Map{
+		withFix("Apply it, with the freeze moved to your own working hours. It replaces no node.", f.setConfig("nodePool.disruption", document.Map{
 			"consolidationPolicy": params.WhenEmptyOrUnderutilized,
 			"consolidateAfter":    "15m",
 			"budgets":             []document.Map{standingCap, weekdayFreeze, {"nodes": "1", "reasons": []string{"Drifted"}}},
