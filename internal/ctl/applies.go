@@ -93,13 +93,13 @@ func (c *cli) watchCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		apply, p := *resp.JSON200, c.story()
+		apply, p := *resp.JSON200, c.progressOutput()
 		p.Line("Apply %s on %s, by %s at %s", apply.ID, apply.Rack, display.Actor(apply.Actor, apply.OnBehalfOf), display.Local(apply.CreatedAt))
 		if apply.Reason != "" {
 			p.Prose(display.Plain, "Reason: ", apply.Reason)
 		}
 		p.Changes(apply.Changes)
-		return c.see(ctx, apply, titles[apply.Kind], client.StatusSucceeded)
+		return c.waitFor(ctx, apply, titles[apply.Kind], client.StatusSucceeded)
 	})
 }
 
@@ -144,7 +144,7 @@ func (c *cli) cancelCommand() *cobra.Command {
 			return err
 		}
 		if apply := *resp.JSON202; !noWait && !apply.Status.Ended() {
-			return c.see(ctx, apply, title, client.StatusCancelled, client.StatusRolledBack)
+			return c.waitFor(ctx, apply, title, client.StatusCancelled, client.StatusRolledBack)
 		}
 		return c.done(resp.JSON202, title)
 	})

@@ -23,7 +23,7 @@ func formatIn(args []string) string {
 	return strings.ToLower(*format)
 }
 
-// checkArgs holds a command to its Use, where NAME is required, [NAME] is optional and ... is any number.
+// checkArgs checks a command's arguments against its Use, where NAME is required, [NAME] is optional and ... is any number.
 func checkArgs(cmd *cobra.Command, args []string) error {
 	wanted := strings.Fields(cmd.Use)[1:]
 	switch {
@@ -40,7 +40,7 @@ func checkArgs(cmd *cobra.Command, args []string) error {
 	return usageError(cmd, fmt.Errorf("unexpected argument %q", extra))
 }
 
-// optional is a text flag that tells being absent, which is nil, from being empty.
+// optional is a text flag that distinguishes absent, which is nil, from empty.
 type optional struct{ value *string }
 
 func (o *optional) Set(text string) error { o.value = &text; return nil }
@@ -74,15 +74,15 @@ func (n *number) String() string {
 	return strconv.Itoa(*n.value)
 }
 
-// moment is a flag for a time in the past, which it holds in RFC 3339.
-type moment struct {
+// timeFlag is a flag for a time in the past, which it holds in RFC 3339.
+type timeFlag struct {
 	optional
 	edge input.Edge
 }
 
-func (m *moment) Type() string { return "time" }
+func (m *timeFlag) Type() string { return "time" }
 
-func (m *moment) Set(text string) error {
+func (m *timeFlag) Set(text string) error {
 	t, err := input.Past(text, m.edge, time.Now())
 	if err != nil {
 		return err

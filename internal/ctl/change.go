@@ -21,7 +21,7 @@ const (
 	// A server that has never answered is more likely a wrong address than a restart.
 	firstPatience = 5 * time.Second
 	fullPatience  = 2 * time.Minute
-	// maxPlans bounds how often a change is planned anew because the rack has moved.
+	// maxPlans bounds how often a change is planned again because the rack has changed.
 	maxPlans = 5
 )
 
@@ -68,8 +68,8 @@ func (c *cli) runChange(ctx context.Context, rack, title string, flags changeFla
 		return err
 	}
 	if !flags.noWait {
-		c.story().Line("Apply %s on %s", apply.ID, rack)
-		return c.see(ctx, apply, title, client.StatusSucceeded)
+		c.progressOutput().Line("Apply %s on %s", apply.ID, rack)
+		return c.waitFor(ctx, apply, title, client.StatusSucceeded)
 	}
 	return c.answer(apply, func(p *display.Printer) {
 		for _, warning := range apply.Warnings {
@@ -105,8 +105,8 @@ func (ch *change) preview(ctx context.Context) error {
 	return nil
 }
 
-func (ch *change) makePlan(ctx context.Context, patience time.Duration) (client.Plan, error) {
-	resp, err := retry(ctx, ch.cli, patience, func() (*client.PlanChangeResponse, error) {
+func (ch *change) makePlan(ctx context.Context, retryFor time.Duration) (client.Plan, error) {
+	resp, err := retry(ctx, ch.cli, retryFor, func() (*client.PlanChangeResponse, error) {
 		return ch.api.PlanChangeWithResponse(ctx, ch.rack, ch.request)
 	})
 	if err != nil {
@@ -155,9 +155,9 @@ func (ch *change) start(ctx context.Context) (client.Apply, error) {
 }
 
 func (ch *change) confirm(ctx context.Context, plan client.Plan) error {
-	if ch.yes || !attended() {
-		ch.story().Plan(ch.rack, plan)
-		ch.story().Blank()
+	if ch.yes || !interactive() {
+		ch.progressOutput().Plan(ch.rack, plan)
+		ch.progressOutput().Blank()
 		if ch.yes {
 			return nil
 		}
@@ -172,7 +172,7 @@ func (ch *change) confirm(ctx context.Context, plan client.Plan) error {
 	if err := ch.ask(ctx, "Apply this to "+ch.rack+"?"); err != nil {
 		return err
 	}
-	// A reconcile's risks lie in the cluster, which may have moved meanwhile. Without a digest the server cannot tell.
+	// A reconcile's risks depend on the cluster, which may have changed. Without a digest the server cannot detect that.
 	if !ch.request.Reconcile || plan.RiskDigest != "" {
 		return nil
 	}
@@ -183,7 +183,7 @@ func (ch *change) confirm(ctx context.Context, plan client.Plan) error {
 	return err
 }
 
-// submit sends the change until the server has said yes or no.
+// submit sends the change until the server accepts or refuses it.
 func (ch *change) submit(ctx context.Context, given confirmation) (client.Apply, error) {
 	var inDoubt bool
 	apply, err := retry(ctx, ch.cli, fullPatience, func() (*client.Apply, error) {
@@ -228,8 +228,8 @@ func (ch *change) send(ctx context.Context, given confirmation) (*client.Apply, 
 	return apply, json.NewDecoder(resp.Body).Decode(apply)
 }
 
-// retry repeats a call that got no answer or was told to come back, for patience from its first failure.
-func retry[T any](ctx context.Context, c *cli, patience time.Duration, call func() (T, error)) (T, error) {
+// retry repeats a call that got no answer or was asked to try again, for up to retryFor after its first failure.
+func retry[T any](ctx context.Context, c *cli, retryFor time.Duration, call func() (T, error)) (T, error) {
 	var giveUp time.Time
 	for pause := 100 * time.Millisecond; ; pause = min(2*pause, 2*time.Second) {
 		result, err := call()
@@ -245,7 +245,7 @@ func retry[T any](ctx context.Context, c *cli, patience time.Duration, call func
 			wait = max(wait, refusal.RetryAfter)
 		}
 		if giveUp.IsZero() {
-			giveUp = time.Now().Add(patience)
+			giveUp = time.Now().Add(retryFor)
 			c.notice("%s; trying again", c.explain(err))
 		}
 		if time.Until(giveUp) < wait {

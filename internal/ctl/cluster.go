@@ -81,7 +81,7 @@ func drawDifferences(p *display.Printer, rack string, differences []client.Diffe
 		rows[i] = []string{d.Resource, d.Field, cmp.Or(d.Want, "(absent)"), cmp.Or(d.Live, "(absent)")}
 	}
 	p.Table([]string{"RESOURCE", "FIELD", "WANT", "LIVE"}, rows)
-	p.Heading(display.Plain, "To see what would mend it: rackctl reconcile --plan -r "+rack)
+	p.Heading(display.Plain, "To see what would fix it: rackctl reconcile --plan -r "+rack)
 }
 
 func (c *cli) reconcileCommand() *cobra.Command {

@@ -15,7 +15,7 @@ import (
 // completionLimit keeps a slow server from freezing the shell.
 const completionLimit = 5 * time.Second
 
-// source asks the server for the words that could go where typed has been begun.
+// source asks the server for the completions of typed.
 type source func(ctx context.Context, typed string) ([]string, error)
 
 func completeFlag(cmd *cobra.Command, flag string, complete cobra.CompletionFunc) {

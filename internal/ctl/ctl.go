@@ -97,7 +97,7 @@ Set RACKD_URL and RACKD_TOKEN, or run "rackctl login". RACKD_RACK stands in for 
 // action is the work of a command.
 type action func(ctx context.Context, args []string) error
 
-// offline finishes a command that needs no login. Its Use tells how many arguments it takes.
+// offline sets up a command that needs no login. Its Use says how many arguments it takes.
 func (c *cli) offline(cmd *cobra.Command, run action) *cobra.Command {
 	cmd.Args = checkArgs
 	if cmd.ValidArgsFunction == nil {
@@ -116,7 +116,7 @@ func (c *cli) offline(cmd *cobra.Command, run action) *cobra.Command {
 // moreFormats is the annotation that lists a command's further values of --output.
 const moreFormats = "formats"
 
-// online finishes a command that talks to the server.
+// online sets up a command that talks to the server.
 func (c *cli) online(cmd *cobra.Command, run action) *cobra.Command {
 	return c.offline(cmd, func(ctx context.Context, args []string) error {
 		if err := c.connect(); err != nil {
@@ -126,7 +126,7 @@ func (c *cli) online(cmd *cobra.Command, run action) *cobra.Command {
 	})
 }
 
-// onRack finishes a command that acts on the rack of -r.
+// onRack sets up a command that acts on the rack of -r.
 func (c *cli) onRack(cmd *cobra.Command, run func(ctx context.Context, rack string, args []string) error) *cobra.Command {
 	return c.online(cmd, func(ctx context.Context, args []string) error {
 		rack, err := c.rack(ctx)
@@ -175,13 +175,13 @@ func (c *cli) answer(value any, draw func(*display.Printer)) error {
 	return nil
 }
 
-// done is the answer of a command that has little to show.
+// done prints the result of a command that has only a short message.
 func (c *cli) done(value any, what string) error {
 	return c.answer(value, func(p *display.Printer) { p.Outcome(what, display.Green, "OK") })
 }
 
-// story is where a command tells what is going on: stdout, unless that is kept for JSON.
-func (c *cli) story() *display.Printer {
+// progressOutput is where a command reports its progress: stdout, unless that is kept for JSON.
+func (c *cli) progressOutput() *display.Printer {
 	if c.format == formatJSON {
 		return c.stderr
 	}

@@ -11,7 +11,7 @@ import (
 	"github.com/rackd/rackd/internal/ctl/display"
 )
 
-// exit ends a command that has already said all that there is to say.
+// exit ends a command that has already printed its result.
 type exit int
 
 const (
@@ -25,7 +25,7 @@ func (e exit) Error() string { return fmt.Sprint("exit code ", int(e)) }
 // codeLocal is the code of a problem that did not come from rackd.
 const codeLocal client.Code = "client_error"
 
-// report tells why a command failed, and returns its exit code. With -o json, stdout gets a
+// report prints why a command failed, and returns its exit code. With -o json, stdout gets a
 // problem document if it has had no other.
 func (c *cli) report(ctx context.Context, err error) int {
 	if err == nil {
@@ -50,7 +50,7 @@ func (c *cli) report(ctx context.Context, err error) int {
 	}
 	c.stderr.Findings(display.Red, "Blockers", c.rackName(), problem.Blockers)
 	if c.format == formatJSON && !c.answered {
-		_ = c.stdout.JSON(problem) // stderr has told it, and the exit code is a failure already
+		_ = c.stdout.JSON(problem) // the error is on stderr, and the exit code is already a failure
 	}
 	return int(code)
 }

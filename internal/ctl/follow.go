@@ -15,11 +15,11 @@ import (
 // progressPeriod is how often the steps are read. Events arrive by themselves.
 const progressPeriod = 500 * time.Millisecond
 
-// lastEvent begins the event that rackctl leaves out, since it tells the outcome itself.
+// lastEvent begins the event that rackctl leaves out, since it reports the outcome itself.
 const lastEvent = "the apply ended: "
 
-// see follows an apply to its end and tells the outcome, which is a failure unless it is among wanted.
-func (c *cli) see(ctx context.Context, apply client.Apply, title string, wanted ...client.Status) error {
+// waitFor follows an apply to its end and reports the outcome, which is a failure unless it is among wanted.
+func (c *cli) waitFor(ctx context.Context, apply client.Apply, title string, wanted ...client.Status) error {
 	apply, err := c.follow(ctx, apply)
 	if err := c.answer(apply, func(*display.Printer) {}); err != nil {
 		return err
@@ -28,11 +28,11 @@ func (c *cli) see(ctx context.Context, apply client.Apply, title string, wanted 
 	case err != nil:
 		return c.detach(ctx, apply, err)
 	case slices.Contains(wanted, apply.Status):
-		c.story().Outcome(title, display.Green, "OK")
+		c.progressOutput().Outcome(title, display.Green, "OK")
 		return nil
 	}
-	c.story().Outcome(title, display.Red, "FAILED")
-	c.tellFailure(ctx, apply)
+	c.progressOutput().Outcome(title, display.Red, "FAILED")
+	c.reportFailure(ctx, apply)
 	return exitFailed
 }
 
@@ -42,12 +42,12 @@ type follower struct {
 	mu       sync.Mutex
 	apply    client.Apply
 	progress *display.Progress
-	lost     bool // the loss of the connection has been told, and its return has not
+	lost     bool // the loss of the connection has been reported, and no reconnection has yet
 }
 
 // follow returns the apply as it ended or, with an error, as it was last seen.
 func (c *cli) follow(ctx context.Context, apply client.Apply) (client.Apply, error) {
-	f := &follower{cli: c, apply: apply, progress: c.story().Progress()}
+	f := &follower{cli: c, apply: apply, progress: c.progressOutput().Progress()}
 	reading, stopReading := context.WithCancel(ctx)
 	var reader sync.WaitGroup
 	reader.Go(func() { f.readSteps(reading, apply.ID) })
@@ -55,7 +55,7 @@ func (c *cli) follow(ctx context.Context, apply client.Apply) (client.Apply, err
 	stopReading()
 	reader.Wait()
 
-	c.story().Live(nil)
+	c.progressOutput().Live(nil)
 	if err != nil {
 		return f.apply, err
 	}
@@ -70,7 +70,7 @@ func (f *follower) readSteps(ctx context.Context, id string) {
 			return
 		case <-ticks:
 		}
-		// Failures are left to the stream, which meets them too.
+		// The event stream gets the same errors, and handles them.
 		if resp, err := f.api.GetApplyWithResponse(ctx, id, nil); err == nil && !resp.JSON200.Status.Ended() {
 			f.update(func() {
 				f.onContact()
@@ -94,7 +94,7 @@ func (f *follower) onEvent(event client.Event) {
 	f.update(func() {
 		f.onContact()
 		if !strings.HasPrefix(event.Message, lastEvent) {
-			f.story().Level(event.Level, event.Message)
+			f.progressOutput().Level(event.Level, event.Message)
 		}
 	})
 }
@@ -116,7 +116,7 @@ func (f *follower) onContact() {
 }
 
 func (f *follower) aside(text string) {
-	f.story().Live(nil)
+	f.progressOutput().Live(nil)
 	f.stderr.Toned(display.Dim, "%s", text)
 }
 
@@ -145,8 +145,8 @@ var endings = map[client.Status]string{
 	client.StatusRejected:       "was rejected",
 }
 
-// tellFailure sums up on stderr, since the events that told it may have scrolled away or gone to a file.
-func (c *cli) tellFailure(ctx context.Context, apply client.Apply) {
+// reportFailure prints a summary on stderr, since the events about the failure may have scrolled away or gone to a file.
+func (c *cli) reportFailure(ctx context.Context, apply client.Apply) {
 	p, message := c.stderr, fmt.Sprintf("apply %s %s", apply.ID, endings[apply.Status])
 	if apply.Error != nil {
 		message += ": " + apply.Error.Message
@@ -166,12 +166,12 @@ func (c *cli) tellFailure(ctx context.Context, apply client.Apply) {
 		}
 	}
 	if apply.Status == client.StatusNeedsAttention {
-		p.Heading(display.Plain, "Once the cause is mended, finish with: rackctl reconcile -r "+apply.Rack)
+		p.Heading(display.Plain, "Once the cause is fixed, finish with: rackctl reconcile -r "+apply.Rack)
 	}
 }
 
-// restoredBy asks the history, since a rollback keeps a value that the cluster took for good.
-// If the history cannot be read, the events have told the same.
+// restoredBy asks the history, since a rollback keeps a value that the cluster cannot undo.
+// If the history cannot be read, the events have already reported the same.
 func (c *cli) restoredBy(ctx context.Context, apply client.Apply) (restored []client.Change) {
 	rows, _ := c.readHistory(ctx, 0, client.ListHistoryParams{
 		Rack: &apply.Rack, Kind: new(client.HistoryKindRollback), Since: new(apply.CreatedAt.UTC().Format(time.RFC3339)),

@@ -16,7 +16,7 @@ import (
 // logFlags are the filters that the history and the audit log share.
 type logFlags struct {
 	actor        optional
-	since, until moment
+	since, until timeFlag
 	limit        number
 }
 

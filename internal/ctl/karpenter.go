@@ -20,7 +20,7 @@ import (
 func (c *cli) adviceCommand() *cobra.Command {
 	return c.onRack(&cobra.Command{
 		Use:   "advice",
-		Short: "Show what could go wrong with a rack's Karpenter settings, and how to mend it",
+		Short: "Show what could go wrong with a rack's Karpenter settings, and how to fix it",
 	}, func(ctx context.Context, rack string, _ []string) error {
 		resp, err := c.api.ListAdviceWithResponse(ctx, rack)
 		if err != nil {
@@ -69,7 +69,7 @@ func (c *cli) disruptionCommand() *cobra.Command {
 	return cmd
 }
 
-// localZone is the IANA name of this machine's zone, which the time package does not tell.
+// localZone is the IANA name of this machine's zone, which the time package does not expose.
 func localZone() string {
 	name, set := os.LookupEnv("TZ")
 	if !set {
@@ -85,7 +85,7 @@ func localZone() string {
 }
 
 // inFile puts the file's name where the server's messages say "document". A syntax error is
-// worded here, where the file's name tells JSON from YAML.
+// described here, where the file's name shows whether it is JSON or YAML.
 func inFile(err error, file input.File) error {
 	if refusedWith(err, client.CodeInvalid) && strings.Contains(err.Error(), "not valid YAML") {
 		err = cmp.Or(file.SyntaxError(), err)

@@ -36,7 +36,7 @@ func collect[T any](limit int, read func(size *int, cursor *string) (list[T], er
 type columns[T any] struct {
 	header []string
 	row    func(T) []string
-	none   string // told on stderr in place of an empty table
+	none   string // printed on stderr in place of an empty table
 }
 
 // showList answers with a list, and says so if --limit cut it short.

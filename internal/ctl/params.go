@@ -25,7 +25,7 @@ func (c *cli) paramsCommand() *cobra.Command {
 	var group optional
 	var all bool
 	var revision number
-	at := moment{edge: input.Last}
+	at := timeFlag{edge: input.Last}
 	cmd := c.onRack(&cobra.Command{
 		Use:   "params",
 		Short: "Show, set and describe parameters",

@@ -13,8 +13,8 @@ import (
 	"github.com/rackd/rackd/internal/ctl/input"
 )
 
-// attended reports whether someone is there to see a question and answer it.
-func attended() bool {
+// interactive reports whether a user can see a prompt and answer it.
+func interactive() bool {
 	return term.IsTerminal(int(os.Stdin.Fd())) && term.IsTerminal(int(os.Stderr.Fd()))
 }
 

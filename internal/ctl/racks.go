@@ -196,7 +196,7 @@ func (c *cli) rackRemoveCommand() *cobra.Command {
 		resp, err := c.api.GetRackWithResponse(ctx, rack)
 		switch {
 		case err != nil, yes:
-		case attended():
+		case interactive():
 			err = c.ask(ctx, fmt.Sprintf("Forget rack %s and its values? Its cluster is left alone.", rack))
 		default:
 			err = errors.New("removing a rack needs confirmation, and there is no terminal to ask on; run it again with --yes")

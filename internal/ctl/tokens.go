@@ -79,7 +79,7 @@ func (c *cli) tokenCreateCommand() *cobra.Command {
 		Example: "  rackctl tokens create ci-bot --role operator --racks 'staging-*' --expires 90d",
 	}
 	c.online(cmd, func(ctx context.Context, args []string) error {
-		// Either slip would give a token for every rack.
+		// Either mistake would give a token for every rack.
 		if c.rackFlag.value != nil || cmd.Flags().Changed("racks") && len(request.Racks) == 0 {
 			return errors.New("to limit the token, give one or more patterns with --racks")
 		}

@@ -53,7 +53,7 @@ var forms = []struct{ ending, form string }{
 	{".timeAdded", "a time such as 2026-01-31T09:00:00Z"},
 }
 
-// explain words a schema error, whose own text quotes regular expressions and Go types.
+// explain rewrites a schema error, whose own text quotes regular expressions and Go types.
 func explain(n *node, value any, err *field.Error) string {
 	props, typed := n.props, describe(value)
 	text, isString := value.(string)
@@ -128,7 +128,7 @@ var homes = map[string][]string{
 	"ec2NodeClass":               {"kubelet", "amiFamily", "amiSelectorTerms", "blockDeviceMappings", "metadataOptions", "userData", "tags"},
 }
 
-// unknownField words the refusal of a field that is not among the known ones of its object.
+// unknownField is the message for a field that is not among the known ones of its object.
 func unknownField(key string, known []string, inConfig bool) string {
 	if inConfig {
 		if remedy := retiredFields[key]; remedy != "" {

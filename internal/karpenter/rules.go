@@ -106,7 +106,7 @@ func controllerProblems(kind rack.Kind, spec any) (problems []problem) {
 	return problems
 }
 
-// onText makes a rule of a function that words what is wrong with a string, or returns "".
+// onText makes a rule of a function that describes what is wrong with a string, or returns "".
 func onText(check func(string) string) rule {
 	return func(value any) []problem {
 		if text, isString := value.(string); isString {

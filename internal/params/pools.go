@@ -70,7 +70,7 @@ func poolName(text string) (string, []problem) {
 }
 
 // poolList reads as one rack.Values for each entry, which the Field parameters read in turn.
-// Faulty fields are left out, so that Karpenter's own checks can still report on the others.
+// Invalid fields are left out, so that Karpenter's own checks can still report on the others.
 func poolList() syntax[[]rack.Values] {
 	text := document(listOfAtMost(MaxExtraPools))
 	return syntax[[]rack.Values]{
@@ -163,7 +163,7 @@ func parseField(key string, raw json.RawMessage) (string, []problem) {
 	return canonical, problems
 }
 
-// respelled reports whether parsing had to mend letter case or a dash, which a document must have right.
+// respelled reports whether parsing had to fix letter case or a dash, which a document must have right.
 func respelled(typed, canonical string) bool {
 	words := func(text string) []string {
 		return strings.FieldsFunc(text, func(r rune) bool { return strings.ContainsRune(",=:%", r) || isBlank(r) })

@@ -12,7 +12,7 @@ import (
 // MaxProblems is how many problems are listed for one parameter.
 const MaxProblems = 500
 
-// isBlank takes in the byte order mark, which comes along when a file's contents are pasted.
+// isBlank includes the byte order mark, which comes along when a file's contents are pasted.
 func isBlank(r rune) bool { return unicode.IsSpace(r) || r == '\uFEFF' }
 
 func trim(text string) string { return strings.TrimFunc(text, isBlank) }

@@ -23,7 +23,7 @@ func Check(before, after rack.Settings) []rack.Problem {
 	return withRules(nil, slices.Concat(transitionRules(before, after), stateRules(after)))
 }
 
-// withRules adds the broken rules to the problems, except those that rest on a value which did not parse.
+// withRules adds the broken rules to the problems, except those that depend on a value which did not parse.
 func withRules(problems []rack.Problem, broken []ruleProblem) []rack.Problem {
 	unparsed := problems
 	for _, b := range broken {
@@ -45,7 +45,7 @@ func transitionRules(before, after rack.Settings) (broken []ruleProblem) {
 		case d.OneWay && old == "true" && next != old:
 			broken = append(broken, newRuleProblem(name, "cannot be turned off once it is on"))
 		}
-		// Values that lay idle while Karpenter was off are about to start nodes.
+		// Values that had no effect while Karpenter was off are about to start nodes.
 		if stored, ok := after.Values[name]; ok && turningOn && slices.Contains(d.Groups, groupKarpenter) {
 			_, problems := d.Parse(stored)
 			for _, problem := range problems {

@@ -70,7 +70,7 @@ func choice(options ...string) syntax[string] {
 	return syntax[string]{kind: TypeString, choices: options, parse: oneOf(options), decode: verbatim}
 }
 
-// synonyms are other tools' names for our choices. They are suggested, never taken.
+// synonyms are other tools' names for our choices. They are suggested, but never accepted.
 var synonyms = map[string]string{
 	"x86": "amd64", "x86-64": "amd64", "x64": "amd64", "arm": "arm64", "aarch64": "arm64", "graviton": "arm64",
 	"whenunderutilized": WhenEmptyOrUnderutilized,

@@ -22,7 +22,7 @@ const (
 func Set(before rack.Settings, typed map[string]string) (rack.Values, []rack.Problem) {
 	after, problems := merge(before, typed)
 	for name, d := range catalogue {
-		// Restating a fixed default is no change, so it must not come to be stored.
+		// Restating a fixed default is no change, so it must not be stored.
 		if _, stored := before.Values[name]; d.Fixed && !stored && after.Values[name] == d.Default {
 			delete(after.Values, name)
 		}

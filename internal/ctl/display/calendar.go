@@ -136,14 +136,14 @@ func toneOf(cell string) Tone {
 // legend names the budget behind each number, and gives the times that the grid is too coarse for.
 func (p *Printer) legend(intervals []client.Interval, zone *time.Location) {
 	const maxTimes = 14
-	var told, times []string
+	var shown, times []string
 	for i, interval := range intervals {
 		cell, meaning := cellOf(interval), "budget: "+interval.Budget
 		if cell == noCap {
 			meaning = "no cap: no budget is in force"
 		}
-		if !slices.Contains(told, cell+meaning) {
-			told = append(told, cell+meaning)
+		if !slices.Contains(shown, cell+meaning) {
+			shown = append(shown, cell+meaning)
 			p.Prose(toneOf(cell), fmt.Sprintf("  %6s  ", cell), meaning)
 		}
 		start := interval.Start.In(zone)

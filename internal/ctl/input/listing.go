@@ -12,16 +12,16 @@ const DefaultMark = "(default)"
 var (
 	// A row is a name, and then either an = or the gap before the column of values.
 	listingRow = regexp.MustCompile(`^([A-Za-z][\w.-]*)(?:[\s\p{Zs}]*(=)|[\s\p{Zs}]+|$)(.*)$`)
-	// Chatter is what a terminal shows around the rows. The convox CLI does print "waring".
-	chatter = regexp.MustCompile(`(?i)^((warn?ing|notice|error):|[$%>] |PS .*> )`)
-	yamlKey = regexp.MustCompile(`^[\w.-]+\s*:`)
-	masked  = regexp.MustCompile(`^\*{3,}$`)
+	// terminalNoise matches what a terminal shows around the rows. The convox CLI does print "waring".
+	terminalNoise = regexp.MustCompile(`(?i)^((warn?ing|notice|error):|[$%>] |PS .*> )`)
+	yamlKey       = regexp.MustCompile(`^[\w.-]+\s*:`)
+	masked        = regexp.MustCompile(`^\*{3,}$`)
 )
 
-// isListing tells the output of `convox rack params` from JSON and YAML, by its first line.
+// isListing distinguishes the output of `convox rack params` from JSON and YAML, by its first line.
 func isListing(f File) bool {
 	for line := range strings.Lines(f.Text) {
-		if line = strings.TrimSpace(line); line != "" && line[0] != '#' && !chatter.MatchString(line) {
+		if line = strings.TrimSpace(line); line != "" && line[0] != '#' && !terminalNoise.MatchString(line) {
 			return listingRow.MatchString(line) && !yamlKey.MatchString(line) && (!isDocumentPath(f.Name) || !hasYAMLKeys(f))
 		}
 	}
@@ -30,7 +30,7 @@ func isListing(f File) bool {
 
 func hasYAMLKeys(f File) bool {
 	for line := range strings.Lines(f.Text) {
-		if yamlKey.MatchString(line) && !chatter.MatchString(line) {
+		if yamlKey.MatchString(line) && !terminalNoise.MatchString(line) {
 			return true
 		}
 	}
@@ -80,7 +80,7 @@ func (g *gatherer) listingRows(f File) (rows []row) {
 		case line == "" || line[0] == '#':
 		case strings.HasPrefix(line, "ERROR:"):
 			g.refuse(f.errorAt(i+1, "the command that wrote this file failed: %.200s", line))
-		case chatter.MatchString(line):
+		case terminalNoise.MatchString(line):
 			g.note("%s: skipped %.80q", f.place(i+1), line)
 		case match == nil:
 			g.refuse(f.errorAt(i+1, "expected a name and a value, as `convox rack params` prints them, not %.60q", line))

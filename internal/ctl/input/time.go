@@ -21,7 +21,7 @@ const (
 
 var wholeDays = regexp.MustCompile(`^(\d{1,4})d$`)
 
-// Past reads a moment: RFC 3339, a date or a time in now's location, or a span before now such as 2h or 7d.
+// Past reads a time: RFC 3339, a date or a time in now's location, or a span before now such as 2h or 7d.
 func Past(text string, edge Edge, now time.Time) (time.Time, error) {
 	if span, ok := parseSpan(strings.TrimSuffix(strings.TrimSpace(text), " ago")); ok {
 		return now.Add(-span), nil

@@ -17,7 +17,7 @@ import (
 	"github.com/rackd/rackd/internal/wording"
 )
 
-// smallestNode is what no node goes below, whichever types the region has.
+// smallestNode is a lower bound on the size of a node, whichever types the region has.
 var smallestNode = map[corev1.ResourceName]amount{
 	corev1.ResourceCPU: 1000, corev1.ResourceMemory: 1000 * 512 << 20, corev1.ResourceEphemeralStorage: 1000 << 30,
 	corev1.ResourcePods: 1000, "nodes": 1000,

@@ -152,7 +152,7 @@ func (f *fleet) overlayCapacityFindings(o *overlay) (findings []finding) {
 	return findings
 }
 
-// phantomGPUFindings are the ways in which an advertised GPU never turns up on the node.
+// phantomGPUFindings are the reasons why an advertised GPU would never appear on the node.
 func (f *fleet) phantomGPUFindings(o *overlay) (findings []finding) {
 	if f.types != nil {
 		without := o.selected.types.filter(func(i int) bool {

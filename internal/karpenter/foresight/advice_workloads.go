@@ -43,7 +43,7 @@ func neverAllows(b k8s.DisruptionBudget) string {
 }
 
 // deploymentFindings concern the Deployments that consolidation may evict: those with a pod in a pool
-// that repacks, and those outside kube-system that are not on any pool's nodes yet.
+// that consolidates nodes in use, and those outside kube-system that are not on any pool's nodes yet.
 func (f *fleet) deploymentFindings(poolOfNode map[string]string) (findings []finding) {
 	if !slices.ContainsFunc(f.pools, (*pool).repacks) {
 		return nil

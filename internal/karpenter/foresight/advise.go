@@ -49,8 +49,8 @@ func Advise(in Input) []rack.Finding {
 	return slices.Concat(blockers, warnings, f.startingPoint())
 }
 
-// Review lists what a change introduces or makes worse, so that an old problem never stands in the
-// way of an unrelated change.
+// Review lists what a change introduces or makes worse, so that an old problem never blocks
+// an unrelated change.
 func Review(before, after Input) (warnings, blockers []rack.Finding) {
 	type identity struct{ code, resource, subject string }
 	old := map[identity]int{}

@@ -27,7 +27,7 @@ func LaunchProblem(object, class rack.Object, types []rack.InstanceType) *rack.F
 		}
 	}
 
-	// A pool that matches no type at all is Review's to report, or launches from a reservation.
+	// A pool that matches no type at all is reported by Review, or launches from a reservation.
 	c := catalogueFor(types, p.class)
 	if c != nil && c.narrowAll(c.offeredIn(nil), p.requirements).empty() {
 		c = nil

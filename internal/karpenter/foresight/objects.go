@@ -125,7 +125,7 @@ func oneInteger(values []string) bool {
 	return err == nil
 }
 
-// byWeight orders pools as Karpenter tries them: the heaviest first, then the name that sorts last.
+// byWeight orders pools as Karpenter tries them: the highest weight first, then the name that sorts last.
 func byWeight(a, b *pool) int {
 	return cmp.Or(cmp.Compare(ptr.Deref(b.Weight, 0), ptr.Deref(a.Weight, 0)), cmp.Compare(b.name, a.name))
 }

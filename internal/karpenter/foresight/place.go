@@ -198,7 +198,7 @@ func (s supply) whyUnmet(t term) *rack.Finding {
 
 // hold narrows a selection to the types that have room for the requests and fit the pool's limits.
 func (f *fleet) hold(s supply, selected selection, requests corev1.ResourceList) (selection, *rack.Finding) {
-	// Devices come first: they are the likelier cause, and cpu and memory are then judged on their types.
+	// Devices come first: they are the more likely cause, and cpu and memory are then judged on their types.
 	names := slices.SortedFunc(maps.Keys(requests), func(a, b corev1.ResourceName) int {
 		return cmp.Or(cmp.Compare(strings.Count(string(b), "/"), strings.Count(string(a), "/")), cmp.Compare(a, b))
 	})

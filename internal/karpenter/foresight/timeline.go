@@ -40,7 +40,7 @@ type stretch struct {
 	budget     *karpv1.Budget
 }
 
-// instant is a clock that stands still. Karpenter's budget code asks it only for the time.
+// instant is a clock with a fixed time. Karpenter's budget code asks it only for the time.
 type instant struct {
 	clock.Clock
 	at time.Time

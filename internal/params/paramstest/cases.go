@@ -42,7 +42,7 @@ func (c Case) Before() rack.Settings {
 	return rack.Settings{Version: params.PerZoneCountSince, Values: c.Stored}
 }
 
-// Invalid reports whether the change must be refused without a look at the cloud.
+// Invalid reports whether the change must be refused without reading the cloud.
 func (c Case) Invalid() bool { return c.Expect == Reject && c.Needs == "" }
 
 // Cases returns a fresh copy of the table.
