@@ -89,7 +89,7 @@ func (c *cli) watchCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		resp, err := retry(ctx, c, firstPatience, func() (*client.GetApplyResponse, error) { return c.api.GetApplyWithResponse(ctx, id, nil) })
+		resp, err := retry(ctx, c, shortRetry, func() (*client.GetApplyResponse, error) { return c.api.GetApplyWithResponse(ctx, id, nil) })
 		if err != nil {
 			return err
 		}

@@ -19,8 +19,8 @@ import (
 
 const (
 	// A server that has never answered is more likely a wrong address than a restart.
-	firstPatience = 5 * time.Second
-	fullPatience  = 2 * time.Minute
+	shortRetry = 5 * time.Second
+	longRetry  = 2 * time.Minute
 	// maxPlans bounds how often a change is planned again because the rack has changed.
 	maxPlans = 5
 )
@@ -90,7 +90,7 @@ func isStale(err error) bool {
 }
 
 func (ch *change) preview(ctx context.Context) error {
-	plan, err := ch.makePlan(ctx, firstPatience)
+	plan, err := ch.makePlan(ctx, shortRetry)
 	if err != nil {
 		return err
 	}
@@ -124,13 +124,13 @@ type confirmation struct {
 // start reads the rack's tag before it plans, so that a confirmation sent with that tag can apply
 // to no other state than the one that was shown.
 func (ch *change) start(ctx context.Context) (client.Apply, error) {
-	current, err := retry(ctx, ch.cli, firstPatience, func() (*client.GetParamsResponse, error) {
+	current, err := retry(ctx, ch.cli, shortRetry, func() (*client.GetParamsResponse, error) {
 		return ch.api.GetParamsWithResponse(ctx, ch.rack, nil)
 	})
 	if err != nil {
 		return client.Apply{}, err
 	}
-	plan, err := ch.makePlan(ctx, fullPatience)
+	plan, err := ch.makePlan(ctx, longRetry)
 	switch {
 	case err != nil:
 		return client.Apply{}, err
@@ -176,7 +176,7 @@ func (ch *change) confirm(ctx context.Context, plan client.Plan) error {
 	if !ch.request.Reconcile || plan.RiskDigest != "" {
 		return nil
 	}
-	again, err := ch.makePlan(ctx, fullPatience)
+	again, err := ch.makePlan(ctx, longRetry)
 	if err == nil && !slices.Equal(again.Risks, plan.Risks) {
 		return errMoved
 	}
@@ -186,7 +186,7 @@ func (ch *change) confirm(ctx context.Context, plan client.Plan) error {
 // submit sends the change until the server accepts or refuses it.
 func (ch *change) submit(ctx context.Context, given confirmation) (client.Apply, error) {
 	var inDoubt bool
-	apply, err := retry(ctx, ch.cli, fullPatience, func() (*client.Apply, error) {
+	apply, err := retry(ctx, ch.cli, longRetry, func() (*client.Apply, error) {
 		apply, err := ch.send(ctx, given)
 		refusal, answered := errors.AsType[*client.Error](err)
 		inDoubt = inDoubt || !answered || refusal.Status >= http.StatusInternalServerError && refusal.Code != client.CodeCloudError

@@ -114,7 +114,7 @@ KEY= unsets a clearable parameter. A JSON parameter takes JSON, base64, or the p
 }
 
 func (c *cli) readParams(ctx context.Context, paths, args []string) (input.Params, error) {
-	catalogue, err := retry(ctx, c, firstPatience, func() (list[client.ParamInfo], error) { return c.readCatalogue(ctx, nil) })
+	catalogue, err := retry(ctx, c, shortRetry, func() (list[client.ParamInfo], error) { return c.readCatalogue(ctx, nil) })
 	if err != nil {
 		return input.Params{}, err
 	}
