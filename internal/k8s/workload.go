@@ -30,16 +30,16 @@ type Workload struct {
 	Tolerations []Toleration
 	ZoneSpread  bool // a spread constraint or anti-affinity over zones
 	Containers  []Container
-	Paused      bool       // a Deployment rolls out no edit
-	Exclusion   *Exclusion // nil unless it is a Deployment whose pods cannot run side by side
+	// MinAvailable is how many pods a Deployment's rollout keeps available. It stops an old one only while there are more.
+	MinAvailable int
+	Paused       bool       // a Deployment rolls out no edit
+	Exclusion    *Exclusion // nil unless it is a Deployment whose pods cannot run side by side
 }
 
 // Exclusion is what limits the rollout of a Deployment whose pods keep each other off their nodes.
 type Exclusion struct {
 	// TopologyKeys are node labels. Nodes that share a value of one hold one pod between them.
 	TopologyKeys []string
-	// MinAvailable is how many pods a rollout keeps available. It stops an old one only while there are more.
-	MinAvailable int
 	NodeSelector map[string]string
 	NodeAffinity *corev1.NodeAffinity
 }

@@ -161,6 +161,9 @@ func (p *planner) withDiscovery(oldCommand, oldArgs []string) (command, args []s
 }
 
 func (p *planner) editAutoscaler(when stage, autoscaler k8s.Workload, edit k8s.DeploymentEdit, summary string) {
+	if edit.Replicas == nil && (edit.Command != nil || edit.Args != nil) {
+		p.checkRestart(autoscaler)
+	}
 	p.add(when, &steps.EditDeployment{Edit: edit, Restore: inverseEdit(autoscaler, edit)}, rack.Step{Target: k8s.AutoscalerName, Summary: summary})
 }
 

@@ -61,7 +61,8 @@ func worldOf(t *testing.T, values rack.Values) *world {
 		KubernetesVersion: "1.34",
 		KarpenterKinds:    []rack.Kind{rack.KindNodeClass, rack.KindNodePool, rack.KindNodeOverlay},
 		Controller: &k8s.Workload{
-			Replicas: 2, Available: 2, Tolerations: []k8s.Toleration{{Key: systemTaint.Key, Operator: "Exists"}},
+			Kind: "Deployment", Namespace: k8s.SystemNamespace, Name: k8s.ControllerName,
+			Replicas: 2, Available: 2, MinAvailable: 1, Tolerations: []k8s.Toleration{{Key: systemTaint.Key, Operator: "Exists"}},
 			Containers: []k8s.Container{{Name: "controller", Env: map[string]string{
 				k8s.EnvFeatureGates: fmt.Sprintf("NodeRepair=true,NodeOverlay=%t", values[params.Overlays.Name] != ""),
 			}}},

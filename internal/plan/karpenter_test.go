@@ -321,7 +321,8 @@ func TestAControllerEditNeedsRoomToRollOut(t *testing.T) {
 			w.run(0, c.nodes)
 			controller := w.cluster.Controller
 			controller.Replicas, controller.Available = c.replicas, min(c.replicas, c.nodes)
-			controller.Exclusion = &k8s.Exclusion{TopologyKeys: []string{corev1.LabelHostname}, MinAvailable: c.minAvailable, NodeAffinity: noPool}
+			controller.Exclusion = &k8s.Exclusion{TopologyKeys: []string{corev1.LabelHostname}, NodeAffinity: noPool}
+			controller.MinAvailable = c.minAvailable
 			if c.prepare != nil {
 				c.prepare(w)
 			}

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
 	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/wording"
@@ -49,8 +51,9 @@ func restartedByConvox(pod *k8s.Pod) bool {
 	return pod.Owner.Kind == "Deployment" && (service || pod.Owner.Name == k8s.AutoscalerName)
 }
 
-// checkOutages names every workload that will lose all its Ready pods, or all but the one that a wave holds back.
-func (p *planner) checkOutages(evicted []*k8s.Pod, budgets map[*k8s.Pod][]*k8s.DisruptionBudget, waveOf map[string]int) {
+// exposed lists the workloads whose Ready pods are all evicted in one batch, with no budget to keep
+// one of them: those with a single Ready pod, and those with more. batchOf numbers nodes from 1.
+func (p *planner) exposed(evicted []*k8s.Pod, budgets map[*k8s.Pod][]*k8s.DisruptionBudget, batchOf map[string]int) (single, several []string) {
 	pods, ready := map[string]int{}, map[string][]*k8s.Pod{}
 	for i := range p.cluster.Pods {
 		if pod := &p.cluster.Pods[i]; !pod.Finished && !pod.Deleting {
@@ -77,7 +80,6 @@ func (p *planner) checkOutages(evicted []*k8s.Pod, budgets map[*k8s.Pod][]*k8s.D
 		return false
 	}
 
-	var down, reduced []string
 	judged := map[string]bool{}
 	for _, pod := range evicted {
 		workload := pod.Workload()
@@ -85,27 +87,68 @@ func (p *planner) checkOutages(evicted []*k8s.Pod, budgets map[*k8s.Pod][]*k8s.D
 			continue
 		}
 		judged[workload] = true
-		if !slices.ContainsFunc(ready[workload], func(other *k8s.Pod) bool { return waveOf[other.Node] != waveOf[pod.Node] }) && !protected(workload) {
-			if len(ready[workload]) == 1 {
-				down = append(down, workload)
-			} else {
-				reduced = append(reduced, workload)
-			}
+		switch {
+		case slices.ContainsFunc(ready[workload], func(other *k8s.Pod) bool { return batchOf[other.Node] != batchOf[pod.Node] }), protected(workload):
+		case len(ready[workload]) == 1:
+			single = append(single, workload)
+		default:
+			several = append(several, workload)
 		}
 	}
-	if slices.Sort(down); len(down) > 0 {
+	return single, several
+}
+
+// warnDown names every one of the workloads, after the cause of their outage.
+func (p *planner) warnDown(workloads []string, cause, remedy string) {
+	if slices.Sort(workloads); len(workloads) > 0 {
 		p.warn(rack.Finding{
-			Code:    "workload_down",
-			Message: "these workloads will have no Ready pod until a replacement starts, since the drain evicts their only one: " + strings.Join(down, ", "),
-			Remedy:  "to avoid that, give each at least two replicas",
+			Code: "workload_down", Remedy: "to avoid that, " + remedy,
+			Message: "these workloads will have no Ready pod until a replacement starts, since " + cause + ": " + strings.Join(workloads, ", "),
 		})
 	}
+}
+
+// checkOutages names every workload that the drain leaves no Ready pod, or only the one that a wave holds back.
+func (p *planner) checkOutages(evicted []*k8s.Pod, budgets map[*k8s.Pod][]*k8s.DisruptionBudget, waveOf map[string]int) {
+	down, reduced := p.exposed(evicted, budgets, waveOf)
+	p.warnDown(down, "the drain evicts their only one", "give each at least two replicas")
 	if slices.Sort(reduced); len(reduced) > 0 {
 		p.warn(rack.Finding{
 			Code:    "workload_reduced",
 			Message: "these workloads will be down to one Ready pod until a replacement starts, since one wave takes all their pods: " + strings.Join(reduced, ", "),
 			Remedy:  "to keep more of them, give each a PodDisruptionBudget",
 		})
+	}
+}
+
+// checkRollOutages names the workloads that go down, and the Jobs that fail, when Karpenter replaces
+// these nodes. It evicts all the pods of a node at once, and leaves a node that has a pod marked do-not-disrupt.
+func (p *planner) checkRollOutages(nodes []string) {
+	batchOf := map[string]int{}
+	for i, node := range nodes {
+		batchOf[node] = i + 1
+	}
+	for _, pod := range p.cluster.Pods {
+		if !pod.Finished && pod.Annotations[karpv1.DoNotDisruptAnnotationKey] == "true" {
+			delete(batchOf, pod.Node)
+		}
+	}
+	var evicted []*k8s.Pod
+	for i, pod := range p.cluster.Pods {
+		if batchOf[pod.Node] > 0 && pod.Evictable() && !pod.Deleting && pod.Owner != (k8s.Owner{}) {
+			evicted = append(evicted, &p.cluster.Pods[i])
+		}
+	}
+	single, several := p.exposed(evicted, p.budgetsOf(evicted), batchOf)
+	p.warnDown(append(single, several...), "Karpenter replaces the node that has them all", "give each at least two replicas and a PodDisruptionBudget")
+	p.checkJobs(evicted)
+}
+
+// checkRestart is for an edit of a Deployment's pods, whose rollout may stop them all before it starts one.
+func (p *planner) checkRestart(deployment k8s.Workload) {
+	if deployment.Available > 0 && deployment.MinAvailable == 0 {
+		p.warnDown([]string{deployment.Kind + " " + deployment.Namespace + "/" + deployment.Name},
+			"their rollout stops the old pods first", "give it more replicas than its rollout may take away")
 	}
 }
 

@@ -26,6 +26,7 @@ func (p *planner) checkRollout(change *steps.EditDeployment) {
 			Remedy: fmt.Sprintf("resume it: kubectl rollout resume --namespace %s deployment/%s", k8s.SystemNamespace, k8s.ControllerName),
 		})
 	}
+	p.checkRestart(controller)
 	if controller.Exclusion == nil || controller.Replicas == 0 {
 		return
 	}
@@ -36,14 +37,14 @@ func (p *planner) checkRollout(change *steps.EditDeployment) {
 	if change.Available == 0 && places < controller.Replicas {
 		change.Available = places
 	}
-	if places > controller.Exclusion.MinAvailable {
+	if places > controller.MinAvailable {
 		return
 	}
 
 	stuck := rack.Finding{
 		Code: "controller_rollout_stuck", Resource: controllerResource,
 		Message: fmt.Sprintf("the Karpenter controller cannot restart without another node: its pods cannot run side by side, the nodes have room for %d, "+
-			"and its rollout stops an old pod only while more than %d of its %d are available", places, controller.Exclusion.MinAvailable, controller.Replicas),
+			"and its rollout stops an old pod only while more than %d of its %d are available", places, controller.MinAvailable, controller.Replicas),
 		Remedy: fmt.Sprintf("first set the chart's replicas to %d and its strategy.rollingUpdate.maxUnavailable to 1, or add a system node", max(1, places)),
 	}
 	// If a replica is without a node already, nothing is adding one.

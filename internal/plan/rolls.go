@@ -18,7 +18,7 @@ import (
 // judgeRolls warns of the pools whose nodes Karpenter will replace, and returns their names. A pool
 // and its class share a name.
 func (p *planner) judgeRolls(writes []objectWrite, is []rack.Object) []string {
-	var rolled []string
+	var rolled, replaced []string
 	for _, pool := range is {
 		if pool.Kind != rack.KindNodePool {
 			continue
@@ -45,12 +45,12 @@ func (p *planner) judgeRolls(writes []objectWrite, is []rack.Object) []string {
 				}
 			}
 		}
-		nodes, misfits := 0, 0
+		var nodes, misfits []string
 		for _, node := range p.cluster.Nodes {
 			if node.Pool() == pool.Name {
-				nodes++
+				nodes = append(nodes, node.Name)
 				if len(narrowing) > 0 && karpenter.Drifts(pool, node) {
-					misfits++
+					misfits = append(misfits, node.Name)
 				}
 			}
 		}
@@ -58,12 +58,12 @@ func (p *planner) judgeRolls(writes []objectWrite, is []rack.Object) []string {
 		var message string
 		switch {
 		case len(causes) > 0:
-			p.plan.NodesReplaced += nodes
-			message = fmt.Sprintf("Karpenter will replace every node of pool %s (%s now) for the change to %s", pool.Name, wording.Count(nodes, "node"), wording.Some(causes))
-		case misfits > 0:
+			replaced = append(replaced, nodes...)
+			message = fmt.Sprintf("Karpenter will replace every node of pool %s (%s now) for the change to %s", pool.Name, wording.Count(len(nodes), "node"), wording.Some(causes))
+		case len(misfits) > 0:
 			rolling = narrowing
-			p.plan.NodesReplaced += misfits
-			message = fmt.Sprintf("Karpenter will replace %s of pool %s that the new requirements exclude", wording.Count(misfits, "node"), pool.Name)
+			replaced = append(replaced, misfits...)
+			message = fmt.Sprintf("Karpenter will replace %s of pool %s that the new requirements exclude", wording.Count(len(misfits), "node"), pool.Name)
 		default:
 			continue
 		}
@@ -76,6 +76,8 @@ func (p *planner) judgeRolls(writes []objectWrite, is []rack.Object) []string {
 		}
 		p.warn(rack.Finding{Code: "rolls_nodes", Resource: pool.ID(), Message: message + "; pace: " + karpenter.Pace(pool)})
 	}
+	p.plan.NodesReplaced += len(replaced)
+	p.checkRollOutages(replaced)
 	return rolled
 }
 

@@ -17,6 +17,7 @@ import (
 func DeploymentOf(d *appsv1.Deployment) k8s.Workload {
 	want, status := ptr.Deref(d.Spec.Replicas, 1), d.Status
 	w := workloadOf("Deployment", &d.ObjectMeta, &d.Spec.Template, want)
+	w.MinAvailable = minAvailable(d)
 	current := status.ObservedGeneration >= d.Generation
 	w.Available, w.Updated = int(status.AvailableReplicas), current && status.Replicas == want && status.UpdatedReplicas == want
 	w.RolledOut = w.Updated && status.AvailableReplicas == want
@@ -50,7 +51,7 @@ func exclusionOf(d *appsv1.Deployment) *k8s.Exclusion {
 	if len(keys) == 0 {
 		return nil
 	}
-	return &k8s.Exclusion{TopologyKeys: keys, MinAvailable: minAvailable(d), NodeSelector: spec.NodeSelector, NodeAffinity: affinity.NodeAffinity}
+	return &k8s.Exclusion{TopologyKeys: keys, NodeSelector: spec.NodeSelector, NodeAffinity: affinity.NodeAffinity}
 }
 
 // minAvailable follows the Deployment controller: maxUnavailable rounds down and maxSurge up, and if

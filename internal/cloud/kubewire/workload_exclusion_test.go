@@ -30,7 +30,7 @@ func TestADeploymentWhosePodsExcludeEachOther(t *testing.T) {
 		`{replicas: 3, strategy: {rollingUpdate: {maxUnavailable: 10%, maxSurge: 0}}}`: 2,
 		`{replicas: 3, strategy: {type: Recreate}}`:                                    0,
 	} {
-		require.Equal(t, want, DeploymentOf(deployment(spec, "karpenter")).Exclusion.MinAvailable, spec)
+		require.Equal(t, want, DeploymentOf(deployment(spec, "karpenter")).MinAvailable, spec)
 	}
 	require.Nil(t, DeploymentOf(deployment(`{}`, "other")).Exclusion)
 	hostPort := deployment(`{template: {spec: {hostNetwork: true, containers: [{ports: [{containerPort: 8080}]}]}}}`, "other")
