@@ -31,8 +31,8 @@ type route struct {
 // A round of PATCH finds each rack idle, and so takes the dearest path: the values, their history,
 // the apply and its job. That allows one request for each of 1,000 racks.
 var routes = []route{
-	{http.MethodGet, http.StatusOK, 1000, 0.35},
-	{http.MethodPatch, http.StatusAccepted, 1000 / connections, 0.50},
+	{http.MethodGet, http.StatusOK, 1000, 0.25},
+	{http.MethodPatch, http.StatusAccepted, 1000 / connections, 0.40},
 }
 
 // A shelf is a database of racks, with a replica in front of it and a script for each route.

@@ -1,7 +1,6 @@
 package jobs
 
 import (
-	"cmp"
 	"context"
 	"time"
 
@@ -20,12 +19,12 @@ type jobKind struct {
 }
 
 // jobKinds lists every kind of job that a replica works on. Each has a queue to itself: see store.QueueApplies.
-func (r *runner) jobKinds(working context.Context) []jobKind {
+func (r *runner) jobKinds() []jobKind {
 	checkDrift := river.WorkFunc(func(ctx context.Context, job *river.Job[store.DriftArgs]) error {
 		return r.Service.CheckDrift(ctx, job.Args.RackID)
 	})
 	return []jobKind{
-		kindOf(&applyWorker{runner: r, working: working}, river.QueueConfig{MaxWorkers: cmp.Or(r.Workers, DefaultWorkers)}),
+		kindOf(river.WorkFunc(r.workApply), river.QueueConfig{MaxWorkers: r.slots.maxJobs()}),
 		kindOf(checkDrift, river.QueueConfig{MaxWorkers: checkWorkers, FetchPollInterval: time.Second}),
 	}
 }

@@ -9,7 +9,7 @@ import (
 func TestEachKindOfJobHasAQueueToItself(t *testing.T) {
 	t.Parallel()
 	kindIn := map[string]string{}
-	for _, kind := range new(runner).jobKinds(t.Context()) {
+	for _, kind := range new(runner).jobKinds() {
 		require.NotEmpty(t, kind.queue, "%s must name its queue", kind.name)
 		require.NotContains(t, kindIn, kind.queue, "%s needs a new queue: a worker that does not know it would discard it", kind.name)
 		kindIn[kind.queue] = kind.name

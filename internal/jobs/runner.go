@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -33,12 +32,12 @@ type Config struct {
 	Metrics Metrics // nil: none
 
 	Workers       int           // runs at once, not counting slow ones; 0: DefaultWorkers
-	Poll          time.Duration // between looks at a waiting apply; 0: a second
+	Poll          time.Duration // between checks of a waiting apply; 0: a second
 	Waits         steps.Waits
 	DriftInterval time.Duration // between checks of one rack; 0: no periodic checks
 }
 
-// Metrics hears what the workers do.
+// Metrics records what the workers do.
 type Metrics interface {
 	ApplyEnded(kind rack.ApplyKind, status rack.Status, took time.Duration)
 	TookOver(applies int)
@@ -53,6 +52,7 @@ func (noMetrics) Backlog(int, time.Duration)                            {}
 
 type runner struct {
 	Config
+	slots   slots
 	live    atomic.Int64 // applies in the whole fleet, as of the last sweep
 	running atomic.Int64 // runs in progress on this replica
 }
@@ -66,7 +66,7 @@ const (
 // Run works until ctx ends. Runs in progress then end or are interrupted, and leave their applies
 // for any replica to resume.
 func Run(ctx context.Context, config Config) error {
-	r := &runner{Config: config}
+	r := &runner{Config: config, slots: make(slots, cmp.Or(config.Workers, DefaultWorkers))}
 	r.Poll = cmp.Or(r.Poll, time.Second)
 	if r.Metrics == nil {
 		r.Metrics = noMetrics{}
@@ -75,7 +75,7 @@ func Run(ctx context.Context, config Config) error {
 	working, interrupt := context.WithCancel(context.WithoutCancel(ctx))
 	defer interrupt()
 	workers, queues := river.NewWorkers(), map[string]river.QueueConfig{}
-	for _, kind := range r.jobKinds(working) {
+	for _, kind := range r.jobKinds() {
 		kind.addWorker(workers)
 		queues[kind.queue] = kind.config
 	}
@@ -86,8 +86,6 @@ func Run(ctx context.Context, config Config) error {
 		FetchCooldown:     cooldown,
 		FetchPollInterval: max(r.Poll/4, cooldown),
 		JobTimeout:        jobTimeout,
-		JobStuckThreshold: slowAfter / 2,
-		JobStuckHandler:   replaceSlowWorker,
 		Logger:            slog.New(atLeast{r.Logger.Handler(), slog.LevelWarn}),
 		// The applies table is the record, so finished jobs are of no use for long.
 		CompletedJobRetentionPeriod: time.Hour,
@@ -107,15 +105,15 @@ func Run(ctx context.Context, config Config) error {
 	upkeep.Wait()
 
 	defer time.AfterFunc(handoverGrace, interrupt).Stop()
-	patience, giveUp := context.WithTimeout(context.WithoutCancel(ctx), 3*handoverGrace)
+	stopping, giveUp := context.WithTimeout(context.WithoutCancel(ctx), 3*handoverGrace)
 	defer giveUp()
-	if err := client.Stop(patience); err != nil {
+	if err := client.Stop(stopping); err != nil {
 		r.Logger.Warn("workers did not stop in time; the sweeper will take their applies over", "error", err)
 	}
 	return nil
 }
 
-// atLeast keeps River's routine chatter out of the log.
+// atLeast keeps River's routine messages out of the log.
 type atLeast struct {
 	slog.Handler
 	level slog.Level
@@ -123,12 +121,4 @@ type atLeast struct {
 
 func (h atLeast) Enabled(ctx context.Context, level slog.Level) bool {
 	return level >= h.level && h.Handler.Enabled(ctx, level)
-}
-
-// Handle drops the warning that River gives for every slow run.
-func (h atLeast) Handle(ctx context.Context, record slog.Record) error {
-	if strings.HasSuffix(record.Message, "Job appears to be stuck") {
-		return nil
-	}
-	return h.Handler.Handle(ctx, record)
 }

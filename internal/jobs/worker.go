@@ -23,6 +23,13 @@ const (
 // workApply is one run of an apply. Whatever goes wrong with the run itself, the job snoozes and
 // the apply resumes from what was recorded.
 func (r *runner) workApply(ctx context.Context, job *river.Job[store.ApplyArgs]) error {
+	// The sweeper takes a job that has claimed nothing for a whole term to be dead, so this one gives up sooner.
+	release, ok := r.slots.acquire(ctx, r.Store.LeaseTerm()/2)
+	if !ok {
+		return river.JobSnooze(0)
+	}
+	defer release()
+
 	log := r.Logger.With("apply_id", job.Args.ApplyID)
 	r.running.Add(1)
 	then, err := r.runApply(ctx, job)
@@ -51,6 +58,10 @@ const (
 	MaxSnooze = 5 * time.Second
 	// longestSnooze is how many polls an apply waits after the cloud has failed, up to MaxSnooze.
 	longestSnooze = 4
+	// maxBacklog is the wait at an AWS account's rate limiter beyond which its applies skip a run. It
+	// keeps a fleet-wide change from filling memory with waiting runs, and keeps a write close to
+	// the read that it is based on.
+	maxBacklog = 2 * time.Second
 )
 
 func (r *runner) backOffSnooze() time.Duration { return min(longestSnooze*r.Poll, MaxSnooze) }

@@ -71,10 +71,9 @@ func (l *Lease) Renew(ctx context.Context) error {
 
 // Progress is what a worker has to record. A nil field changes nothing.
 type Progress struct {
-	Steps     []rack.Step
-	Events    []rack.Event
-	Warnings  []rack.Finding
-	Leftovers []rack.Leftover
+	Steps    []rack.Step
+	Events   []rack.Event
+	Warnings []rack.Finding
 	// Risks replaces the apply's risks. An empty list that is not nil clears them.
 	Risks []rack.Risk
 	// SystemZones replaces the rack's.
@@ -83,8 +82,7 @@ type Progress struct {
 	Retire, Retired []string
 }
 
-// Save records progress in one transaction. It also renews the lease, marks the apply as planned
-// and resets its count of takeovers.
+// Save records progress in one transaction. It also renews the lease and resets the apply's count of takeovers.
 func (l *Lease) Save(ctx context.Context, p Progress) error {
 	var batch pgx.Batch
 	// The rack's writes go ahead of the fence, since a rack is locked before its applies.
@@ -97,9 +95,10 @@ func (l *Lease) Save(ctx context.Context, p Progress) error {
 			l.Rack.ID, p.Retire, p.Retired)
 	}
 	l.fence(&batch)
+	// Only older replicas read the planned column.
 	batch.Queue(`UPDATE applies SET planned = true, takeovers = 0, steps = coalesce($2, steps),
-			warnings = coalesce($3, warnings), leftovers = coalesce($4, leftovers), risks = coalesce($5, risks) WHERE id = $1`,
-		l.Apply.ID, p.Steps, p.Warnings, p.Leftovers, p.Risks)
+			warnings = coalesce($3, warnings), risks = coalesce($4, risks) WHERE id = $1`,
+		l.Apply.ID, p.Steps, p.Warnings, p.Risks)
 	queueEvents(&batch, l.Apply.ID, p.Events)
 	return failed(ctx, "save an apply's progress", l.store.send(ctx, &batch))
 }

@@ -64,21 +64,20 @@ func TestSaveChangesOnlyWhatItIsGiven(t *testing.T) {
 	t.Parallel()
 	s, lease := leased(t)
 	steps := []rack.Step{{Target: "g", Detail: "the cloud said \x00"}}
-	warnings, leftovers := []rack.Finding{{Code: "w"}}, []rack.Leftover{{Resource: "g"}}
+	warnings := []rack.Finding{{Code: "w"}}
 	require.NoError(t, lease.Save(t.Context(), store.Progress{
-		Steps: steps, Warnings: warnings, Leftovers: leftovers, Events: info("odd \x00\xff"), Retire: []string{"b", "a", "c"},
+		Steps: steps, Warnings: warnings, Events: info("odd \x00\xff"), Retire: []string{"b", "a", "c"},
 	}))
 	require.NoError(t, lease.Save(t.Context(), store.Progress{Retire: []string{"a"}, Retired: []string{"b"}}))
 
 	next := storetest.Claim(t, s, lease.Apply.ID)
-	require.True(t, next.Apply.Planned)
+	require.Equal(t, 1, count(t, s, "applies WHERE planned"), "older replicas read this column")
 	require.Equal(t, steps, next.Apply.Steps)
 	require.Equal(t, warnings, next.Apply.Warnings)
-	require.Equal(t, leftovers, next.Apply.Leftovers)
 	require.Equal(t, []string{"a", "c"}, next.Rack.Retiring)
 
-	require.NoError(t, next.Save(t.Context(), store.Progress{Leftovers: []rack.Leftover{}}))
-	require.Empty(t, readApply(t, s, lease.Apply.ID).Leftovers)
+	require.NoError(t, next.Save(t.Context(), store.Progress{Warnings: []rack.Finding{}}))
+	require.Empty(t, readApply(t, s, lease.Apply.ID).Warnings)
 }
 
 func TestConcurrentEventsHaveNoGaps(t *testing.T) {

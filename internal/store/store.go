@@ -33,7 +33,6 @@ const (
 type Store struct {
 	pool    *pgxpool.Pool
 	watcher *watcher
-	params  paramsReader
 	jobs    *river.Client[pgx.Tx]
 
 	leaseTerm    time.Duration
@@ -83,7 +82,7 @@ func Open(ctx context.Context, url string, options ...Option) (*Store, error) {
 		pool.Close()
 		return nil, fmt.Errorf("set up the job queue: %w", err)
 	}
-	s.pool, s.watcher, s.params.pool = pool, newWatcher(pool), pool
+	s.pool, s.watcher = pool, newWatcher(pool)
 	return s, nil
 }
 
