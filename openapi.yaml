@@ -1269,7 +1269,7 @@ components:
       description: One accepted change and the work of carrying it out.
       type: object
       additionalProperties: false
-      required: [id, rack, kind, status, changes, steps, warnings, risks, leftovers, error, cancel_requested, forward_only, actor, on_behalf_of, reason, created_at, started_at, deadline, finished_at]
+      required: [id, rack, kind, status, changes, steps, warnings, risks, leftovers, error, cancel_requested, forward_only, actor, actor_id, on_behalf_of, reason, created_at, started_at, deadline, finished_at]
       properties:
         id: {type: string}
         rack: {type: string}
@@ -1287,6 +1287,7 @@ components:
         cancel_requested: {type: boolean}
         forward_only: {type: boolean, description: "A step that cannot be undone has begun, so it can no longer be cancelled."}
         actor: {type: string, description: The token's name.}
+        actor_id: {type: string, nullable: true, description: "The caller's id, which is never reused as a name can be. Null if a release that did not record it wrote this."}
         on_behalf_of: {type: string, description: The user for whom a delegate token acted; else empty.}
         reason: {type: string}
         created_at: {type: string, format: date-time}
@@ -1523,7 +1524,7 @@ components:
       description: One change of one value. A change that did not hold is followed by a `rollback` row with the same `apply_id`.
       type: object
       additionalProperties: false
-      required: [rack, revision, param, old, new, kind, apply_id, apply_status, actor, on_behalf_of, reason, time]
+      required: [rack, revision, param, old, new, kind, apply_id, apply_status, actor, actor_id, on_behalf_of, reason, time]
       properties:
         rack: {type: string}
         revision: {type: integer, format: int64}
@@ -1534,6 +1535,7 @@ components:
         apply_id: {type: string, nullable: true, description: Null for an import.}
         apply_status: {type: string, nullable: true, description: "Where that apply stands now, which tells whether the change held."}
         actor: {type: string, description: The token's name.}
+        actor_id: {type: string, nullable: true, description: "The caller's id, which is never reused as a name can be. Null if a release that did not record it wrote this."}
         on_behalf_of: {type: string, description: The user for whom a delegate token acted; else empty.}
         reason: {type: string}
         time: {type: string, format: date-time}
@@ -1609,7 +1611,7 @@ components:
     AuditEntry:
       type: object
       additionalProperties: false
-      required: [time, action, outcome, code, actor, on_behalf_of, rack, target, detail]
+      required: [time, action, outcome, code, actor, actor_id, on_behalf_of, rack, target, detail]
       properties:
         time: {type: string, format: date-time}
         action: {type: string, description: "What was done or attempted, such as `rack.register`, `params.set`, `apply.cancel` or `token.create`."}
@@ -1617,6 +1619,7 @@ components:
         code: {type: string, description: The code of the refusal; else empty.}
         target: {type: string, description: An apply's id or a token's name; else empty.}
         actor: {type: string, description: The token's name.}
+        actor_id: {type: string, nullable: true, description: "The caller's id, which is never reused as a name can be. Null if a release that did not record it wrote this."}
         on_behalf_of: {type: string, description: The user for whom a delegate token acted; else empty.}
         rack: {type: string, description: Empty if it concerns no rack.}
         detail: {type: string}

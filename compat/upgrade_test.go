@@ -150,6 +150,11 @@ func TestAnOldReplicaReadsAndChangesNothing(t *testing.T) {
 	} {
 		require.NoError(t, err, reading)
 	}
+	require.Error(t, errorOf(old.api.DeleteRackWithResponse(ctx, "missing", nil)))
+	require.Equal(t, "1", db.text(`SELECT count(*) FROM audit WHERE rack = 'missing' AND outcome = 'refused' AND actor_id IS NULL`),
+		"it still records what it refuses")
+	require.Nil(t, racktest.Decode[client.Apply](env.Get("/v1/applies/"+running.ID), http.StatusOK).ActorID)
+	require.Equal(t, new("bootstrap"), accepted.ActorID)
 	for _, args := range [][]string{{"serve"}, {"token", "create", "late"}} {
 		refused := runReleased(t, env, args...)
 		require.Equal(t, 1, refused.ExitCode())

@@ -77,6 +77,6 @@ func tokenOf(t rack.Token) wire.Token {
 func auditEntryOf(e rack.AuditEntry) wire.AuditEntry {
 	return wire.AuditEntry{
 		Time: e.Time.UTC(), Action: string(e.Action), Outcome: string(e.Outcome), Code: string(e.Code),
-		Actor: e.Actor, OnBehalfOf: e.OnBehalfOf, Rack: e.Rack, Target: e.Target, Detail: e.Detail,
+		ActorID: textOrNull(e.ActorID), Actor: e.Actor, OnBehalfOf: e.OnBehalfOf, Rack: e.Rack, Target: e.Target, Detail: e.Detail,
 	}
 }

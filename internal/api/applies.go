@@ -73,7 +73,7 @@ func applyOf(a rack.Apply) wire.Apply {
 			return wire.Leftover{Kind: l.Kind, Resource: l.Resource, Message: l.Message, Nodes: l.Nodes, Pending: l.Pending, Command: l.Command}
 		}),
 		CancelRequested: a.CancelRequested, ForwardOnly: a.ForwardOnly,
-		Actor: a.Actor, OnBehalfOf: a.OnBehalfOf, Reason: a.Reason,
+		ActorID: textOrNull(a.ActorID), Actor: a.Actor, OnBehalfOf: a.OnBehalfOf, Reason: a.Reason,
 		CreatedAt: a.CreatedAt.UTC(), StartedAt: timeOrNull(a.StartedAt), Deadline: timeOrNull(a.Deadline), FinishedAt: timeOrNull(a.FinishedAt),
 	}
 	if a.Failure != nil {

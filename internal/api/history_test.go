@@ -29,7 +29,7 @@ func TestHistoryTellsWhetherAChangeHeld(t *testing.T) {
 	require.Len(t, both, 2)
 	require.Equal(t, client.HistoryRow{
 		Rack: "my-rack", Revision: 2, Param: perZone, New: new("2"), Kind: client.HistoryKindSet, ApplyID: &failed.ID,
-		ApplyStatus: new("rolled_back"), Actor: "bootstrap", Reason: "launch", Time: both[1].Time,
+		ApplyStatus: new("rolled_back"), ActorID: new("bootstrap"), Actor: "bootstrap", Reason: "launch", Time: both[1].Time,
 	}, both[1])
 	require.Equal(t, &failed.ID, both[0].ApplyID)
 	require.Nil(t, both[0].New)
@@ -67,8 +67,8 @@ func TestExportsHoldEveryRowAndKeepTextAsText(t *testing.T) {
 	require.NoError(t, err)
 	require.Len(t, table, 1+len(want))
 	require.Equal(t, [][]string{
-		{"rack", "revision", "param", "old", "new", "kind", "apply_id", "actor", "reason", "time", "on_behalf_of", "apply_status"},
-		{"my-rack", "2", timeout, "", "1h", "set", *want[0].ApplyID, "bootstrap", "'" + reason, want[0].Time.Format(time.RFC3339Nano), "", "running"},
+		{"rack", "revision", "param", "old", "new", "kind", "apply_id", "actor", "reason", "time", "on_behalf_of", "apply_status", "actor_id"},
+		{"my-rack", "2", timeout, "", "1h", "set", *want[0].ApplyID, "bootstrap", "'" + reason, want[0].Time.Format(time.RFC3339Nano), "", "running", "bootstrap"},
 	}, table[:2])
 
 	var got []client.HistoryRow

@@ -56,7 +56,8 @@ type Apply struct {
 	ForwardOnly     bool      // a step that cannot be undone has begun
 	Deadline        time.Time // zero while queued
 
-	Actor      string // the token's name
+	ActorID    string // the principal's id; empty if an older release wrote the row
+	Actor      string // the principal's name
 	OnBehalfOf string // the user that a delegate token acted for
 	Reason     string
 	CreatedAt  time.Time

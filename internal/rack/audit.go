@@ -43,7 +43,8 @@ type AuditEntry struct {
 	Code       Code   // of the refusal
 	Rack       string // empty if the write concerns no rack
 	Target     string // an apply's id or a token's name
-	Actor      string
+	ActorID    string // the principal's id; empty if an older release wrote the row
+	Actor      string // the principal's name
 	OnBehalfOf string
 	Detail     string
 }

@@ -32,7 +32,8 @@ type HistoryRow struct {
 	Kind        HistoryKind
 	ApplyID     string // empty for an import
 	ApplyStatus Status // where that apply stands now, which tells whether the change held
-	Actor       string // the token's name
+	ActorID     string // the principal's id; empty if an older release wrote the row
+	Actor       string // the principal's name
 	OnBehalfOf  string // the user that a delegate token acted for
 	Reason      string
 	Time        time.Time

@@ -20,7 +20,7 @@ type Write struct {
 func (w Write) accepted(c Caller, detail string) rack.AuditEntry {
 	return rack.AuditEntry{
 		Action: w.Action, Outcome: rack.AuditAccepted, Rack: w.Rack, Target: w.Target,
-		Actor: c.Name, OnBehalfOf: c.OnBehalfOf, Detail: detail,
+		ActorID: c.ID, Actor: c.Name, OnBehalfOf: c.OnBehalfOf, Detail: detail,
 	}
 }
 

@@ -99,7 +99,7 @@ func accept(ctx context.Context, tx *store.RackTx, c Caller, ready prepared) (ra
 		tx: tx, change: &ready.Change,
 		apply: rack.Apply{
 			ID: uuid.Must(uuid.NewV7()).String(), Request: ready.Request, Risks: ready.risks,
-			Actor: c.Name, OnBehalfOf: c.OnBehalfOf, Reason: strings.TrimSpace(ready.Reason),
+			ActorID: c.ID, Actor: c.Name, OnBehalfOf: c.OnBehalfOf, Reason: strings.TrimSpace(ready.Reason),
 		},
 		resolve: func() (plan.Resolution, error) {
 			queue, err := tx.Queue(ctx)

@@ -84,6 +84,15 @@ func (s *Service) Params(ctx context.Context, c Caller, name string, q ParamsQue
 	return p, nil
 }
 
+// ValueOf is the value that is in force for a parameter, and whether it is stored. It is empty
+// where there is no default, or the version lacks the parameter.
+func ValueOf(settings rack.Settings, name string) (value string, stored bool) {
+	if value, stored = settings.Values[name]; stored {
+		return value, true
+	}
+	return effective(settings)[name], false
+}
+
 func effective(settings rack.Settings) rack.Values {
 	return params.ForVersion(params.Effective(settings.Values), settings.Version)
 }

@@ -18,6 +18,24 @@ var (
 	clusterName = regexp.MustCompile(`^[A-Za-z0-9][\w-]{0,99}$`)
 )
 
+// Registration is a request to adopt a cluster, as typed.
+type Registration struct {
+	Name       string
+	Region     string
+	Version    string
+	Cluster    string // empty: the same as Name
+	RoleARN    string
+	ExternalID string
+	Params     map[string]string
+}
+
+// Adoption is a newly registered rack.
+type Adoption struct {
+	Rack     rack.Rack
+	Drift    rack.Drift // where the cluster differs from the stored values
+	Warnings []rack.Finding
+}
+
 // Register adopts a cluster as a rack. It reads the cluster, and writes nothing to it.
 func (s *Service) Register(ctx context.Context, c Caller, reg Registration) (_ Adoption, err error) {
 	write := Write{Action: rack.ActionRackRegister, Rack: strings.TrimSpace(reg.Name)}

@@ -62,7 +62,7 @@ func (ch Change) check() error {
 
 // key fingerprints all that the change asks for. If-Match is left out: it is stale by the time of a retry.
 func (ch Change) key(c Caller, name string) (store.Key, error) {
-	key := store.Key{TokenID: c.ID, Key: strings.TrimSpace(ch.IdempotencyKey)}
+	key := store.Key{PrincipalID: c.ID, Key: strings.TrimSpace(ch.IdempotencyKey)}
 	if key.Key == "" {
 		return key, nil
 	}

@@ -1,8 +1,12 @@
-// Package service holds rackd's use cases, for every front end.
+// Package service holds rackd's use cases, for every front end and for the workers.
 //
-// Each one that a front end calls takes its Caller and does its own authorisation, so a front end can do
-// nothing that the token cannot. A refusal is a *rack.Error, whose Detail is fit to show; any other error
-// is not. Refused writes reach the audit log from here. No transaction is open during a call to a cloud.
+// A method that a front end calls takes the Caller that Authenticate returned and does its own
+// authorisation, so a front end can do nothing that the caller may not. The methods with no Caller are
+// for the server itself: Finish and CheckDrift for its workers, Bootstrap at start-up, and Ready for its
+// probe.
+//
+// A refusal is a *rack.Error, whose Detail is fit to show; any other error is not. Refused writes reach
+// the audit log from here. No transaction is open during a call to a cloud.
 package service
 
 import (
@@ -23,8 +27,8 @@ type Config struct {
 	Store  *store.Store
 	Cloud  cloud.Provider // may be nil if only tokens are managed
 	Logger *slog.Logger   // nil: the default
-	// RateLimit is how many requests a second this replica admits from each token, in bursts of
-	// up to twice as many. Zero admits any number.
+	// RateLimit is how many requests a second this replica allows each principal, in bursts of
+	// up to twice as many. Zero allows any number.
 	RateLimit float64
 }
 
@@ -35,19 +39,23 @@ type Service struct {
 	log    *slog.Logger
 	tokens *tokenCache
 	limits *rateLimits
+	// authenticators are asked in this order, until one recognises the secret.
+	authenticators []authenticator
 	// resolve validates a queued apply when its turn comes. Tests replace it.
 	resolve func(rack.Rack, rack.Request) (plan.Resolution, error)
 }
 
 // New makes a Service. It starts nothing.
 func New(config Config) *Service {
+	tokens := newTokenCache(config.Store)
 	return &Service{
-		store:   config.Store,
-		cloud:   config.Cloud,
-		log:     cmp.Or(config.Logger, slog.Default()),
-		tokens:  newTokenCache(config.Store),
-		limits:  &rateLimits{perSecond: config.RateLimit},
-		resolve: plan.Resolve,
+		store:          config.Store,
+		cloud:          config.Cloud,
+		log:            cmp.Or(config.Logger, slog.Default()),
+		tokens:         tokens,
+		authenticators: []authenticator{tokens},
+		limits:         newRateLimits(config.RateLimit),
+		resolve:        plan.Resolve,
 	}
 }
 

@@ -12,7 +12,7 @@ import (
 )
 
 const applyColumns = `id, rack_id, rack, request, status, changes, risks, planned, steps, warnings, leftovers, failure,
-	cancel_requested, forward_only, deadline, actor, on_behalf_of, reason, created_at, started_at, finished_at`
+	cancel_requested, forward_only, deadline, coalesce(actor_id, ''), actor, on_behalf_of, reason, created_at, started_at, finished_at`
 
 // scanApply reads applyColumns, and then any further columns into more.
 func scanApply(row pgx.Row, more ...any) (rack.Apply, error) {
@@ -22,7 +22,7 @@ func scanApply(row pgx.Row, more ...any) (rack.Apply, error) {
 	)
 	err := row.Scan(append([]any{
 		&a.ID, &a.RackID, &a.Rack, &a.Request, &a.Status, &a.Changes, &a.Risks, &a.Planned, (*storedSteps)(&a.Steps), &a.Warnings, &a.Leftovers, &a.Failure,
-		&a.CancelRequested, &a.ForwardOnly, &deadline, &a.Actor, &a.OnBehalfOf, &a.Reason, &a.CreatedAt, &started, &finished,
+		&a.CancelRequested, &a.ForwardOnly, &deadline, &a.ActorID, &a.Actor, &a.OnBehalfOf, &a.Reason, &a.CreatedAt, &started, &finished,
 	}, more...)...)
 	a.Deadline, a.StartedAt, a.FinishedAt = deadline.Time, started.Time, finished.Time
 	return a, err
@@ -78,9 +78,10 @@ func (s *Store) LiveApplies(ctx context.Context) (n int, oldestQueued time.Durat
 }
 
 func queueNewApply(batch *pgx.Batch, a rack.Apply) {
-	batch.Queue(`INSERT INTO applies (id, rack_id, rack, request, status, changes, risks, warnings, actor, on_behalf_of, reason, created_at)
-		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)`,
-		a.ID, a.RackID, a.Rack, a.Request, a.Status, a.Changes, a.Risks, a.Warnings, a.Actor, a.OnBehalfOf, a.Reason, a.CreatedAt)
+	batch.Queue(`INSERT INTO applies (id, rack_id, rack, request, status, changes, risks, warnings,
+			actor_id, actor, on_behalf_of, reason, created_at)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, nullif($9, ''), $10, $11, $12, $13)`,
+		a.ID, a.RackID, a.Rack, a.Request, a.Status, a.Changes, a.Risks, a.Warnings, a.ActorID, a.Actor, a.OnBehalfOf, a.Reason, a.CreatedAt)
 }
 
 // queueEvents numbers events from the apply's own counter, whose row lock leaves no gap and makes

@@ -15,9 +15,9 @@ func queueHistory(logs *pgx.Batch, r rack.Rack, changes []rack.Change, kind rack
 	for i, change := range changes {
 		names[i], olds[i], news[i] = change.Param, change.Old, change.New
 	}
-	logs.Queue(`INSERT INTO history (at, rack_id, rack, revision, kind, apply_id, actor, on_behalf_of, reason, param, old, new)
-		SELECT (SELECT log_time()), $1, $2, $3, $4, $5, $6, $7, $8, * FROM unnest($9::text[], $10::text[], $11::text[])`,
-		r.ID, r.Name, r.Revision, kind, cause.ID, cause.Actor, cause.OnBehalfOf, storable(cause.Reason), names, olds, news)
+	logs.Queue(`INSERT INTO history (at, rack_id, rack, revision, kind, apply_id, actor_id, actor, on_behalf_of, reason, param, old, new)
+		SELECT (SELECT log_time()), $1, $2, $3, $4, $5, nullif($6, ''), $7, $8, $9, * FROM unnest($10::text[], $11::text[], $12::text[])`,
+		r.ID, r.Name, r.Revision, kind, cause.ID, cause.ActorID, cause.Actor, cause.OnBehalfOf, storable(cause.Reason), names, olds, news)
 }
 
 // History lists the rows within scope that are older than before, newest first. No row can later
@@ -25,13 +25,13 @@ func queueHistory(logs *pgx.Batch, r rack.Rack, changes []rack.Change, kind rack
 func (s *Store) History(ctx context.Context, f rack.HistoryFilter, scope rack.Patterns, before Position, limit int) ([]rack.HistoryRow, error) {
 	rows, err := readLog(ctx, s, logQuery{
 		table: "history",
-		columns: `id, at, rack_id, rack, revision, param, old, new, kind, apply_id, actor, on_behalf_of, reason,
+		columns: `id, at, rack_id, rack, revision, param, old, new, kind, apply_id, coalesce(actor_id, ''), actor, on_behalf_of, reason,
 			coalesce((SELECT status FROM applies WHERE applies.id = page.apply_id), '')`,
 		equal: []match{{"rack", f.Rack}, {"param", f.Param}, {"kind", string(f.Kind)}},
 		actor: f.Actor, since: f.Since, until: f.Until, scope: scope, before: before, limit: limit,
 	}, func(row pgx.Row) (h rack.HistoryRow, err error) {
 		err = row.Scan(&h.ID, &h.Time, &h.RackID, &h.Rack, &h.Revision, &h.Param, &h.Old, &h.New, &h.Kind,
-			&h.ApplyID, &h.Actor, &h.OnBehalfOf, &h.Reason, &h.ApplyStatus)
+			&h.ApplyID, &h.ActorID, &h.Actor, &h.OnBehalfOf, &h.Reason, &h.ApplyStatus)
 		return h, err
 	})
 	return rows, failed(ctx, "read history", err)
@@ -58,11 +58,11 @@ func (s *Store) SettingsAt(ctx context.Context, rackID, revision int64) (rack.Se
 			SELECT (SELECT h.param FROM history h WHERE h.rack_id = $1 AND h.param > names.param ORDER BY h.param LIMIT 1)
 			FROM names WHERE names.param IS NOT NULL)
 		SELECT param, new FROM (
-			SELECT 1 AS turn, $3::text AS param, first_version AS new FROM racks WHERE id = $1
+			SELECT 1 AS priority, $3::text AS param, first_version AS new FROM racks WHERE id = $1
 			UNION ALL
 			SELECT 2, param, new FROM names, LATERAL (
 				SELECT new FROM history h WHERE h.rack_id = $1 AND h.param = names.param AND h.revision <= $2
 				ORDER BY h.revision DESC LIMIT 1) latest
-		) changes ORDER BY turn`, rackID, revision, rack.VersionParam)
+		) changes ORDER BY priority`, rackID, revision, rack.VersionParam)
 	return rack.Settings{}.With(changes...), failed(ctx, "read a rack's past", err)
 }

@@ -16,7 +16,7 @@ const keyLifetime = 24 * time.Hour
 
 // Key is an idempotency key, with a fingerprint of the request that carries it.
 type Key struct {
-	TokenID     string
+	PrincipalID string // stored in the token_id column, which older replicas read
 	Key         string // empty: the request has none
 	Fingerprint []byte
 }
@@ -37,7 +37,7 @@ func (tx *RackTx) Replay(ctx context.Context, key Key) (a rack.Apply, found bool
 func (tx *RackTx) Remember(key Key, applyID string) {
 	if key.Key != "" {
 		tx.writes.Queue(`INSERT INTO idempotency_keys (token_id, key, fingerprint, apply_id) VALUES ($1, $2, $3, $4)`,
-			key.TokenID, key.Key, key.Fingerprint, applyID)
+			key.PrincipalID, key.Key, key.Fingerprint, applyID)
 	}
 }
 
@@ -48,7 +48,7 @@ func replay(ctx context.Context, db querier, key Key) (rack.Apply, bool, error) 
 	var fingerprint []byte
 	a, err := scanApply(db.QueryRow(ctx, `SELECT `+applyColumns+`, fingerprint FROM applies
 		JOIN (SELECT apply_id, fingerprint FROM idempotency_keys WHERE token_id = $1 AND key = $2) used ON apply_id = id`,
-		key.TokenID, key.Key), &fingerprint)
+		key.PrincipalID, key.Key), &fingerprint)
 	switch {
 	case errors.Is(err, pgx.ErrNoRows):
 		return rack.Apply{}, false, nil

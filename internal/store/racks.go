@@ -111,7 +111,7 @@ func (s *Store) CreateRack(ctx context.Context, r rack.Rack, clusterARN string, 
 		})
 	}, func(tx *transaction) error {
 		imported := rack.Settings{Version: r.Version}.Diff(r.Settings)
-		queueHistory(&tx.logs, created, imported, rack.HistoryImport, rack.Apply{Actor: entry.Actor, OnBehalfOf: entry.OnBehalfOf})
+		queueHistory(&tx.logs, created, imported, rack.HistoryImport, rack.Apply{ActorID: entry.ActorID, Actor: entry.Actor, OnBehalfOf: entry.OnBehalfOf})
 		queueAudit(&tx.logs, entry)
 		return nil
 	})

@@ -109,8 +109,8 @@ func TestANameAndAClusterBelongToOneRack(t *testing.T) {
 func TestPruneDropsOnlyExpiredKeys(t *testing.T) {
 	t.Parallel()
 	s, lease := leased(t)
-	old := store.Key{TokenID: "ci-bot", Key: "old", Fingerprint: []byte{1}}
-	fresh := store.Key{TokenID: "ci-bot", Key: "fresh", Fingerprint: []byte{1}}
+	old := store.Key{PrincipalID: "ci-bot", Key: "old", Fingerprint: []byte{1}}
+	fresh := store.Key{PrincipalID: "ci-bot", Key: "fresh", Fingerprint: []byte{1}}
 	require.NoError(t, s.WithRack(t.Context(), "prod", func(tx *store.RackTx) error {
 		tx.Remember(old, lease.Apply.ID)
 		tx.Remember(fresh, lease.Apply.ID)

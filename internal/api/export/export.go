@@ -52,6 +52,9 @@ func Row(row rack.HistoryRow) wire.HistoryRow {
 		Rack: row.Rack, Revision: row.Revision, Param: row.Param, Old: row.Old, New: row.New, Kind: wire.HistoryKind(row.Kind),
 		Actor: row.Actor, OnBehalfOf: row.OnBehalfOf, Reason: row.Reason, Time: row.Time.UTC(),
 	}
+	if row.ActorID != "" {
+		shown.ActorID = &row.ActorID
+	}
 	if row.ApplyID != "" {
 		shown.ApplyID, shown.ApplyStatus = &row.ApplyID, new(string(row.ApplyStatus))
 	}
@@ -75,7 +78,7 @@ func writeJSONLines(out *bufio.Writer, rows historyRows) error {
 // writeCSV writes an unset value as an empty cell, which no stored value is.
 func writeCSV(out *bufio.Writer, rows historyRows) error {
 	table := csv.NewWriter(out)
-	header := []string{"rack", "revision", "param", "old", "new", "kind", "apply_id", "actor", "reason", "time", "on_behalf_of", "apply_status"}
+	header := []string{"rack", "revision", "param", "old", "new", "kind", "apply_id", "actor", "reason", "time", "on_behalf_of", "apply_status", "actor_id"}
 	if err := table.Write(header); err != nil {
 		return err
 	}
@@ -89,7 +92,7 @@ func writeCSV(out *bufio.Writer, rows historyRows) error {
 		if err == nil {
 			err = table.Write(inertCells(
 				row.Rack, strconv.FormatInt(row.Revision, 10), row.Param, text(row.Old), text(row.New), string(row.Kind), row.ApplyID,
-				row.Actor, row.Reason, row.Time.UTC().Format(time.RFC3339Nano), row.OnBehalfOf, string(row.ApplyStatus),
+				row.Actor, row.Reason, row.Time.UTC().Format(time.RFC3339Nano), row.OnBehalfOf, string(row.ApplyStatus), row.ActorID,
 			))
 		}
 		if err != nil {

@@ -307,7 +307,10 @@ func (e View) Valid() bool {
 // Apply One accepted change and the work of carrying it out.
 type Apply struct {
 	// Actor The token's name.
-	Actor           string     `json:"actor"`
+	Actor string `json:"actor"`
+
+	// ActorID The caller's id, which is never reused as a name can be. Null if a release that did not record it wrote this.
+	ActorID         *string    `json:"actor_id"`
 	CancelRequested bool       `json:"cancel_requested"`
 	Changes         []Change   `json:"changes"`
 	CreatedAt       time.Time  `json:"created_at"`
@@ -356,6 +359,9 @@ type AuditEntry struct {
 
 	// Actor The token's name.
 	Actor string `json:"actor"`
+
+	// ActorID The caller's id, which is never reused as a name can be. Null if a release that did not record it wrote this.
+	ActorID *string `json:"actor_id"`
 
 	// Code The code of the refusal; else empty.
 	Code   string `json:"code"`
@@ -611,6 +617,9 @@ type HistoryList struct {
 type HistoryRow struct {
 	// Actor The token's name.
 	Actor string `json:"actor"`
+
+	// ActorID The caller's id, which is never reused as a name can be. Null if a release that did not record it wrote this.
+	ActorID *string `json:"actor_id"`
 
 	// ApplyID Null for an import.
 	ApplyID *string `json:"apply_id"`

@@ -14,6 +14,9 @@ import (
 )
 
 const (
+	// tokenLifetime is how long a token is cached. A revocation holds everywhere after that, and ends waits
+	// and streams recheckPeriod later. Together they must stay well under five seconds.
+	tokenLifetime      = 2 * time.Second
 	tokenLookupTimeout = 10 * time.Second
 
 	// Each replica looks up this many secrets that it has not seen before, a second and in a burst.
@@ -28,7 +31,8 @@ type secretHash [sha256.Size]byte
 
 func hashSecret(secret string) secretHash { return sha256.Sum256([]byte(secret)) }
 
-// tokenCache spares most requests a query. It holds only tokens that exist, so guesses cannot grow it.
+// tokenCache is the authenticator for tokens, and saves most requests a query. It holds only tokens that
+// exist, so guesses cannot grow it.
 type tokenCache struct {
 	store      *store.Store
 	lookups    singleflight.Group
@@ -49,10 +53,43 @@ func newTokenCache(from *store.Store) *tokenCache {
 	return &tokenCache{store: from, newSecrets: rate.NewLimiter(newSecretsPerSecond, newSecretsBurst), known: map[secretHash]cachedToken{}}
 }
 
-// admit decides whether a secret is worth a query, so that guesses cannot take the connections that
+// recognise takes any secret to be a token, since the bootstrap token has no fixed form. So it must be
+// the last authenticator.
+func (tc *tokenCache) recognise(ctx context.Context, secret string) (credential, error) {
+	hash := hashSecret(secret)
+	if err := tc.limitLookups(ctx, hash); err != nil {
+		return nil, err
+	}
+	return tokenCredential{tc, hash}, nil
+}
+
+type tokenCredential struct {
+	cache *tokenCache
+	hash  secretHash
+}
+
+func (c tokenCredential) principal(ctx context.Context) (rack.Principal, error) {
+	t, err := c.cache.find(ctx, c.hash)
+	if err != nil {
+		return rack.Principal{}, err
+	}
+	p := rack.Principal{ID: t.ID, Kind: rack.PrincipalToken, Name: t.Name, Role: t.Role, Racks: t.Racks, Delegate: t.Delegate, ExpiresAt: t.ExpiresAt}
+	if t.ID == bootstrapName {
+		p.Kind = rack.PrincipalBootstrap
+	}
+	switch {
+	case !t.RevokedAt.IsZero():
+		return p, rack.Errorf(rack.CodeUnauthorized, "token %q has been revoked", t.Name)
+	case !t.ExpiresAt.IsZero() && !time.Now().Before(t.ExpiresAt):
+		return p, rack.Errorf(rack.CodeUnauthorized, "token %q expired at %s", t.Name, t.ExpiresAt.Format(time.RFC3339))
+	}
+	return p, nil
+}
+
+// limitLookups decides whether a secret is worth a query, so that guesses cannot take the connections that
 // renew leases. Past the limit it consults one shared list of the valid secrets, so that a flood of
 // guesses does not lock out even a token that this replica has yet to see.
-func (tc *tokenCache) admit(ctx context.Context, hash secretHash) error {
+func (tc *tokenCache) limitLookups(ctx context.Context, hash secretHash) error {
 	tc.mu.RLock()
 	_, seen := tc.known[hash]
 	valid, until := tc.valid, tc.validUntil
@@ -111,7 +148,7 @@ func (tc *tokenCache) load(ctx context.Context, hash secretHash) (rack.Token, er
 	defer tc.mu.Unlock()
 	if !found {
 		delete(tc.known, hash) // a bootstrap token that was replaced
-		return token, rack.Errorf(rack.CodeUnauthorized, "the token is not known")
+		return token, unknownToken()
 	}
 	tc.known[hash] = cachedToken{token, stale}
 	return token, nil
