@@ -46,7 +46,6 @@ type Apply struct {
 	Changes []Change
 	Risks   []Risk // those found at acceptance, and then those of the plan that it runs
 
-	Planned   bool // Steps are the stored plan, which may be empty
 	Steps     []Step
 	Warnings  []Finding
 	Leftovers []Leftover

@@ -11,7 +11,7 @@ import (
 	"github.com/rackd/rackd/internal/rack"
 )
 
-const applyColumns = `id, rack_id, rack, request, status, changes, risks, planned, steps, warnings, leftovers, failure,
+const applyColumns = `id, rack_id, rack, request, status, changes, risks, steps, warnings, leftovers, failure,
 	cancel_requested, forward_only, deadline, coalesce(actor_id, ''), actor, on_behalf_of, reason, created_at, started_at, finished_at`
 
 // scanApply reads applyColumns, and then any further columns into more.
@@ -21,7 +21,7 @@ func scanApply(row pgx.Row, more ...any) (rack.Apply, error) {
 		deadline, started, finished pgtype.Timestamptz
 	)
 	err := row.Scan(append([]any{
-		&a.ID, &a.RackID, &a.Rack, &a.Request, &a.Status, &a.Changes, &a.Risks, &a.Planned, (*storedSteps)(&a.Steps), &a.Warnings, &a.Leftovers, &a.Failure,
+		&a.ID, &a.RackID, &a.Rack, &a.Request, &a.Status, &a.Changes, &a.Risks, (*storedSteps)(&a.Steps), &a.Warnings, &a.Leftovers, &a.Failure,
 		&a.CancelRequested, &a.ForwardOnly, &deadline, &a.ActorID, &a.Actor, &a.OnBehalfOf, &a.Reason, &a.CreatedAt, &started, &finished,
 	}, more...)...)
 	a.Deadline, a.StartedAt, a.FinishedAt = deadline.Time, started.Time, finished.Time
