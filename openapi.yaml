@@ -32,7 +32,7 @@ paths:
     get:
       operationId: getHealth
       tags: [server]
-      summary: Tell whether the process is up
+      summary: Check whether the process is up
       security: []
       responses:
         "200":
@@ -46,7 +46,7 @@ paths:
     get:
       operationId: getReadiness
       tags: [server]
-      summary: Tell whether the server can take requests
+      summary: Check whether the server can take requests
       description: 503 while the database does not answer, and once the server is shutting down.
       security: []
       responses:
@@ -617,7 +617,7 @@ paths:
     post:
       operationId: placePod
       tags: [views]
-      summary: Tell where a pod could run
+      summary: Show where a pod could run
       description: The document is a Pod, or a workload with a pod template. Changes nothing.
       x-role: viewer
       requestBody:
@@ -879,7 +879,7 @@ components:
       additionalProperties: false
       required: [type, title, status, code, detail, request_id]
       properties:
-        type: {type: string, description: "Always `about:blank`; `code` tells the kinds apart."}
+        type: {type: string, description: "Always `about:blank`; `code` distinguishes the kinds."}
         title: {type: string, description: The text of the HTTP status.}
         status: {type: integer}
         code: {$ref: "#/components/schemas/Code"}
@@ -1038,7 +1038,7 @@ components:
           type: array
           items: {$ref: "#/components/schemas/Difference"}
     DriftCheck:
-      description: The latest look for drift. Null until there has been one.
+      description: The latest check for drift. Null until there has been one.
       type: object
       nullable: true
       additionalProperties: false
@@ -1224,7 +1224,7 @@ components:
         resource: {type: string}
         remedy: {type: string}
         params:
-          description: A ready change that mends it.
+          description: A ready change that fixes it.
           type: object
           additionalProperties: {type: string}
     FindingList:
@@ -1327,7 +1327,7 @@ components:
       enum: [INFO, NOTICE, WARNING, ERROR]
       x-enum-varnames: [Info, Notice, Warning, Error]
     Event:
-      description: "One line of an apply's story. Clients print `LEVEL: message`."
+      description: "One line of an apply's log. Clients print `LEVEL: message`."
       type: object
       additionalProperties: false
       required: [seq, time, level, message]
@@ -1533,7 +1533,7 @@ components:
         new: {type: string, nullable: true, description: Null is unset.}
         kind: {$ref: "#/components/schemas/HistoryKind"}
         apply_id: {type: string, nullable: true, description: Null for an import.}
-        apply_status: {type: string, nullable: true, description: "Where that apply stands now, which tells whether the change held."}
+        apply_status: {type: string, nullable: true, description: "Where that apply stands now, which shows whether the change held."}
         actor: {type: string, description: The token's name.}
         actor_id: {type: string, nullable: true, description: "The caller's id, which is never reused as a name can be. Null if a release that did not record it wrote this."}
         on_behalf_of: {type: string, description: The user for whom a delegate token acted; else empty.}

@@ -15,7 +15,7 @@ import (
 	"github.com/rackd/rackd/internal/sandbox"
 )
 
-// timeFleet raises the racks at once, and tells how long it took from the first request to the last apply's end.
+// timeFleet raises the racks at once, and returns how long it took from the first request to the last apply's end.
 func (r *replica) timeFleet(clusters []*sandbox.Cluster) time.Duration {
 	began := time.Now()
 	applies := r.raiseAll(clusters)

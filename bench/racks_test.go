@@ -107,7 +107,7 @@ func (r *replica) succeeded(ctx context.Context, id string) error {
 	return err
 }
 
-// timeRaises raises one rack after another, a gap apart, and tells how long each took from the
+// timeRaises raises one rack after another, a gap apart, and returns how long each took from the
 // request until its client knew.
 func (r *replica) timeRaises(clusters []*sandbox.Cluster, to int, gap time.Duration) []time.Duration {
 	took := make([]time.Duration, len(clusters))

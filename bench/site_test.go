@@ -129,7 +129,7 @@ func (r *replica) kill() {
 	_ = r.cmd.Wait()
 }
 
-// peakMegabytes kills the replica, and tells the most memory that it ever had resident.
+// peakMegabytes kills the replica, and returns the most memory that it ever had resident.
 func (r *replica) peakMegabytes() float64 {
 	r.kill()
 	peak := float64(r.cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss)

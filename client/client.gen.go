@@ -514,7 +514,7 @@ type Drift struct {
 	Surplus []Surplus `json:"surplus"`
 }
 
-// DriftCheck The latest look for drift. Null until there has been one.
+// DriftCheck The latest check for drift. Null until there has been one.
 type DriftCheck struct {
 	Differences int `json:"differences"`
 
@@ -526,7 +526,7 @@ type DriftCheck struct {
 	Time  time.Time `json:"time"`
 }
 
-// Event One line of an apply's story. Clients print `LEVEL: message`.
+// Event One line of an apply's log. Clients print `LEVEL: message`.
 type Event struct {
 	Level   Level  `json:"level"`
 	Message string `json:"message"`
@@ -565,7 +565,7 @@ type Finding struct {
 	Code    string `json:"code"`
 	Message string `json:"message"`
 
-	// Params A ready change that mends it.
+	// Params A ready change that fixes it.
 	Params   map[string]string `json:"params,omitempty,omitzero"`
 	Remedy   string            `json:"remedy,omitempty,omitzero"`
 	Resource string            `json:"resource,omitempty,omitzero"`
@@ -623,7 +623,7 @@ type HistoryRow struct {
 	// ApplyID Null for an import.
 	ApplyID *string `json:"apply_id"`
 
-	// ApplyStatus Where that apply stands now, which tells whether the change held.
+	// ApplyStatus Where that apply stands now, which shows whether the change held.
 	ApplyStatus *string     `json:"apply_status"`
 	Kind        HistoryKind `json:"kind"`
 
@@ -909,7 +909,7 @@ type Problem struct {
 	// Title The text of the HTTP status.
 	Title string `json:"title"`
 
-	// Type Always `about:blank`; `code` tells the kinds apart.
+	// Type Always `about:blank`; `code` distinguishes the kinds.
 	Type string `json:"type"`
 }
 
@@ -934,7 +934,7 @@ type Rack struct {
 	Drift         []Difference `json:"drift,omitempty,omitzero"`
 	HasExternalID bool         `json:"has_external_id"`
 
-	// LastCheck The latest look for drift. Null until there has been one.
+	// LastCheck The latest check for drift. Null until there has been one.
 	LastCheck *DriftCheck `json:"last_check"`
 
 	// LiveApply The id of the apply that is running or rolling back.
@@ -1635,7 +1635,7 @@ func WithRequestEditorFn(fn RequestEditorFn) ClientOption {
 // The interface specification for the client above.
 type ClientInterface interface {
 
-	// GetHealth Tell whether the process is up
+	// GetHealth Check whether the process is up
 	//
 	// Corresponds with GET /healthz (the `GetHealth` operationId).
 	GetHealth(ctx context.Context, reqEditors ...RequestEditorFn) (*http.Response, error)
@@ -1645,7 +1645,7 @@ type ClientInterface interface {
 	// Corresponds with GET /openapi.yaml (the `GetSpec` operationId).
 	GetSpec(ctx context.Context, reqEditors ...RequestEditorFn) (*http.Response, error)
 
-	// GetReadiness Tell whether the server can take requests
+	// GetReadiness Check whether the server can take requests
 	//
 	// 503 while the database does not answer, and once the server is shutting down.
 	//
@@ -1852,7 +1852,7 @@ type ClientInterface interface {
 	// Corresponds with PATCH /v1/racks/{rack}/params (the `SetParams` operationId).
 	SetParams(ctx context.Context, rack RackName, params *SetParamsParams, body SetParamsJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error)
 
-	// PlacePodWithBody Tell where a pod could run
+	// PlacePodWithBody Show where a pod could run
 	//
 	// The document is a Pod, or a workload with a pod template. Changes nothing.
 	//
@@ -1861,7 +1861,7 @@ type ClientInterface interface {
 	// Corresponds with POST /v1/racks/{rack}/placement (the `PlacePod` operationId).
 	PlacePodWithBody(ctx context.Context, rack RackName, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error)
 
-	// PlacePod Tell where a pod could run
+	// PlacePod Show where a pod could run
 	//
 	// The document is a Pod, or a workload with a pod template. Changes nothing.
 	//
@@ -1980,7 +1980,7 @@ type ClientInterface interface {
 	GetIdentity(ctx context.Context, params *GetIdentityParams, reqEditors ...RequestEditorFn) (*http.Response, error)
 }
 
-// GetHealth Tell whether the process is up
+// GetHealth Check whether the process is up
 //
 // Corresponds with GET /healthz (the `GetHealth` operationId).
 func (c *Client) GetHealth(ctx context.Context, reqEditors ...RequestEditorFn) (*http.Response, error) {
@@ -2010,7 +2010,7 @@ func (c *Client) GetSpec(ctx context.Context, reqEditors ...RequestEditorFn) (*h
 	return c.Client.Do(req)
 }
 
-// GetReadiness Tell whether the server can take requests
+// GetReadiness Check whether the server can take requests
 //
 // 503 while the database does not answer, and once the server is shutting down.
 //
@@ -2497,7 +2497,7 @@ func (c *Client) SetParams(ctx context.Context, rack RackName, params *SetParams
 	return c.Client.Do(req)
 }
 
-// PlacePodWithBody Tell where a pod could run
+// PlacePodWithBody Show where a pod could run
 //
 // The document is a Pod, or a workload with a pod template. Changes nothing.
 //
@@ -2516,7 +2516,7 @@ func (c *Client) PlacePodWithBody(ctx context.Context, rack RackName, contentTyp
 	return c.Client.Do(req)
 }
 
-// PlacePod Tell where a pod could run
+// PlacePod Show where a pod could run
 //
 // The document is a Pod, or a workload with a pod template. Changes nothing.
 //
@@ -5030,7 +5030,7 @@ func WithBaseURL(baseURL string) ClientOption {
 // ClientWithResponsesInterface is the interface specification for the client with responses above.
 type ClientWithResponsesInterface interface {
 
-	// GetHealthWithResponse Tell whether the process is up
+	// GetHealthWithResponse Check whether the process is up
 	//
 	// Returns a wrapper object for the known response body format(s).
 	//
@@ -5044,7 +5044,7 @@ type ClientWithResponsesInterface interface {
 	// Corresponds with GET /openapi.yaml (the `GetSpec` operationId).
 	GetSpecWithResponse(ctx context.Context, reqEditors ...RequestEditorFn) (*GetSpecResponse, error)
 
-	// GetReadinessWithResponse Tell whether the server can take requests
+	// GetReadinessWithResponse Check whether the server can take requests
 	//
 	// 503 while the database does not answer, and once the server is shutting down.
 	//
@@ -5291,7 +5291,7 @@ type ClientWithResponsesInterface interface {
 	// Corresponds with PATCH /v1/racks/{rack}/params (the `SetParams` operationId).
 	SetParamsWithResponse(ctx context.Context, rack RackName, params *SetParamsParams, body SetParamsJSONRequestBody, reqEditors ...RequestEditorFn) (*SetParamsResponse, error)
 
-	// PlacePodWithBodyWithResponse Tell where a pod could run
+	// PlacePodWithBodyWithResponse Show where a pod could run
 	//
 	// The document is a Pod, or a workload with a pod template. Changes nothing.
 	//
@@ -5300,7 +5300,7 @@ type ClientWithResponsesInterface interface {
 	// Corresponds with POST /v1/racks/{rack}/placement (the `PlacePod` operationId).
 	PlacePodWithBodyWithResponse(ctx context.Context, rack RackName, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*PlacePodResponse, error)
 
-	// PlacePodWithResponse Tell where a pod could run
+	// PlacePodWithResponse Show where a pod could run
 	//
 	// The document is a Pod, or a workload with a pod template. Changes nothing.
 	//
@@ -6868,7 +6868,7 @@ func (r GetIdentityResponse) ContentType() string {
 	return ""
 }
 
-// GetHealthWithResponse Tell whether the process is up
+// GetHealthWithResponse Check whether the process is up
 //
 // Returns a wrapper object for the known response body format(s).
 //
@@ -6894,7 +6894,7 @@ func (c *ClientWithResponses) GetSpecWithResponse(ctx context.Context, reqEditor
 	return ParseGetSpecResponse(rsp)
 }
 
-// GetReadinessWithResponse Tell whether the server can take requests
+// GetReadinessWithResponse Check whether the server can take requests
 //
 // 503 while the database does not answer, and once the server is shutting down.
 //
@@ -7309,7 +7309,7 @@ func (c *ClientWithResponses) SetParamsWithResponse(ctx context.Context, rack Ra
 	return ParseSetParamsResponse(rsp)
 }
 
-// PlacePodWithBodyWithResponse Tell where a pod could run
+// PlacePodWithBodyWithResponse Show where a pod could run
 //
 // The document is a Pod, or a workload with a pod template. Changes nothing.
 //
@@ -7324,7 +7324,7 @@ func (c *ClientWithResponses) PlacePodWithBodyWithResponse(ctx context.Context, 
 	return ParsePlacePodResponse(rsp)
 }
 
-// PlacePodWithResponse Tell where a pod could run
+// PlacePodWithResponse Show where a pod could run
 //
 // The document is a Pod, or a workload with a pod template. Changes nothing.
 //

@@ -36,7 +36,7 @@ type FollowOptions struct {
 
 // Follow streams an apply's events until it ends, and returns it as it ended. It reconnects through
 // lost connections and server restarts for as long as ctx lasts, missing and repeating nothing, and
-// gives up only on a refusal that waiting cannot mend. The client must come from New.
+// gives up only on a refusal that waiting cannot fix. The client must come from New.
 func (c *ClientWithResponses) Follow(ctx context.Context, id string, options FollowOptions) (Apply, error) {
 	pause := firstRetry
 	for {

@@ -70,7 +70,7 @@ Settings come from the environment:
   RACKD_CONVOX_ORG             the ORG of ORG/NAME in the convox CLI
   RACKD_LEASE_TERM             how long a silent worker keeps its apply
   RACKD_WORKERS                steps that run at once
-  RACKD_POLL_INTERVAL          between looks at an apply that is waiting
+  RACKD_POLL_INTERVAL          between checks of an apply that is waiting
   RACKD_DRIFT_INTERVAL         between drift checks of a rack; 0 for none
   RACKD_LOG_LEVEL              debug, info, warn or error
   RACKD_LOG_FORMAT             json or text

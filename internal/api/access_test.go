@@ -99,7 +99,7 @@ func TestTheAuditLog(t *testing.T) {
 	require.Equal(t, http.StatusNoContent, env.Do(http.MethodDelete, spare.Path(""), "").Status)
 	require.Equal(t, http.StatusNoContent, env.Do(http.MethodDelete, "/v1/tokens/ops", "").Status)
 
-	story := func(query string) []string {
+	entries := func(query string) []string {
 		return names(pages[client.AuditEntry](t, env.Session, "/v1/audit?limit=3"+query, func() {}), func(e client.AuditEntry) string {
 			return fmt.Sprintf("%s %s(%s) %s", e.Actor, e.Action, e.Rack, cmp.Or(e.Code, e.Outcome))
 		})
@@ -115,10 +115,10 @@ func TestTheAuditLog(t *testing.T) {
 		"bootstrap token.create() accepted",
 		"bootstrap rack.register(my-rack) accepted",
 		"local token.create() accepted",
-	}, story(""))
-	require.Len(t, story("&rack=spare"), 2)
-	require.Len(t, story("&actor=ops&action=rack.update"), 1)
-	require.Empty(t, story("&until=2020-01-01"))
+	}, entries(""))
+	require.Len(t, entries("&rack=spare"), 2)
+	require.Len(t, entries("&actor=ops&action=rack.update"), 1)
+	require.Empty(t, entries("&until=2020-01-01"))
 }
 
 func TestTheRateLimitIsPerToken(t *testing.T) {

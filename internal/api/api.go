@@ -53,12 +53,12 @@ func New(config Config) http.Handler {
 	router.Mount("/convox", convox.New(config.Service, cmp.Or(config.ConvoxOrg, "default")))
 
 	strict := wire.NewStrictHandlerWithOptions(s, []wire.StrictMiddlewareFunc{s.knownQuery}, wire.StrictHTTPServerOptions{
-		RequestErrorHandlerFunc:  s.turnAway,
+		RequestErrorHandlerFunc:  s.refuseEarly,
 		ResponseErrorHandlerFunc: Refuse,
 	})
 	wire.HandlerWithOptions(strict, wire.ChiServerOptions{
-		BaseRouter:       router.With(s.admit),
-		ErrorHandlerFunc: func(w http.ResponseWriter, r *http.Request, err error) { s.turnAway(w, r, badParameter(r, err)) },
+		BaseRouter:       router.With(s.requireCaller),
+		ErrorHandlerFunc: func(w http.ResponseWriter, r *http.Request, err error) { s.refuseEarly(w, r, badParameter(r, err)) },
 	})
 	return router
 }

@@ -102,7 +102,7 @@ func accepted(ctx context.Context, a rack.Apply) wire.AcceptedJSONResponse {
 	return wire.AcceptedJSONResponse{Body: applyOf(a), Headers: wire.AcceptedResponseHeaders{Location: "/v1/applies/" + a.ID}}
 }
 
-// unreadable refuses values that cannot be put to the service. As there, an unknown rack and a
+// unreadable refuses values that cannot be passed to the service. As in the service, an unknown rack and a
 // missing role come first.
 func (s *server) unreadable(ctx context.Context, name string, role rack.Role, err error) error {
 	_, unknown := s.service.Rack(ctx, callerOf(ctx), name)
@@ -133,7 +133,7 @@ func (s *server) PlanChange(ctx context.Context, req wire.PlanChangeRequestObjec
 	return shown, nil
 }
 
-// plannedRequest tells from a body's fields which kind of change it previews.
+// plannedRequest works out from a body's fields which kind of change it previews.
 func plannedRequest(body *wire.PlanRequest) (request rack.Request, err error) {
 	request = rack.Request{Revision: body.Revision, Confirm: body.Confirm, OverwriteDrift: body.OverwriteDrift}
 	if request.RiskDigest, err = sentDigest(body.RiskDigest); err != nil {

@@ -54,7 +54,7 @@ func (s *server) streamEvents(ctx context.Context, w http.ResponseWriter, id str
 	return nil
 }
 
-// eventWriter writes server-sent events. It sends no header until it has something to say.
+// eventWriter writes server-sent events. It sends no header until its first write.
 type eventWriter struct {
 	w     http.ResponseWriter
 	begun bool
@@ -68,7 +68,7 @@ func (e *eventWriter) events(events []rack.Event) error {
 		e.w.Header().Set("X-Accel-Buffering", "no") // or nginx holds the events back
 	}
 	if len(events) == 0 {
-		if _, err := fmt.Fprint(exchange.Patient(e.w), ": waiting\n\n"); err != nil {
+		if _, err := fmt.Fprint(exchange.Streaming(e.w), ": waiting\n\n"); err != nil {
 			return err
 		}
 	}
@@ -86,7 +86,7 @@ func (e *eventWriter) message(heading string, value any) error {
 	encoder.SetEscapeHTML(false) // people read "1 -> 2" in a terminal
 	err := encoder.Encode(value) // which ends the line
 	if err == nil {
-		_, err = fmt.Fprintf(exchange.Patient(e.w), "%s\ndata: %s\n", heading, data.String())
+		_, err = fmt.Fprintf(exchange.Streaming(e.w), "%s\ndata: %s\n", heading, data.String())
 	}
 	return err
 }

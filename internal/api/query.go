@@ -13,8 +13,8 @@ import (
 	"github.com/rackd/rackd/internal/wording"
 )
 
-// knownQuery refuses a query parameter that the route does not take. Ignored, a misspelled filter
-// would answer another question, and dry_run=true would make the change.
+// knownQuery refuses a query parameter that the route does not take. If it were ignored, a misspelled
+// filter would return the wrong rows, and dry_run=true would make the change.
 func (s *server) knownQuery(next wire.StrictHandlerFunc, _ string) wire.StrictHandlerFunc {
 	return func(ctx context.Context, w http.ResponseWriter, r *http.Request, request any) (any, error) {
 		if r.URL.RawQuery == "" || open[r.URL.Path] {

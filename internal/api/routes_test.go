@@ -30,7 +30,7 @@ func (r route) role() rack.Role {
 	return rack.Role(role)
 }
 
-// isWrite tells the routes that change something from the POSTs that only answer a question.
+// isWrite distinguishes the routes that change something from the POSTs that only answer a question.
 func (r route) isWrite() bool { return r.method != http.MethodGet && r.role() != rack.Viewer }
 
 func (r route) send(s *racktest.Session, apply client.Apply, body string, headers ...string) racktest.Response {

@@ -108,7 +108,7 @@ func Serve(ctx context.Context, config Config, logs io.Writer) error {
 	}
 	a, err := Start(ctx, config, awsConfig, log)
 	if errors.Is(err, context.Canceled) {
-		return nil // told to stop while starting
+		return nil // asked to stop while starting
 	}
 	if err != nil {
 		return err

@@ -55,7 +55,7 @@ func isAPI(r *http.Request) bool {
 
 func isProbe(r *http.Request) bool { return r.URL.Path == "/healthz" || r.URL.Path == "/readyz" }
 
-// requireToken admits any valid token: the metrics name no rack and no person.
+// requireToken accepts any valid token: the metrics name no rack and no person.
 func (a *App) requireToken(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		scheme, secret, _ := strings.Cut(r.Header.Get("Authorization"), " ")

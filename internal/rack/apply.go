@@ -113,7 +113,7 @@ const (
 	LevelError   Level = "ERROR"
 )
 
-// Event is one line of an apply's story. The store sets Seq, which counts from 1 with no gaps, and Time.
+// Event is one line of an apply's log. The store sets Seq, which counts from 1 with no gaps, and Time.
 type Event struct {
 	Seq     int64
 	Time    time.Time

@@ -25,13 +25,13 @@ const FirstRevision = 1
 // HistoryRow is one change of one value. The rows of a revision share everything but their Change.
 type HistoryRow struct {
 	ID       int64
-	RackID   int64 // tells apart racks that have had the same name
+	RackID   int64 // distinguishes racks that have had the same name
 	Rack     string
 	Revision int64
 	Change
 	Kind        HistoryKind
 	ApplyID     string // empty for an import
-	ApplyStatus Status // where that apply stands now, which tells whether the change held
+	ApplyStatus Status // where that apply stands now, which shows whether the change held
 	ActorID     string // the principal's id; empty if an older release wrote the row
 	Actor       string // the principal's name
 	OnBehalfOf  string // the user that a delegate token acted for

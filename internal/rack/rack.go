@@ -78,7 +78,7 @@ type Surplus struct {
 	Desired int
 }
 
-// DriftCheck is the recorded result of the latest look for drift.
+// DriftCheck is the recorded result of the latest check for drift.
 type DriftCheck struct {
 	Time        time.Time `json:"time"`
 	Differences int       `json:"differences"`

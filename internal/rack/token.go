@@ -27,10 +27,10 @@ func (r Role) Includes(other Role) bool {
 // Patterns are rack names in which * stands for any run of characters. None means every rack.
 type Patterns []string
 
-// All reports whether the patterns admit every rack.
+// All reports whether the patterns match every rack.
 func (p Patterns) All() bool { return len(p) == 0 || slices.Contains(p, "*") }
 
-// Match reports whether the patterns admit the rack of that name.
+// Match reports whether the patterns match the rack of that name.
 func (p Patterns) Match(name string) bool {
 	return p.All() || slices.ContainsFunc(p, func(pattern string) bool {
 		matched, _ := path.Match(pattern, name) // patterns are checked when their token is made
@@ -38,7 +38,7 @@ func (p Patterns) Match(name string) bool {
 	})
 }
 
-// Cover reports whether p admits every rack that other admits.
+// Cover reports whether p matches every rack that other matches.
 func (p Patterns) Cover(other Patterns) bool {
 	if other.All() {
 		return p.All()

@@ -135,7 +135,7 @@ func (s *Service) Follow(ctx context.Context, c Caller, id string, after int64, 
 }
 
 // Cancel ends a queued apply at once, and asks a running one to roll back. For one that is
-// already on its way back it changes nothing.
+// already rolling back it changes nothing.
 func (s *Service) Cancel(ctx context.Context, c Caller, id string) (a rack.Apply, err error) {
 	write := Write{Action: rack.ActionApplyCancel, Target: id}
 	defer func() { s.RecordRefusal(ctx, c, write, err) }()

@@ -39,7 +39,7 @@ func (s *Service) RecordRefusal(ctx context.Context, c Caller, w Write, err erro
 	if !c.Delegate {
 		entry.OnBehalfOf = "" // or any token could put a user's name in the log
 	}
-	// Hanging up does not keep a caller out of the log.
+	// The entry is written even if the caller has disconnected.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), auditTimeout)
 	defer cancel()
 	if err := s.store.Audit(ctx, entry); err != nil {

@@ -32,9 +32,9 @@ func (c Caller) Require(role rack.Role) error {
 	return rack.Errorf(rack.CodeForbidden, "this needs the %s role, and token %q has the %s role", role, c.Name, c.Role)
 }
 
-// reach refuses a caller who may not act on the rack in that role. Out of scope comes first, and
+// requireOnRack refuses a caller who may not act on the rack in that role. Out of scope comes first, and
 // reads the same as a rack that does not exist.
-func (c Caller) reach(name string, role rack.Role) error {
+func (c Caller) requireOnRack(name string, role rack.Role) error {
 	if !c.Racks.Match(name) || !isText(name) {
 		return store.NoRack(name)
 	}

@@ -19,7 +19,7 @@ func (s *Service) Change(ctx context.Context, c Caller, name string, ch Change) 
 	traits := ch.Kind.Traits()
 	write := Write{Action: traits.Action, Rack: name}
 	defer func() { s.RecordRefusal(ctx, c, write, err) }()
-	if err := cmp.Or(c.reach(name, rack.Operator), ch.check()); err != nil {
+	if err := cmp.Or(c.requireOnRack(name, rack.Operator), ch.validate()); err != nil {
 		return rack.Apply{}, err
 	}
 	key, err := ch.key(c, name)

@@ -82,9 +82,9 @@ func TestRegistrationSaysWhyItFailed(t *testing.T) {
 	denied := requireRefusal(t, rack.CodeInvalid, register(func(r *service.Registration) { r.ExternalID = "wrong-secret" }))
 	require.Equal(t, "role_arn", denied.Problems[0].Param)
 
-	mend := guarded.Inject(sandbox.Fault{Kind: sandbox.ServerError})
+	fix := guarded.Inject(sandbox.Fault{Kind: sandbox.ServerError})
 	requireRefusal(t, rack.CodeCloudError, register(func(*service.Registration) {}))
-	mend()
+	fix()
 	require.NoError(t, register(func(*service.Registration) {}))
 
 	entries := f.audit(rack.AuditFilter{Action: rack.ActionRackRegister, Outcome: rack.AuditRefused})

@@ -44,7 +44,7 @@ func (s *Service) checkSameCluster(ctx context.Context, r rack.Rack) error {
 }
 
 func (s *Service) clusterARN(ctx context.Context, access rack.Access) (string, error) {
-	info, err := look(ctx, s, access, func(ctx context.Context, conn cloud.Conn) (cloud.ClusterInfo, error) {
+	info, err := readCloud(ctx, s, access, func(ctx context.Context, conn cloud.Conn) (cloud.ClusterInfo, error) {
 		return conn.AWS.Cluster(ctx)
 	})
 	if cloud.Is(err, cloud.NotFound) {
@@ -52,11 +52,11 @@ func (s *Service) clusterARN(ctx context.Context, access rack.Access) (string, e
 		wrong.add("cluster", "%q was not found in %s: check its name, its region and the account of the role", access.Cluster, access.Region)
 		return "", wrong.err()
 	}
-	return info.ARN, blameRole(err)
+	return info.ARN, deniedAsProblem(err)
 }
 
-// blameRole turns a denial of credentials that the request itself gave into a problem with it.
-func blameRole(err error) error {
+// deniedAsProblem turns a denial of credentials that the request itself gave into a problem with it.
+func deniedAsProblem(err error) error {
 	if !cloud.Is(err, cloud.Denied) {
 		return err
 	}

@@ -17,7 +17,7 @@ import (
 	"github.com/rackd/rackd/internal/rack"
 )
 
-// Advice tells what to mend in a rack's Karpenter settings and workloads: nothing while Karpenter is off.
+// Advice lists what to fix in a rack's Karpenter settings and workloads: nothing while Karpenter is off.
 func (s *Service) Advice(ctx context.Context, c Caller, name string) ([]rack.Finding, error) {
 	r, objects, err := s.rendered(ctx, c, name)
 	if err != nil || len(objects) == 0 {
@@ -30,7 +30,7 @@ func (s *Service) Advice(ctx context.Context, c Caller, name string) ([]rack.Fin
 	return foresight.Advise(in), nil
 }
 
-// Placement tells which pools and instance types could run the pod that a document describes.
+// Placement reports which pools and instance types could run the pod that a document describes.
 func (s *Service) Placement(ctx context.Context, c Caller, name, document string) (foresight.Placement, error) {
 	r, objects, err := s.rendered(ctx, c, name)
 	if err = cmp.Or(err, checkDocument(document)); err != nil {
@@ -44,7 +44,7 @@ func (s *Service) Placement(ctx context.Context, c Caller, name, document string
 }
 
 func (s *Service) foresee(ctx context.Context, r rack.Rack, objects []rack.Object, scope rack.Scope) (foresight.Input, error) {
-	scope.Groups = true // they tell the rack's zones
+	scope.Groups = true // they give the rack's zones
 	cluster, err := s.observe(ctx, r.Access, scope)
 	if err != nil {
 		return foresight.Input{}, err
@@ -77,7 +77,7 @@ type DisruptionQuery struct {
 
 const mostPoolNodes = 1_000_000
 
-// Disruption tells how many nodes Karpenter may disrupt over a week. It has no pools while
+// Disruption reports how many nodes Karpenter may disrupt over a week. It has no pools while
 // Karpenter is off, and calls no cloud if the query gives their size.
 func (s *Service) Disruption(ctx context.Context, c Caller, name string, q DisruptionQuery) (foresight.Calendar, error) {
 	r, objects, err := s.rendered(ctx, c, name)
@@ -96,7 +96,7 @@ func (s *Service) Disruption(ctx context.Context, c Caller, name string, q Disru
 	}
 	sizes := map[string]int{}
 	if len(objects) > 0 {
-		nodes, err := look(ctx, s, r.Access, func(ctx context.Context, conn cloud.Conn) ([]k8s.Node, error) {
+		nodes, err := readCloud(ctx, s, r.Access, func(ctx context.Context, conn cloud.Conn) ([]k8s.Node, error) {
 			return conn.Kube.Nodes(ctx, k8s.LabelNodePool)
 		})
 		if err != nil {
@@ -111,7 +111,7 @@ func (s *Service) Disruption(ctx context.Context, c Caller, name string, q Disru
 
 var zoneWord = regexp.MustCompile(`[a-z]+`)
 
-// loadZone forgives letter case in names of the usual forms, and spaces for underscores.
+// loadZone ignores letter case in names of the usual forms, and accepts spaces for underscores.
 func loadZone(typed string) (*time.Location, error) {
 	name := strings.ReplaceAll(strings.TrimSpace(typed), " ", "_")
 	titled := zoneWord.ReplaceAllStringFunc(strings.ToLower(name), func(word string) string { return strings.ToUpper(word[:1]) + word[1:] })

@@ -55,7 +55,7 @@ func (l listing[T]) page(paging Paging) (Page[T], error) {
 	if err != nil {
 		return Page[T]{}, err
 	}
-	batch := limit + 1 // one more tells whether another page follows
+	batch := limit + 1 // one more shows whether another page follows
 	if l.keep != nil {
 		batch = max(batch, MaxPageSize/4)
 	}

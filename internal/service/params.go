@@ -64,7 +64,7 @@ type Params struct {
 
 // Params reads a rack's values.
 func (s *Service) Params(ctx context.Context, c Caller, name string, q ParamsQuery) (Params, error) {
-	if err := cmp.Or(c.reach(name, rack.Viewer), cleanGroup(&q.Group)); err != nil {
+	if err := cmp.Or(c.requireOnRack(name, rack.Viewer), cleanGroup(&q.Group)); err != nil {
 		return Params{}, err
 	}
 	read := s.currentParams
@@ -145,8 +145,8 @@ func entityTag(rackID, revision, queueEdits int64) string {
 
 var tagShape = regexp.MustCompile(`\d+\.\d+\.\d+`)
 
-// checkMatch applies an If-Match header. It forgives the quotes that shells drop, and the weak
-// mark that compressing proxies add.
+// checkMatch applies an If-Match header. It accepts a tag without its quotes, which shells drop, and with the
+// weak prefix that compressing proxies add.
 func checkMatch(ifMatch string, r rack.Rack) error {
 	if strings.TrimSpace(ifMatch) == "" {
 		return nil

@@ -15,7 +15,7 @@ import (
 // that Change would; blockers and risks are part of the plan.
 func (s *Service) Plan(ctx context.Context, c Caller, name string, ch Change) (plan.Plan, error) {
 	r, err := s.Rack(ctx, c, name)
-	if err = cmp.Or(err, ch.check()); err != nil {
+	if err = cmp.Or(err, ch.validate()); err != nil {
 		return plan.Plan{}, err
 	}
 	req, err := s.withTarget(ctx, r, ch.Request)
@@ -48,7 +48,7 @@ func (s *Service) planLive(ctx context.Context, r rack.Rack, req rack.Request, p
 		return plan.Plan{}, r, err
 	}
 	for attempt := 1; ; attempt++ {
-		planned, err := s.planBehind(ctx, queue, req, preview)
+		planned, err := s.planAfterQueue(ctx, queue, req, preview)
 		if err != nil || attempt == attempts {
 			return planned, queue.Rack, err
 		}
@@ -66,14 +66,14 @@ func (s *Service) planLive(ctx context.Context, r rack.Rack, req rack.Request, p
 	}
 }
 
-func (s *Service) planBehind(ctx context.Context, queue plan.Queue, req rack.Request, preview bool) (plan.Plan, error) {
+func (s *Service) planAfterQueue(ctx context.Context, queue plan.Queue, req rack.Request, preview bool) (plan.Plan, error) {
 	r := plan.AfterQueue(queue.Rack, queue.Waiting)
 	resolved, err := plan.Resolve(r, req)
 	if err != nil {
 		return plan.Plan{}, err
 	}
 	in := plan.Input{Rack: r, After: resolved.After, Request: req, Preview: preview}
-	return look(ctx, s, r.Access, func(ctx context.Context, conn cloud.Conn) (plan.Plan, error) {
+	return readCloud(ctx, s, r.Access, func(ctx context.Context, conn cloud.Conn) (plan.Plan, error) {
 		return liveplan.AfterQueue(ctx, conn, queue, in)
 	})
 }
@@ -91,7 +91,8 @@ func (s *Service) readQueue(ctx context.Context, r rack.Rack) (queue plan.Queue,
 	return queue, err
 }
 
-// queueMark changes whenever a queue takes a turn that a projection of it would not. A step's progress is none.
+// queueMark changes whenever the queue changes in a way that would alter a plan made on top of it. A
+// step's progress does not.
 type queueMark struct {
 	revision, edits int64
 	live            string

@@ -23,7 +23,7 @@ const mostNodeIncrease = 100_000
 func (s *Service) UpdateRack(ctx context.Context, c Caller, name string, update RackUpdate) (updated rack.Rack, err error) {
 	write := Write{Action: rack.ActionRackUpdate, Rack: name}
 	defer func() { s.RecordRefusal(ctx, c, write, err) }()
-	if err := c.reach(name, rack.Admin); err != nil {
+	if err := c.requireOnRack(name, rack.Admin); err != nil {
 		return rack.Rack{}, err
 	}
 	seen, err := s.store.Rack(ctx, name)
@@ -109,7 +109,7 @@ func describeUpdate(before, after rack.Rack) string {
 func (s *Service) DeleteRack(ctx context.Context, c Caller, name string) (err error) {
 	write := Write{Action: rack.ActionRackDelete, Rack: name}
 	defer func() { s.RecordRefusal(ctx, c, write, err) }()
-	if err := c.reach(name, rack.Admin); err != nil {
+	if err := c.requireOnRack(name, rack.Admin); err != nil {
 		return err
 	}
 	return s.store.WithRack(ctx, name, func(tx *store.RackTx) error {

@@ -9,7 +9,7 @@ import (
 
 // Rack reads a rack. Its ExternalID is a secret, which no front end may show.
 func (s *Service) Rack(ctx context.Context, c Caller, name string) (rack.Rack, error) {
-	if err := c.reach(name, rack.Viewer); err != nil {
+	if err := c.requireOnRack(name, rack.Viewer); err != nil {
 		return rack.Rack{}, err
 	}
 	return s.store.Rack(ctx, name)
@@ -19,7 +19,7 @@ func (s *Service) Rack(ctx context.Context, c Caller, name string) (rack.Rack, e
 type RackFilter struct {
 	Search string // part of the name, in any letter case
 
-	Param   string  // the parameter that Value and Default speak of
+	Param   string  // the parameter that Value and Default refer to
 	Value   *string // as typed: it is in force, whether stored or the default
 	Default bool    // the parameter is unset
 }

@@ -53,7 +53,7 @@ func (s *Service) Register(ctx context.Context, c Caller, reg Registration) (_ A
 	}
 	cluster, err := s.observe(ctx, r.Access, plan.AdoptScope)
 	if err != nil {
-		return Adoption{}, blameRole(err)
+		return Adoption{}, deniedAsProblem(err)
 	}
 	var adoption Adoption
 	if r.Values, adoption.Warnings, err = plan.Adopt(r, reg.Params, cluster); err != nil {
@@ -62,7 +62,7 @@ func (s *Service) Register(ctx context.Context, c Caller, reg Registration) (_ A
 	if plan.DriftScope(r).Queue { // reading it needs permissions that other racks can do without
 		queue, err := s.observe(ctx, r.Access, rack.Scope{Queue: true})
 		if err != nil {
-			return Adoption{}, blameRole(err)
+			return Adoption{}, deniedAsProblem(err)
 		}
 		cluster.Queue = queue.Queue
 	}
@@ -104,7 +104,7 @@ func (reg Registration) rack() (rack.Rack, error) {
 }
 
 // unclaimedCluster finds the ARN of a new rack's cluster, and refuses a name or a cluster that is
-// taken. The database has the last word on both; this spares reading the whole cluster.
+// taken. The database enforces both; checking here avoids reading the whole cluster.
 func (s *Service) unclaimedCluster(ctx context.Context, c Caller, r rack.Rack) (string, error) {
 	if _, err := s.store.Rack(ctx, r.Name); rack.CodeOf(err) != rack.CodeNotFound {
 		return "", cmp.Or(err, store.NameTaken(r.Name))

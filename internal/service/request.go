@@ -31,8 +31,8 @@ type Change struct {
 	PlanFirst bool
 }
 
-// check refuses what is wrong with the change whatever the rack.
-func (ch Change) check() error {
+// validate refuses what is wrong with the change whatever the rack.
+func (ch Change) validate() error {
 	if !ch.Kind.Known() {
 		return fmt.Errorf("unknown kind of change %q", ch.Kind)
 	}

@@ -63,11 +63,11 @@ func New(config Config) *Service {
 // ready, or an upgrade would take them all out of service at once.
 func (s *Service) Ready(ctx context.Context) error { return s.store.Ping(ctx) }
 
-// cloudTimeout bounds a request's look at a cluster.
+// cloudTimeout bounds how long a request may spend reading a cluster.
 const cloudTimeout = 25 * time.Second
 
-// look reads from a rack's cloud. A failure is a CodeCloudError refusal that keeps its cause in the chain.
-func look[T any](ctx context.Context, s *Service, access rack.Access, read func(context.Context, cloud.Conn) (T, error)) (T, error) {
+// readCloud reads from a rack's cloud. A failure is a CodeCloudError refusal that keeps its cause in the chain.
+func readCloud[T any](ctx context.Context, s *Service, access rack.Access, read func(context.Context, cloud.Conn) (T, error)) (T, error) {
 	bounded, cancel := context.WithTimeout(ctx, cloudTimeout)
 	defer cancel()
 	seen, err := read(bounded, s.cloud.Connect(access))
@@ -91,7 +91,7 @@ func (f *cloudFailure) Error() string   { return f.refusal.Detail }
 func (f *cloudFailure) Unwrap() []error { return []error{f.refusal, f.cause} }
 
 func (s *Service) observe(ctx context.Context, access rack.Access, scope rack.Scope) (rack.Cluster, error) {
-	return look(ctx, s, access, func(ctx context.Context, conn cloud.Conn) (rack.Cluster, error) {
+	return readCloud(ctx, s, access, func(ctx context.Context, conn cloud.Conn) (rack.Cluster, error) {
 		return cloud.Observe(ctx, conn, scope)
 	})
 }

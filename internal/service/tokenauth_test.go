@@ -35,7 +35,7 @@ func TestAFloodOfUnknownTokensCostsFewQueriesAndLocksNobodyOut(t *testing.T) {
 
 	began, before := time.Now(), f.store.Pool().Stat().AcquireCount()
 	require.Equal(t, time.Second, floodUntilLimited().RetryAfter)
-	require.Greater(t, guesses, 200, "a few mistakes are told that the token is unknown")
+	require.Greater(t, guesses, 200, "a few mistakes get the answer that the token is unknown")
 	for range 20_000 {
 		floodUntilLimited()
 	}

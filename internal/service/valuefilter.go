@@ -15,7 +15,7 @@ func (s *Service) valueFilter(c Caller, f RackFilter) (keep func(rack.Rack) bool
 		return nil, nil
 	}
 	if f.Param == "" {
-		return nil, rack.Errorf(rack.CodeBadRequest, "value and default need a param to speak of")
+		return nil, rack.Errorf(rack.CodeBadRequest, "value and default need a param to apply to")
 	}
 	info, err := s.Describe(c, f.Param)
 	if err != nil {

@@ -69,7 +69,7 @@ func queuedApplies(ctx context.Context, db querier, r rack.Rack) ([]rack.Apply, 
 	return collectApplies(ctx, db, `rack_id = $1 AND status = 'queued' ORDER BY position`, r.ID)
 }
 
-// LiveApplies counts the applies that are running or rolling back, and tells how long the oldest
+// LiveApplies counts the applies that are running or rolling back, and returns how long the oldest
 // queued one has waited.
 func (s *Store) LiveApplies(ctx context.Context) (n int, oldestQueued time.Duration, err error) {
 	err = s.pool.QueryRow(ctx, `SELECT (SELECT count(*) FROM applies WHERE status IN ('running', 'rolling_back')),

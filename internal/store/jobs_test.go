@@ -137,13 +137,13 @@ func TestDriftChecksAreSpreadAndNeverDoubled(t *testing.T) {
 	exec(t, s, `INSERT INTO racks (name, cluster_arn, region, cluster, role_arn, external_id, first_version, version, params, revision, max_node_increase)
 		SELECT n, n, '', '', '', '', '3.25.7', '3.25.7', '{}', 1, 50 FROM generate_series(1, 1000) n;`+longAgo)
 
-	// All are overdue, yet only those whose turn fell in the last of the ten minutes go now.
+	// All are overdue, yet only those that became due in the last of the ten minutes go now.
 	require.NoError(t, s.EnqueueDriftChecks(t.Context(), 10*time.Minute))
 	require.InDelta(t, 100, count(t, s, "river_job"), 5)
 
 	exec(t, s, `UPDATE river_job SET state = 'completed', finalized_at = now()`)
 	require.NoError(t, s.EnqueueDriftChecks(t.Context(), 10*time.Minute))
-	require.Equal(t, count(t, s, "river_job"), count(t, s, "(SELECT DISTINCT args FROM river_job) racks"), "one check a turn")
+	require.Equal(t, count(t, s, "river_job"), count(t, s, "(SELECT DISTINCT args FROM river_job) racks"), "one check an interval")
 
 	for range 2 { // a rack whose check still waits gets no other
 		exec(t, s, longAgo)

@@ -96,7 +96,7 @@ func (q logQuery) build() (sql string, args []any) {
 		}
 	}
 	if !q.filtered() && q.racks == nil {
-		conditions = append(conditions, "id > 0") // admits the index by time
+		conditions = append(conditions, "id > 0") // lets Postgres use the index by time
 	}
 	conditions = append(conditions, "(at, id) < ("+bind(q.before.Time)+", "+bind(q.before.ID)+")")
 	if !q.since.IsZero() {

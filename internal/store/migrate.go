@@ -19,7 +19,7 @@ import (
 
 const (
 	// A migration that waits for a table makes the running replicas wait behind it. So it gives up
-	// well before a lease could lapse or Postgres would look for a deadlock, and tries again.
+	// well before a lease could expire or Postgres would check for a deadlock, and tries again.
 	migrationLockTimeout = 250 * time.Millisecond
 	migrationRetryPause  = 500 * time.Millisecond
 
@@ -43,12 +43,12 @@ func migrate(ctx context.Context, config *pgxpool.Config, leaseTerm time.Duratio
 		return fmt.Errorf("lock the schema: %w", err)
 	}
 
-	impatient := config.Copy()
-	impatient.AfterConnect = func(ctx context.Context, conn *pgx.Conn) error {
+	withLockTimeout := config.Copy()
+	withLockTimeout.AfterConnect = func(ctx context.Context, conn *pgx.Conn) error {
 		_, err := conn.Exec(ctx, fmt.Sprintf(`SET lock_timeout = %d`, migrationLockTimeout.Milliseconds()))
 		return errors.Join(err, config.AfterConnect(ctx, conn))
 	}
-	pool, err := pgxpool.NewWithConfig(ctx, impatient)
+	pool, err := pgxpool.NewWithConfig(ctx, withLockTimeout)
 	if err != nil {
 		return fmt.Errorf("connect to the database: %w", err)
 	}

@@ -52,7 +52,7 @@ func (tx *RackTx) run(ctx context.Context, reads func(*pgx.Batch), decide func(*
 			return err
 		}
 		r := tx.Rack
-		var values rack.Values // nil leaves them alone, which spares sending large ones
+		var values rack.Values // nil leaves them alone, which avoids sending large ones
 		if r.Revision != revision {
 			values = r.Values
 		}

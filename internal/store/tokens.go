@@ -82,7 +82,7 @@ func (s *Store) RevokeToken(ctx context.Context, t rack.Token, entry rack.AuditE
 func (s *Store) writeToken(ctx context.Context, t rack.Token, entry rack.AuditEntry, sql string, args ...any) (rack.Token, error) {
 	changed := false
 	err := s.transact(ctx, func(first *pgx.Batch) {
-		// Writes take turns, so that replicas that start together agree on the bootstrap token,
+		// Writes are serialised, so that replicas that start together agree on the bootstrap token,
 		// and positions commit in order. Reads are not held up.
 		first.Queue(`SELECT pg_advisory_xact_lock(hashtext('rackd'), 3)`)
 		first.Queue(`WITH written AS (`+sql+` RETURNING id) SELECT count(*) > 0 FROM written`, args...).

@@ -1,8 +1,8 @@
 // Package convox speaks the protocol of the unmodified convox CLI in its Console mode, as a
 // translation onto the service.
 //
-// That CLI shapes three rules. It follows a redirected write as a read and still prints OK, so
-// nothing here redirects. It never looks at an accepted change again, so a write is planned before
+// Three rules follow from how that CLI behaves. It follows a redirected write as a read and still prints OK, so
+// nothing here redirects. It never reads an accepted change again, so a write is planned before
 // it is answered. It uses an error's text as a format string, so every % is doubled.
 package convox
 

@@ -100,7 +100,7 @@ func (s *server) listReleases(r *http.Request, caller service.Caller) ([]release
 	return append(releases, release{ID: first.Version.String(), Created: found.CreatedAt.UTC()}), err
 }
 
-// chosenRack is the rack that a /system route speaks of.
+// chosenRack is the rack that a /system route refers to.
 func (s *server) chosenRack(r *http.Request, caller service.Caller) (rack.Rack, error) {
 	org, name, chosen := strings.Cut(r.Header.Get("Rack"), "/")
 	if !chosen {

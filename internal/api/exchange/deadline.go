@@ -6,22 +6,22 @@ import (
 	"time"
 )
 
-// writePatience is how long a client may take over one write.
-const writePatience = time.Minute
+// writeAllowance is how long a client may take over one write.
+const writeAllowance = time.Minute
 
 // AllowWriting moves the server's write deadline, which counts from the start of the request, to
-// writePatience beyond a pause. A client that stops reading is still cut off.
+// writeAllowance beyond a pause. A client that stops reading is still cut off.
 func AllowWriting(w http.ResponseWriter, pause time.Duration) {
 	// It fails only for a writer that has no deadline to move.
-	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(pause + writePatience))
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(pause + writeAllowance))
 }
 
-// Patient is a writer for responses that outlast the server's write timeout.
-func Patient(w http.ResponseWriter) io.Writer { return patient{w} }
+// Streaming is a writer for responses that outlast the server's write timeout.
+func Streaming(w http.ResponseWriter) io.Writer { return streamingWriter{w} }
 
-type patient struct{ w http.ResponseWriter }
+type streamingWriter struct{ w http.ResponseWriter }
 
-func (p patient) Write(data []byte) (int, error) {
-	AllowWriting(p.w, 0)
-	return p.w.Write(data)
+func (s streamingWriter) Write(data []byte) (int, error) {
+	AllowWriting(s.w, 0)
+	return s.w.Write(data)
 }

@@ -27,7 +27,7 @@ const (
 
 var plainID = regexp.MustCompile(`^[A-Za-z0-9._:=-]{1,64}$`)
 
-// Observer is told of each request once it has been answered. The method and the route pattern come
+// Observer is called for each request once it has been answered. The method and the route pattern come
 // from small fixed sets, so they are fit for metric labels.
 type Observer func(method, route string, status int, took time.Duration)
 
@@ -104,7 +104,7 @@ func (rec *record) finish(r *http.Request, logger *slog.Logger, observe Observer
 	if !logger.Enabled(r.Context(), level) {
 		return
 	}
-	// Made by hand, since the logger would walk the stack for a source line that is never printed.
+	// The record is built directly, since the logger would walk the stack for a source line that is never printed.
 	line := slog.NewRecord(time.Now(), level, "request", 0)
 	line.AddAttrs(
 		slog.String("request_id", rec.id), slog.String("method", method), slog.String("route", route),

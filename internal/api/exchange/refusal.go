@@ -35,7 +35,7 @@ var statuses = map[rack.Code]int{
 	rack.CodeUnavailable:          http.StatusServiceUnavailable,
 }
 
-// Refusal gives what the caller may be told of err and its status, and sets Retry-After. The cause
+// Refusal gives what the caller may see of err and its status, and sets Retry-After. The cause
 // of a failure of ours goes to the log line alone.
 //
 // If the response has already begun, Refusal does not return: it breaks the connection, so that

@@ -39,7 +39,7 @@ var (
 func (f Format) Send(w http.ResponseWriter, rows historyRows) error {
 	w.Header().Set("Content-Type", f.contentType)
 	w.Header().Set("Content-Disposition", `attachment; filename="`+f.file+`"`)
-	out := bufio.NewWriterSize(exchange.Patient(w), bufferSize)
+	out := bufio.NewWriterSize(exchange.Streaming(w), bufferSize)
 	if err := f.write(out, rows); err != nil {
 		return err
 	}

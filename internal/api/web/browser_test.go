@@ -56,7 +56,7 @@ func findChromium() (string, error) {
 	return "", errors.New("the console's tests need Chromium on PATH: run scripts/tools.sh chromium")
 }
 
-// tab is one person's window, with cookies of its own. A script error or a breach of the content
+// tab is one person's window, with cookies of its own. A script error or a violation of the content
 // security policy on any page fails its test.
 type tab struct {
 	t    *testing.T
@@ -143,7 +143,7 @@ func (b *tab) leave(by func()) {
 	b.until(`!window.leaving && document.readyState === "complete"`)
 }
 
-// press works a control as a keyboard does, so every story also shows that it needs no mouse.
+// press works a control as a keyboard does, so every scenario also shows that it needs no mouse.
 func (b *tab) press(selector, key string) {
 	b.t.Helper()
 	require.True(b.t, eval[bool](b, "(e => (e?.focus(), e === document.activeElement))(document.querySelector(%q))", selector),

@@ -118,7 +118,7 @@ func (c *console) review(v *visit, d *draft) error {
 	return render(v, "plan", frame{Title: "Plan for " + d.rack.Name, Rack: &d.rack, status: d.status}, view)
 }
 
-// explain words a refusal of the apply, whose own text speaks to clients of the API.
+// explain rewords a refusal of the apply, whose own text is meant for clients of the API.
 func (view *planView) explain(refusal *rack.Error) {
 	view.Refusal = refusal.Detail
 	switch {

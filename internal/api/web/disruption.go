@@ -34,13 +34,13 @@ func (c *console) disruption(v *visit) error {
 	view := disruptionView{On: params.KarpenterEnabled.Of(r.Values), From: v.fields.Get("from"), Nodes: strings.TrimSpace(v.fields.Get("nodes"))}
 
 	var (
-		looks     sync.WaitGroup
+		reads     sync.WaitGroup
 		advice    []rack.Finding
 		adviceErr error
 	)
-	looks.Go(func() { advice, adviceErr = glance(v, r, c.service.Advice) })
+	reads.Go(func() { advice, adviceErr = readBriefly(v, r, c.service.Advice) })
 	view.Calendar, err = c.calendar(v, r, view)
-	looks.Wait()
+	reads.Wait()
 
 	if err == nil {
 		from := view.Calendar.From
@@ -70,7 +70,7 @@ func (c *console) calendar(v *visit, r rack.Rack, view disruptionView) (foresigh
 		}
 		query.Nodes = new(int(nodes))
 	}
-	return glance(v, r, func(ctx context.Context, caller service.Caller, name string) (foresight.Calendar, error) {
+	return readBriefly(v, r, func(ctx context.Context, caller service.Caller, name string) (foresight.Calendar, error) {
 		return c.service.Disruption(ctx, caller, name, query)
 	})
 }

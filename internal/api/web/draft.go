@@ -89,7 +89,7 @@ func (c *console) readDraft(v *visit, kind rack.ApplyKind) (*draft, error) {
 	return d, err
 }
 
-// readEdits compares the form with the values that it was drawn from, and not with those of now:
+// readEdits compares the form with the values that it was drawn from, and not with the current ones:
 // otherwise an untouched field would undo someone else's change.
 func (c *console) readEdits(v *visit, base int64) (map[string]string, error) {
 	shown, err := c.service.Params(v.Context(), v.caller, v.rackName(), service.ParamsQuery{Revision: &base})
@@ -151,7 +151,7 @@ func (m *meanwhile) touches(param string) bool {
 	return m != nil && (has(m.Changes) || slices.ContainsFunc(m.Queued, func(a rack.Apply) bool { return has(a.Changes) }))
 }
 
-// Carried are the hidden fields that take the draft, but for its reason, to the next page.
+// Carried are the hidden fields that take the draft, except its reason, to the next page.
 func (d *draft) Carried() map[string]string {
 	fields := d.Seen()
 	for name, value := range d.Params {

@@ -131,7 +131,7 @@ func (r heatRun) Mark() string {
 	return strconv.Itoa(r.most)
 }
 
-// Words say the same as the cell's place, shade and mark.
+// Words is the text equivalent of the cell's place, shade and mark.
 func (r heatRun) Words() string {
 	amount := "any number of nodes"
 	if r.most != uncapped {

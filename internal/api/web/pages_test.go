@@ -31,23 +31,23 @@ func (b *tab) inspect(name string) {
 		.filter(control => control.labels.length === 0).map(control => control.outerHTML)`), "%s has controls without a label", name)
 
 	backgrounds := map[string]string{}
-	for _, look := range []struct {
+	for _, screen := range []struct {
 		name, scheme string
 		width        int64
 	}{{"phone", "light", 360}, {"dark", "dark", 1280}, {"light", "light", 1280}} {
-		b.do(chromedp.EmulateViewport(look.width, 800), chromedp.Func(func(ctx context.Context, _ *chromedp.Target) error {
+		b.do(chromedp.EmulateViewport(screen.width, 800), chromedp.Func(func(ctx context.Context, _ *chromedp.Target) error {
 			_, err := chromedp.Call(ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
-				Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: look.scheme}},
+				Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: screen.scheme}},
 			})
 			return err
 		}))
 		if *screenshots != "" {
 			picture, err := run(b, chromedp.FullScreenshot(100))
 			require.NoError(b.t, err)
-			require.NoError(b.t, os.WriteFile(filepath.Join(*screenshots, name+"-"+look.name+".png"), picture, 0o644))
+			require.NoError(b.t, os.WriteFile(filepath.Join(*screenshots, name+"-"+screen.name+".png"), picture, 0o644))
 		}
-		require.LessOrEqual(b.t, eval[int64](b, "document.documentElement.scrollWidth"), look.width, "%s scrolls sideways (%s)", name, look.name)
-		backgrounds[look.name] = eval[string](b, "getComputedStyle(document.body).backgroundColor")
+		require.LessOrEqual(b.t, eval[int64](b, "document.documentElement.scrollWidth"), screen.width, "%s scrolls sideways (%s)", name, screen.name)
+		backgrounds[screen.name] = eval[string](b, "getComputedStyle(document.body).backgroundColor")
 	}
 	require.NotEqual(b.t, backgrounds["light"], backgrounds["dark"], name)
 }
@@ -70,9 +70,9 @@ func TestEveryPageFitsAndIsLabelled(t *testing.T) {
 	env.Wait(r.Submit(client.SetParamsRequest{Params: racktest.Values(nightsOnly, labels+"=team=web"), Reason: "Keep office hours quiet"}))
 
 	staging := env.AddRack(sandbox.Spec{Name: "staging", Karpenter: true})
-	mend := staging.Inject(sandbox.Fault{Kind: sandbox.VCPUQuota, Group: staging.Groups()[1].Name})
+	fix := staging.Inject(sandbox.Fault{Kind: sandbox.VCPUQuota, Group: staging.Groups()[1].Name})
 	visit("apply-rolled-back", "/applies/"+env.Expect(staging.Set(perZone+"=3"), client.StatusRolledBack).ID)
-	mend()
+	fix()
 	raiseMinimumByHand(t, env.AddRack(sandbox.Spec{Name: "classic"}))
 	visit("rack-drifted", "/racks/classic")
 	visit("reconcile", "/racks/classic/reconcile")

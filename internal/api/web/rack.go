@@ -12,8 +12,8 @@ import (
 	"github.com/rackd/rackd/internal/service"
 )
 
-// glanceTimeout is how long a page that has other things to show waits for a cluster.
-const glanceTimeout = 10 * time.Second
+// briefReadTimeout is how long a page that has other things to show waits for a cluster.
+const briefReadTimeout = 10 * time.Second
 
 type fleetView struct {
 	Search string
@@ -44,7 +44,7 @@ type rackView struct {
 }
 
 type zoneGroups struct {
-	Name   string // empty for groups whose names tell no zone
+	Name   string // empty for groups whose names include no zone
 	Groups []rack.GroupView
 }
 
@@ -55,32 +55,32 @@ func (c *console) overview(v *visit) error {
 	}
 	f, view := frame{Title: r.Name, Rack: &r}, rackView{Sections: sectionsOf(r.Settings), Stored: len(r.Values)}
 	var (
-		looks    sync.WaitGroup
+		reads    sync.WaitGroup
 		driftErr error
 	)
 	if r.LiveApply != "" {
 		f.Poll = pollCloud // and what the apply has yet to do is not drift
 	} else {
-		looks.Go(func() {
+		reads.Go(func() {
 			var drift rack.Drift
-			if drift, driftErr = glance(v, r, c.service.Drift); driftErr == nil {
+			if drift, driftErr = readBriefly(v, r, c.service.Drift); driftErr == nil {
 				view.Drift = &drift
 			}
 		})
 	}
-	groups, err := glance(v, r, c.service.NodeGroups)
-	looks.Wait()
+	groups, err := readBriefly(v, r, c.service.NodeGroups)
+	reads.Wait()
 	view.Zones, view.Unread = byZone(groups), v.explain(cmp.Or(err, driftErr))
 	return render(v, "rack", f, view)
 }
 
-// glance reads from a rack's cluster, within glanceTimeout.
-func glance[T any](v *visit, r rack.Rack, read func(context.Context, service.Caller, string) (T, error)) (T, error) {
-	ctx, cancel := context.WithTimeout(v.Context(), glanceTimeout)
+// readBriefly reads from a rack's cluster, within briefReadTimeout.
+func readBriefly[T any](v *visit, r rack.Rack, read func(context.Context, service.Caller, string) (T, error)) (T, error) {
+	ctx, cancel := context.WithTimeout(v.Context(), briefReadTimeout)
 	defer cancel()
 	seen, err := read(ctx, v.caller, r.Name)
 	if err != nil && ctx.Err() != nil && v.Context().Err() == nil {
-		err = rack.Errorf(rack.CodeCloudError, "cluster %q did not answer within %s", r.Cluster, glanceTimeout)
+		err = rack.Errorf(rack.CodeCloudError, "cluster %q did not answer within %s", r.Cluster, briefReadTimeout)
 	}
 	return seen, err
 }

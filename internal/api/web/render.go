@@ -68,7 +68,7 @@ func render[T any](v *visit, name string, f frame, view T) error {
 	return nil
 }
 
-// explain gives what the visitor may be told of err, for a page that shows it among other things.
+// explain gives what the visitor may see of err, for a page that shows it among other things.
 func (v *visit) explain(err error) string {
 	if err == nil {
 		return ""

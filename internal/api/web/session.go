@@ -18,7 +18,7 @@ const (
 	zoneCookie    = "rackd_zone" // set by the script
 )
 
-// localAddress admits no spelling that a browser could read as another host, such as //host or /\host.
+// localAddress matches no spelling that a browser could read as another host, such as //host or /\host.
 var localAddress = regexp.MustCompile(`^(/[\w-][\w.-]*)*/?(\?[!-~]*)?$`)
 
 // cookie is the session's cookie, without its value. It is Lax, so that a link to an apply opens from a chat.
@@ -76,7 +76,7 @@ func (c *console) signedIn(serve handler) http.HandlerFunc {
 		switch {
 		case err == nil:
 		case rack.CodeOf(err) == rack.CodeUnauthorized && v.caller.Role == "":
-			_ = v.redirect(address("/login", url.Values{"next": {v.wayBack()}}))
+			_ = v.redirect(address("/login", url.Values{"next": {v.returnAddress()}}))
 		default:
 			v.refuse(err)
 		}
@@ -94,8 +94,8 @@ func (c *console) audit(v *visit, err error) {
 	}
 }
 
-// wayBack is the page to open after signing in. It is empty for the fleet.
-func (v *visit) wayBack() string {
+// returnAddress is the page to open after signing in. It is empty for the fleet.
+func (v *visit) returnAddress() string {
 	switch {
 	case v.Method != http.MethodPost:
 		if query := v.URL.Query(); !query.Has("token") && v.URL.RequestURI() != "/" {

@@ -1,6 +1,6 @@
 // Package web is the console: pages rendered on the server, over the same service as the API.
 //
-// It keeps no state. The cookie holds the token, and a change in the making travels in its form, so
+// It keeps no state. The cookie holds the token, and an unfinished change travels in its form, so
 // any replica can answer any request. Every page works without the script, which only refreshes
 // live pages, reports the browser's time zone and marks edited fields.
 package web

@@ -102,7 +102,7 @@ func dollars(change float64, decimals int) string {
 // free says whether a cost is known to be nothing.
 func free(cost *rack.Cost) bool { return cost == nil || cost.Hourly != nil && *cost.Hourly == 0 }
 
-// outline is a step as a heading with its particulars below.
+// outline is a step as a heading with its details below.
 type outline struct {
 	Heading, Particulars string
 	Diff                 []rack.FieldDiff

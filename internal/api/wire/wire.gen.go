@@ -515,7 +515,7 @@ type Drift struct {
 	Surplus []Surplus `json:"surplus"`
 }
 
-// DriftCheck The latest look for drift. Null until there has been one.
+// DriftCheck The latest check for drift. Null until there has been one.
 type DriftCheck struct {
 	Differences int `json:"differences"`
 
@@ -527,7 +527,7 @@ type DriftCheck struct {
 	Time  time.Time `json:"time"`
 }
 
-// Event One line of an apply's story. Clients print `LEVEL: message`.
+// Event One line of an apply's log. Clients print `LEVEL: message`.
 type Event struct {
 	Level   Level  `json:"level"`
 	Message string `json:"message"`
@@ -566,7 +566,7 @@ type Finding struct {
 	Code    string `json:"code"`
 	Message string `json:"message"`
 
-	// Params A ready change that mends it.
+	// Params A ready change that fixes it.
 	Params   map[string]string `json:"params,omitempty,omitzero"`
 	Remedy   string            `json:"remedy,omitempty,omitzero"`
 	Resource string            `json:"resource,omitempty,omitzero"`
@@ -624,7 +624,7 @@ type HistoryRow struct {
 	// ApplyID Null for an import.
 	ApplyID *string `json:"apply_id"`
 
-	// ApplyStatus Where that apply stands now, which tells whether the change held.
+	// ApplyStatus Where that apply stands now, which shows whether the change held.
 	ApplyStatus *string     `json:"apply_status"`
 	Kind        HistoryKind `json:"kind"`
 
@@ -910,7 +910,7 @@ type Problem struct {
 	// Title The text of the HTTP status.
 	Title string `json:"title"`
 
-	// Type Always `about:blank`; `code` tells the kinds apart.
+	// Type Always `about:blank`; `code` distinguishes the kinds.
 	Type string `json:"type"`
 }
 
@@ -935,7 +935,7 @@ type Rack struct {
 	Drift         []Difference `json:"drift,omitempty,omitzero"`
 	HasExternalID bool         `json:"has_external_id"`
 
-	// LastCheck The latest look for drift. Null until there has been one.
+	// LastCheck The latest check for drift. Null until there has been one.
 	LastCheck *DriftCheck `json:"last_check"`
 
 	// LiveApply The id of the apply that is running or rolling back.
@@ -1557,13 +1557,13 @@ type CreateTokenJSONRequestBody = CreateTokenRequest
 
 // ServerInterface represents all server handlers.
 type ServerInterface interface {
-	// GetHealth Tell whether the process is up
+	// GetHealth Check whether the process is up
 	// (GET /healthz)
 	GetHealth(w http.ResponseWriter, r *http.Request)
 	// GetSpec Read this document
 	// (GET /openapi.yaml)
 	GetSpec(w http.ResponseWriter, r *http.Request)
-	// GetReadiness Tell whether the server can take requests
+	// GetReadiness Check whether the server can take requests
 	// (GET /readyz)
 	GetReadiness(w http.ResponseWriter, r *http.Request)
 	// GetApply Read an apply, or wait for its end
@@ -1635,7 +1635,7 @@ type ServerInterface interface {
 	// SetParams Change parameters
 	// (PATCH /v1/racks/{rack}/params)
 	SetParams(w http.ResponseWriter, r *http.Request, rack RackName, params SetParamsParams)
-	// PlacePod Tell where a pod could run
+	// PlacePod Show where a pod could run
 	// (POST /v1/racks/{rack}/placement)
 	PlacePod(w http.ResponseWriter, r *http.Request, rack RackName)
 	// PlanChange Preview a change against the live cluster
@@ -1667,7 +1667,7 @@ type ServerInterface interface {
 // Unimplemented server implementation that returns http.StatusNotImplemented for each endpoint.
 type Unimplemented struct{}
 
-// GetHealth Tell whether the process is up
+// GetHealth Check whether the process is up
 // (GET /healthz)
 func (_ Unimplemented) GetHealth(w http.ResponseWriter, r *http.Request) {
 	w.WriteHeader(http.StatusNotImplemented)
@@ -1679,7 +1679,7 @@ func (_ Unimplemented) GetSpec(w http.ResponseWriter, r *http.Request) {
 	w.WriteHeader(http.StatusNotImplemented)
 }
 
-// GetReadiness Tell whether the server can take requests
+// GetReadiness Check whether the server can take requests
 // (GET /readyz)
 func (_ Unimplemented) GetReadiness(w http.ResponseWriter, r *http.Request) {
 	w.WriteHeader(http.StatusNotImplemented)
@@ -1823,7 +1823,7 @@ func (_ Unimplemented) SetParams(w http.ResponseWriter, r *http.Request, rack Ra
 	w.WriteHeader(http.StatusNotImplemented)
 }
 
-// PlacePod Tell where a pod could run
+// PlacePod Show where a pod could run
 // (POST /v1/racks/{rack}/placement)
 func (_ Unimplemented) PlacePod(w http.ResponseWriter, r *http.Request, rack RackName) {
 	w.WriteHeader(http.StatusNotImplemented)
@@ -5815,13 +5815,13 @@ func (response GetIdentitydefaultApplicationProblemPlusJSONResponse) VisitGetIde
 
 // StrictServerInterface represents all server handlers.
 type StrictServerInterface interface {
-	// GetHealth Tell whether the process is up
+	// GetHealth Check whether the process is up
 	// (GET /healthz)
 	GetHealth(ctx context.Context, request GetHealthRequestObject) (GetHealthResponseObject, error)
 	// GetSpec Read this document
 	// (GET /openapi.yaml)
 	GetSpec(ctx context.Context, request GetSpecRequestObject) (GetSpecResponseObject, error)
-	// GetReadiness Tell whether the server can take requests
+	// GetReadiness Check whether the server can take requests
 	// (GET /readyz)
 	GetReadiness(ctx context.Context, request GetReadinessRequestObject) (GetReadinessResponseObject, error)
 	// GetApply Read an apply, or wait for its end
@@ -5893,7 +5893,7 @@ type StrictServerInterface interface {
 	// SetParams Change parameters
 	// (PATCH /v1/racks/{rack}/params)
 	SetParams(ctx context.Context, request SetParamsRequestObject) (SetParamsResponseObject, error)
-	// PlacePod Tell where a pod could run
+	// PlacePod Show where a pod could run
 	// (POST /v1/racks/{rack}/placement)
 	PlacePod(ctx context.Context, request PlacePodRequestObject) (PlacePodResponseObject, error)
 	// PlanChange Preview a change against the live cluster

@@ -1,4 +1,4 @@
-// What the pages cannot do alone: tell the server the time zone, stay live, and mark edited fields.
+// What the pages cannot do alone: send the server the time zone, stay live, and mark edited fields.
 "use strict";
 
 // The server draws every time, in the zone that this cookie names.

@@ -45,11 +45,11 @@ func callOf(ctx context.Context) call {
 	return c
 }
 
-// callerOf is who makes the request. Without admit it is the zero Caller, who may do nothing.
+// callerOf is who makes the request. Without requireCaller it is the zero Caller, who may do nothing.
 func callerOf(ctx context.Context) service.Caller { return callOf(ctx).caller }
 
-// admit authenticates a routed request, and only then reads its body.
-func (s *server) admit(next http.Handler) http.Handler {
+// requireCaller authenticates a routed request, and only then reads its body.
+func (s *server) requireCaller(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if open[r.URL.Path] {
 			next.ServeHTTP(w, r)
@@ -63,7 +63,7 @@ func (s *server) admit(next http.Handler) http.Handler {
 			err = prepare(w, r)
 		}
 		if err != nil {
-			s.turnAway(w, r, err)
+			s.refuseEarly(w, r, err)
 			return
 		}
 		next.ServeHTTP(w, r)
@@ -78,8 +78,8 @@ func (s *server) authenticate(r *http.Request) (service.Caller, error) {
 	return s.service.Authenticate(r.Context(), secret, r.Header.Get(exchange.ActorHeader))
 }
 
-// turnAway refuses a request that has not reached the service.
-func (s *server) turnAway(w http.ResponseWriter, r *http.Request, err error) {
+// refuseEarly refuses a request that has not reached the service.
+func (s *server) refuseEarly(w http.ResponseWriter, r *http.Request, err error) {
 	Refuse(w, r, s.audited(r.Context(), err))
 }
 
@@ -92,7 +92,7 @@ func (s *server) audited(ctx context.Context, err error) error {
 	return err
 }
 
-// preferred is the media type that the request likes best, of JSON and the others. It is empty if it names none.
+// preferred is the media type that the request prefers, of JSON and the others. It is empty if it names none.
 func preferred(ctx context.Context, others ...string) string {
 	return goautoneg.Negotiate(strings.ToLower(callOf(ctx).accept), append([]string{"application/json"}, others...))
 }
