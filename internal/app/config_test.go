@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/rackd/rackd/internal/jobs/steps"
 )
 
 const someDatabase = "postgres://rackd@127.0.0.1/rackd"
@@ -30,7 +32,7 @@ func TestLoadReadsEverySetting(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, Config{
 		Role: RoleAll, DatabaseURL: someDatabase, Listen: ":9000", MetricsListen: "[::1]:9001", BootstrapToken: "0123456789abcdef",
-		AWSCallRate: 2.5, ConvoxOrg: "acme", Workers: 7, Poll: 2 * time.Second, LeaseTerm: 1500 * time.Millisecond,
+		AWSCallRate: 2.5, ConvoxOrg: "acme", Workers: 7, Poll: 2 * time.Second, LeaseTerm: 1500 * time.Millisecond, Waits: steps.DefaultWaits,
 		LogLevel: slog.LevelWarn, LogFormat: "text",
 	}, c)
 }
