@@ -7,8 +7,6 @@ import (
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
-
-	"github.com/rackd/rackd/internal/wording"
 )
 
 const jsonSpace = " \t\r\n"
@@ -111,7 +109,7 @@ func jsonError(text string, err error) *Error {
 	case !ok, errors.Is(err, io.ErrUnexpectedEOF): // empty text gives a bare io.EOF
 		return errorAt(text, len(strings.TrimRight(text, jsonSpace)), Malformed, "the document ends too early")
 	case errors.Is(err, jsontext.ErrDuplicateName):
-		return errorAt(text, int(syntax.ByteOffset), DuplicateKey, "duplicate key %s", wording.Quote(syntax.JSONPointer.LastToken()))
+		return errorAt(text, int(syntax.ByteOffset), DuplicateKey, "duplicate key %.60q", syntax.JSONPointer.LastToken())
 	}
 	return errorAt(text, int(syntax.ByteOffset), Malformed, "%v", syntax.Err)
 }

@@ -1,5 +1,5 @@
 // Package formats is the one reader of text, JSON and YAML, for rackctl's files and for what the
-// server is sent. It imports no package of the server.
+// server is sent. It imports no other package of rackd.
 //
 // A scalar keeps its spelling, so `on`, `010` and `1.10` reach the caller as they were typed.
 package formats

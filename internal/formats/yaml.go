@@ -141,11 +141,27 @@ func checkKey(key *yaml.Node, lines map[string]int) *Error {
 	if first, seen := lines[key.Value]; seen {
 		return errorAtNode(key, DuplicateKey, "duplicate key %q, which is also on line %d", key.Value, first)
 	}
-	// Text copied from a web page often has no-break spaces and curly quotes, which YAML reads as letters.
-	for _, r := range key.Value {
-		if r > unicode.MaxASCII && unicode.In(r, unicode.Z, unicode.Cf, unicode.Pi, unicode.Pf) {
-			return errorAtNode(key, Unsupported, "key %q holds the character %U; retype it with plain spaces and quotes", key.Value, r)
-		}
+	if cause := pastedCharacter(key.Value); cause != "" {
+		return errorAtNode(key, Unsupported, "%s", cause)
 	}
 	return nil
+}
+
+// CheckKeys applies ParseYAML's rule about the characters of keys to a value that was read as JSON.
+func CheckKeys(v Value) *Error {
+	if entry, found := v.Find(func(v Value) bool { return pastedCharacter(v.Key) != "" }); found {
+		return &Error{Kind: Unsupported, Line: entry.Line, Cause: pastedCharacter(entry.Key)}
+	}
+	return nil
+}
+
+// pastedCharacter describes a no-break space, a curly quote or an invisible character in a key, or is
+// empty. Text copied from a web page often has them, and YAML reads them as letters.
+func pastedCharacter(key string) string {
+	for _, r := range key {
+		if r > unicode.MaxASCII && unicode.In(r, unicode.Z, unicode.Cf, unicode.Pi, unicode.Pf) {
+			return fmt.Sprintf("key %q holds the character %U; retype it with plain spaces and quotes", key, r)
+		}
+	}
+	return ""
 }

@@ -5,6 +5,7 @@
 package document
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"strings"
@@ -69,7 +70,7 @@ func Read(text string) ([]Map, error) {
 func parse(text string) ([]formats.Value, *formats.Error) {
 	if unmarked := strings.TrimPrefix(text, "\uFEFF"); json.Valid([]byte(unmarked)) {
 		root, err := formats.ParseJSON(unmarked)
-		return []formats.Value{root}, err
+		return []formats.Value{root}, cmp.Or(err, formats.CheckKeys(root))
 	}
 	return formats.ParseYAML(text)
 }

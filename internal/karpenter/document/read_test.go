@@ -41,6 +41,7 @@ func TestReadRefuses(t *testing.T) {
 		{"a:\n\tb: c", `line 2: found character that cannot start any token; the line reads "\tb: c"`},
 		{"a: 1\nb: 2\na: 3", `line 3: duplicate key "a", which is also on line 1; put --- between documents`},
 		{"a:\n\u00a0\u00a0b: c", "line 2: key \"\\u00a0\\u00a0b\" holds the character U+00A0"},
+		{"{\"a\": {\n\"b\u00a0\": 1}}", "line 2: key \"b\\u00a0\" holds the character U+00A0"},
 		{"a: {{ .Values.b }}", "render it first"},
 		{"{\n a: 1, // why\n b: 2}", "no // comments"},
 		{"{/* why */ a: 1}", "no /* comments"},
