@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -55,7 +56,7 @@ func (f File) documents() ([]formats.Value, error) {
 		}
 		return nil, f.errorAt(err.Line, "%s", err.Cause)
 	}
-	documents, err := formats.ParseYAML(f.Text)
+	documents, err := parseYAML(f.Text)
 	switch {
 	case err == nil:
 		return documents, nil
@@ -63,6 +64,23 @@ func (f File) documents() ([]formats.Value, error) {
 		return nil, f.malformedYAML(err)
 	}
 	return nil, f.errorAt(err.Line, "%s", err.Cause)
+}
+
+// parseYAML also accepts a comment straight after a quote or a bracket, as in `a: "b"# c`. YAML 1.2
+// requires a space there, but the first release of rackctl did not.
+func parseYAML(text string) ([]formats.Value, *formats.Error) {
+	lines := strings.Split(text, "\n")
+	for {
+		documents, err := formats.ParseYAML(strings.Join(lines, "\n"))
+		if err == nil || err.Line == 0 || !strings.Contains(err.Cause, "comment without preceding whitespace") {
+			return documents, err
+		}
+		line, at := []rune(lines[err.Line-1]), err.Column-1
+		if at < 0 || at >= len(line) || line[at] != '#' {
+			return nil, err
+		}
+		lines[err.Line-1] = string(slices.Insert(line, at, ' '))
+	}
 }
 
 // malformedYAML adds a remedy if the line shows one of the usual mistakes.

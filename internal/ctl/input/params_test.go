@@ -41,6 +41,7 @@ func TestEveryFormAndEncodingGivesTheSameValues(t *testing.T) {
 		"output.json": `{"revision": 3, "params": {"disk": "50", "budget": "10%", "families": "m5,c5", "config": "{\"b\":[\"é\",1],\"a\":true}"}}`,
 		"p.yaml":      "---\n# prod\ndisk: 50 # GiB\nbudget: 10%\nfamilies:\n- m5\n- c5\nconfig:\n  b: [é, 1]\n  a: True\n---\n",
 		"merge.yaml":  "<<: {disk: 20, budget: 10%}\ndisk: 50\nfamilies: m5,c5\nconfig: {b: [é, 1], a: true}",
+		"notes.yaml":  "disk: 50\nbudget: '10%'# a\nfamilies: [m5, c5]#b\nconfig: {b: [é, 1], a: true}# c",
 		"yaml.txt":    "disk: 50\nbudget: '10%'\nfamilies: [m5, c5]\nconfig: {b: [é, 1], a: true}",
 		"saved.txt":   "budget    10%\nconfig    {\"b\":[\"é\",1],\"a\":true}  \n\ndisk\t50\nfamilies  m5,c5\n",
 		"saved.yaml":  "  budget 10% (default)\n  config {\"b\":[\"é\",1],\"a\":true}\n  DISK 50\n  families m5,c5\n",
