@@ -37,8 +37,12 @@ type Info struct {
 	Min, Max    *int          // of an integer
 	Choices     []string      // of the value, or of each item of a list
 	Description string
-	Fixed       bool // it cannot change after registration
-	OneWay      bool // it cannot go from true back to false
+	// Example is a valid value in canonical form that is not the default.
+	Example string
+	// InForce lists what must hold for the parameter to have an effect. A warning names the first that does not.
+	InForce []Condition
+	Fixed   bool // it cannot change after registration
+	OneWay  bool // it cannot go from true back to false
 }
 
 // Param is a parameter whose values read as T.

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/rackd/rackd/internal/karpenter"
+	"github.com/rackd/rackd/internal/nodegroup"
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/wording"
@@ -28,7 +29,7 @@ func Adopt(r rack.Rack, typed map[string]string, cluster rack.Cluster) (rack.Val
 	a.store(params.KarpenterEnabled.Info, strconv.FormatBool(on))
 	a.store(params.AuthMode.Info, strconv.FormatBool(on || cluster.AuthMode.AllowsAccessEntries()))
 	a.store(params.InterruptionQueue.Info, strconv.FormatBool(on && cluster.Queue.Ours))
-	a.readMachines()
+	a.readAttributes()
 	a.readSizes(on)
 	if len(a.problems) > 0 {
 		return nil, nil, rack.Invalid(a.problems...)
@@ -94,21 +95,14 @@ func (a *adoption) sortGroups(r rack.Rack, cluster rack.Cluster) error {
 	return nil
 }
 
-func (a *adoption) readMachines() {
-	a.agree(params.NodeType.Info, a.system, rack.GroupView.InstanceType)
-	a.agree(params.NodeDisk.Info, a.system, func(group rack.GroupView) string { return strconv.Itoa(group.DiskSize()) })
-
-	capacity := func(group rack.GroupView) string { return strings.ToLower(string(group.CapacityType)) }
-	first, rest := a.system[0], a.system[1:]
-	mixed := first.CapacityType == rack.OnDemand &&
-		!slices.ContainsFunc(rest, func(group rack.GroupView) bool { return group.CapacityType != rack.Spot })
-	// One on-demand group reads as either, so there the request decides.
-	if mixed && (len(rest) > 0 || params.NodeCapacityType.Of(a.stated) == params.CapacityMixed) {
-		a.store(params.NodeCapacityType.Info, params.CapacityMixed)
-	} else {
-		a.agree(params.NodeCapacityType.Info, a.system, capacity)
+func (a *adoption) readAttributes() {
+	for _, param := range nodegroup.SharedParams() {
+		if param.Name == params.NodeCapacityType.Name && a.mixed() {
+			a.store(param.Info, params.CapacityMixed)
+		} else {
+			a.agree(param.Info, param.Read)
+		}
 	}
-
 	if a.build != nil {
 		a.store(params.BuildEnabled.Info, "true")
 		if own := a.build.InstanceType(); own != params.NodeType.Of(a.values) {
@@ -117,11 +111,20 @@ func (a *adoption) readMachines() {
 	}
 }
 
+// mixed reports whether the first system group is on demand and the others are on Spot. A rack with a
+// single on-demand group fits both readings, so there the request decides.
+func (a *adoption) mixed() bool {
+	first, rest := a.system[0], a.system[1:]
+	if first.CapacityType != rack.OnDemand || slices.ContainsFunc(rest, func(group rack.GroupView) bool { return group.CapacityType != rack.Spot }) {
+		return false
+	}
+	return len(rest) > 0 || params.NodeCapacityType.Of(a.stated) == params.CapacityMixed
+}
+
 func (a *adoption) readSizes(karpenterOn bool) {
-	a.agree(params.MaxUnavailablePercent.Info, a.system, func(group rack.GroupView) string { return strconv.Itoa(group.MaxUnavailablePercent) })
 	if karpenterOn {
 		if !a.version.Before(params.PerZoneCountSince) {
-			a.agree(params.SystemNodesPerZone.Info, a.system, func(group rack.GroupView) string { return strconv.Itoa(group.Sizes.Min) })
+			a.agree(params.SystemNodesPerZone.Info, func(group rack.NodeGroup) string { return strconv.Itoa(group.Sizes.Min) })
 		}
 		return
 	}
@@ -134,18 +137,19 @@ func (a *adoption) readSizes(karpenterOn bool) {
 	}
 }
 
-// agree stores what all the groups show. Where they disagree, the request has to decide.
-func (a *adoption) agree(param params.Info, groups []rack.GroupView, read func(rack.GroupView) string) {
-	if !slices.ContainsFunc(groups, func(group rack.GroupView) bool { return read(group) != read(groups[0]) }) {
-		a.store(param, read(groups[0]))
+// agree stores what all the system groups show. Where they disagree, the request has to decide.
+func (a *adoption) agree(param params.Info, read func(rack.NodeGroup) string) {
+	first := read(a.system[0].NodeGroup)
+	if !slices.ContainsFunc(a.system, func(group rack.GroupView) bool { return read(group.NodeGroup) != first }) {
+		a.store(param, first)
 		return
 	}
 	if _, decided := a.stated[param.Name]; decided {
 		return
 	}
 	var each []string
-	for _, group := range groups {
-		each = append(each, group.Name+" has "+read(group))
+	for _, group := range a.system {
+		each = append(each, group.Name+" has "+read(group.NodeGroup))
 	}
 	a.problems = append(a.problems, rack.Problem{
 		Param:   param.Name,

@@ -214,3 +214,7 @@ func unlessEmpty(text string) *string {
 	}
 	return &text
 }
+
+func wantsQueue(values rack.Values) bool {
+	return params.KarpenterEnabled.Of(values) && params.InterruptionQueue.Of(values)
+}

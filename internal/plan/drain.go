@@ -7,6 +7,7 @@ import (
 
 	"github.com/rackd/rackd/internal/jobs/steps"
 	"github.com/rackd/rackd/internal/k8s"
+	"github.com/rackd/rackd/internal/nodegroup"
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/wording"
@@ -90,17 +91,6 @@ func (p *planner) planDrain() {
 	})
 }
 
-// autoscales reports whether a Cluster Autoscaler may grow the rack's groups under these values.
-func (p *planner) autoscales(values rack.Values) bool {
-	karpenterOn := params.KarpenterEnabled.Of(values)
-	return slices.ContainsFunc(p.cluster.Workloads, func(w k8s.Workload) bool {
-		if w.Namespace == k8s.SystemNamespace && w.Name == k8s.AutoscalerName {
-			return !karpenterOn // it is parked and put back with Karpenter
-		}
-		return w.Replicas > 0 && strings.Contains(w.Name, k8s.AutoscalerName)
-	})
-}
-
 // planCaps keeps an autoscaler from growing the groups that are being drained.
 func (p *planner) planCaps() {
 	if !p.autoscales(p.After.Values) {
@@ -114,7 +104,7 @@ func (p *planner) planCaps() {
 		p.add(stageCapGroups, &steps.CapGroup{}, rack.Step{
 			Target:  group.Name,
 			Summary: "cap node group " + group.Name + " at its running size, so that the autoscaler adds no node to it",
-			Diff:    groupDiff(group.NodeGroup, rack.GroupUpdate{Max: &limit}),
+			Diff:    nodegroup.UpdateDiff(group.NodeGroup, rack.GroupUpdate{Max: &limit}),
 		})
 	}
 }

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"github.com/rackd/rackd/internal/nodegroup"
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
 )
@@ -16,10 +17,9 @@ func Drift(r rack.Rack, cluster rack.Cluster) rack.Drift {
 	p := run(Input{Rack: r, After: r.Settings, Request: rack.Request{Kind: rack.KindReconcile}}, cluster, DriftScope(r))
 	drift := rack.Drift{Differences: p.differences, Nodes: len(cluster.Nodes)}
 	live := layoutOf(r, cluster)
-	for _, at := range slots(r.Values) {
-		want := shapeOf(r.Settings, at)
-		if group, found := live.inSlot[at]; found && want.exists() && group.Sizes.Desired > want.min {
-			drift.Surplus = append(drift.Surplus, rack.Surplus{Group: group.Name, Minimum: want.min, Desired: group.Sizes.Desired})
+	for _, spec := range nodegroup.Render(r.Settings) {
+		if group, found := live.byKey[spec.Key]; found && group.Sizes.Desired > spec.Sizes.Min {
+			drift.Surplus = append(drift.Surplus, rack.Surplus{Group: group.Name, Minimum: spec.Sizes.Min, Desired: group.Sizes.Desired})
 		}
 	}
 	return drift

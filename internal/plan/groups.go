@@ -3,43 +3,41 @@ package plan
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
 	"github.com/rackd/rackd/internal/jobs/steps"
-	"github.com/rackd/rackd/internal/k8s"
+	"github.com/rackd/rackd/internal/nodegroup"
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/wording"
 )
 
-// planGroups brings each slot that the change affects to its new shape.
+// planGroups creates, updates, replaces or removes each group that the change affects.
 func (p *planner) planGroups() {
 	live := p.layout()
 	var overfull []overfullGroup
-	for _, at := range slots(p.After.Values) {
-		enforced, is := p.enforced(at), shapeOf(p.After, at)
-		group, found := live.inSlot[at]
+	for _, change := range p.groups {
+		group, found := live.byKey[change.Key]
 		switch {
-		case enforced == 0:
-		case !is.exists() && found:
+		case len(change.Enforced) == 0:
+		case change.Removes() && found:
 			p.differ(groupResource(group.Name), "exists", false, true)
 			p.retire(group)
-			if p.changed(at) == 0 {
+			if !change.Before.Exists() {
 				p.riskRemoving(group)
 			}
-		case !is.exists():
+		case change.Removes():
 		case !found:
-			p.differ(groupResource(at.String()), "exists", true, false)
-			if model, ok := p.modelFor(at, live); ok && enforced.has(attrExists) {
-				p.createMissing(at, model, is)
+			p.differ(groupResource(change.Key.String()), "exists", true, false)
+			if model, ok := p.modelFor(change.Key, live); ok && change.Enforced[nodegroup.Exists] {
+				p.createMissing(change.After, model)
 			} else {
-				p.blockMissing(at, live)
+				p.blockMissing(change.Key, live)
 			}
 		default:
-			if tooMany := p.reshape(at, group, is); tooMany {
-				overfull = append(overfull, overfullGroup{group, is.max})
+			if tooMany := p.updateOrReplace(change, group); tooMany {
+				overfull = append(overfull, overfullGroup{group, change.After.Sizes.Max})
 			}
 		}
 	}
@@ -49,88 +47,71 @@ func (p *planner) planGroups() {
 	p.checkGroupQuota()
 }
 
-// reshape updates or replaces a live group. It reports whether the group runs more nodes than its
-// new maximum allows.
-func (p *planner) reshape(at slot, group rack.GroupView, is shape) (tooMany bool) {
-	enforced := p.enforced(at)
-	goal, labels := p.goal(at, is)
-	have := machineOf(group.NodeGroup)
-	want := have.with(enforced, is.machine)
-	resource := groupResource(group.Name)
-	p.differ(resource, "instance_type", want.instanceType, have.instanceType)
-	p.differ(resource, "disk", want.disk, have.disk)
-	p.differ(resource, "capacity_type", want.capacity, have.capacity)
-
-	// A group that an apply gave up on fills its slot when no other can, but EKS will never repair it.
+// updateOrReplace gives a live group the enforced attributes. It reports whether the group runs more
+// nodes than its new maximum allows.
+func (p *planner) updateOrReplace(change nodegroup.Change, group rack.GroupView) (tooMany bool) {
+	spec, resource := change.After, groupResource(group.Name)
+	launchDiff := nodegroup.LaunchDiff(group.NodeGroup, spec.WithLaunchSettings(group.NodeGroup, change.Enforced))
+	for _, field := range launchDiff {
+		p.differ(resource, field.Path, field.New, field.Old)
+	}
+	// A group that an apply gave up on stays in use when there is no other, but EKS will never repair it.
 	broken := p.reconciling() && group.Retiring && unusable(group)
 	if broken {
 		p.differ(resource, "status", rack.GroupActive, group.Status)
 	}
-	replacing := want != have || broken
+	replacing := len(launchDiff) > 0 || broken
 
-	if goal.Min != nil && *goal.Min > group.Sizes.Max {
-		goal.Max = &is.max
-	}
-	whole := goal
-	whole.SetLabels = labels
-	for _, field := range groupDiff(group.NodeGroup, whole) {
+	goal := p.goal(change, group)
+	for _, field := range nodegroup.UpdateDiff(group.NodeGroup, goal) {
 		p.differ(resource, field.Path, cmp.Or(field.New, "absent"), cmp.Or(field.Old, "absent"))
 	}
-	// Nodes can outnumber a maximum that stays, for a while, as when EKS updates the group.
+	// Nodes can outnumber an unchanged maximum for a while, as when EKS updates the group.
 	tooMany = goal.Max != nil && *goal.Max < min(group.Running(), group.Sizes.Max)
 
-	// The controller may need the label to run, and so even on a group that is about to be replaced.
-	if at != buildSlot && (!replacing || is.tainted && !unusable(group)) {
-		p.update(stageLabel, group, steps.UpdateGroup{Want: rack.GroupUpdate{SetLabels: labels}})
+	// The controller may need the system label to run, so that goes first, even on a group that is about to be replaced.
+	karpenterOn := params.KarpenterEnabled.Of(p.After.Values)
+	labelsFirst := change.Key.System() && (!replacing || karpenterOn && !unusable(group))
+	if labelsFirst {
+		p.update(stageLabel, group, steps.UpdateGroup{Want: rack.GroupUpdate{SetLabels: goal.SetLabels}})
 	}
 	if replacing {
-		p.replace(at, group, want, whole, is)
-		if have.with(p.changed(at), is.machine) == have {
+		p.replace(change, group, goal)
+		if spec.Matches(group.NodeGroup, change.Changed) {
 			p.riskReplacing(group)
 		}
-		return tooMany && !params.KarpenterEnabled.Of(p.After.Values)
+		return tooMany && !karpenterOn
 	}
-	if at == buildSlot {
-		goal = whole
+	if labelsFirst {
+		goal.SetLabels = nil
 	}
-	change, when := steps.UpdateGroup{Want: goal}, stageGroups
-	if p.reconciling() || is.min > shapeOf(p.Rack.Settings, at).min || is.min > group.Sizes.Min && goal.Min != nil {
-		change.Nodes = is.min
+	update, when := steps.UpdateGroup{Want: goal}, stageGroups
+	if least := spec.Sizes.Min; p.reconciling() || least > change.Before.Sizes.Min || least > group.Sizes.Min && goal.Min != nil {
+		update.Nodes = least
 	}
 	if len(goal.RemoveTaints) > 0 {
 		when = stageUntaint
 	}
-	p.update(when, group, change)
+	p.update(when, group, update)
 	return tooMany
 }
 
-// goal is what to change in place. The label comes apart, since a system group gets it earlier.
-func (p *planner) goal(at slot, is shape) (goal rack.GroupUpdate, labels map[string]string) {
-	enforced := p.enforced(at)
-	if enforced.has(attrMin) {
-		goal.Min = &is.min
+// goal is what to change in place.
+func (p *planner) goal(change nodegroup.Change, group rack.GroupView) rack.GroupUpdate {
+	goal := change.After.Goal(change.Enforced)
+	if goal.Min != nil && *goal.Min > group.Sizes.Max {
+		goal.Max = new(change.After.Sizes.Max)
 	}
-	if enforced.has(attrMax) {
-		goal.Max = &is.max
+	// Many clusters have the authentication mode for reasons of their own and no label. That is not drift:
+	// rackd sets the labels when it changes the mode or is asked for them, and whenever it sets a taint.
+	changesMode := p.scope.AuthMode && !p.cluster.AuthMode.AllowsAccessEntries()
+	switch {
+	case len(goal.SetTaints) > 0 || changesMode:
+		goal.SetLabels = change.After.Labels
+	case p.reconciling():
+		goal.SetLabels = nil
 	}
-	if enforced.has(attrPace) {
-		goal.Pace = &is.pace
-	}
-	label, taint := at.marks()
-	if enforced.has(attrTaint) {
-		if is.tainted {
-			goal.SetTaints = []k8s.Taint{taint}
-		} else {
-			goal.RemoveTaints = []k8s.Taint{taint}
-		}
-	}
-	// Many clusters have the authentication mode for reasons of their own and no label. That is not
-	// drift: the label is due when rackd moves the mode or is asked for it, and whenever Karpenter needs it.
-	movesMode := p.scope.AuthMode && !p.cluster.AuthMode.AllowsAccessEntries()
-	if is.labelled && (len(goal.SetTaints) > 0 || movesMode || enforced.has(attrLabel) && !p.reconciling()) {
-		labels = map[string]string{label: "true"}
-	}
-	return goal, labels
+	return goal
 }
 
 // update adds a step, unless the group is already as wanted and has its nodes.
@@ -141,7 +122,7 @@ func (p *planner) update(when stage, group rack.GroupView, change steps.UpdateGr
 	}
 	p.checkUpdatable(group, change)
 
-	step := rack.Step{Target: group.Name, Diff: groupDiff(group.NodeGroup, change.Want)}
+	step := rack.Step{Target: group.Name, Diff: nodegroup.UpdateDiff(group.NodeGroup, change.Want)}
 	if when == stageLabel { // it goes with the authentication mode, which cannot be taken back
 		step.Reversibility = rack.Sticky
 	}
@@ -165,45 +146,11 @@ func (p *planner) update(when stage, group rack.GroupView, change steps.UpdateGr
 	p.add(when, &change, step)
 }
 
-// groupDiff lists where the group differs from the goal.
-func groupDiff(group rack.NodeGroup, goal rack.GroupUpdate) []rack.FieldDiff {
-	var diff []rack.FieldDiff
-	size := func(path string, old int, value *int) {
-		if value != nil && *value != old {
-			diff = append(diff, rack.FieldDiff{Path: path, Old: fmt.Sprint(old), New: fmt.Sprint(*value)})
-		}
-	}
-	size("min_size", group.Sizes.Min, goal.Min)
-	size("max_size", group.Sizes.Max, goal.Max)
-	call := group.Toward(goal)
-	if call.Pace != nil {
-		diff = append(diff, rack.FieldDiff{Path: "max_unavailable", Old: paceText(group.Pace()), New: paceText(*call.Pace)})
-	}
-	for _, key := range slices.Sorted(maps.Keys(call.SetLabels)) {
-		diff = append(diff, rack.FieldDiff{Path: "labels." + key, Old: group.Labels[key], New: call.SetLabels[key]})
-	}
-	for _, taint := range call.SetTaints {
-		diff = append(diff, rack.FieldDiff{Path: "taints", New: taint.String()})
-	}
-	for _, taint := range call.RemoveTaints {
-		diff = append(diff, rack.FieldDiff{Path: "taints", Old: taint.String()})
-	}
-	return diff
-}
-
-func paceText(pace rack.Pace) string {
-	if pace.Percent > 0 {
-		return fmt.Sprintf("%d%%", pace.Percent)
-	}
-	return fmt.Sprint(pace.Nodes)
-}
-
 // planSpares finishes the removals that an earlier apply left. A reconcile does that, and so does a
-// request that there be no build group.
+// request that removes the group.
 func (p *planner) planSpares(live layout) {
-	noBuildGroup := p.enforced(buildSlot).has(attrExists) && !shapeOf(p.After, buildSlot).exists()
 	for _, group := range live.spare {
-		if p.reconciling() || noBuildGroup && group.Kind == rack.RoleBuild && group.Status != rack.GroupDeleting {
+		if p.reconciling() || p.removes(nodegroup.KeyOf(group)) && group.Status != rack.GroupDeleting {
 			p.differ(groupResource(group.Name), "exists", false, true)
 			p.retire(group)
 			p.riskRemoving(group)
@@ -223,4 +170,12 @@ func (p *planner) planSpares(live layout) {
 			p.deleteGroup(name, name, "finish deleting node group "+name)
 		}
 	}
+}
+
+// removes reports whether the request removes the group with that key, or every group of its role.
+func (p *planner) removes(key nodegroup.Key) bool {
+	roleRemains := slices.ContainsFunc(p.groups, func(change nodegroup.Change) bool { return change.Key.Role == key.Role && change.After.Exists() })
+	return slices.ContainsFunc(p.groups, func(change nodegroup.Change) bool {
+		return change.Removes() && (change.Key == key || change.Key.Role == key.Role && !roleRemains)
+	})
 }

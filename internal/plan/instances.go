@@ -10,17 +10,9 @@ import (
 	"github.com/rackd/rackd/internal/wording"
 )
 
-func (p *planner) instanceType(name string) (rack.InstanceType, bool) {
-	i := slices.IndexFunc(p.cluster.InstanceTypes, func(known rack.InstanceType) bool { return known.Name == name })
-	if i < 0 {
-		return rack.InstanceType{}, false
-	}
-	return p.cluster.InstanceTypes[i], true
-}
-
-// checkOffered blocks a machine that EC2 does not sell in the zone.
-func (p *planner) checkOffered(want machine, zone string) (rack.InstanceType, bool) {
-	instance, exists := p.instanceType(want.instanceType)
+// checkOffered blocks an instance type that EC2 does not sell in the zone.
+func (p *planner) checkOffered(group rack.NodeGroup, zone string) (rack.InstanceType, bool) {
+	instance, exists := p.cluster.InstanceType(group.InstanceType())
 	if !exists {
 		names := make([]string, len(p.cluster.InstanceTypes))
 		for i, known := range p.cluster.InstanceTypes {
@@ -28,7 +20,7 @@ func (p *planner) checkOffered(want machine, zone string) (rack.InstanceType, bo
 		}
 		p.block(rack.Finding{
 			Code:    "unknown_instance_type",
-			Message: fmt.Sprintf("instance type %s does not exist in %s%s", want.instanceType, p.Rack.Region, wording.DidYouMean(want.instanceType, names)),
+			Message: fmt.Sprintf("instance type %s does not exist in %s%s", group.InstanceType(), p.Rack.Region, wording.DidYouMean(group.InstanceType(), names)),
 			Remedy:  "choose one that aws ec2 describe-instance-types lists",
 		})
 		return instance, false
@@ -36,14 +28,14 @@ func (p *planner) checkOffered(want machine, zone string) (rack.InstanceType, bo
 	if !slices.ContainsFunc(instance.Zones, func(offered rack.Zone) bool { return offered.Name == zone }) {
 		p.block(rack.Finding{
 			Code:    "instance_type_not_offered",
-			Message: fmt.Sprintf("instance type %s is not offered in zone %s", want.instanceType, zone),
+			Message: fmt.Sprintf("instance type %s is not offered in zone %s", group.InstanceType(), zone),
 			Remedy:  "choose one that aws ec2 describe-instance-type-offerings lists for every zone of the rack",
 		})
 	}
-	if want.capacity == rack.Spot && len(instance.CapacityTypes) > 0 && !slices.Contains(instance.CapacityTypes, "spot") {
+	if group.CapacityType == rack.Spot && len(instance.CapacityTypes) > 0 && !slices.Contains(instance.CapacityTypes, "spot") {
 		p.block(rack.Finding{
 			Code:    "instance_type_not_offered",
-			Message: fmt.Sprintf("instance type %s is not offered as Spot", want.instanceType),
+			Message: fmt.Sprintf("instance type %s is not offered as Spot", group.InstanceType()),
 			Remedy:  "choose another type, or on_demand",
 		})
 	}

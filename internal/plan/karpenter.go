@@ -2,12 +2,15 @@ package plan
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/rackd/rackd/internal/jobs/steps"
 	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/karpenter"
+	"github.com/rackd/rackd/internal/nodegroup"
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
 )
@@ -45,7 +48,7 @@ func (p *planner) planKarpenter() {
 	if !p.reconciling() && !widenForKarpenter(p.Input, &rack.Scope{}) {
 		return
 	}
-	was, is := p.render(p.Rack.Values), p.render(p.After.Values)
+	was, is := p.rendered(p.objects.before), p.rendered(p.objects.after)
 	first := len(p.steps)
 	p.planObjects(was, is)
 	p.planController(is)
@@ -60,12 +63,29 @@ func (p *planner) planKarpenter() {
 	p.warnOfRepricing()
 }
 
-// render is the objects that the values put on the cluster: none while Karpenter is off.
-func (p *planner) render(values rack.Values) []rack.Object {
-	if !params.KarpenterEnabled.Of(values) {
-		return nil
+// renderedObjects returns the Karpenter objects that the values ask for before and after a change: none
+// while Karpenter is off. Each side is rendered once, when it is first needed, and is read only.
+type renderedObjects struct{ before, after func() ([]rack.Object, error) }
+
+func renderOnce(r rack.Rack, after rack.Settings) renderedObjects {
+	once := func(values rack.Values) func() ([]rack.Object, error) {
+		return sync.OnceValues(func() ([]rack.Object, error) {
+			if !params.KarpenterEnabled.Of(values) {
+				return nil, nil
+			}
+			return karpenter.Render(r.Cluster, values)
+		})
 	}
-	objects, err := karpenter.Render(p.Rack.Cluster, values)
+	before := once(r.Values)
+	if maps.Equal(r.Values, after.Values) {
+		return renderedObjects{before, before}
+	}
+	return renderedObjects{before, once(after.Values)}
+}
+
+// rendered returns one side of p.objects, and blocks the plan if that side does not render.
+func (p *planner) rendered(side func() ([]rack.Object, error)) []rack.Object {
+	objects, err := side()
 	if err != nil {
 		p.block(rack.Finding{Code: "invalid_values", Message: "the Karpenter values do not render: " + err.Error()})
 	}
@@ -96,7 +116,7 @@ func (p *planner) checkInstalled(wanted []rack.Object) {
 		p.block(rack.Finding{
 			Code: "karpenter_controller_missing", Resource: controllerResource,
 			Remedy: fmt.Sprintf("create its IAM roles and install it: "+helm+" --set settings.clusterName=%[2]s "+
-				"--set 'tolerations[0].key=%[3]s,tolerations[0].operator=Exists'", "karpenter", p.Rack.Cluster, systemLabel) + replicas,
+				"--set 'tolerations[0].key=%[3]s,tolerations[0].operator=Exists'", "karpenter", p.Rack.Cluster, nodegroup.SystemLabel) + replicas,
 			Message: fmt.Sprintf("the cluster has no Karpenter controller (Deployment %s in %s)", k8s.ControllerName, k8s.SystemNamespace),
 		})
 		return
@@ -112,11 +132,11 @@ func (p *planner) checkInstalled(wanted []rack.Object) {
 		})
 	}
 
-	tolerated := slices.ContainsFunc(p.cluster.Controller.Tolerations, func(t k8s.Toleration) bool { return t.Tolerates(systemTaint) })
+	tolerated := slices.ContainsFunc(p.cluster.Controller.Tolerations, func(t k8s.Toleration) bool { return t.Tolerates(nodegroup.SystemTaint) })
 	if !tolerated && p.taintsSystemGroups() {
 		p.block(rack.Finding{
 			Code: "controller_intolerant", Resource: controllerResource,
-			Message: fmt.Sprintf("the Karpenter controller does not tolerate %s, so after its next restart it could not run on the system nodes", systemTaint),
+			Message: fmt.Sprintf("the Karpenter controller does not tolerate %s, so after its next restart it could not run on the system nodes", nodegroup.SystemTaint),
 			Remedy:  "add that toleration to the chart's tolerations value",
 		})
 	}
@@ -133,9 +153,9 @@ func (p *planner) taintsSystemGroups() bool {
 	return slices.ContainsFunc(p.steps, func(step step) bool {
 		switch spec := step.spec.(type) {
 		case *steps.UpdateGroup:
-			return slices.Contains(spec.Want.SetTaints, systemTaint)
+			return slices.Contains(spec.Want.SetTaints, nodegroup.SystemTaint)
 		case *steps.CreateGroup:
-			return slices.Contains(spec.Group.Taints, systemTaint)
+			return slices.Contains(spec.Group.Taints, nodegroup.SystemTaint)
 		}
 		return false
 	})

@@ -1,29 +1,19 @@
 package plan
 
 import (
-	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/rackd/rackd/internal/k8s"
+	"github.com/rackd/rackd/internal/nodegroup"
 	"github.com/rackd/rackd/internal/rack"
 )
-
-// groupName matches what follows "CLUSTER-" in the name of a system or build group.
-var groupName = regexp.MustCompile(`^(build-)?(.+)([a-z])-(\d)[0-9a-f]{16}$`)
 
 // Groups describes every node group of the cluster.
 func Groups(r rack.Rack, cluster rack.Cluster) []rack.GroupView {
 	views := make([]rack.GroupView, len(cluster.Groups))
 	for i, group := range cluster.Groups {
-		view := rack.GroupView{NodeGroup: group, Kind: rack.RoleOther, Retiring: slices.Contains(r.Retiring, group.Name)}
-		rest, ours := strings.CutPrefix(group.Name, r.Cluster+"-")
-		if parts := groupName.FindStringSubmatch(rest); ours && parts != nil && parts[2] == r.Region {
-			view.Kind, view.Zone, view.Index = rack.RoleSystem, parts[2]+parts[3], int(parts[4][0]-'0')
-			if parts[1] != "" {
-				view.Kind = rack.RoleBuild
-			}
-		}
+		key, zone := nodegroup.ParseName(r, group.Name)
+		view := rack.GroupView{NodeGroup: group, Kind: key.Role, Index: key.Index, Zone: zone, Retiring: slices.Contains(r.Retiring, group.Name)}
 		for _, node := range cluster.Nodes {
 			if node.Group() != group.Name {
 				continue
@@ -58,56 +48,57 @@ func Zones(r rack.Rack, cluster rack.Cluster) []string {
 func SystemZones(r rack.Rack, cluster rack.Cluster) []rack.SystemZone {
 	live := layoutOf(r, cluster)
 	var zones []rack.SystemZone
-	for _, at := range slots(r.Values) {
-		if at.role != rack.RoleSystem {
+	for _, spec := range nodegroup.Render(r.Settings) {
+		key := spec.Key
+		if !key.System() {
 			continue
 		}
-		if group, found := live.inSlot[at]; found {
-			zones = append(zones, rack.SystemZone{Index: at.index, Zone: group.Zone, Subnets: group.Subnets})
-		} else if i := slices.IndexFunc(r.SystemZones, func(known rack.SystemZone) bool { return known.Index == at.index }); i >= 0 {
+		if group, found := live.byKey[key]; found {
+			zones = append(zones, rack.SystemZone{Index: key.Index, Zone: group.Zone, Subnets: group.Subnets})
+		} else if i := slices.IndexFunc(r.SystemZones, func(known rack.SystemZone) bool { return known.Index == key.Index }); i >= 0 {
 			zones = append(zones, r.SystemZones[i])
 		}
 	}
 	return zones
 }
 
-// layout is which live group fills which slot.
+// layout says which live group is in use for each key.
 type layout struct {
-	inSlot map[slot]rack.GroupView
-	// spare are the system and build groups that fill none: half-removed ones, and doubles.
+	byKey map[nodegroup.Key]rack.GroupView
+	// spare are the system and build groups that are not in use: half-removed ones, and duplicates.
 	spare []rack.GroupView
 }
 
-// layoutOf gives each slot the best of the groups that claim it. A retiring group is a claimant too,
-// as long as the rack wants its slot filled: its successor may be gone, or broken.
+// layoutOf chooses the best live group for each key. A retiring group is a candidate too, as long as
+// the settings ask for a group with its key: its successor may be gone, or broken.
 func layoutOf(r rack.Rack, cluster rack.Cluster) layout {
-	l := layout{inSlot: map[slot]rack.GroupView{}}
+	l, specs := layout{byKey: map[nodegroup.Key]rack.GroupView{}}, nodegroup.Render(r.Settings)
 	for _, group := range Groups(r, cluster) {
 		if group.Kind == rack.RoleOther {
 			continue
 		}
-		at := slot{group.Kind, group.Index}
-		want := shapeOf(r.Settings, at)
-		if group.Retiring && !want.exists() || group.Status == rack.GroupDeleting || !slices.Contains(slots(r.Values), at) {
+		key := nodegroup.KeyOf(group)
+		want := specs.Find(key)
+		if group.Status == rack.GroupDeleting || !want.Exists() && (group.Retiring || !nodegroup.Optional(key)) {
 			l.spare = append(l.spare, group)
 			continue
 		}
-		rival, taken := l.inSlot[at]
+		rival, taken := l.byKey[key]
 		if taken {
 			if slices.Compare(fitness(rival, want, cluster.Nodes), fitness(group, want, cluster.Nodes)) >= 0 {
 				group, rival = rival, group
 			}
 			l.spare = append(l.spare, rival)
 		}
-		l.inSlot[at] = group
+		l.byKey[key] = group
 	}
 	return l
 }
 
-// fitness ranks the groups that claim one slot, by its first element and then by the next. Whether
+// fitness ranks the groups that share a key, by its first element and then by the next. Whether
 // a group works counts for more than what an earlier apply meant to do with it. Cordons and drain
 // taints do not count, since that apply may have left them on either group.
-func fitness(group rack.GroupView, want shape, nodes []k8s.Node) []int {
+func fitness(group rack.GroupView, want nodegroup.Spec, nodes []k8s.Node) []int {
 	ready := 0
 	for _, node := range nodes {
 		if node.Group() == group.Name && node.Ready && !node.Deleting {
@@ -120,12 +111,12 @@ func fitness(group rack.GroupView, want shape, nodes []k8s.Node) []int {
 		}
 		return 0
 	}
-	// Only a slot without a minimum can be filled by a group that is meant to be empty.
-	needed := max(min(want.min, group.Sizes.Desired), point(want.min > 0 || group.Sizes.Desired > 0))
+	// A group that is meant to be empty works only if the spec has no minimum.
+	needed := max(min(want.Sizes.Min, group.Sizes.Desired), point(want.Sizes.Min > 0 || group.Sizes.Desired > 0))
 	works := !unusable(group) && ready >= needed
 	return []int{
 		point(works), point(works || ready > 0), point(!unusable(group)),
-		point(!group.Retiring), point(machineOf(group.NodeGroup) == want.machine), ready,
+		point(!group.Retiring), point(want.Matches(group.NodeGroup, nodegroup.All())), ready,
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/rackd/rackd/internal/jobs/steps"
+	"github.com/rackd/rackd/internal/nodegroup"
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/wording"
@@ -33,7 +34,7 @@ func (p *planner) blockOverfull(groups []overfullGroup) {
 	if params.KarpenterEnabled.Of(p.After.Values) && p.After.Version.Before(params.PerZoneCountSince) {
 		finding.Code = "version_group_limit"
 		finding.Message = fmt.Sprintf("under Karpenter, versions before %s allow %d nodes in a system group and %d in the build group: %s",
-			params.PerZoneCountSince, oldSystemMax, oldBuildMax, finding.Message)
+			params.PerZoneCountSince, nodegroup.OldSystemMax, nodegroup.OldBuildMax, finding.Message)
 		finding.Remedy = p.oldLimitsRemedy(system, build)
 	} else {
 		finding.Remedy = "rackd never lowers a running size, so choose a higher maximum, or drain the extra nodes and lower " +
@@ -61,8 +62,8 @@ func (p *planner) oldLimitsRemedy(system, build bool) string {
 	switch {
 	case !params.KarpenterEnabled.Of(values):
 		return fmt.Sprintf("move the rack to %s or later first, or in this same request %s%s", params.PerZoneCountSince, change, effect)
-	case params.SystemNodesPerZone.Of(values) > oldSystemMax:
-		return fmt.Sprintf("set %s to %d or less, and once that has finished %s%s", params.SystemNodesPerZone.Name, oldSystemMax, change, effect)
+	case params.SystemNodesPerZone.Of(values) > nodegroup.OldSystemMax:
+		return fmt.Sprintf("set %s to %d or less, and once that has finished %s%s", params.SystemNodesPerZone.Name, nodegroup.OldSystemMax, change, effect)
 	}
 	return "lowering a minimum removes no node, so " + change + effect
 }
@@ -86,17 +87,27 @@ func (p *planner) checkGroupQuota() {
 	}
 }
 
-// checkArchitectures keeps images that the build node makes runnable on the system nodes.
+// checkArchitectures makes sure that the images that build nodes make can run on the system nodes.
 func (p *planner) checkArchitectures() {
-	system := slot{rack.RoleSystem, 0}
-	nodeType, buildType := shapeOf(p.After, system).instanceType, shapeOf(p.After, buildSlot).instanceType
-	changed := (p.changed(system) | p.changed(buildSlot)).has(attrInstanceType)
-	restored := (p.enforced(system) | p.enforced(buildSlot)).has(attrInstanceType|attrExists) && p.groupsCreated() > 0
-	if buildType == "" || !changed && !restored && !p.reconciling() {
-		return
+	system := p.groups[0]
+	mayCreate := func(change nodegroup.Change) bool {
+		return change.Enforced[nodegroup.InstanceType] || change.Enforced[nodegroup.Exists]
 	}
-	node, nodeKnown := p.instanceType(nodeType)
-	build, buildKnown := p.instanceType(buildType)
+	for _, builder := range p.groups {
+		if builder.Key.Role != rack.RoleBuild || !builder.After.Exists() {
+			continue
+		}
+		changed := system.Changed[nodegroup.InstanceType] || builder.Changed[nodegroup.InstanceType]
+		restored := (mayCreate(system) || mayCreate(builder)) && p.groupsCreated() > 0
+		if changed || restored || p.reconciling() {
+			p.checkSameArchitecture(system.After.InstanceType(), builder.After.InstanceType())
+		}
+	}
+}
+
+func (p *planner) checkSameArchitecture(nodeType, buildType string) {
+	node, nodeKnown := p.cluster.InstanceType(nodeType)
+	build, buildKnown := p.cluster.InstanceType(buildType)
 	if nodeKnown && buildKnown && node.Arch != build.Arch {
 		p.block(rack.Finding{
 			Code: "architecture_mismatch",

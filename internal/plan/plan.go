@@ -13,6 +13,7 @@ import (
 
 	"github.com/rackd/rackd/internal/jobs/steps"
 	"github.com/rackd/rackd/internal/karpenter/foresight"
+	"github.com/rackd/rackd/internal/nodegroup"
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
 )
@@ -41,7 +42,7 @@ type Input struct {
 	Preview bool // adds the cost and the disruption calendar, which a worker does not need
 }
 
-func (in Input) reconciling() bool { return in.Request.Kind == rack.KindReconcile }
+func (in Input) reconciling() bool { return in.Request.Kind.Traits().FixesDrift }
 
 // restated lists the parameters that the request names without changing their values. The plan
 // brings them into force all the same.
@@ -52,11 +53,36 @@ func (in Input) restated() []string {
 	})
 }
 
+// named lists the parameters that the request names. A revert names those that it changes.
+func (in Input) named() []string {
+	names := in.restated()
+	for _, change := range in.Rack.Diff(in.After) {
+		names = append(names, change.Param)
+	}
+	if in.Request.Kind == rack.KindVersion {
+		names = append(names, rack.VersionParam)
+	}
+	return names
+}
+
+// groupChanges says what the request means for each node group. A reconcile enforces every attribute.
+func (in Input) groupChanges() []nodegroup.Change {
+	changes := nodegroup.Compare(nodegroup.Render(in.Rack.Settings), nodegroup.Render(in.After), in.named())
+	if in.reconciling() {
+		for i := range changes {
+			changes[i].Enforced = nodegroup.All()
+		}
+	}
+	return changes
+}
+
 // planner gathers one plan.
 type planner struct {
 	Input
 	cluster rack.Cluster
 	scope   rack.Scope
+	groups  []nodegroup.Change
+	objects renderedObjects
 	plan    Plan // without its Steps
 	steps   []step
 
@@ -76,16 +102,15 @@ func Scope(in Input) rack.Scope {
 		scope.Workloads, scope.InstanceTypes, scope.GroupQuota, scope.Version = true, true, true, true
 		return scope
 	}
-	for _, at := range slots(after) {
-		enforced := in.enforced(at)
-		if enforced == 0 {
+	for _, change := range in.groupChanges() {
+		if len(change.Enforced) == 0 {
 			continue
 		}
 		scope.Groups = true
 		scope.Templates = scope.Templates || in.Preview // the cost needs the instance type
-		if enforced.has(attrExists | attrMachine) {
+		if change.Enforced[nodegroup.Exists] || change.Enforced.HasLaunchSetting() {
 			scope.Workloads = true
-			if shapeOf(in.After, at).exists() { // so a group may be created
+			if change.After.Exists() { // so a group may be created
 				scope.GroupQuota, scope.Version = true, true
 			}
 		}
@@ -104,7 +129,7 @@ func Scope(in Input) rack.Scope {
 // Build plans a change against a cluster that was observed within Scope(in).
 func Build(in Input, cluster rack.Cluster) Plan {
 	p := run(in, cluster, Scope(in))
-	p.plan.Risks = append(p.plan.Risks, risks(in.Rack, in.After, p.plan.NodesAdded)...)
+	p.plan.Risks = append(p.plan.Risks, risksOf(in.Rack, in.After, p.objects, p.plan.NodesAdded)...)
 	p.addStepRisks()
 	p.plan.Changes = in.Rack.Diff(in.After)
 	p.plan.Warnings = append(valueWarnings(in.Rack.Settings, in.After), p.plan.Warnings...)
@@ -114,7 +139,10 @@ func Build(in Input, cluster rack.Cluster) Plan {
 }
 
 func run(in Input, cluster rack.Cluster, scope rack.Scope) *planner {
-	p := &planner{Input: in, cluster: cluster, scope: scope, nodeDelta: map[string]int{}}
+	p := &planner{
+		Input: in, cluster: cluster, scope: scope, nodeDelta: map[string]int{},
+		groups: in.groupChanges(), objects: renderOnce(in.Rack, in.After),
+	}
 	if scope.AuthMode {
 		p.planAuthMode()
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/rackd/rackd/internal/jobs/steps"
 	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/karpenter/foresight"
+	"github.com/rackd/rackd/internal/nodegroup"
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
 )
@@ -122,7 +123,7 @@ func (p *projection) nodeOf(group rack.NodeGroup, model k8s.Node) k8s.Node {
 		k8s.LabelNodeGroup: group.Name, "eks.amazonaws.com/capacityType": string(group.CapacityType),
 		corev1.LabelInstanceTypeStable: instanceType, corev1.LabelInstanceType: instanceType, corev1.LabelArchStable: params.Arch(instanceType),
 	})
-	if zone := Groups(p.rack, rack.Cluster{Groups: []rack.NodeGroup{group}})[0].Zone; zone != "" {
+	if _, zone := nodegroup.ParseName(p.rack, group.Name); zone != "" {
 		node.Labels[corev1.LabelTopologyZone] = zone
 	}
 	if model.Allocatable != nil && model.Labels[corev1.LabelInstanceTypeStable] == instanceType {
@@ -136,8 +137,8 @@ func (p *projection) nodeOf(group rack.NodeGroup, model k8s.Node) k8s.Node {
 
 // estimate is what a node is likely to offer to pods, or nil for an instance type that is not known.
 func (p *projection) estimate(instanceType string, diskGiB int) (likely corev1.ResourceList) {
-	if i := slices.IndexFunc(p.cluster.InstanceTypes, func(known rack.InstanceType) bool { return known.Name == instanceType }); i >= 0 {
-		likely, _ = foresight.Allocatable(p.cluster.InstanceTypes[i], diskGiB)
+	if found, known := p.cluster.InstanceType(instanceType); known {
+		likely, _ = foresight.Allocatable(found, diskGiB)
 	}
 	return likely
 }

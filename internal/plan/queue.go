@@ -65,7 +65,7 @@ func (q Queue) Build(in Input, cluster rack.Cluster) (Plan, rack.Scope) {
 	}
 
 	// Acceptance goes by AfterQueue, so its risks have to be confirmed whatever happens ahead.
-	accepting := risks(in.Rack, in.After, 0)
+	accepting := valueRisks(in.Rack, in.After)
 	if len(in.Rack.Diff(p.rack.Settings)) > 0 {
 		resolved, err := Resolve(p.rack, in.Request)
 		if err != nil {
@@ -105,7 +105,7 @@ func (p *projection) runWaiting(a rack.Apply) {
 	switch {
 	case !ok:
 		p.leaveOut(a, "its values will no longer hold")
-	case len(UnconfirmedAtStart(a, risks(p.rack, after, 0))) > 0:
+	case len(UnconfirmedAtStart(a, valueRisks(p.rack, after))) > 0:
 		p.leaveOut(a, "it will be riskier than what was confirmed")
 	default:
 		p.planAndAdvance(a, Input{Rack: p.rack, After: after, Request: a.Request})
@@ -147,7 +147,7 @@ func (p *projection) advance(a rack.Apply) {
 			p.rack.Retiring = slices.DeleteFunc(p.rack.Retiring, func(name string) bool { return name == step.Target })
 		}
 	}
-	if a.Request.Kind == rack.KindReconcile {
+	if a.Request.Kind.Traits().FixesDrift {
 		p.rack.Retiring = nil
 	}
 	p.placeDisplaced()

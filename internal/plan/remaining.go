@@ -2,7 +2,6 @@ package plan
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/rackd/rackd/internal/jobs/steps"
 	"github.com/rackd/rackd/internal/k8s"
@@ -95,26 +94,4 @@ func (p *planner) growth(cluster rack.Cluster, earlier []step) (all []fit.Growth
 		all = append(all, coming, spare)
 	}
 	return slices.DeleteFunc(all, func(growth fit.Growth) bool { return growth.Nodes <= 0 })
-}
-
-// autoscalersOf are the running Deployments of Cluster Autoscaler, under any name.
-func autoscalersOf(cluster rack.Cluster) (running []k8s.Workload) {
-	if cluster.Autoscaler != nil {
-		running = append(running, *cluster.Autoscaler)
-	}
-	for _, workload := range cluster.Workloads {
-		ours := workload.Namespace == k8s.SystemNamespace && workload.Name == k8s.AutoscalerName
-		if !ours && strings.Contains(workload.Container(k8s.AutoscalerName).Image, k8s.AutoscalerName) {
-			running = append(running, workload)
-		}
-	}
-	return slices.DeleteFunc(running, func(workload k8s.Workload) bool { return workload.Replicas == 0 })
-}
-
-// scales reports whether the autoscaler's flags take in the group. EKS tags every group for discovery.
-func scales(autoscaler k8s.Workload, group rack.NodeGroup) bool {
-	container := autoscaler.Container(k8s.AutoscalerName)
-	words := slices.Concat(container.Command, container.Args)
-	inShell := slices.ContainsFunc(words, func(word string) bool { return strings.Contains(word, " "+discoveryFlag) })
-	return inShell || len(withoutGroups(words, group.AutoScalingGroups)) < len(words)
 }

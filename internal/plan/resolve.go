@@ -23,7 +23,7 @@ type Resolution struct {
 // lists every problem.
 func Resolve(r rack.Rack, req rack.Request) (Resolution, error) {
 	res, problems, err := readRequest(r, req)
-	if err != nil || req.Kind == rack.KindReconcile {
+	if err != nil || !req.Kind.Traits().ChangesValues() {
 		return res, err
 	}
 	if problems = append(problems, karpenter.Validate(r.With().Values, res.After.Values)...); len(problems) > 0 {
@@ -31,7 +31,7 @@ func Resolve(r rack.Rack, req rack.Request) (Resolution, error) {
 	}
 	res.Changes = r.Diff(res.After)
 	res.Warnings = valueWarnings(r.Settings, res.After)
-	res.Risks = risks(r, res.After, 0)
+	res.Risks = valueRisks(r, res.After)
 	return res, nil
 }
 

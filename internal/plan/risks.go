@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/rackd/rackd/internal/karpenter"
+	"github.com/rackd/rackd/internal/nodegroup"
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
 )
@@ -28,20 +29,28 @@ func UnconfirmedAtStart(a rack.Apply, now []rack.Risk) []rack.Risk {
 func UnconfirmedInPlan(a rack.Apply, planned []rack.Risk) []rack.Risk {
 	// A reconcile was confirmed against the cluster as it was then. Any other change was accepted
 	// without reading it, so a bare confirm covers whatever the cluster turns out to add.
-	if req := a.Request; req.Confirm && req.RiskDigest == "" && req.Kind != rack.KindReconcile {
+	if req := a.Request; req.Confirm && req.RiskDigest == "" && !req.Kind.Traits().PlansFirst {
 		return nil
 	}
 	return UnconfirmedAtStart(a, planned)
 }
 
-// risks are the reasons to confirm a change of values. Where a look at the cluster has told how
-// many nodes it starts, that counts too: a cluster may run far fewer than the stored values ask.
-func risks(r rack.Rack, after rack.Settings, started int) []rack.Risk {
-	from, to := minimumNodes(r.Settings), minimumNodes(after)
+// valueRisks are the reasons to confirm a change that follow from its values, without reading the cluster.
+func valueRisks(r rack.Rack, after rack.Settings) []rack.Risk {
+	return risksOf(r, after, renderOnce(r, after), 0)
+}
+
+// risksOf are the reasons to confirm a change of values. The number of nodes that its plan starts
+// counts too, since a cluster may run far fewer than the stored values ask for.
+func risksOf(r rack.Rack, after rack.Settings, objects renderedObjects, started int) []rack.Risk {
+	groupsBefore, groupsAfter := nodegroup.Render(r.Settings), nodegroup.Render(after)
+	from, to := groupsBefore.MinimumNodes(), groupsAfter.MinimumNodes()
 	found := increaseRisk(r, min(from, to-started), to)
 	before := r.Values
-	if params.BuildEnabled.Of(before) && !params.BuildEnabled.Of(after.Values) {
-		found = append(found, groupRemoval("build", "the build node group"))
+	for _, spec := range groupsBefore {
+		if name := spec.Key.String(); !groupsAfter.Find(spec.Key).Exists() {
+			found = append(found, groupRemoval(name, "the "+name+" node group"))
+		}
 	}
 	if was, is := params.NodeType.Of(before), params.NodeType.Of(after.Values); params.Arch(was) != params.Arch(is) {
 		found = append(found, rack.Risk{
@@ -58,7 +67,7 @@ func risks(r rack.Rack, after rack.Settings, started int) []rack.Risk {
 			return found
 		}
 		kept = karpenter.PoolNames(after.Values)
-		found = append(found, poolArchitectureRisks(r, after.Values)...)
+		found = append(found, poolArchitectureRisks(objects)...)
 	}
 	for _, pool := range karpenter.PoolNames(before) {
 		if !slices.Contains(kept, pool) {
@@ -69,9 +78,9 @@ func risks(r rack.Rack, after rack.Settings, started int) []rack.Risk {
 }
 
 // poolArchitectureRisks finds the pools that stop allowing an architecture that their nodes may have.
-func poolArchitectureRisks(r rack.Rack, after rack.Values) []rack.Risk {
-	was, _ := karpenter.Render(r.Cluster, r.Values) // both were validated, and so render
-	is, _ := karpenter.Render(r.Cluster, after)
+func poolArchitectureRisks(objects renderedObjects) []rack.Risk {
+	was, _ := objects.before() // both were validated, and so render
+	is, _ := objects.after()
 	var found []rack.Risk
 	for _, pool := range is {
 		old := find(was, pool.Kind, pool.Name)

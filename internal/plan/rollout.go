@@ -11,6 +11,7 @@ import (
 
 	"github.com/rackd/rackd/internal/jobs/steps"
 	"github.com/rackd/rackd/internal/k8s"
+	"github.com/rackd/rackd/internal/nodegroup"
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
 )
@@ -59,13 +60,13 @@ func (p *planner) checkRollout(change *steps.EditDeployment) {
 func (p *planner) controllerNodes(controller k8s.Workload) (nodes []k8s.Node) {
 	labelling, on := p.labelsSystemGroups(), params.KarpenterEnabled.Of(p.After.Values)
 	repels := func(taint k8s.Taint) bool {
-		passing := strings.HasPrefix(taint.Key, "node.kubernetes.io/") || taint == k8s.DrainTaint || taint == systemTaint && !on
+		passing := strings.HasPrefix(taint.Key, "node.kubernetes.io/") || taint == k8s.DrainTaint || taint == nodegroup.SystemTaint && !on
 		return !passing && taint.Effect != string(corev1.TaintEffectPreferNoSchedule) &&
 			!slices.ContainsFunc(controller.Tolerations, func(t k8s.Toleration) bool { return t.Tolerates(taint) })
 	}
 	for _, node := range p.cluster.Nodes {
 		if labelling && node.Group() != "" {
-			node = withLabels(node, map[string]string{systemTaint.Key: systemTaint.Value})
+			node = withLabels(node, map[string]string{nodegroup.SystemTaint.Key: nodegroup.SystemTaint.Value})
 		}
 		if selects(controller, node) && !slices.ContainsFunc(node.Taints, repels) {
 			nodes = append(nodes, node)

@@ -7,6 +7,7 @@ import (
 	"github.com/rackd/rackd/internal/jobs/steps"
 	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/karpenter"
+	"github.com/rackd/rackd/internal/nodegroup"
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
 )
@@ -54,7 +55,7 @@ func (p *planner) successorsOf(drain steps.Drain, live layout, rest []rack.Succe
 		if old.Name == "" {
 			continue
 		}
-		heir, found := live.inSlot[slot{old.Kind, old.Index}]
+		heir, found := live.byKey[nodegroup.KeyOf(old)]
 		if !found || heir.Name == name {
 			needsRest = true
 			continue
@@ -102,8 +103,8 @@ func (p *planner) standing(group rack.GroupView, nodes int) (rack.Successor, boo
 
 // workingSystemGroups are those that take ordinary pods while Karpenter is off.
 func (p *planner) workingSystemGroups(live layout) (groups []rack.GroupView) {
-	for _, at := range slots(p.After.Values) {
-		if group := live.inSlot[at]; at != buildSlot && group.Ready > 0 {
+	for _, change := range p.groups {
+		if group := live.byKey[change.Key]; change.Key.System() && group.Ready > 0 {
 			groups = append(groups, group)
 		}
 	}

@@ -1,6 +1,7 @@
 package rack
 
 import (
+	"slices"
 	"time"
 
 	"github.com/rackd/rackd/internal/k8s"
@@ -109,4 +110,13 @@ type Accelerator struct {
 	Count        int
 	Cores        int // of each Neuron device
 	MemoryMiB    int
+}
+
+// InstanceType finds an instance type of the cluster's region by its name.
+func (c Cluster) InstanceType(name string) (InstanceType, bool) {
+	i := slices.IndexFunc(c.InstanceTypes, func(known InstanceType) bool { return known.Name == name })
+	if i < 0 {
+		return InstanceType{}, false
+	}
+	return c.InstanceTypes[i], true
 }

@@ -7,6 +7,7 @@ import (
 	"log"
 	"math"
 	"os"
+	"slices"
 	"strings"
 	"text/template"
 
@@ -45,9 +46,9 @@ func section(name string) (infos []params.Info) {
 	for _, info := range params.Catalogue() {
 		home := "nodes"
 		switch {
-		case strings.Contains(info.Name, "build_"):
+		case slices.Contains(info.Groups, "build"):
 			home = "build"
-		case strings.Contains(info.Name, "karpenter_") && info.Name != params.SystemNodesPerZone.Name:
+		case slices.Contains(info.Groups, "karpenter") && info.Name != params.SystemNodesPerZone.Name:
 			home = "karpenter"
 		}
 		if home == name {

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	karpresources "sigs.k8s.io/karpenter/pkg/utils/resources"
 
@@ -140,7 +139,7 @@ func (j *judge) liveSite(live k8s.Node, wave int) *site {
 	if !live.Ready {
 		s.doubt = "node " + live.Name + " is not Ready"
 	}
-	s.Node = kubeNode(live.Name, live.Labels, taints)
+	s.Node = k8s.Node{Name: live.Name, Labels: live.Labels, Taints: taints}.Kube()
 	if live.Allocatable != nil && live.Ready {
 		s.likely = j.resources.read(live.Allocatable, 0)
 		s.most = s.likely
@@ -157,26 +156,10 @@ func passing(taint k8s.Taint) bool {
 		strings.HasPrefix(taint.Key, "node.cloudprovider.kubernetes.io/") || taint.Key == karpv1.UnregisteredTaintKey
 }
 
-func kubeNode(name string, labels map[string]string, taints []k8s.Taint) *corev1.Node {
-	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: labels}}
-	for _, taint := range taints {
-		node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{Key: taint.Key, Value: taint.Value, Effect: corev1.TaintEffect(taint.Effect)})
-	}
-	return node
-}
-
-func (j *judge) instanceType(name string) (rack.InstanceType, bool) {
-	i := slices.IndexFunc(j.Cluster.InstanceTypes, func(t rack.InstanceType) bool { return t.Name == name })
-	if i < 0 {
-		return rack.InstanceType{}, false
-	}
-	return j.Cluster.InstanceTypes[i], true
-}
-
 // estimate sizes a site by its instance type. If that is unknown, only pods without requests are likely to fit.
 func (j *judge) estimate(s *site, instanceType string, diskGiB int) {
 	var likely, most corev1.ResourceList
-	t, known := j.instanceType(instanceType)
+	t, known := j.Cluster.InstanceType(instanceType)
 	if known {
 		likely, most = foresight.Allocatable(t, diskGiB)
 	}
@@ -197,7 +180,7 @@ func (j *judge) newSite(growth Growth, seen samples) *site {
 	s := &site{count: growth.Nodes, doubt: growth.Doubt}
 	var labels map[string]string
 	labels, s.unknown = j.newLabels(group, model)
-	s.Node = kubeNode(group.Name, labels, group.Taints)
+	s.Node = k8s.Node{Name: group.Name, Labels: labels, Taints: group.Taints}.Kube()
 	j.size(s, growth, model)
 
 	daemons, guessed := seen.daemons(from)
@@ -257,7 +240,7 @@ func (j *judge) newLabels(group rack.GroupView, model *sample) (labels map[strin
 	set(string(group.CapacityType), "eks.amazonaws.com/capacityType")
 	set("", "eks.amazonaws.com/nodegroup-image", "eks.amazonaws.com/sourceLaunchTemplateId", "eks.amazonaws.com/sourceLaunchTemplateVersion")
 	instanceType := cmp.Or(group.InstanceType(), labels[corev1.LabelInstanceTypeStable])
-	if t, known := j.instanceType(instanceType); known {
+	if t, known := j.Cluster.InstanceType(instanceType); known {
 		set(t.Arch, corev1.LabelArchStable, "beta.kubernetes.io/arch")
 	}
 	if len(group.InstanceTypes) > 1 {

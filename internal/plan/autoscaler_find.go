@@ -1,0 +1,41 @@
+package plan
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/rackd/rackd/internal/k8s"
+	"github.com/rackd/rackd/internal/params"
+	"github.com/rackd/rackd/internal/rack"
+)
+
+// autoscalersOf finds the Deployments of Cluster Autoscaler that have replicas: the one that rackd manages, and
+// any other that its name or its image identifies.
+func autoscalersOf(cluster rack.Cluster) (running []k8s.Workload) {
+	if cluster.Autoscaler != nil {
+		running = append(running, *cluster.Autoscaler)
+	}
+	for _, workload := range cluster.Workloads {
+		managed := workload.Namespace == k8s.SystemNamespace && workload.Name == k8s.AutoscalerName
+		image := workload.Container(k8s.AutoscalerName).Image
+		if !managed && (strings.Contains(workload.Name, k8s.AutoscalerName) || strings.Contains(image, k8s.AutoscalerName)) {
+			running = append(running, workload)
+		}
+	}
+	return slices.DeleteFunc(running, func(workload k8s.Workload) bool { return workload.Replicas == 0 })
+}
+
+// autoscales reports whether a Cluster Autoscaler may grow the rack's groups under these values.
+func (p *planner) autoscales(values rack.Values) bool {
+	// The one that rackd manages has the rack's groups exactly while Karpenter is off, whatever its replicas are now.
+	others := rack.Cluster{Workloads: p.cluster.Workloads}
+	return p.cluster.Autoscaler != nil && !params.KarpenterEnabled.Of(values) || len(autoscalersOf(others)) > 0
+}
+
+// scales reports whether the autoscaler's flags take in the group. EKS tags every group for discovery.
+func scales(autoscaler k8s.Workload, group rack.NodeGroup) bool {
+	container := autoscaler.Container(k8s.AutoscalerName)
+	words := slices.Concat(container.Command, container.Args)
+	inShell := slices.ContainsFunc(words, func(word string) bool { return strings.Contains(word, " "+discoveryFlag) })
+	return inShell || len(withoutGroups(words, group.AutoScalingGroups)) < len(words)
+}
