@@ -131,7 +131,7 @@ func scalingToEKS(minimum, desired, maximum *int) *types.NodegroupScalingConfig 
 	return &types.NodegroupScalingConfig{MinSize: toInt32(minimum), DesiredSize: toInt32(desired), MaxSize: toInt32(maximum)}
 }
 
-// paceToEKS spells the zero Pace as EKS's default, one node at a time.
+// paceToEKS converts the zero Pace to EKS's default, one node at a time.
 func paceToEKS(pace rack.Pace) *types.NodegroupUpdateConfig {
 	if pace.Percent > 0 {
 		return &types.NodegroupUpdateConfig{MaxUnavailablePercentage: toInt32(&pace.Percent)}

@@ -49,7 +49,7 @@ var (
 	InterruptionQueue = declare(boolean(), Info{
 		Name: "karpenter_interruption_queue_enable", Default: "false", Groups: inKarpenter,
 		Example: "true", InForce: []Condition{karpenterOn},
-		Description: "Creates the SQS queue and EventBridge rules that tell Karpenter of Spot interruptions and maintenance, " +
+		Description: "Creates the SQS queue and EventBridge rules that notify Karpenter of Spot interruptions and maintenance, " +
 			"and points the controller at the queue.",
 	})
 	KarpenterConfig = declare(document(anObject), Info{

@@ -94,7 +94,7 @@ func withoutGroups(words, groups []string) []string {
 	return kept
 }
 
-// restoreAutoscaler undoes rackd's own edit, if there is one, and then sees to it that the autoscaler
+// restoreAutoscaler undoes rackd's own edit, if there is one, and then makes sure that the autoscaler
 // runs and finds the rack's groups. Under Karpenter, Convox gives it no discovery flag.
 func (p *planner) restoreAutoscaler(autoscaler k8s.Workload) {
 	var edit k8s.DeploymentEdit

@@ -59,7 +59,7 @@ func (p *planner) drain() steps.Drain { return p.drainOf(p.drained, p.drainedPoo
 // planDrain empties the retiring groups and pools in one step, so that no two waves run at once and
 // no pod moves to a node that is to go.
 func (p *planner) planDrain() {
-	p.planFreeing()
+	p.planUncordon()
 	defer p.planSuccessors()
 	var targets, what []string
 	when := stageDrainGroups
@@ -109,8 +109,8 @@ func (p *planner) planCaps() {
 	}
 }
 
-// planFreeing takes rackd's marks off the nodes that stay. Only a reconcile does that.
-func (p *planner) planFreeing() {
+// planUncordon takes rackd's marks off the nodes that stay. Only a reconcile does that.
+func (p *planner) planUncordon() {
 	if !p.reconciling() {
 		return
 	}

@@ -9,8 +9,8 @@ import (
 	"github.com/rackd/rackd/internal/rack"
 )
 
-// foresee adds what Karpenter will make of the new objects, where the change is the cause.
-func (p *planner) foresee(was, is []rack.Object) {
+// reviewObjects adds what Karpenter will make of the new objects, where the change is the cause.
+func (p *planner) reviewObjects(was, is []rack.Object) {
 	if len(is) == 0 {
 		return
 	}

@@ -158,7 +158,7 @@ func (p *planner) planSpares(live layout) {
 		}
 		p.warn(rack.Finding{
 			Code: "spare_group", Resource: groupResource(group.Name),
-			Message: fmt.Sprintf("node group %s is retiring or doubles another, and this change leaves it alone", group.Name),
+			Message: fmt.Sprintf("node group %s is retiring or duplicates another, and this change leaves it alone", group.Name),
 			Remedy:  "reconcile the rack to drain and delete it",
 		})
 	}
@@ -178,4 +178,15 @@ func (p *planner) removes(key nodegroup.Key) bool {
 	return slices.ContainsFunc(p.groups, func(change nodegroup.Change) bool {
 		return change.Removes() && (change.Key == key || change.Key.Role == key.Role && !roleRemains)
 	})
+}
+
+// describe puts one changed field in words.
+func describe(field rack.FieldDiff) string {
+	switch {
+	case field.Old == "":
+		return fmt.Sprintf("add %s %.120s", field.Path, field.New)
+	case field.New == "":
+		return fmt.Sprintf("remove %s %.120s", field.Path, field.Old)
+	}
+	return fmt.Sprintf("%s %.120s -> %.120s", field.Path, field.Old, field.New)
 }

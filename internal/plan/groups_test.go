@@ -40,7 +40,7 @@ func TestLoweringTouchesOnlyTheMinimum(t *testing.T) {
 	require.Contains(t, message(t, p.Warnings, "removes_no_node"), "removes no node")
 }
 
-func TestDormantValuesNeedNoCloud(t *testing.T) {
+func TestValuesThatAreNotInForceNeedNoCloud(t *testing.T) {
 	for word, code := range map[string]string{
 		perZone + "=4": "karpenter_off", "karpenter_cpu_limit=5": "karpenter_off", "karpenter_interruption_queue_enable=true": "karpenter_off",
 		"min_on_demand_count=3": "not_mixed", "build_node_type=c5.large": "build_node_off",
@@ -168,7 +168,7 @@ func TestNodeTypeReplacesTheBuildGroupOnlyWhileItFollows(t *testing.T) {
 	}
 }
 
-func TestBuildGroupIsASystemGroupWithOtherMarks(t *testing.T) {
+func TestBuildGroupIsASystemGroupWithOtherLabelsAndTaints(t *testing.T) {
 	made := specOf[steps.CreateGroup](t, karpenterWorld(t).set("build_node_enabled=true", "build_node_type=c5.xlarge").Steps[2]).Group
 
 	require.Regexp(t, `^prod-build-us-east-2a-0[0-9a-f]{16}$`, made.Name)
@@ -268,7 +268,7 @@ func TestPlansCountTheNodesThatRunWhenEKSsDesiredSizeLags(t *testing.T) {
 	require.Equal(t, []int{8, 0}, []int{replacement.NodesReplaced, replacement.NodesAdded})
 }
 
-func TestReconcileCreatesAMissingSystemGroupWithItsSlotsShape(t *testing.T) {
+func TestReconcileCreatesAMissingSystemGroupWithItsOwnSpec(t *testing.T) {
 	w := classicWorld(t, "node_capacity_type=mixed", "min_on_demand_count=40", "max_on_demand_count=70", "build_node_enabled=true")
 	w.rack.MaxNodeIncrease = 30
 	lost, sibling := w.cluster.Groups[0], w.cluster.Groups[2]

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
 )
 
@@ -52,4 +53,45 @@ func (p *planner) checkImageExists(model, group rack.NodeGroup) {
 			Remedy: "move the group to Amazon Linux 2023 or Bottlerocket first",
 		})
 	}
+}
+
+// fitAMI is the AMI type of the model's operating system that suits the instance type.
+func (p *planner) fitAMI(model rack.NodeGroup, instance rack.InstanceType) string {
+	family, _, _ := strings.Cut(model.AMIType, "_")
+	if model.CustomImage() || family == "WINDOWS" {
+		if was := params.Arch(model.InstanceType()); was != instance.Arch {
+			p.block(rack.Finding{
+				Code: "custom_ami", Resource: groupResource(model.Name),
+				Message: fmt.Sprintf("node group %s runs an %s image that rackd cannot swap, and %s is %s", model.Name, was, instance.Name, instance.Arch),
+				Remedy:  "choose an " + was + " instance type",
+			})
+		}
+		return model.AMIType
+	}
+
+	arch := "x86_64"
+	if instance.Arch == "arm64" {
+		arch = "ARM_64"
+	}
+	nvidia := instance.GPU != nil && strings.EqualFold(instance.GPU.Manufacturer, "nvidia")
+	name := family + "_" + arch
+	switch {
+	case family == "BOTTLEROCKET":
+		if nvidia {
+			name += "_NVIDIA"
+		}
+		if strings.HasSuffix(model.AMIType, "_FIPS") {
+			name += "_FIPS"
+		}
+		return name
+	case family == "AL2" && arch == "x86_64" && (nvidia || instance.Neuron != nil):
+		return name + "_GPU"
+	case family == "AL2":
+		return name
+	case nvidia:
+		return "AL2023_" + arch + "_NVIDIA"
+	case instance.Neuron != nil:
+		return "AL2023_" + arch + "_NEURON"
+	}
+	return "AL2023_" + arch + "_STANDARD"
 }

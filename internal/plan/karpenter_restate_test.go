@@ -36,7 +36,7 @@ func (w *world) overwrite(words ...string) plan.Plan {
 	return w.plan(request)
 }
 
-func TestRestatingKarpentersValuesOnAClusterInStepDoesNothing(t *testing.T) {
+func TestRestatingKarpentersValuesOnAClusterWithoutDriftDoesNothing(t *testing.T) {
 	w := karpenterWorld(t, oneOverlay, pools+`[{"name":"batch"}]`, "build_node_enabled=true", `karpenter_config={"ec2NodeClass":{"tags":{"a":"b"}}}`)
 	w.object("NodePool/workload").Spec["weight"] = int64(7)
 	w.object("EC2NodeClass/batch").Spec["userData"] = "echo"

@@ -83,22 +83,22 @@ func layoutOf(r rack.Rack, cluster rack.Cluster) layout {
 			l.spare = append(l.spare, group)
 			continue
 		}
-		rival, taken := l.byKey[key]
+		other, taken := l.byKey[key]
 		if taken {
-			if slices.Compare(fitness(rival, want, cluster.Nodes), fitness(group, want, cluster.Nodes)) >= 0 {
-				group, rival = rival, group
+			if slices.Compare(rank(other, want, cluster.Nodes), rank(group, want, cluster.Nodes)) >= 0 {
+				group, other = other, group
 			}
-			l.spare = append(l.spare, rival)
+			l.spare = append(l.spare, other)
 		}
 		l.byKey[key] = group
 	}
 	return l
 }
 
-// fitness ranks the groups that share a key, by its first element and then by the next. Whether
+// rank orders the groups that share a key, by its first element and then by the next. Whether
 // a group works counts for more than what an earlier apply meant to do with it. Cordons and drain
 // taints do not count, since that apply may have left them on either group.
-func fitness(group rack.GroupView, want nodegroup.Spec, nodes []k8s.Node) []int {
+func rank(group rack.GroupView, want nodegroup.Spec, nodes []k8s.Node) []int {
 	ready := 0
 	for _, node := range nodes {
 		if node.Group() == group.Name && node.Ready && !node.Deleting {

@@ -40,7 +40,7 @@ func (p *planner) planObjects(was, is []rack.Object) {
 			writes = append(writes, write)
 		}
 	}
-	rolled := p.judgeRolls(writes, is)
+	rolled := p.reportRolls(writes, is)
 	for _, write := range writes {
 		if write.want.Kind == rack.KindNodePool && slices.Contains(rolled, write.want.Name) && writesClass(writes, write.want.Name) {
 			write = p.paceFirst(write)

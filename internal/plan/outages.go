@@ -163,7 +163,7 @@ func (p *planner) checkJobs(evicted []*k8s.Pod) {
 	if p.cluster.JobsUnreadable && len(evictions) > 0 {
 		p.warn(rack.Finding{
 			Code: "job_fails",
-			Message: "the drain evicts pods of these Jobs, which fails any that has no retries left, and rackd may not read them to tell which: " +
+			Message: "the drain evicts pods of these Jobs, which fails any that has no retries left, and rackd may not read them to find out which: " +
 				strings.Join(slices.Sorted(maps.Keys(evictions)), ", "),
 			Remedy: "let them finish first, or allow rackd to list jobs",
 		})

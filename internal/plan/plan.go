@@ -195,3 +195,6 @@ func (p *planner) differ(resource, field string, want, live any) {
 		p.differences = append(p.differences, difference)
 	}
 }
+
+// names reports whether the request sets the parameter, to a new value or to the one that it has.
+func (in Input) names(param string) bool { return slices.Contains(in.named(), param) }

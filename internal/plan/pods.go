@@ -10,7 +10,7 @@ import (
 	"github.com/rackd/rackd/internal/wording"
 )
 
-// checkDrains looks for what the plan's drain would lose, or could not move.
+// checkDrains reports what the plan's drain would lose, or could not move.
 func (p *planner) checkDrains() {
 	waves := p.drain().Waves(p.cluster.Nodes)
 	waveOf := map[string]int{} // from 1

@@ -51,7 +51,7 @@ func TestAPodMustHaveSomewhereToGo(t *testing.T) {
 	}
 }
 
-func TestThePlanTellsWhatADrainWillMeet(t *testing.T) {
+func TestThePlanReportsWhatWillAffectADrain(t *testing.T) {
 	w := classicWorld(t)
 	pod := w.addPod("node-1-0")
 	pod.IgnoresCordon, pod.Annotations = true, pairs("karpenter.sh/do-not-disrupt=true")

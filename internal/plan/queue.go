@@ -64,7 +64,7 @@ func (q Queue) Build(in Input, cluster rack.Cluster) (Plan, rack.Scope) {
 		p.runWaiting(a)
 	}
 
-	// Acceptance goes by AfterQueue, so its risks have to be confirmed whatever happens ahead.
+	// Acceptance uses AfterQueue, so its risks have to be confirmed whatever happens ahead.
 	accepting := valueRisks(in.Rack, in.After)
 	if len(in.Rack.Diff(p.rack.Settings)) > 0 {
 		resolved, err := Resolve(p.rack, in.Request)
@@ -99,7 +99,7 @@ func (p *projection) finishLive(a rack.Apply) {
 	}
 }
 
-// runWaiting takes a queued apply through the checks of its turn, and then to its end.
+// runWaiting takes a queued apply through the checks made when it starts, and then to its end.
 func (p *projection) runWaiting(a rack.Apply) {
 	after, ok := settingsAfter(p.rack, a.Request)
 	switch {

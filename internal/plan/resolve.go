@@ -10,12 +10,12 @@ import (
 	"github.com/rackd/rackd/internal/rack"
 )
 
-// Resolution is all that can be said of a request without looking at the cluster.
+// Resolution is all that is known about a request without reading the cluster.
 type Resolution struct {
 	After    rack.Settings
 	Changes  []rack.Change
 	Warnings []rack.Finding
-	Notices  []string // to be told when the apply starts
+	Notices  []string // logged when the apply starts
 	Risks    []rack.Risk
 }
 
@@ -66,7 +66,7 @@ func readRequest(r rack.Rack, req rack.Request) (res Resolution, problems []rack
 	return res, problems, nil
 }
 
-// reverted is the target, but for what cannot go back, with a notice for each such thing.
+// reverted is the target, except for what cannot be reverted, with a notice for each such thing.
 func reverted(now, target rack.Settings) (rack.Settings, []string) {
 	after := rack.Settings{Version: now.Version, Values: maps.Clone(target.With().Values)}
 	available := params.ForVersion(target.Values, now.Version)

@@ -56,12 +56,12 @@ func (p *planner) checkRollout(change *steps.EditDeployment) {
 	}
 }
 
-// controllerNodes lists the nodes whose labels and taints will admit the controller when it is edited.
+// controllerNodes lists the nodes whose labels and taints will accept the controller when it is edited.
 func (p *planner) controllerNodes(controller k8s.Workload) (nodes []k8s.Node) {
 	labelling, on := p.labelsSystemGroups(), params.KarpenterEnabled.Of(p.After.Values)
 	repels := func(taint k8s.Taint) bool {
-		passing := strings.HasPrefix(taint.Key, "node.kubernetes.io/") || taint == k8s.DrainTaint || taint == nodegroup.SystemTaint && !on
-		return !passing && taint.Effect != string(corev1.TaintEffectPreferNoSchedule) &&
+		temporary := strings.HasPrefix(taint.Key, "node.kubernetes.io/") || taint == k8s.DrainTaint || taint == nodegroup.SystemTaint && !on
+		return !temporary && taint.Effect != string(corev1.TaintEffectPreferNoSchedule) &&
 			!slices.ContainsFunc(controller.Tolerations, func(t k8s.Toleration) bool { return t.Tolerates(taint) })
 	}
 	for _, node := range p.cluster.Nodes {

@@ -7,7 +7,7 @@ import (
 	"github.com/rackd/rackd/internal/rack"
 )
 
-// addStepRisks adds the reasons to confirm that only the steps can tell: what the plan replaces or
+// addStepRisks adds the reasons to confirm that only the steps show: what the plan replaces or
 // removes because the cluster has drifted, and not because a value changes.
 func (p *planner) addStepRisks() {
 	var found []rack.Risk

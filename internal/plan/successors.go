@@ -12,8 +12,8 @@ import (
 	"github.com/rackd/rackd/internal/rack"
 )
 
-// planSuccessors says, for each step that takes capacity away forwards or in its undo, what has to
-// stand at that moment.
+// planSuccessors says, for each step that takes capacity away forwards or in its undo, which capacity
+// has to exist at that moment.
 func (p *planner) planSuccessors() {
 	live := layoutOf(p.Rack, p.cluster)
 	before, after := p.capacityBefore(live), p.capacityAfter(live)
@@ -55,15 +55,15 @@ func (p *planner) successorsOf(drain steps.Drain, live layout, rest []rack.Succe
 		if old.Name == "" {
 			continue
 		}
-		heir, found := live.byKey[nodegroup.KeyOf(old)]
-		if !found || heir.Name == name {
+		kept, found := live.byKey[nodegroup.KeyOf(old)]
+		if !found || kept.Name == name {
 			needsRest = true
 			continue
 		}
-		successor, stays := p.standing(heir, min(1, heir.Sizes.Min, old.Nodes))
+		successor, stays := p.afterPlan(kept, min(1, kept.Sizes.Min, old.Nodes))
 		if successor.Of = name; stays {
 			successors = append(successors, successor)
-			p.checkSuccessor(successor, heir)
+			p.checkSuccessor(successor, kept)
 		}
 	}
 	if needsRest {
@@ -72,14 +72,14 @@ func (p *planner) successorsOf(drain steps.Drain, live layout, rest []rack.Succe
 	return successors
 }
 
-// checkSuccessor blocks the drain of a group whose double has no usable node, and gets none from the plan.
-func (p *planner) checkSuccessor(successor rack.Successor, heir rack.GroupView) {
-	freed := slices.ContainsFunc(p.cluster.Nodes, func(node k8s.Node) bool { return node.Group() == heir.Name && node.Freed().Usable() })
-	launching := successor.Group != heir.Name || heir.Sizes.Desired > heir.Nodes
+// checkSuccessor blocks the drain of a group whose duplicate has no usable node, and gets none from the plan.
+func (p *planner) checkSuccessor(successor rack.Successor, kept rack.GroupView) {
+	freed := slices.ContainsFunc(p.cluster.Nodes, func(node k8s.Node) bool { return node.Group() == kept.Name && node.Freed().Usable() })
+	launching := successor.Group != kept.Name || kept.Sizes.Desired > kept.Nodes
 	if successor.Nodes > 0 && !freed && !launching {
 		p.block(rack.Finding{
-			Code: "successor_not_ready", Resource: groupResource(heir.Name), Remedy: "uncordon or repair its nodes first",
-			Message: fmt.Sprintf("node group %s has no Ready, schedulable node to take the pods of %s", heir.Name, successor.Of),
+			Code: "successor_not_ready", Resource: groupResource(kept.Name), Remedy: "uncordon or repair its nodes first",
+			Message: fmt.Sprintf("node group %s has no Ready, schedulable node to take the pods of %s", kept.Name, successor.Of),
 		})
 	}
 }
@@ -93,8 +93,8 @@ func (p *planner) replacementOf(group string) *steps.CreateGroup {
 	return nil
 }
 
-// standing is the group itself after the plan, or its replacement. It reports false if the plan leaves neither.
-func (p *planner) standing(group rack.GroupView, nodes int) (rack.Successor, bool) {
+// afterPlan is the group itself after the plan, or its replacement. It reports false if the plan leaves neither.
+func (p *planner) afterPlan(group rack.GroupView, nodes int) (rack.Successor, bool) {
 	if made := p.replacementOf(group.Name); made != nil {
 		return rack.Successor{Group: made.Group.Name, Nodes: min(nodes, made.Group.Sizes.Min)}, true
 	}
@@ -132,7 +132,7 @@ func (p *planner) capacityBefore(live layout) (successors []rack.Successor) {
 func (p *planner) capacityAfter(live layout) (successors []rack.Successor) {
 	if !params.KarpenterEnabled.Of(p.After.Values) {
 		for _, group := range p.workingSystemGroups(live) {
-			if successor, stays := p.standing(group, 1); stays {
+			if successor, stays := p.afterPlan(group, 1); stays {
 				successors = append(successors, successor)
 			}
 		}

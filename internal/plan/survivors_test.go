@@ -21,7 +21,7 @@ func targets(p plan.Plan, kind rack.StepKind) []string {
 	return names
 }
 
-func TestTheOnlyGroupOfASlotStaysThoughItIsRetiring(t *testing.T) {
+func TestTheOnlyGroupOfAZoneStaysThoughItIsRetiring(t *testing.T) {
 	w := karpenterWorld(t, "build_node_enabled=true")
 	w.rack.Retiring = []string{w.cluster.Groups[0].Name, w.cluster.Groups[3].Name}
 
@@ -52,7 +52,7 @@ func TestABrokenSurvivorIsReplaced(t *testing.T) {
 	require.Equal(t, "status", plan.Drift(w.rack, w.cluster).Differences[0].Field)
 }
 
-func TestOfTwoGroupsInASlotTheOneThatWorksStays(t *testing.T) {
+func TestOfTwoGroupsInAZoneTheOneThatWorksStays(t *testing.T) {
 	const retiring = "prod-us-east-2a-0ffffffffffffffff"
 	for name, c := range map[string]struct {
 		harm     func(*world) // the successor, which has the first two nodes

@@ -45,7 +45,7 @@ type Cluster struct {
 	GroupQuota    int
 }
 
-// Presence is whether a cluster has something that rackd may not be allowed to look for.
+// Presence is whether a cluster has something that rackd may not be allowed to list.
 type Presence int
 
 // The answers.

@@ -92,7 +92,7 @@ func (g NodeGroup) DiskSize() int {
 	return eksDefault
 }
 
-// Template is one version of an EC2 launch template. EKS tells only which one, and its Device.
+// Template is one version of an EC2 launch template. Describing a group gives only its ID, Name, Version and Device.
 type Template struct {
 	ID           string `json:"id,omitempty"`
 	Name         string `json:"name,omitempty"`
@@ -100,7 +100,7 @@ type Template struct {
 	InstanceType string `json:"instance_type,omitempty"`
 	Disk         int    `json:"disk,omitempty"`
 	ImageID      string `json:"image_id,omitempty"`
-	// Device is the disk that holds pods' data, and that Disk speaks of, if that is not the root disk.
+	// Device is the disk that holds pods' data, and whose size is Disk, if that is not the root disk.
 	Device string `json:"device,omitempty"`
 }
 
@@ -152,7 +152,7 @@ type Update struct {
 	Errors []Issue
 }
 
-// GroupRole is what a node group is for, which its name tells.
+// GroupRole is what a node group is for, as its name shows.
 type GroupRole string
 
 // The roles of a node group. rackd lists RoleOther and leaves it alone.

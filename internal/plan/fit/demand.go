@@ -12,7 +12,7 @@ import (
 	"github.com/rackd/rackd/internal/karpenter/foresight"
 )
 
-// match is whether a site's labels meet a node selector and affinity.
+// match is whether a node set's labels meet a node selector and affinity.
 type match uint8
 
 const (
@@ -21,16 +21,16 @@ const (
 	yes
 )
 
-// filter is how each site answers one node selector, node affinity and set of tolerations.
+// filter is how each node set answers one node selector, node affinity and set of tolerations.
 type filter struct {
 	matches   []match
 	tolerated []bool
-	// open are the sites that remain and that the pod may be allowed on.
-	open    []*site
+	// open are the node sets that remain and that the pod may be allowed on.
+	open    []*nodeSet
 	domains map[domainsKey]map[string]bool
 }
 
-func (f *filter) allows(s *site) bool {
+func (f *filter) allows(s *nodeSet) bool {
 	return s.wave == 0 && f.matches[s.id] != no && f.tolerated[s.id]
 }
 
@@ -61,9 +61,9 @@ func (j *judge) demandOf(all k8s.Needs) *demand {
 }
 
 func (j *judge) newFilter(needs k8s.Needs) *filter {
-	f := &filter{matches: make([]match, len(j.sites)), tolerated: make([]bool, len(j.sites)), domains: map[domainsKey]map[string]bool{}}
+	f := &filter{matches: make([]match, len(j.sets)), tolerated: make([]bool, len(j.sets)), domains: map[domainsKey]map[string]bool{}}
 	required := nodeaffinity.GetRequiredNodeAffinity(&corev1.Pod{Spec: needs.NodeSpec()})
-	for i, s := range j.sites {
+	for i, s := range j.sets {
 		affinity, result := required, yes
 		if known, reduced := withoutKeys(needs, s.unknown); reduced {
 			affinity, result = nodeaffinity.GetRequiredNodeAffinity(&corev1.Pod{Spec: known.NodeSpec()}), maybe

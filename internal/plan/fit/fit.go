@@ -1,9 +1,9 @@
 // Package fit judges whether the pods of a drain have somewhere to go. It calls nothing.
 //
-// It asks two questions. First it places every pod as the scheduler would, on the room that is
-// likely to be there; a pod that finds a place needs no verdict. For each that finds none, it then
-// looks for a proof that no order of scheduling could place it, on the most room that could be
-// there. Only such a proof is certain. All else is doubt.
+// It works in two passes. The first simulates the scheduler with the capacity that is likely to be
+// there, and a pod that finds a node needs no verdict. For each pod that finds none, the second pass
+// checks whether no order of scheduling could place it, even with the most capacity that could be
+// there. Only then is the verdict certain. Otherwise it is Doubtful.
 package fit
 
 import (
@@ -59,9 +59,9 @@ type Verdict struct {
 type judge struct {
 	Input
 	resources resources
-	sites     []*site
-	siteOf    map[string]*site // by node name
-	nodes     []*node          // those that are there, or have been started in the simulation
+	sets      []*nodeSet
+	setOf     map[string]*nodeSet // by node name
+	nodes     []*node             // those that are there, or have been started in the simulation
 	pools     []*pool
 
 	filters map[string]*filter
@@ -85,10 +85,10 @@ type class struct {
 // Judge gives a verdict on the evicted pods that may have no place, in their order. They point into in.Cluster.Pods.
 func Judge(in Input, evicted []*k8s.Pod) []Verdict {
 	j := &judge{
-		Input: in, resources: resourcesOf(evicted), siteOf: map[string]*site{},
+		Input: in, resources: resourcesOf(evicted), setOf: map[string]*nodeSet{},
 		filters: map[string]*filter{}, demands: map[string]*demand{}, classOf: map[*k8s.Pod]*class{}, counted: map[*k8s.Pod][]*rule{},
 	}
-	j.addSites()
+	j.addNodeSets()
 	j.addClasses(evicted)
 	for _, pod := range j.inOrder(evicted) {
 		if c := j.classOf[pod]; !j.place(pod, c) && c.doubt == "" {
@@ -101,7 +101,7 @@ func Judge(in Input, evicted []*k8s.Pod) []Verdict {
 		verdict := Verdict{Pods: c.pods, Outcome: Doubtful}
 		switch {
 		case c.doubt != "":
-			verdict.Outcome, verdict.Reason = j.prove(c)
+			verdict.Outcome, verdict.Reason = j.findObstacle(c)
 		case c.needs.PodAffinity:
 			verdict.Reason = "rackd does not judge required affinity to other pods"
 		case c.needs.Devices:
@@ -135,7 +135,7 @@ func (j *judge) addClasses(evicted []*k8s.Pod) {
 // for the largest.
 func (j *judge) inOrder(pods []*k8s.Pod) []*k8s.Pod {
 	return slices.SortedStableFunc(slices.Values(pods), func(a, b *k8s.Pod) int {
-		return cmp.Or(cmp.Compare(j.siteOf[a.Node].wave, j.siteOf[b.Node].wave), slices.Compare(j.classOf[a].requests, j.classOf[b].requests))
+		return cmp.Or(cmp.Compare(j.setOf[a.Node].wave, j.setOf[b.Node].wave), slices.Compare(j.classOf[a].requests, j.classOf[b].requests))
 	})
 }
 

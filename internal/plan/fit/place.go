@@ -11,16 +11,16 @@ import (
 	"github.com/rackd/rackd/internal/karpenter/foresight"
 )
 
-// node is one node of a site in the simulation.
+// node is one node of a node set in the simulation.
 type node struct {
-	site      *site
+	set       *nodeSet
 	host      string
 	free      amounts
 	emptiness float64 // the scheduler prefers the emptiest
 }
 
-// domain is the value of a topology label on one of the site's nodes, or empty.
-func (s *site) domain(key string, number int) string {
+// domain is the value of a topology label on one of the node set's nodes, or empty.
+func (s *nodeSet) domain(key string, number int) string {
 	switch {
 	case key != corev1.LabelHostname:
 		return s.Labels[key]
@@ -34,12 +34,12 @@ func (n *node) domain(key string) string {
 	if key == corev1.LabelHostname {
 		return n.host
 	}
-	return n.site.Labels[key]
+	return n.set.Labels[key]
 }
 
-// next is the node that the site would start next.
-func (s *site) next() *node {
-	n := &node{site: s, host: s.domain(corev1.LabelHostname, s.started), free: slices.Clone(s.likely)}
+// next is the node that the node set would start next.
+func (s *nodeSet) next() *node {
+	n := &node{set: s, host: s.domain(corev1.LabelHostname, s.started), free: slices.Clone(s.likely)}
 	for _, r := range s.residents {
 		n.take(r.requests)
 	}
@@ -48,13 +48,13 @@ func (s *site) next() *node {
 }
 
 func (j *judge) start(n *node) {
-	n.site.started++
+	n.set.started++
 	j.nodes = append(j.nodes, n)
 }
 
 func (n *node) take(requests amounts) {
 	n.free.subtract(requests)
-	n.emptiness = n.free[cpu]/max(1, n.site.likely[cpu]) + n.free[memory]/max(1, n.site.likely[memory])
+	n.emptiness = n.free[cpu]/max(1, n.set.likely[cpu]) + n.free[memory]/max(1, n.set.likely[memory])
 }
 
 // attempt is one pod's search for a place.
@@ -70,15 +70,15 @@ func (j *judge) attemptOf(pod *k8s.Pod, c *class) attempt {
 		a.ceilings = append(a.ceilings, r.ceiling())
 	}
 	if pod.Volume {
-		a.zone = j.siteOf[pod.Node].Labels[corev1.LabelTopologyZone]
+		a.zone = j.setOf[pod.Node].Labels[corev1.LabelTopologyZone]
 	}
 	return a
 }
 
-// sure reports whether the pod is known to be allowed on the site.
-func (a attempt) sure(s *site) bool { return a.allows(s) && a.matches[s.id] == yes && s.doubt == "" }
+// sure reports whether the pod is known to be allowed on the node set.
+func (a attempt) sure(s *nodeSet) bool { return a.allows(s) && a.matches[s.id] == yes && s.doubt == "" }
 
-func (a attempt) inZone(s *site) bool {
+func (a attempt) inZone(s *nodeSet) bool {
 	const key = corev1.LabelTopologyZone
 	return a.zone == "" || s.Labels[key] == a.zone || s.unknown != nil && s.unknown(key)
 }
@@ -94,7 +94,7 @@ func (a attempt) broken(n *node) *rule {
 }
 
 func (a attempt) fits(n *node) bool {
-	return a.sure(n.site) && n.free.holds(a.requests) > 0 && a.inZone(n.site) && a.broken(n) == nil
+	return a.sure(n.set) && n.free.holds(a.requests) > 0 && a.inZone(n.set) && a.broken(n) == nil
 }
 
 // place puts the pod on the emptiest node that takes it, or else on a new one.
@@ -102,11 +102,11 @@ func (j *judge) place(pod *k8s.Pod, c *class) bool {
 	a := j.attemptOf(pod, c)
 	var best *node
 	for _, n := range j.nodes {
-		if n.site.wave == 0 && (best == nil || n.emptiness > best.emptiness) && a.fits(n) {
+		if n.set.wave == 0 && (best == nil || n.emptiness > best.emptiness) && a.fits(n) {
 			best = n
 		}
 	}
-	for _, s := range j.sites[len(j.Cluster.Nodes):] {
+	for _, s := range j.sets[len(j.Cluster.Nodes):] {
 		if best != nil || s.started == s.count || !a.sure(s) {
 			continue
 		}
@@ -120,7 +120,7 @@ func (j *judge) place(pod *k8s.Pod, c *class) bool {
 	}
 	best.take(c.requests)
 	for _, r := range j.counted[pod] {
-		if r.covers(best.site) {
+		if r.covers(best.set) {
 			r.count[best.domain(r.key)]++
 		}
 	}
@@ -176,7 +176,7 @@ func (p *pool) affords(offer *foresight.Offer) bool {
 func (j *judge) explainDoubt(pod *k8s.Pod, c *class) string {
 	a := j.attemptOf(pod, c)
 	for _, n := range j.nodes {
-		if !a.sure(n.site) || n.free.holds(a.requests) == 0 {
+		if !a.sure(n.set) || n.free.holds(a.requests) == 0 {
 			continue
 		}
 		if r := a.broken(n); r != nil && r.spread != nil && !r.domainsKey().byTaints {

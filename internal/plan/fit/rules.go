@@ -38,7 +38,7 @@ func (j *judge) addRules(c *class) {
 			}
 		}
 		r := &rule{name: "topology spread by " + constraint.TopologyKey, key: constraint.TopologyKey, spread: &c.needs.Spread[i], filter: c.filter}
-		r.peers = slices.DeleteFunc(j.selected(first.Namespace, selector), func(pod *k8s.Pod) bool { return !r.covers(j.siteOf[pod.Node]) })
+		r.peers = slices.DeleteFunc(j.selected(first.Namespace, selector), func(pod *k8s.Pod) bool { return !r.covers(j.setOf[pod.Node]) })
 		r.domains = j.domainsOf(r)
 		j.addRule(c, r)
 	}
@@ -65,7 +65,7 @@ func (j *judge) addRule(c *class, r *rule) {
 		if j.classOf[pod] == c {
 			r.own++
 		}
-		if s := j.siteOf[pod.Node]; s.wave > 0 {
+		if s := j.setOf[pod.Node]; s.wave > 0 {
 			j.counted[pod] = append(j.counted[pod], r)
 		} else if domain := s.domain(r.key, 0); domain != "" {
 			r.count[domain]++
@@ -85,8 +85,8 @@ func selectorOf(written *metav1.LabelSelector) labels.Selector {
 	return selector
 }
 
-// covers reports whether the rule counts the site and its pods.
-func (r *rule) covers(s *site) bool {
+// covers reports whether the rule counts the node set and its pods.
+func (r *rule) covers(s *nodeSet) bool {
 	key := r.domainsKey()
 	return r.spread == nil || (!key.byAffinity || r.filter.matches[s.id] != no) && (!key.byTaints || r.filter.tolerated[s.id])
 }
@@ -110,7 +110,7 @@ func (j *judge) domainsOf(r *rule) map[string]bool {
 	if r.filter.domains[key] == nil {
 		domains := map[string]bool{}
 		for _, n := range j.nodes {
-			if domain := n.domain(r.key); domain != "" && r.covers(n.site) {
+			if domain := n.domain(r.key); domain != "" && r.covers(n.set) {
 				domains[domain] = true
 			}
 		}
@@ -153,7 +153,7 @@ type indexKey struct{ namespace, label, value string }
 func (j *judge) selected(namespace string, selector labels.Selector) []*k8s.Pod {
 	if j.index == nil {
 		j.index = podIndex{}
-		for _, s := range j.sites[:len(j.Cluster.Nodes)] {
+		for _, s := range j.sets[:len(j.Cluster.Nodes)] {
 			for _, r := range s.residents {
 				all := indexKey{namespace: r.Namespace}
 				j.index[all] = append(j.index[all], r.Pod)

@@ -78,7 +78,7 @@ func (p *projection) removeGroup(name string) {
 }
 
 // awaitNodes gives a group the usable nodes that a step waits for, and first counts on those that
-// are still booting. New nodes take after the group's own, or else after those of its predecessor.
+// are still booting. New nodes are modelled on the group's own, or else on those of its predecessor.
 func (p *projection) awaitNodes(name string, want int, predecessor string) {
 	group := p.group(name)
 	if group == nil {

@@ -20,9 +20,9 @@ type projection struct {
 
 	needs     rack.Scope // of the plans made on the way
 	warnings  []rack.Finding
-	overwrite bool // the apply in hand has overwrite_drift
+	overwrite bool // the current apply has overwrite_drift
 	started   int  // counts the nodes that it has added, to name them
-	// displaced has the former node of each pod, by its ID, that the apply in hand has evicted.
+	// displaced has the former node of each pod, by its ID, that the current apply has evicted.
 	displaced map[string]k8s.Node
 }
 

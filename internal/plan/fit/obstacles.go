@@ -13,15 +13,15 @@ import (
 	"github.com/rackd/rackd/internal/karpenter/foresight"
 )
 
-// prove looks for a reason why a pod of the class certainly has no place.
-func (j *judge) prove(c *class) (Outcome, string) {
+// findObstacle returns the reason why a pod of the class certainly has no node, or Doubtful if there is none.
+func (j *judge) findObstacle(c *class) (Outcome, string) {
 	if reason := j.pinned(c); reason != "" {
 		return Pinned, reason
 	}
 	if reason := j.tooLarge(c); reason != "" {
 		return NoRoom, reason
 	}
-	// Pods that end can take turns.
+	// Pods that run to completion can run one after another.
 	if c.pods[0].Ends {
 		return Doubtful, c.doubt
 	}
@@ -51,7 +51,7 @@ func (j *judge) pinned(c *class) string {
 			taints[offer.Taint] = true
 		}
 	}
-	for _, s := range j.sites {
+	for _, s := range j.sets {
 		if s.wave == 0 && c.matches[s.id] != no {
 			taints[foresight.Untolerated(s.Spec.Taints, c.needs.Tolerations)] = true
 		}
@@ -89,8 +89,8 @@ func describeNeeds(needs k8s.Needs) string {
 	return strings.Join(parts, " and ")
 }
 
-// room is the most that one of the site's nodes could free for a pod of that priority.
-func (s *site) room(priority int32) amounts {
+// room is the most that one of the node set's nodes could free for a pod of that priority.
+func (s *nodeSet) room(priority int32) amounts {
 	if s.rooms[priority] == nil {
 		room := slices.Clone(s.most)
 		for _, r := range s.residents {
@@ -141,8 +141,8 @@ func (j *judge) tooLarge(c *class) string {
 // tooMany says why the pods cannot all fit, together with the others that can go nowhere else.
 func (j *judge) tooMany(c *class) string {
 	pools, priority := j.openPools(c), c.needs.Priority
-	// slots is how many pods with those requests fit on the sites.
-	slots := func(requests amounts) (count float64) {
+	// capacityFor is how many pods with those requests fit on the node sets.
+	capacityFor := func(requests amounts) (count float64) {
 		for _, s := range c.open {
 			count += float64(s.count) * s.room(priority).holds(requests)
 		}
@@ -153,7 +153,7 @@ func (j *judge) tooMany(c *class) string {
 		where += ", with what the limits of pool " + strings.Join(poolNames(pools), " and ") + " allow,"
 	}
 
-	own := slots(c.requests)
+	own := capacityFor(c.requests)
 	for _, p := range pools {
 		most := unbounded
 		for limit, share := range c.offer(p).Share {
@@ -168,16 +168,16 @@ func (j *judge) tooMany(c *class) string {
 		return fmt.Sprintf("%d such pods have to move, and %s have room for %.0f", len(c.pods), where, own)
 	}
 
-	rivals := j.rivalsOf(c, pools)
+	competitors := j.competitorsOf(c, pools)
 	for i, request := range c.requests {
 		if request == 0 {
 			continue
 		}
 		var total, asLarge, free, launched float64
-		for _, rival := range rivals {
-			total += float64(len(rival.pods)) * rival.requests[i]
-			if rival.requests[i] >= request {
-				asLarge += float64(len(rival.pods))
+		for _, competitor := range competitors {
+			total += float64(len(competitor.pods)) * competitor.requests[i]
+			if competitor.requests[i] >= request {
+				asLarge += float64(len(competitor.pods))
 			}
 		}
 		for _, s := range c.open {
@@ -194,7 +194,7 @@ func (j *judge) tooMany(c *class) string {
 		}
 		only := make(amounts, len(c.requests))
 		only[i] = request
-		if most := slots(only) + math.Floor(launched/request); asLarge > most {
+		if most := capacityFor(only) + math.Floor(launched/request); asLarge > most {
 			return fmt.Sprintf("%.0f pods that need at least %s each have to move, and %s have room for %.0f", asLarge, j.resources.describe(i, request), where, most)
 		}
 	}
@@ -208,8 +208,8 @@ func poolNames(pools []*pool) (names []string) {
 	return names
 }
 
-// rivalsOf are the classes that can go only where c can, and can take no room there that c could not.
-func (j *judge) rivalsOf(c *class, pools []*pool) (rivals []*class) {
+// competitorsOf are the classes that can go only where c can, and can take no room there that c could not.
+func (j *judge) competitorsOf(c *class, pools []*pool) (competitors []*class) {
 	confined := map[*filter]bool{}
 	for _, other := range j.classes {
 		if other.pods[0].Ends || other.needs.Priority > c.needs.Priority {
@@ -217,17 +217,17 @@ func (j *judge) rivalsOf(c *class, pools []*pool) (rivals []*class) {
 		}
 		within, known := confined[other.filter]
 		if !known {
-			within = !slices.ContainsFunc(other.open, func(s *site) bool { return !c.allows(s) })
+			within = !slices.ContainsFunc(other.open, func(s *nodeSet) bool { return !c.allows(s) })
 			confined[other.filter] = within
 		}
 		if within && !slices.ContainsFunc(j.pools, func(p *pool) bool { return !slices.Contains(pools, p) && other.offer(p).Possible() }) {
-			rivals = append(rivals, other)
+			competitors = append(competitors, other)
 		}
 	}
-	return rivals
+	return competitors
 }
 
-// openDomains are all that the class's pods could reach. bounded is false if there is no telling.
+// openDomains are all that the class's pods could reach. bounded is false if they cannot be listed.
 func (j *judge) openDomains(c *class, r *rule) (domains map[string]bool, bounded bool) {
 	domains = map[string]bool{}
 	for _, s := range c.open {
@@ -259,7 +259,7 @@ func (j *judge) tooFewDomains(c *class, r *rule) string {
 	}
 	staying := map[string]int{}
 	for _, pod := range r.peers {
-		if s := j.siteOf[pod.Node]; s.wave == 0 && outlasts(pod, c.needs.Priority) {
+		if s := j.setOf[pod.Node]; s.wave == 0 && outlasts(pod, c.needs.Priority) {
 			staying[s.domain(r.key, 0)]++
 		}
 	}
@@ -293,14 +293,14 @@ func (j *judge) tooFewDomains(c *class, r *rule) string {
 func (j *judge) minimumOf(c *class, r *rule, open map[string]bool) (last, highest int, found bool) {
 	all, others := map[string]int{}, map[string]int{}
 	for _, pod := range r.peers {
-		domain := j.siteOf[pod.Node].domain(r.key, 0)
+		domain := j.setOf[pod.Node].domain(r.key, 0)
 		if all[domain]++; j.classOf[pod] != c {
 			others[domain]++
 		}
 	}
 	last, highest = math.MaxInt, (len(r.peers)-1)/max(1, len(r.domains))
 	for _, live := range j.Cluster.Nodes {
-		s := j.siteOf[live.Name]
+		s := j.setOf[live.Name]
 		// Karpenter may remove an empty node of a pool at any time.
 		if domain := s.domain(r.key, 0); domain != "" && !open[domain] && r.covers(s) && live.Pool() == "" && !live.Deleting {
 			last, highest, found = min(last, others[domain]), min(highest, all[domain]), true
