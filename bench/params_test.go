@@ -95,10 +95,13 @@ func newDataset(s *site, pgbench string, racks int) *dataset {
 	// The sample's id, next revision and job id are numbers that no other parameter has.
 	const sample, sampleID, revision, jobID = "rack-777", "777", "4243", "5153"
 	d.exec(`UPDATE racks SET revision = ` + revision + ` - 1`)
-	d.exec(`SELECT setval('river_job_id_seq', ` + jobID + ` - 1)`)
 	recorder := newRecorder(b, d.url)
 	recorded := s.serve("api", "DATABASE_URL="+recorder.url)
 	defer recorded.kill()
+	// River asks what the database supports before its first insert, which the script must not repeat.
+	_, err = recorded.raise(b.Context(), "rack-1", 3)
+	require.NoError(b, err)
+	d.exec(`SELECT setval('river_job_id_seq', ` + jobID + ` - 1)`)
 	varying := map[string]string{sample: "('rack-' || :rack)", sampleID: ":rack", revision: ":revision", jobID: "currval('river_job_id_seq')"}
 	recorder.take()
 	_, err = recorded.GetParamsWithResponse(b.Context(), sample, nil)
