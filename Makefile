@@ -11,8 +11,9 @@ FUZZTIME  ?= 10s
 SEED      ?= 1
 # Two packages at a time and four tests in each keep two cores busy without starving any test.
 TESTFLAGS ?= -race -p 2 -parallel 4 -timeout 30m
+GOTEST    := AWS_EC2_METADATA_DISABLED=true go run ./internal/postgres/pgtest/share go test
 
-.PHONY: build dev test test-real compat lint vet generate check-generated check-compose check fuzz chaos bench dist clean help
+.PHONY: build dev test test-fast test-real compat lint vet generate check-generated check-compose check fuzz chaos bench dist clean help
 
 build: ## Build bin/rackd and bin/rackctl
 	@echo "==> Building (the first build takes several minutes)"
@@ -26,7 +27,11 @@ dev: ## Run rackd with a private Postgres and a stand-in cloud; ARGS adds flags
 test: ## Run the tests with the race detector; PACKAGES and TESTFLAGS narrow them
 	@scripts/tools.sh cc postgres kubernetes controllers docker-compose chromium
 	@echo "==> Testing (the first run compiles for several minutes)"
-	AWS_EC2_METADATA_DISABLED=true go test $(TESTFLAGS) $(PACKAGES)
+	$(GOTEST) $(TESTFLAGS) $(PACKAGES)
+
+test-fast: ## Run all but the long fault and real-cluster tests, without the race detector; PACKAGES narrows them
+	@scripts/tools.sh postgres docker-compose chromium
+	$(GOTEST) -short -vet=off -p 3 -parallel 6 $(PACKAGES)
 
 test-real: ## Run every scenario against Kubernetes' and Karpenter's own controllers; RUN is a pattern that selects some
 	@scripts/tools.sh postgres kubernetes controllers

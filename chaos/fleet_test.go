@@ -32,6 +32,9 @@ type replica struct {
 }
 
 func newFleet(t *testing.T, replicas, racks int) *fleet {
+	if testing.Short() {
+		t.Skip("it is a long fault test")
+	}
 	// Longer for more racks, or their polls alone would keep a small machine busy.
 	poll := max(100*time.Millisecond, time.Duration(racks)*8*time.Millisecond)
 	timing := sandbox.Timing{Update: 100 * time.Millisecond, Join: 200 * time.Millisecond}
@@ -74,7 +77,7 @@ var processFaults = []processFault{
 	// Some pauses end within the lease, some just as it runs out, and some after a takeover.
 	{"SIGSTOP and SIGCONT", func(f *fleet, i int, random *rand.Rand) {
 		f.replicas[i].Pause()
-		f.replicas[i].wakesAt = time.Now().Add(between(random, store.LeaseTerm/2, 2*store.LeaseTerm))
+		f.replicas[i].wakesAt = time.Now().Add(between(random, store.DefaultLeaseTerm/2, 2*store.DefaultLeaseTerm))
 	}},
 	{"Postgres crash", func(f *fleet, _ int, random *rand.Rand) { f.restartPostgres(f.Postgres.Crash, random) }},
 	{"Postgres restart", func(f *fleet, _ int, random *rand.Rand) { f.restartPostgres(f.Postgres.Stop, random) }},

@@ -57,7 +57,7 @@ type oldReplica struct {
 // startOld makes an installation that only the released binary has touched.
 func startOld(t *testing.T) (*racktest.Env, oldReplica) {
 	t.Helper()
-	env := racktest.New(t, racktest.WithoutServer())
+	env := racktest.New(t, racktest.WithoutServer(), racktest.WithEmptyDatabase())
 	program := runReleased(t, env, "serve")
 	api, err := client.New(program.Find(program.Stderr, `"msg":"started","url":"([^"]+)"`)[0], racktest.AdminToken)
 	require.NoError(t, err)

@@ -51,12 +51,15 @@ func stallWrites(t *testing.T, env *racktest.Env, afterEffect bool) (await, rele
 	}, release
 }
 
+// shortLease is for tests that wait for a lease to run out.
+var shortLease = racktest.WithSettings("RACKD_LEASE_TERM=3s")
+
 func TestRestartedServerFinishesAfterKill(t *testing.T) {
 	t.Parallel()
 	for name, afterEffect := range map[string]bool{"before the cloud acts": false, "before the reply arrives": true} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			env := racktest.New(t, racktest.WithoutServer())
+			env := racktest.New(t, racktest.WithoutServer(), shortLease)
 			first := env.Spawn()
 			r := env.AddRack(karpenterRack)
 			await, release := stallWrites(t, env, afterEffect)
@@ -74,19 +77,22 @@ func TestRestartedServerFinishesAfterKill(t *testing.T) {
 
 func TestSecondServerFinishesAfterKill(t *testing.T) {
 	t.Parallel()
-	env := racktest.New(t, racktest.WithoutServer())
+	env := racktest.New(t, racktest.WithoutServer(), shortLease)
 	first := env.Spawn()
 	r := env.AddRack(karpenterRack)
-	apply, release := raiseAndHold(t, r, 2)
-	env.Start()
+	await, release := stallWrites(t, env, true)
+	apply := r.Set(perZone(2))
+	await()
+	second := env.Start()
 	first.Kill()
 	release()
 	requireRaisedOnce(t, env, r, apply)
+	require.Contains(t, second.Get("/metrics").Body, "rackd_takeovers_total 1\n")
 }
 
 func TestPausedServerDoesNoHarmWhenItWakes(t *testing.T) {
 	t.Parallel()
-	env := racktest.New(t, racktest.WithoutServer())
+	env := racktest.New(t, racktest.WithoutServer(), shortLease)
 	first := env.Spawn()
 	r := env.AddRack(karpenterRack)
 	await, release := stallWrites(t, env, true)

@@ -90,6 +90,9 @@ func failToUncordon(s scene) client.Apply {
 // A clean run of each scenario lists its calls. Then a rack for each point repeats the scenario, its
 // worker is killed at that point, and it must end as the clean run did.
 func TestCrashPoints(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it is a long fault test")
+	}
 	t.Parallel()
 	clean, points := map[*crashScenario]ending{}, []*trial{}
 	require.True(t, t.Run("clean", func(t *testing.T) {

@@ -97,7 +97,8 @@ func requireFinished(t *testing.T, env *racktest.Env, apply client.Apply) {
 func restoreDump(t *testing.T, dir string) *racktest.Env {
 	scratch := t.TempDir() // the sandbox rewrites its file
 	require.NoError(t, os.CopyFS(scratch, os.DirFS(dir)))
-	env := racktest.New(t, racktest.WithoutServer(), racktest.WithSandbox(sandbox.Options{StateFile: filepath.Join(scratch, cloudFile)}))
+	env := racktest.New(t, racktest.WithoutServer(), racktest.WithEmptyDatabase(),
+		racktest.WithSandbox(sandbox.Options{StateFile: filepath.Join(scratch, cloudFile)}))
 	dump, err := os.ReadFile(filepath.Join(dir, databaseFile))
 	require.NoError(t, err)
 	execSQL(t, env, string(dump))

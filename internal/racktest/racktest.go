@@ -24,6 +24,7 @@ import (
 	"github.com/rackd/rackd/internal/postgres"
 	"github.com/rackd/rackd/internal/postgres/pgtest"
 	"github.com/rackd/rackd/internal/sandbox"
+	"github.com/rackd/rackd/internal/store/storetest"
 )
 
 // AdminToken is every server's bootstrap token.
@@ -52,9 +53,9 @@ type Env struct {
 type Option func(*setup)
 
 type setup struct {
-	cloud             sandbox.Options
-	settings          []string
-	noServer, private bool
+	cloud                    sandbox.Options
+	settings                 []string
+	noServer, private, empty bool
 }
 
 // WithSettings gives every server these variables, such as "RACKD_RATE_LIMIT=5".
@@ -67,6 +68,9 @@ func WithSandbox(options sandbox.Options) Option { return func(s *setup) { s.clo
 
 // WithoutServer leaves it to the test to call Start or Spawn.
 func WithoutServer() Option { return func(s *setup) { s.noServer = true } }
+
+// WithEmptyDatabase leaves the database without a schema, for a test that restores or migrates one.
+func WithEmptyDatabase() Option { return func(s *setup) { s.empty = true } }
 
 // WithPrivatePostgres gives the test a Postgres that it may stop, crash and resume.
 func WithPrivatePostgres() Option { return func(s *setup) { s.private = true } }
@@ -82,11 +86,14 @@ func New(t testing.TB, options ...Option) *Env {
 
 	e := &Env{}
 	e.Session = NewSession(t, e.URL, AdminToken)
-	if s.private {
+	switch {
+	case s.private:
 		e.Postgres = pgtest.Private(t)
 		e.DatabaseURL = e.Postgres.URL("postgres")
-	} else {
+	case s.empty:
 		e.DatabaseURL = pgtest.URL(t)
+	default:
+		e.DatabaseURL = storetest.URL(t)
 	}
 	var err error
 	e.Cloud, err = sandbox.Start(s.cloud)

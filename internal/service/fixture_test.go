@@ -7,7 +7,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/rackd/rackd/internal/postgres/pgtest"
 	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/service"
 	"github.com/rackd/rackd/internal/store"
@@ -36,7 +35,7 @@ type fixture struct {
 func newFixture(t *testing.T) *fixture {
 	t.Helper()
 	t.Parallel()
-	f := &fixture{t: t, url: pgtest.URL(t), admin: service.Local()}
+	f := &fixture{t: t, url: storetest.URL(t), admin: service.Local()}
 	f.store = storetest.Open(t, f.url)
 	f.Service = service.New(service.Config{Store: f.store})
 	storetest.AddRack(t, f.store, "prod", karpenterOn)

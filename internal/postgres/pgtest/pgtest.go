@@ -8,6 +8,7 @@ package pgtest
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"net/url"
 	"os"
@@ -22,22 +23,45 @@ import (
 	"github.com/rackd/rackd/internal/postgres"
 )
 
+// Variable names the environment variable that gives the tests their server.
+const Variable = "RACKD_TEST_DATABASE_URL"
+
 const timeout = 5 * time.Minute // long enough to pull an image
 
 // URL creates an empty database, which is dropped when the test ends.
 func URL(t testing.TB) string {
 	t.Helper()
-	admin, err := adminURL()
-	require.NoError(t, err, "finding a Postgres for the tests")
-	u, err := url.Parse(admin)
-	// The parser's error would print the password.
-	require.True(t, err == nil && u.Scheme != "", "RACKD_TEST_DATABASE_URL must be a postgres:// URL")
+	return create(t, "template0")
+}
 
+// Copy makes a backup of a database from URL, and returns the backup's URL. Nothing may be
+// connected to the original. The backup is dropped when the test ends.
+func Copy(t testing.TB, original string) string {
+	t.Helper()
+	u, err := url.Parse(original)
+	require.NoError(t, err)
+	return create(t, strings.TrimPrefix(u.Path, "/"))
+}
+
+func create(t testing.TB, template string) string {
+	t.Helper()
+	admin, err := Server()
+	require.NoError(t, err, "finding a Postgres for the tests")
 	name := "rackd_test_" + strings.ToLower(rand.Text())
-	require.NoError(t, execute(admin, "CREATE DATABASE "+name+" TEMPLATE template0"))
+	database, err := databaseOn(admin, name)
+	require.NoError(t, err)
+	require.NoError(t, execute(admin, "CREATE DATABASE "+name+" TEMPLATE "+template))
 	t.Cleanup(func() { require.NoError(t, execute(admin, "DROP DATABASE "+name+" WITH (FORCE)")) })
+	return database
+}
+
+func databaseOn(server, name string) (string, error) {
+	u, err := url.Parse(server)
+	if err != nil || u.Scheme == "" { // the parser's error would print the password
+		return "", errors.New(Variable + " must be a postgres:// URL")
+	}
 	u.Path = name
-	return u.String()
+	return u.String(), nil
 }
 
 // Private starts a server for this test alone, for tests that stop or crash it.
@@ -49,8 +73,9 @@ func Private(t testing.TB) *postgres.Server {
 	return server
 }
 
-var adminURL = sync.OnceValues(func() (string, error) {
-	if given := os.Getenv("RACKD_TEST_DATABASE_URL"); given != "" {
+// Server is the URL of the server for this process's tests. The first call starts one if need be.
+var Server = sync.OnceValues(func() (string, error) {
+	if given := os.Getenv(Variable); given != "" {
 		return given, nil
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), timeout)

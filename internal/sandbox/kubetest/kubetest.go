@@ -32,6 +32,7 @@ var (
 // waits until the test that has it ends: call it once in a test, and after t.Parallel.
 func Server(t testing.TB) *rest.Config {
 	t.Helper()
+	SkipIfShort(t)
 	s, err := shared()
 	if err != nil {
 		t.Fatal(err)
@@ -42,6 +43,14 @@ func Server(t testing.TB) *rest.Config {
 		t.Fatalf("emptying the API server: %v", err)
 	}
 	return rest.CopyConfig(s.config)
+}
+
+// SkipIfShort leaves a test that needs a real API server out of go test -short.
+func SkipIfShort(t testing.TB) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("it needs a real API server")
+	}
 }
 
 // wiped are the folders of etcd that tests fill. Namespaces stay, with nothing in them.

@@ -26,6 +26,7 @@ type Private struct {
 // Start runs an API server until the test ends.
 func Start(t testing.TB) *Private {
 	t.Helper()
+	SkipIfShort(t)
 	s, err := start("RBAC")
 	require.NoError(t, err)
 	t.Cleanup(func() {

@@ -46,6 +46,7 @@ type backend struct {
 // before they have started any pod.
 func Start(t testing.TB, cloud *sandbox.Sandbox, spec sandbox.Spec) *Cluster {
 	t.Helper()
+	kubetest.SkipIfShort(t)
 	require.NoError(t, kubetest.Need("kube-controller-manager", "kube-scheduler"))
 	server := kubetest.Start(t)
 	config := rest.CopyConfig(server.Admin)

@@ -6,7 +6,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/rackd/rackd/internal/postgres/pgtest"
 	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/store"
 )
@@ -15,7 +14,7 @@ import (
 var Version = rack.Version{Major: 3, Minor: 25, Patch: 7}
 
 // New opens a store on a database of its own.
-func New(t testing.TB) *store.Store { return Open(t, pgtest.URL(t)) }
+func New(t testing.TB) *store.Store { return Open(t, URL(t)) }
 
 // Open opens a store, as one more replica would, until the test ends.
 func Open(t testing.TB, url string, options ...store.Option) *store.Store {
