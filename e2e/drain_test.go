@@ -171,7 +171,7 @@ func TestDeletionWaitsOnceForLoadBalancers(t *testing.T) {
 	lastWave := marks[len(marks)-1]
 	require.Contains(t, lastWave.Body, corev1.LabelNodeExcludeBalancers)
 	require.Len(t, deletions, 3)
-	// The wait counts from the start of the run that marked the node.
+	// The wait counts from just before the node was marked.
 	require.Greater(t, deletions[0].Time.Sub(lastWave.Time), wait/2)
 	require.Less(t, deletions[2].Time.Sub(deletions[0].Time), wait)
 	s.requireSound()

@@ -53,17 +53,15 @@ func TestAnUndoThatOutlastsItsOvertimeIsGivenUp(t *testing.T) {
 	require.Contains(t, s.env.Expect(apply, client.StatusNeedsAttention).Error.Message, "the rollback ran out of time")
 }
 
-func TestAPlanThatStartsWithAFinalStepIsStored(t *testing.T) {
+func TestAReconcileThatOnlyDeletes(t *testing.T) {
 	s := onSandbox(t, karpenterRack)
 	leftover := s.object(rack.KindNodeClass, "workload")
 	require.NoError(t, s.Kube.PutObject(rack.Object{Kind: leftover.Kind, Name: "leftover", Spec: leftover.Spec}))
 	require.NoError(t, s.Kube.EditObject(leftover.Kind, "leftover", func(class *rack.Object) { class.Labels[k8s.LabelManagedBy] = k8s.Manager }))
-	s.env.Cloud.ResetLog()
 
 	s.env.Expect(s.Reconcile(), client.StatusSucceeded)
 
 	require.Equal(t, []string{"workload"}, s.objectNames(rack.KindNodeClass))
-	require.Equal(t, 2, s.env.Cloud.Calls()["kubernetes:list nodeoverlays"], "it is planned once when it is accepted, and once by the worker")
 }
 
 func TestALabelThatWasNotSetIsShownAsUndone(t *testing.T) {

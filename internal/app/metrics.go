@@ -99,9 +99,6 @@ func (m *metrics) transition(t store.Transition) {
 	}
 }
 
-// ApplyEnded does nothing, because transition has already counted the apply.
-func (*metrics) ApplyEnded(rack.ApplyKind, rack.Status, time.Duration) {}
-
 func (m *metrics) TookOver(n int) { m.takeovers.Add(float64(n)) }
 
 func (m *metrics) Backlog(live int, oldestQueued time.Duration) {

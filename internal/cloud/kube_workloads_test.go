@@ -26,7 +26,7 @@ func TestKubeWorkloads(t *testing.T) {
 		}
 		require.Equal(r, []k8s.Workload{
 			{Kind: "StatefulSet", Namespace: "default", Name: "db", Replicas: 1},
-			{Kind: "Deployment", Namespace: "default", Name: "web", Replicas: 2, Available: 2, Updated: true, RolledOut: true, ZoneSpread: true},
+			{Kind: "Deployment", Namespace: "default", Name: "web", Replicas: 2, Available: 2, Updated: true, RolledOut: true, ZoneSpread: true, MinAvailable: 2},
 			{Kind: "DaemonSet", Namespace: "ops", Name: "agent", Replicas: 2, RolledOut: true, Tolerations: anywhere},
 		}, workloads)
 	})

@@ -8,6 +8,7 @@ import (
 	"github.com/rackd/rackd/internal/plan"
 	"github.com/rackd/rackd/internal/plan/liveplan"
 	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/service"
 	"github.com/rackd/rackd/internal/store"
 )
 
@@ -35,21 +36,17 @@ type claim struct {
 // storedLease is a lease in the database, whose end also moves the rack's queue on.
 type storedLease struct {
 	*store.Lease
-	runner *runner
+	service *service.Service
 }
 
 func (l storedLease) Finish(ctx context.Context, outcome store.Outcome) error {
-	err := l.runner.Service.Finish(ctx, l.Lease, outcome)
-	if err == nil {
-		l.runner.Metrics.ApplyEnded(l.Apply.Request.Kind, outcome.Status, l.Now.Sub(l.Apply.StartedAt))
-	}
-	return err
+	return l.service.Finish(ctx, l.Lease, outcome)
 }
 
 func newRun(r *runner, held *store.Lease) *run {
 	conn := r.Cloud.Connect(held.Rack.Access)
 	c := claim{
-		lease: storedLease{held, r}, apply: held.Apply, rack: held.Rack, now: held.Now, takeovers: held.Takeovers,
+		lease: storedLease{held, r.Service}, apply: held.Apply, rack: held.Rack, now: held.Now, takeovers: held.Takeovers,
 		planner: func(ctx context.Context, in plan.Input) (plan.Plan, error) { return liveplan.Plan(ctx, conn, in) },
 	}
 	return c.run(steps.Env{Conn: conn, Poll: r.Poll, Waits: r.Waits}, r.Logger)

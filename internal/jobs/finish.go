@@ -47,7 +47,7 @@ func (r *run) finish(ctx context.Context, status rack.Status, failure *rack.Fail
 		return poll, r.broken
 	}
 	outcome := store.Outcome{Status: status, Failure: failure, Steps: r.steps}
-	if status == rack.StatusSucceeded && r.apply.Request.Kind == rack.KindReconcile {
+	if status == rack.StatusSucceeded && r.apply.Request.Kind.Traits().FixesDrift {
 		r.pending.Retired = slices.Clone(r.rack.Retiring) // each was deleted, or is the only one in its place
 	}
 	for _, step := range r.steps {

@@ -14,7 +14,6 @@ import (
 
 	"github.com/rackd/rackd/internal/cloud"
 	"github.com/rackd/rackd/internal/jobs/steps"
-	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/service"
 	"github.com/rackd/rackd/internal/store"
 )
@@ -39,16 +38,14 @@ type Config struct {
 
 // Metrics records what the workers do.
 type Metrics interface {
-	ApplyEnded(kind rack.ApplyKind, status rack.Status, took time.Duration)
 	TookOver(applies int)
 	Backlog(live int, oldestQueued time.Duration)
 }
 
 type noMetrics struct{}
 
-func (noMetrics) ApplyEnded(rack.ApplyKind, rack.Status, time.Duration) {}
-func (noMetrics) TookOver(int)                                          {}
-func (noMetrics) Backlog(int, time.Duration)                            {}
+func (noMetrics) TookOver(int)               {}
+func (noMetrics) Backlog(int, time.Duration) {}
 
 type runner struct {
 	Config

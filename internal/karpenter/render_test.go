@@ -70,12 +70,12 @@ func TestOtherPoolsAndOverlays(t *testing.T) {
 // A parameter that Affects lists must change an object, and no other parameter may.
 func TestAffects(t *testing.T) {
 	t.Parallel()
-	base := rack.Values{params.BuildEnabled.Name: "true"}
 	for _, info := range params.Catalogue() {
+		base := rack.Values{params.BuildEnabled.Name: "true"}
+		delete(base, info.Name)
 		changed := false
-		for _, text := range []string{
-			"false", "true", "64", "5m", "arm64", "spot", "gp2", "m7g.large", "a=b", "a:NoSchedule", `{"nodePool":{"weight":1}}`, `[{"name":"a"}]`,
-		} {
+		// An instance type reaches a pool only through its architecture.
+		for _, text := range []string{info.Example, "m7g.large"} {
 			if after, problems := params.Initial(rack.Settings{Version: params.PerZoneCountSince, Values: base}, typed{info.Name: text}); problems == nil {
 				changed = changed || !maps.EqualFunc(render(t, base), render(t, after), func(a, b rack.Object) bool { return Diff(a, b) == nil })
 			}

@@ -7,6 +7,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/rackd/rackd/internal/formats"
 	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/store"
 )
@@ -43,7 +44,7 @@ func (s *Service) Apply(ctx context.Context, c Caller, id string) (rack.Apply, e
 	if err := c.Require(rack.Viewer); err != nil {
 		return rack.Apply{}, err
 	}
-	if !isText(id) {
+	if !formats.IsText(id) {
 		return rack.Apply{}, store.NoApply(id)
 	}
 	a, err := s.store.Apply(ctx, id)

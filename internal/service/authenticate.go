@@ -7,6 +7,7 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/rackd/rackd/internal/formats"
 	"github.com/rackd/rackd/internal/rack"
 )
 
@@ -70,7 +71,7 @@ func (c Caller) checkDelegation() error {
 		return nil
 	case !c.Delegate:
 		return rack.Errorf(rack.CodeForbidden, "token %q is not a delegate, so it may not send X-Rackd-Actor", c.Name)
-	case !isText(c.OnBehalfOf) || len(c.OnBehalfOf) > maxActor || strings.ContainsFunc(c.OnBehalfOf, unicode.IsControl):
+	case !formats.IsText(c.OnBehalfOf) || len(c.OnBehalfOf) > maxActor || strings.ContainsFunc(c.OnBehalfOf, unicode.IsControl):
 		return rack.Errorf(rack.CodeBadRequest, "X-Rackd-Actor must be one line of UTF-8 text, of at most %d bytes", maxActor)
 	}
 	return nil

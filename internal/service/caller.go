@@ -1,6 +1,7 @@
 package service
 
 import (
+	"github.com/rackd/rackd/internal/formats"
 	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/store"
 )
@@ -35,7 +36,7 @@ func (c Caller) Require(role rack.Role) error {
 // requireOnRack refuses a caller who may not act on the rack in that role. Out of scope comes first, and
 // reads the same as a rack that does not exist.
 func (c Caller) requireOnRack(name string, role rack.Role) error {
-	if !c.Racks.Match(name) || !isText(name) {
+	if !c.Racks.Match(name) || !formats.IsText(name) {
 		return store.NoRack(name)
 	}
 	return c.Require(role)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/rackd/rackd/internal/cloud"
 	"github.com/rackd/rackd/internal/dates"
+	"github.com/rackd/rackd/internal/formats"
 	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/karpenter/convert"
 	"github.com/rackd/rackd/internal/karpenter/foresight"
@@ -62,7 +63,7 @@ func (s *Service) Convert(c Caller, document string) (convert.Conversion, error)
 
 func checkDocument(document string) error {
 	var wrong problems
-	if !isText(document) {
+	if !formats.IsText(document) {
 		wrong.add("document", notText)
 	}
 	return wrong.err()

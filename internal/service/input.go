@@ -4,17 +4,14 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
+	"github.com/rackd/rackd/internal/formats"
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/wording"
 )
 
 const notText = "must be UTF-8 text without NUL bytes"
-
-// isText reports whether Postgres can hold the text.
-func isText(text string) bool { return utf8.ValidString(text) && !strings.Contains(text, "\x00") }
 
 // problems gathers what is wrong with a request's fields, so that all are reported at once.
 type problems []rack.Problem
@@ -28,13 +25,13 @@ func (p *problems) add(field, format string, args ...any) {
 func (p *problems) addTyped(typed map[string]string) {
 	var names []string
 	for name, value := range typed {
-		if !isText(name) || !isText(value) {
+		if !formats.IsText(name) || !formats.IsText(value) {
 			names = append(names, name)
 		}
 	}
 	slices.Sort(names)
 	for _, name := range names {
-		if isText(name) {
+		if formats.IsText(name) {
 			*p = append(*p, rack.Problem{Param: name, Message: fmt.Sprintf("param %s %s", wording.Quote(name), notText)})
 		} else {
 			p.add("params", "has the name %.40q, but a name %s", name, notText)
@@ -51,7 +48,7 @@ func (p problems) err() error {
 
 // cleanFilter trims a query's text in place, and refuses what is not text.
 func cleanFilter(name string, text *string) error {
-	if !isText(*text) {
+	if !formats.IsText(*text) {
 		return rack.Errorf(rack.CodeBadRequest, "%s %s", name, notText)
 	}
 	*text = strings.TrimSpace(*text)

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"time"
 
+	"github.com/rackd/rackd/internal/formats"
 	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/store"
 )
@@ -93,7 +94,7 @@ func (l listing[T]) decode(text string) (c cursor, err error) {
 		return c, nil
 	}
 	raw, err := base64.RawURLEncoding.DecodeString(text)
-	if err != nil || json.Unmarshal(raw, &c) != nil || c.List != l.name || !isText(c.Key) {
+	if err != nil || json.Unmarshal(raw, &c) != nil || c.List != l.name || !formats.IsText(c.Key) {
 		return c, rack.Errorf(rack.CodeBadRequest, "cursor is not a next_cursor of this list: send one unchanged, or omit it to start again")
 	}
 	return c, nil

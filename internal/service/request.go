@@ -8,6 +8,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/rackd/rackd/internal/formats"
 	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/store"
 )
@@ -36,7 +37,7 @@ func (ch Change) validate() error {
 	if !ch.Kind.Known() {
 		return fmt.Errorf("unknown kind of change %q", ch.Kind)
 	}
-	if !isText(ch.IdempotencyKey) || len(ch.IdempotencyKey) > maxKey {
+	if !formats.IsText(ch.IdempotencyKey) || len(ch.IdempotencyKey) > maxKey {
 		return rack.Errorf(rack.CodeBadRequest, "Idempotency-Key %s, of at most %d bytes", notText, maxKey)
 	}
 	var wrong problems
@@ -51,7 +52,7 @@ func (ch Change) validate() error {
 	}
 	if length := utf8.RuneCountInString(ch.Reason); length > MaxReason {
 		wrong.add("reason", "may have at most %d characters, not %d", MaxReason, length)
-	} else if !isText(ch.Reason) {
+	} else if !formats.IsText(ch.Reason) {
 		wrong.add("reason", notText)
 	}
 	if err := ch.RiskDigest.Check(); err != nil && ch.RiskDigest != "" {

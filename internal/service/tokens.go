@@ -12,6 +12,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/rackd/rackd/internal/formats"
 	"github.com/rackd/rackd/internal/rack"
 )
 
@@ -148,7 +149,7 @@ func (s *Service) RevokeToken(ctx context.Context, c Caller, nameOrID string) (t
 		return rack.Token{}, err
 	}
 	found := false
-	if isText(nameOrID) {
+	if formats.IsText(nameOrID) {
 		if token, found, err = s.store.Token(ctx, strings.TrimSpace(nameOrID)); err != nil {
 			return rack.Token{}, err
 		}

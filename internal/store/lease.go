@@ -15,9 +15,6 @@ import (
 // DefaultLeaseTerm is how long a claim or a renewal keeps the sweeper away, unless WithLeaseTerm sets another.
 const DefaultLeaseTerm = 5 * time.Second
 
-// LeaseTerm is DefaultLeaseTerm.
-const LeaseTerm = DefaultLeaseTerm
-
 // Lease is one run's right to advance an apply. Its fields are as they were at the claim. Its
 // methods may be called concurrently, and fail with ErrLeaseLost once the apply has been claimed
 // again, taken over or ended.

@@ -63,7 +63,7 @@ func TestOnlyTheCurrentJobOfALiveApplyCanClaim(t *testing.T) {
 func TestSaveChangesOnlyWhatItIsGiven(t *testing.T) {
 	t.Parallel()
 	s, lease := leased(t)
-	steps := []rack.Step{{Target: "g", Detail: "the cloud said \x00"}}
+	steps := []rack.Step{{Target: "g", Spec: []byte(`{}`), Detail: "the cloud said \x00"}}
 	warnings := []rack.Finding{{Code: "w"}}
 	require.NoError(t, lease.Save(t.Context(), store.Progress{
 		Steps: steps, Warnings: warnings, Events: info("odd \x00\xff"), Retire: []string{"b", "a", "c"},

@@ -43,7 +43,7 @@ func TestCost(t *testing.T) {
 	require.Contains(t, drawn(func(p *display.Printer) { p.Plan("prod", plan) }), "-$0.0624 an hour, -$45.55 a month")
 }
 
-func TestProgressInAPipeTellsEachChangeOnce(t *testing.T) {
+func TestProgressInAPipeShowsEachChangeOnce(t *testing.T) {
 	require.Equal(t, "  a: 0/2 nodes drained (budget web allows none)\n  a: 2/2 nodes drained\n", drawn(func(p *display.Printer) {
 		progress := p.Progress()
 		stalled := client.Step{Kind: "drain_nodes", Target: "a", Status: client.StepStatusRunning, Detail: "budget web allows none", Progress: &client.Progress{Want: 2, Unit: "nodes drained"}}

@@ -27,11 +27,11 @@ func (p *Printer) Level(level client.Level, message string) {
 // one line for each change.
 type Progress struct {
 	printer *Printer
-	told    map[int]string // by step, its last line
+	shown   map[int]string // by step, its last line
 }
 
 // Progress starts to show one apply.
-func (p *Printer) Progress() *Progress { return &Progress{printer: p, told: map[int]string{}} }
+func (p *Printer) Progress() *Progress { return &Progress{printer: p, shown: map[int]string{}} }
 
 // Show takes the apply as it stands. The counts that it ended with stay on the screen.
 func (pr *Progress) Show(apply client.Apply, now time.Time) {
@@ -40,8 +40,8 @@ func (pr *Progress) Show(apply client.Apply, now time.Time) {
 		return
 	}
 	for i, step := range apply.Steps {
-		if line := plainLine(step); line != "" && line != pr.told[i] {
-			pr.told[i] = line
+		if line := plainLine(step); line != "" && line != pr.shown[i] {
+			pr.shown[i] = line
 			pr.printer.Line("%s", line)
 		}
 	}

@@ -24,6 +24,7 @@ type Env struct {
 
 	// plan is the apply's steps as they stood before this run's turns.
 	plan    []rack.Step
+	began   time.Time // by this process's clock
 	nodes   func() ([]k8s.Node, error)
 	objects map[rack.Kind]func() ([]rack.Object, error)
 }
@@ -31,7 +32,7 @@ type Env struct {
 // Share shows the steps of one run the whole plan, and makes them share their lists of nodes and
 // objects: each is read at most once.
 func (e *Env) Share(ctx context.Context, plan []rack.Step) {
-	e.plan = plan
+	e.plan, e.began = plan, time.Now()
 	e.nodes = sync.OnceValues(func() ([]k8s.Node, error) { return e.readNodes(ctx) })
 	e.objects = map[rack.Kind]func() ([]rack.Object, error){}
 	for _, kind := range []rack.Kind{rack.KindNodeClass, rack.KindNodePool, rack.KindNodeOverlay} {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/rackd/rackd/internal/cloud"
 	"github.com/rackd/rackd/internal/k8s"
@@ -38,7 +39,9 @@ func outsideWave(node k8s.Node) bool { return node.WaveStarted.IsZero() || !node
 func (t *Turn) cordon(ctx context.Context, wave []k8s.Node) error {
 	for _, node := range wave {
 		if outsideWave(node) {
-			if err := t.mark(ctx, node.Name, k8s.NodeMarks{Tainted: true, WaveStarted: t.Now}); err != nil {
+			// One turn can pass many waves, and the wait for load balancers counts from this time.
+			now := t.Now.Add(time.Since(t.began))
+			if err := t.mark(ctx, node.Name, k8s.NodeMarks{Tainted: true, WaveStarted: now}); err != nil {
 				return err
 			}
 		}

@@ -49,12 +49,7 @@ func LaunchProblem(object, class rack.Object, types []rack.InstanceType) *rack.F
 
 	var images []string
 	for _, image := range class.Images {
-		needs := make([]written, len(image.Requirements))
-		combined := scheduling.Requirements{}
-		for i, r := range image.Requirements {
-			needs[i] = written{Key: r.Key, Operator: r.Operator, Values: r.Values}
-			combined.Add(newRequirement(needs[i]))
-		}
+		needs, combined := imageRequirements(image)
 		if launches(combined) {
 			return nil
 		}
@@ -66,4 +61,33 @@ func LaunchProblem(object, class rack.Object, types []rack.InstanceType) *rack.F
 	slices.Sort(images)
 	return problem("select an image that suits the pool in amiSelectorTerms, or change the pool's architecture or instance types",
 		"no image of %s runs on an instance type that the pool allows (%s)", class.ID(), list(images, "and"))
+}
+
+// imageRequirements are what an image asks of an instance type, as written and as parsed.
+func imageRequirements(image rack.Image) (needs []written, combined scheduling.Requirements) {
+	combined = scheduling.Requirements{}
+	for _, r := range image.Requirements {
+		needs = append(needs, written{Key: r.Key, Operator: r.Operator, Values: r.Values})
+		combined.Add(newRequirement(needs[len(needs)-1]))
+	}
+	return needs, combined
+}
+
+// withImagesOf keeps the pool's types that one of the images of its live class can run. Karpenter
+// chooses a type without regard to them, and the launch then fails. Unknown images rule nothing out.
+func (s supply) withImagesOf(live []rack.Object) supply {
+	for _, class := range live {
+		if ref := s.pool.Template.Spec.NodeClassRef; class.Kind != rack.KindNodeClass || ref == nil || class.Name != ref.Name || len(class.Images) == 0 {
+			continue
+		}
+		var runnable []bitset
+		for _, image := range class.Images {
+			_, needs := imageRequirements(image)
+			runnable = append(runnable, s.narrowAll(s.selected, needs).types)
+		}
+		s.selected.types = s.selected.types.filter(func(i int) bool {
+			return slices.ContainsFunc(runnable, func(types bitset) bool { return types.has(i) })
+		})
+	}
+	return s
 }

@@ -41,7 +41,7 @@ func Place(in Input, document string) (Placement, error) {
 	placement := Placement{Workload: w.name}
 	var simulated []string
 	for _, p := range slices.SortedFunc(slices.Values(f.pools), byWeight) {
-		s := f.supplyOf(p)
+		s := f.supplyOf(p).withImagesOf(in.Cluster.Objects)
 		slots, ruledOut := f.fit(s, w)
 		answer := PoolPlacement{Pool: p.name, RuledOutBy: ruledOut}
 		if ruledOut == nil {

@@ -30,7 +30,7 @@ func NewPools(cluster rack.Cluster) *Pools {
 	p.fleet.countRunning()
 	if p.fleet.types != nil {
 		for _, pool := range p.fleet.pools {
-			s := p.fleet.supplyOf(pool)
+			s := p.fleet.supplyOf(pool).withImagesOf(cluster.Objects)
 			if class, _ := p.object(rack.KindNodeClass, ptr.Deref(pool.Template.Spec.NodeClassRef, karpv1.NodeClassReference{}).Name); len(class.Zones) > 0 {
 				zones := scheduling.NewRequirement(corev1.LabelTopologyZone, corev1.NodeSelectorOpIn)
 				for _, zone := range class.Zones {

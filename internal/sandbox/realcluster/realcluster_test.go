@@ -16,6 +16,7 @@ import (
 	"github.com/rackd/rackd/internal/racktest"
 	"github.com/rackd/rackd/internal/sandbox"
 	"github.com/rackd/rackd/internal/sandbox/kubesim"
+	"github.com/rackd/rackd/internal/sandbox/kubetest"
 	"github.com/rackd/rackd/internal/sandbox/realcluster"
 	"github.com/rackd/rackd/internal/sandbox/sandboxtest"
 )
@@ -34,6 +35,7 @@ func (r *recorder) Error(args ...any) {
 }
 
 func TestDenialsBrokenBudgetsAndOutagesAreNoticed(t *testing.T) {
+	kubetest.SkipIfShort(t)
 	t.Parallel()
 	failures := &recorder{TB: t}
 	t.Cleanup(func() {
