@@ -283,7 +283,7 @@ paths:
     patch:
       operationId: setParams
       tags: [changes]
-      summary: Change parameters
+      summary: Set and unset parameters
       description: |
         The change is durable once accepted. It starts at once on an idle rack, and otherwise queues.
 
@@ -392,6 +392,53 @@ paths:
         content:
           application/json:
             schema: {$ref: "#/components/schemas/ReconcileRequest"}
+      responses:
+        "202": {$ref: "#/components/responses/Accepted"}
+        default: {$ref: "#/components/responses/Refusal"}
+
+  /v1/racks/{rack}/trim:
+    parameters:
+      - $ref: "#/components/parameters/RackName"
+    post:
+      operationId: trimRack
+      tags: [changes]
+      summary: Remove the nodes that groups run above their minimum
+      description: |
+        Takes each group that no autoscaler manages down to the larger of its stored and live minimums. Each node is
+        drained before its instance is terminated. Plans against the live cluster before it answers: 409 `blocked` if
+        the pods would not fit on the nodes that remain.
+      x-role: operator
+      parameters:
+        - $ref: "#/components/parameters/IfMatch"
+        - $ref: "#/components/parameters/IdempotencyKey"
+        - $ref: "#/components/parameters/OnBehalfOf"
+      requestBody:
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/TrimRequest"}
+      responses:
+        "202": {$ref: "#/components/responses/Accepted"}
+        default: {$ref: "#/components/responses/Refusal"}
+
+  /v1/racks/{rack}/roll:
+    parameters:
+      - $ref: "#/components/parameters/RackName"
+    post:
+      operationId: rollRack
+      tags: [changes]
+      summary: Move node groups to a newer image release or Kubernetes version
+      description: |
+        EKS replaces the nodes, one group at a time, and can neither cancel nor undo that. So a roll needs `confirm` or
+        `risk_digest`. Plans against the live cluster before it answers.
+      x-role: operator
+      parameters:
+        - $ref: "#/components/parameters/IfMatch"
+        - $ref: "#/components/parameters/IdempotencyKey"
+        - $ref: "#/components/parameters/OnBehalfOf"
+      requestBody:
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/RollRequest"}
       responses:
         "202": {$ref: "#/components/responses/Accepted"}
         default: {$ref: "#/components/responses/Refusal"}
@@ -571,7 +618,7 @@ paths:
     get:
       operationId: listAdvice
       tags: [views]
-      summary: List what could go wrong with the rack's Karpenter settings
+      summary: List the node groups that are behind, and what could go wrong with the rack's Karpenter settings
       x-role: viewer
       responses:
         "200":
@@ -1077,11 +1124,13 @@ components:
         max_node_increase: {type: integer, minimum: 0, x-go-type-skip-optional-pointer: false}
 
     SetParamsRequest:
+      description: "`params` and `unset` name at least one parameter between them, and none in both."
       type: object
       additionalProperties: false
-      required: [params]
       properties:
         params: {$ref: "#/components/schemas/TypedValues"}
+        unset: {$ref: "#/components/schemas/Unset"}
+        trim: {$ref: "#/components/schemas/Trim"}
         reason: {$ref: "#/components/schemas/Reason"}
         confirm: {$ref: "#/components/schemas/Confirm"}
         risk_digest: {$ref: "#/components/schemas/RiskDigest"}
@@ -1102,6 +1151,7 @@ components:
       required: [revision]
       properties:
         revision: {type: integer, format: int64, minimum: 1}
+        trim: {$ref: "#/components/schemas/Trim"}
         reason: {$ref: "#/components/schemas/Reason"}
         confirm: {$ref: "#/components/schemas/Confirm"}
         risk_digest: {$ref: "#/components/schemas/RiskDigest"}
@@ -1113,19 +1163,69 @@ components:
         reason: {$ref: "#/components/schemas/Reason"}
         confirm: {$ref: "#/components/schemas/Confirm"}
         risk_digest: {$ref: "#/components/schemas/RiskDigest"}
+    TrimRequest:
+      type: object
+      additionalProperties: false
+      properties:
+        groups: {$ref: "#/components/schemas/GroupNames"}
+        reason: {$ref: "#/components/schemas/Reason"}
+        confirm: {$ref: "#/components/schemas/Confirm"}
+        risk_digest: {$ref: "#/components/schemas/RiskDigest"}
+    RollRequest:
+      type: object
+      additionalProperties: false
+      properties:
+        groups: {$ref: "#/components/schemas/GroupNames"}
+        release: {type: string, description: The release of the EKS image to move to. The newest if omitted., example: 1.32.9-20250920}
+        kubernetes_version: {type: string, description: "The Kubernetes version to move up to, at most the control plane's. Each group keeps its own if omitted.", example: "1.32"}
+        force: {type: boolean, description: "Have EKS remove the pods that it cannot evict, whatever their disruption budgets say. It is a risk of its own."}
+        reason: {$ref: "#/components/schemas/Reason"}
+        confirm: {$ref: "#/components/schemas/Confirm"}
+        risk_digest: {$ref: "#/components/schemas/RiskDigest"}
+    Roll:
+      description: A roll to preview.
+      type: object
+      additionalProperties: false
+      x-go-type-skip-optional-pointer: false
+      properties:
+        groups: {$ref: "#/components/schemas/GroupNames"}
+        release: {type: string, description: The release of the EKS image to move to. The newest if omitted., example: 1.32.9-20250920}
+        kubernetes_version: {type: string, description: "The Kubernetes version to move up to, at most the control plane's. Each group keeps its own if omitted.", example: "1.32"}
+        force: {type: boolean, description: "Have EKS remove the pods that it cannot evict, whatever their disruption budgets say. It is a risk of its own."}
     PlanRequest:
-      description: The body of the change to preview, with exactly one of `params`, `version`, `revision` and `reconcile`.
+      description: |
+        The body of the change to preview, with exactly one of `params`, `version`, `revision`, `reconcile`, `trim`
+        and `roll`. `unset` counts as `params`, and `trim` may also go with `params` or `revision`.
       type: object
       additionalProperties: false
       properties:
         params: {$ref: "#/components/schemas/TypedValues"}
+        unset: {$ref: "#/components/schemas/Unset"}
         version: {type: string, description: Preview a change to this version.}
         revision: {type: integer, format: int64, minimum: 1, description: Preview a revert to this revision.}
         reconcile: {type: boolean, description: Preview a reconcile.}
+        trim: {type: boolean, description: "Alone, preview a trim. With `params`, `unset` or `revision`, preview that change with its trim."}
+        groups: {type: array, items: {type: string}, description: "With `trim` alone, the node groups to trim."}
+        roll: {$ref: "#/components/schemas/Roll"}
         reason: {$ref: "#/components/schemas/Reason"}
         confirm: {$ref: "#/components/schemas/Confirm"}
         risk_digest: {$ref: "#/components/schemas/RiskDigest"}
         overwrite_drift: {$ref: "#/components/schemas/OverwriteDrift"}
+    Unset:
+      description: Parameters whose stored values are removed, so that their defaults hold. Fixed and one-way ones are refused.
+      type: array
+      items: {type: string}
+      example: [node_disk]
+    Trim:
+      description: |
+        In the same apply, also remove the nodes that groups run above their new minimum. Without it, lowering a minimum
+        removes nothing. With it, the change is planned against the live cluster before it is accepted.
+      type: boolean
+    GroupNames:
+      description: The names of the node groups to act on. All that rackd manages if omitted or empty.
+      type: array
+      maxItems: 200
+      items: {type: string}
     Reason:
       description: Why the change is made. History keeps it.
       type: string
@@ -1133,7 +1233,7 @@ components:
     Confirm:
       description: |
         Without `risk_digest`, accept the change's risks as they stand now, and any more that the cluster shows
-        when a worker plans it, except in a reconcile. A queued change whose values are riskier when it starts is rejected.
+        when a worker plans it, except in a reconcile, a trim or a roll. A queued change whose values are riskier when it starts is rejected.
       type: boolean
     RiskDigest:
       description: |
@@ -1160,6 +1260,9 @@ components:
         risk_digest: {type: string, description: "Opaque text that stands for `risks`, even if there are none. Send it with the change to confirm them."}
         nodes_added: {type: integer}
         nodes_replaced: {type: integer}
+        nodes_removed: {type: integer, x-omitempty: false, x-omitzero: false}
+        nodes_peak: {type: integer, description: The most nodes that run at once during the apply., x-omitempty: false, x-omitzero: false}
+        pods_moved: {type: array, items: {type: string}, description: "The pods that have to move, each as `namespace/name`.", x-omitempty: false, x-omitzero: false}
         waves: {type: integer, description: The rounds of draining at the rack's pace.}
         needs_confirmation: {type: boolean, description: There are risks.}
         cost: {$ref: "#/components/schemas/Cost"}
@@ -1255,12 +1358,13 @@ components:
         hourly: {type: number, format: double, nullable: true, description: Null if a price is unknown.}
         monthly: {type: number, format: double, nullable: true, description: Null if a price is unknown.}
         unknown_types: {type: array, items: {type: string}, description: The instance types that the price table lacks.}
+        left_out: {type: array, items: {type: string}, description: "What the change may also cost or save that the figures do not count, in words.", x-omitempty: false, x-omitzero: false}
         price_region: {type: string, description: The region of the price table.}
         price_date: {type: string, description: The date of the price table.}
 
     ApplyKind:
       type: string
-      enum: [set, version, revert, reconcile]
+      enum: [set, version, revert, reconcile, trim, roll]
     Status:
       description: Where an apply stands. All but `queued`, `running` and `rolling_back` are final.
       type: string
@@ -1367,6 +1471,9 @@ components:
         nodes: {type: integer, description: The nodes that Kubernetes knows.}
         ready: {type: integer, description: Those that are Ready and schedulable.}
         retiring: {type: boolean, description: An apply has begun to remove it.}
+        kubernetes_version: {type: string, description: Empty if EKS does not report it., x-omitempty: false, x-omitzero: false}
+        release_version: {type: string, description: The release of the image that its nodes run., x-omitempty: false, x-omitzero: false}
+        latest_release: {type: string, description: "The newest release for its image and Kubernetes version. Empty for a custom image, or if it cannot be read.", x-omitempty: false, x-omitzero: false}
         labels: {type: object, additionalProperties: {type: string}}
         taints: {type: array, items: {type: string}, description: "Each as `key[=value]:Effect`."}
         issues: {type: array, items: {$ref: "#/components/schemas/Issue"}}
@@ -1423,6 +1530,7 @@ components:
         group: {type: string}
         minimum: {type: integer}
         desired: {type: integer}
+        trimmable: {type: boolean, description: A trim would remove nodes from it., x-omitempty: false, x-omitzero: false}
 
     Calendar:
       description: How many nodes Karpenter may disrupt at once, over one week. A plan has one when the change alters a pool's budgets.

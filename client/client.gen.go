@@ -19,7 +19,9 @@ import (
 const (
 	ApplyKindReconcile ApplyKind = "reconcile"
 	ApplyKindRevert    ApplyKind = "revert"
+	ApplyKindRoll      ApplyKind = "roll"
 	ApplyKindSet       ApplyKind = "set"
+	ApplyKindTrim      ApplyKind = "trim"
 	ApplyKindVersion   ApplyKind = "version"
 )
 
@@ -30,7 +32,11 @@ func (e ApplyKind) Valid() bool {
 		return true
 	case ApplyKindRevert:
 		return true
+	case ApplyKindRoll:
+		return true
 	case ApplyKindSet:
+		return true
+	case ApplyKindTrim:
 		return true
 	case ApplyKindVersion:
 		return true
@@ -421,7 +427,7 @@ type Change struct {
 type Code string
 
 // Confirm Without `risk_digest`, accept the change's risks as they stand now, and any more that the cluster shows
-// when a worker plans it, except in a reconcile. A queued change whose values are riskier when it starts is rejected.
+// when a worker plans it, except in a reconcile, a trim or a roll. A queued change whose values are riskier when it starts is rejected.
 type Confirm = bool
 
 // Conversion defines model for Conversion.
@@ -448,6 +454,9 @@ type ConversionNote struct {
 type Cost struct {
 	// Hourly Null if a price is unknown.
 	Hourly *float64 `json:"hourly"`
+
+	// LeftOut What the change may also cost or save that the figures do not count, in words.
+	LeftOut []string `json:"left_out"`
 
 	// Monthly Null if a price is unknown.
 	Monthly *float64 `json:"monthly"`
@@ -594,6 +603,9 @@ type FleetValueList struct {
 	NextCursor string       `json:"next_cursor"`
 }
 
+// GroupNames The names of the node groups to act on. All that rackd manages if omitted or empty.
+type GroupNames = []string
+
 // GroupRole What a node group is for. rackd lists `other` groups and leaves them alone.
 type GroupRole string
 
@@ -722,17 +734,26 @@ type NodeGroup struct {
 	Issues       []Issue `json:"issues"`
 
 	// Kind What a node group is for. rackd lists `other` groups and leaves them alone.
-	Kind   GroupRole         `json:"kind"`
-	Labels map[string]string `json:"labels"`
-	Max    int               `json:"max"`
-	Min    int               `json:"min"`
-	Name   string            `json:"name"`
+	Kind GroupRole `json:"kind"`
+
+	// KubernetesVersion Empty if EKS does not report it.
+	KubernetesVersion string            `json:"kubernetes_version"`
+	Labels            map[string]string `json:"labels"`
+
+	// LatestRelease The newest release for its image and Kubernetes version. Empty for a custom image, or if it cannot be read.
+	LatestRelease string `json:"latest_release"`
+	Max           int    `json:"max"`
+	Min           int    `json:"min"`
+	Name          string `json:"name"`
 
 	// Nodes The nodes that Kubernetes knows.
 	Nodes int `json:"nodes"`
 
 	// Ready Those that are Ready and schedulable.
 	Ready int `json:"ready"`
+
+	// ReleaseVersion The release of the image that its nodes run.
+	ReleaseVersion string `json:"release_version"`
 
 	// Retiring An apply has begun to remove it.
 	Retiring bool `json:"retiring"`
@@ -819,7 +840,14 @@ type Plan struct {
 	// NeedsConfirmation There are risks.
 	NeedsConfirmation bool `json:"needs_confirmation"`
 	NodesAdded        int  `json:"nodes_added"`
-	NodesReplaced     int  `json:"nodes_replaced"`
+
+	// NodesPeak The most nodes that run at once during the apply.
+	NodesPeak     int `json:"nodes_peak"`
+	NodesRemoved  int `json:"nodes_removed"`
+	NodesReplaced int `json:"nodes_replaced"`
+
+	// PodsMoved The pods that have to move, each as `namespace/name`.
+	PodsMoved []string `json:"pods_moved"`
 
 	// RiskDigest Opaque text that stands for `risks`, even if there are none. Send it with the change to confirm them.
 	RiskDigest string    `json:"risk_digest"`
@@ -831,11 +859,15 @@ type Plan struct {
 	Waves int `json:"waves"`
 }
 
-// PlanRequest The body of the change to preview, with exactly one of `params`, `version`, `revision` and `reconcile`.
+// PlanRequest The body of the change to preview, with exactly one of `params`, `version`, `revision`, `reconcile`, `trim`
+// and `roll`. `unset` counts as `params`, and `trim` may also go with `params` or `revision`.
 type PlanRequest struct {
 	// Confirm Without `risk_digest`, accept the change's risks as they stand now, and any more that the cluster shows
-	// when a worker plans it, except in a reconcile. A queued change whose values are riskier when it starts is rejected.
+	// when a worker plans it, except in a reconcile, a trim or a roll. A queued change whose values are riskier when it starts is rejected.
 	Confirm Confirm `json:"confirm,omitempty,omitzero"`
+
+	// Groups With `trim` alone, the node groups to trim.
+	Groups []string `json:"groups,omitempty,omitzero"`
 
 	// OverwriteDrift Write Karpenter objects even where someone has edited them by hand.
 	OverwriteDrift OverwriteDrift `json:"overwrite_drift,omitempty,omitzero"`
@@ -861,6 +893,17 @@ type PlanRequest struct {
 	// with or without `confirm`. A new or larger risk stops the change: at acceptance, when its turn comes,
 	// or when a worker plans it. A risk that has gone or shrunk does not. Empty or altered text gets 422.
 	RiskDigest RiskDigest `json:"risk_digest,omitempty,omitzero"`
+
+	// Roll A roll to preview.
+	Roll *Roll `json:"roll,omitempty"`
+
+	// Trim Alone, preview a trim. With `params`, `unset` or `revision`, preview that change with its trim.
+	Trim bool `json:"trim,omitempty,omitzero"`
+
+	// Unset Parameters whose stored values are removed, so that their defaults hold. Fixed and one-way ones are refused.
+	//
+	// Example: ["node_disk"]
+	Unset Unset `json:"unset,omitempty,omitzero"`
 
 	// Version Preview a change to this version.
 	Version string `json:"version,omitempty,omitzero"`
@@ -1009,7 +1052,7 @@ type ReasonCalendar struct {
 // ReconcileRequest defines model for ReconcileRequest.
 type ReconcileRequest struct {
 	// Confirm Without `risk_digest`, accept the change's risks as they stand now, and any more that the cluster shows
-	// when a worker plans it, except in a reconcile. A queued change whose values are riskier when it starts is rejected.
+	// when a worker plans it, except in a reconcile, a trim or a roll. A queued change whose values are riskier when it starts is rejected.
 	Confirm Confirm `json:"confirm,omitempty,omitzero"`
 
 	// Reason Why the change is made. History keeps it.
@@ -1053,7 +1096,7 @@ type RegisterRequest struct {
 // RevertRequest defines model for RevertRequest.
 type RevertRequest struct {
 	// Confirm Without `risk_digest`, accept the change's risks as they stand now, and any more that the cluster shows
-	// when a worker plans it, except in a reconcile. A queued change whose values are riskier when it starts is rejected.
+	// when a worker plans it, except in a reconcile, a trim or a roll. A queued change whose values are riskier when it starts is rejected.
 	Confirm Confirm `json:"confirm,omitempty,omitzero"`
 
 	// OverwriteDrift Write Karpenter objects even where someone has edited them by hand.
@@ -1067,6 +1110,10 @@ type RevertRequest struct {
 	// with or without `confirm`. A new or larger risk stops the change: at acceptance, when its turn comes,
 	// or when a worker plans it. A risk that has gone or shrunk does not. Empty or altered text gets 422.
 	RiskDigest RiskDigest `json:"risk_digest,omitempty,omitzero"`
+
+	// Trim In the same apply, also remove the nodes that groups run above their new minimum. Without it, lowering a minimum
+	// removes nothing. With it, the change is planned against the live cluster before it is accepted.
+	Trim Trim `json:"trim,omitempty,omitzero"`
 }
 
 // Risk A reason why a change needs confirmation.
@@ -1090,10 +1137,60 @@ type RiskDigest = string
 // Role A viewer reads and plans. An operator also changes values. An admin also manages racks and tokens, and reads the audit log.
 type Role string
 
-// SetParamsRequest defines model for SetParamsRequest.
+// Roll A roll to preview.
+type Roll struct {
+	// Force Have EKS remove the pods that it cannot evict, whatever their disruption budgets say. It is a risk of its own.
+	Force bool `json:"force,omitempty,omitzero"`
+
+	// Groups The names of the node groups to act on. All that rackd manages if omitted or empty.
+	Groups GroupNames `json:"groups,omitempty,omitzero"`
+
+	// KubernetesVersion The Kubernetes version to move up to, at most the control plane's. Each group keeps its own if omitted.
+	//
+	// Example: 1.32
+	KubernetesVersion string `json:"kubernetes_version,omitempty,omitzero"`
+
+	// Release The release of the EKS image to move to. The newest if omitted.
+	//
+	// Example: 1.32.9-20250920
+	Release string `json:"release,omitempty,omitzero"`
+}
+
+// RollRequest defines model for RollRequest.
+type RollRequest struct {
+	// Confirm Without `risk_digest`, accept the change's risks as they stand now, and any more that the cluster shows
+	// when a worker plans it, except in a reconcile, a trim or a roll. A queued change whose values are riskier when it starts is rejected.
+	Confirm Confirm `json:"confirm,omitempty,omitzero"`
+
+	// Force Have EKS remove the pods that it cannot evict, whatever their disruption budgets say. It is a risk of its own.
+	Force bool `json:"force,omitempty,omitzero"`
+
+	// Groups The names of the node groups to act on. All that rackd manages if omitted or empty.
+	Groups GroupNames `json:"groups,omitempty,omitzero"`
+
+	// KubernetesVersion The Kubernetes version to move up to, at most the control plane's. Each group keeps its own if omitted.
+	//
+	// Example: 1.32
+	KubernetesVersion string `json:"kubernetes_version,omitempty,omitzero"`
+
+	// Reason Why the change is made. History keeps it.
+	Reason Reason `json:"reason,omitempty,omitzero"`
+
+	// Release The release of the EKS image to move to. The newest if omitted.
+	//
+	// Example: 1.32.9-20250920
+	Release string `json:"release,omitempty,omitzero"`
+
+	// RiskDigest The `risk_digest` of a plan or of a 409, unchanged. It confirms the risks that came with it and no others,
+	// with or without `confirm`. A new or larger risk stops the change: at acceptance, when its turn comes,
+	// or when a worker plans it. A risk that has gone or shrunk does not. Empty or altered text gets 422.
+	RiskDigest RiskDigest `json:"risk_digest,omitempty,omitzero"`
+}
+
+// SetParamsRequest `params` and `unset` name at least one parameter between them, and none in both.
 type SetParamsRequest struct {
 	// Confirm Without `risk_digest`, accept the change's risks as they stand now, and any more that the cluster shows
-	// when a worker plans it, except in a reconcile. A queued change whose values are riskier when it starts is rejected.
+	// when a worker plans it, except in a reconcile, a trim or a roll. A queued change whose values are riskier when it starts is rejected.
 	Confirm Confirm `json:"confirm,omitempty,omitzero"`
 
 	// OverwriteDrift Write Karpenter objects even where someone has edited them by hand.
@@ -1105,7 +1202,7 @@ type SetParamsRequest struct {
 	//
 	//
 	// Example: {"karpenter_system_node_min_count_per_az":"2"}
-	Params TypedValues `json:"params"`
+	Params TypedValues `json:"params,omitempty,omitzero"`
 
 	// Reason Why the change is made. History keeps it.
 	Reason Reason `json:"reason,omitempty,omitzero"`
@@ -1114,12 +1211,21 @@ type SetParamsRequest struct {
 	// with or without `confirm`. A new or larger risk stops the change: at acceptance, when its turn comes,
 	// or when a worker plans it. A risk that has gone or shrunk does not. Empty or altered text gets 422.
 	RiskDigest RiskDigest `json:"risk_digest,omitempty,omitzero"`
+
+	// Trim In the same apply, also remove the nodes that groups run above their new minimum. Without it, lowering a minimum
+	// removes nothing. With it, the change is planned against the live cluster before it is accepted.
+	Trim Trim `json:"trim,omitempty,omitzero"`
+
+	// Unset Parameters whose stored values are removed, so that their defaults hold. Fixed and one-way ones are refused.
+	//
+	// Example: ["node_disk"]
+	Unset Unset `json:"unset,omitempty,omitzero"`
 }
 
 // SetVersionRequest defines model for SetVersionRequest.
 type SetVersionRequest struct {
 	// Confirm Without `risk_digest`, accept the change's risks as they stand now, and any more that the cluster shows
-	// when a worker plans it, except in a reconcile. A queued change whose values are riskier when it starts is rejected.
+	// when a worker plans it, except in a reconcile, a trim or a roll. A queued change whose values are riskier when it starts is rejected.
 	Confirm Confirm `json:"confirm,omitempty,omitzero"`
 
 	// OverwriteDrift Write Karpenter objects even where someone has edited them by hand.
@@ -1172,6 +1278,9 @@ type Surplus struct {
 	Desired int    `json:"desired"`
 	Group   string `json:"group"`
 	Minimum int    `json:"minimum"`
+
+	// Trimmable A trim would remove nodes from it.
+	Trimmable bool `json:"trimmable"`
 }
 
 // Token defines model for Token.
@@ -1202,12 +1311,39 @@ type TokenList struct {
 	NextCursor string  `json:"next_cursor"`
 }
 
+// Trim In the same apply, also remove the nodes that groups run above their new minimum. Without it, lowering a minimum
+// removes nothing. With it, the change is planned against the live cluster before it is accepted.
+type Trim = bool
+
+// TrimRequest defines model for TrimRequest.
+type TrimRequest struct {
+	// Confirm Without `risk_digest`, accept the change's risks as they stand now, and any more that the cluster shows
+	// when a worker plans it, except in a reconcile, a trim or a roll. A queued change whose values are riskier when it starts is rejected.
+	Confirm Confirm `json:"confirm,omitempty,omitzero"`
+
+	// Groups The names of the node groups to act on. All that rackd manages if omitted or empty.
+	Groups GroupNames `json:"groups,omitempty,omitzero"`
+
+	// Reason Why the change is made. History keeps it.
+	Reason Reason `json:"reason,omitempty,omitzero"`
+
+	// RiskDigest The `risk_digest` of a plan or of a 409, unchanged. It confirms the risks that came with it and no others,
+	// with or without `confirm`. A new or larger risk stops the change: at acceptance, when its turn comes,
+	// or when a worker plans it. A risk that has gone or shrunk does not. Empty or altered text gets 422.
+	RiskDigest RiskDigest `json:"risk_digest,omitempty,omitzero"`
+}
+
 // TypedValues Parameters by name. A value is a string, a number, a boolean, an array (the items of a list
 // parameter), or for a JSON parameter the document itself, its text, or that text in base64.
 // Null or an empty string unsets a clearable parameter.
 //
 // Example: {"karpenter_system_node_min_count_per_az":"2"}
 type TypedValues = map[string]any
+
+// Unset Parameters whose stored values are removed, so that their defaults hold. Fixed and one-way ones are refused.
+//
+// Example: ["node_disk"]
+type Unset = []string
 
 // UpdateRackRequest What is omitted stays as it is.
 type UpdateRackRequest struct {
@@ -1492,6 +1628,30 @@ type RevertRackParams struct {
 	OnBehalfOf *OnBehalfOf `json:"X-Rackd-Actor,omitempty"`
 }
 
+// RollRackParams defines parameters for RollRack.
+type RollRackParams struct {
+	// IfMatch The `ETag` of the rack's params. 412 if the values or the queue have changed since.
+	IfMatch *IfMatch `json:"If-Match,omitempty"`
+
+	// IdempotencyKey Makes a retry safe. The same token, key and request get the first apply again; another request gets 422.
+	IdempotencyKey *IdempotencyKey `json:"Idempotency-Key,omitempty"`
+
+	// OnBehalfOf The user for whom a delegate token acts. History keeps both names. From any other token it is a 403, on every route.
+	OnBehalfOf *OnBehalfOf `json:"X-Rackd-Actor,omitempty"`
+}
+
+// TrimRackParams defines parameters for TrimRack.
+type TrimRackParams struct {
+	// IfMatch The `ETag` of the rack's params. 412 if the values or the queue have changed since.
+	IfMatch *IfMatch `json:"If-Match,omitempty"`
+
+	// IdempotencyKey Makes a retry safe. The same token, key and request get the first apply again; another request gets 422.
+	IdempotencyKey *IdempotencyKey `json:"Idempotency-Key,omitempty"`
+
+	// OnBehalfOf The user for whom a delegate token acts. History keeps both names. From any other token it is a 403, on every route.
+	OnBehalfOf *OnBehalfOf `json:"X-Rackd-Actor,omitempty"`
+}
+
 // SetVersionParams defines parameters for SetVersion.
 type SetVersionParams struct {
 	// IfMatch The `ETag` of the rack's params. 412 if the values or the queue have changed since.
@@ -1554,6 +1714,12 @@ type ReconcileRackJSONRequestBody = ReconcileRequest
 
 // RevertRackJSONRequestBody defines body for RevertRack for application/json ContentType.
 type RevertRackJSONRequestBody = RevertRequest
+
+// RollRackJSONRequestBody defines body for RollRack for application/json ContentType.
+type RollRackJSONRequestBody = RollRequest
+
+// TrimRackJSONRequestBody defines body for TrimRack for application/json ContentType.
+type TrimRackJSONRequestBody = TrimRequest
 
 // SetVersionJSONRequestBody defines body for SetVersion for application/json ContentType.
 type SetVersionJSONRequestBody = SetVersionRequest
@@ -1784,7 +1950,7 @@ type ClientInterface interface {
 	// Corresponds with PATCH /v1/racks/{rack} (the `UpdateRack` operationId).
 	UpdateRack(ctx context.Context, rack RackName, params *UpdateRackParams, body UpdateRackJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error)
 
-	// ListAdvice List what could go wrong with the rack's Karpenter settings
+	// ListAdvice List the node groups that are behind, and what could go wrong with the rack's Karpenter settings
 	//
 	// Corresponds with GET /v1/racks/{rack}/advice (the `ListAdvice` operationId).
 	ListAdvice(ctx context.Context, rack RackName, reqEditors ...RequestEditorFn) (*http.Response, error)
@@ -1828,7 +1994,7 @@ type ClientInterface interface {
 	// Corresponds with GET /v1/racks/{rack}/params (the `GetParams` operationId).
 	GetParams(ctx context.Context, rack RackName, params *GetParamsParams, reqEditors ...RequestEditorFn) (*http.Response, error)
 
-	// SetParamsWithBody Change parameters
+	// SetParamsWithBody Set and unset parameters
 	//
 	// The change is durable once accepted. It starts at once on an idle rack, and otherwise queues.
 	//
@@ -1840,7 +2006,7 @@ type ClientInterface interface {
 	// Corresponds with PATCH /v1/racks/{rack}/params (the `SetParams` operationId).
 	SetParamsWithBody(ctx context.Context, rack RackName, params *SetParamsParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error)
 
-	// SetParams Change parameters
+	// SetParams Set and unset parameters
 	//
 	// The change is durable once accepted. It starts at once on an idle rack, and otherwise queues.
 	//
@@ -1929,6 +2095,48 @@ type ClientInterface interface {
 	//
 	// Corresponds with POST /v1/racks/{rack}/revert (the `RevertRack` operationId).
 	RevertRack(ctx context.Context, rack RackName, params *RevertRackParams, body RevertRackJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// RollRackWithBody Move node groups to a newer image release or Kubernetes version
+	//
+	// EKS replaces the nodes, one group at a time, and can neither cancel nor undo that. So a roll needs `confirm` or
+	// `risk_digest`. Plans against the live cluster before it answers.
+	//
+	// Takes any type of body and a specified content type.
+	//
+	// Corresponds with POST /v1/racks/{rack}/roll (the `RollRack` operationId).
+	RollRackWithBody(ctx context.Context, rack RackName, params *RollRackParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// RollRack Move node groups to a newer image release or Kubernetes version
+	//
+	// EKS replaces the nodes, one group at a time, and can neither cancel nor undo that. So a roll needs `confirm` or
+	// `risk_digest`. Plans against the live cluster before it answers.
+	//
+	// Takes a body of the `application/json` content type.
+	//
+	// Corresponds with POST /v1/racks/{rack}/roll (the `RollRack` operationId).
+	RollRack(ctx context.Context, rack RackName, params *RollRackParams, body RollRackJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// TrimRackWithBody Remove the nodes that groups run above their minimum
+	//
+	// Takes each group that no autoscaler manages down to the larger of its stored and live minimums. Each node is
+	// drained before its instance is terminated. Plans against the live cluster before it answers: 409 `blocked` if
+	// the pods would not fit on the nodes that remain.
+	//
+	// Takes any type of body and a specified content type.
+	//
+	// Corresponds with POST /v1/racks/{rack}/trim (the `TrimRack` operationId).
+	TrimRackWithBody(ctx context.Context, rack RackName, params *TrimRackParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// TrimRack Remove the nodes that groups run above their minimum
+	//
+	// Takes each group that no autoscaler manages down to the larger of its stored and live minimums. Each node is
+	// drained before its instance is terminated. Plans against the live cluster before it answers: 409 `blocked` if
+	// the pods would not fit on the nodes that remain.
+	//
+	// Takes a body of the `application/json` content type.
+	//
+	// Corresponds with POST /v1/racks/{rack}/trim (the `TrimRack` operationId).
+	TrimRack(ctx context.Context, rack RackName, params *TrimRackParams, body TrimRackJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error)
 
 	// SetVersionWithBody Change a rack's version
 	//
@@ -2329,7 +2537,7 @@ func (c *Client) UpdateRack(ctx context.Context, rack RackName, params *UpdateRa
 	return c.Client.Do(req)
 }
 
-// ListAdvice List what could go wrong with the rack's Karpenter settings
+// ListAdvice List the node groups that are behind, and what could go wrong with the rack's Karpenter settings
 //
 // Corresponds with GET /v1/racks/{rack}/advice (the `ListAdvice` operationId).
 func (c *Client) ListAdvice(ctx context.Context, rack RackName, reqEditors ...RequestEditorFn) (*http.Response, error) {
@@ -2453,7 +2661,7 @@ func (c *Client) GetParams(ctx context.Context, rack RackName, params *GetParams
 	return c.Client.Do(req)
 }
 
-// SetParamsWithBody Change parameters
+// SetParamsWithBody Set and unset parameters
 //
 // The change is durable once accepted. It starts at once on an idle rack, and otherwise queues.
 //
@@ -2475,7 +2683,7 @@ func (c *Client) SetParamsWithBody(ctx context.Context, rack RackName, params *S
 	return c.Client.Do(req)
 }
 
-// SetParams Change parameters
+// SetParams Set and unset parameters
 //
 // The change is durable once accepted. It starts at once on an idle rack, and otherwise queues.
 //
@@ -2645,6 +2853,88 @@ func (c *Client) RevertRackWithBody(ctx context.Context, rack RackName, params *
 // Corresponds with POST /v1/racks/{rack}/revert (the `RevertRack` operationId).
 func (c *Client) RevertRack(ctx context.Context, rack RackName, params *RevertRackParams, body RevertRackJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error) {
 	req, err := NewRevertRackRequest(c.Server, rack, params, body)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// RollRackWithBody Move node groups to a newer image release or Kubernetes version
+//
+// EKS replaces the nodes, one group at a time, and can neither cancel nor undo that. So a roll needs `confirm` or
+// `risk_digest`. Plans against the live cluster before it answers.
+//
+// Takes any type of body and a specified content type.
+//
+// Corresponds with POST /v1/racks/{rack}/roll (the `RollRack` operationId).
+func (c *Client) RollRackWithBody(ctx context.Context, rack RackName, params *RollRackParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewRollRackRequestWithBody(c.Server, rack, params, contentType, body)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// RollRack Move node groups to a newer image release or Kubernetes version
+//
+// EKS replaces the nodes, one group at a time, and can neither cancel nor undo that. So a roll needs `confirm` or
+// `risk_digest`. Plans against the live cluster before it answers.
+//
+// Takes a body of the `application/json` content type.
+//
+// Corresponds with POST /v1/racks/{rack}/roll (the `RollRack` operationId).
+func (c *Client) RollRack(ctx context.Context, rack RackName, params *RollRackParams, body RollRackJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewRollRackRequest(c.Server, rack, params, body)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// TrimRackWithBody Remove the nodes that groups run above their minimum
+//
+// Takes each group that no autoscaler manages down to the larger of its stored and live minimums. Each node is
+// drained before its instance is terminated. Plans against the live cluster before it answers: 409 `blocked` if
+// the pods would not fit on the nodes that remain.
+//
+// Takes any type of body and a specified content type.
+//
+// Corresponds with POST /v1/racks/{rack}/trim (the `TrimRack` operationId).
+func (c *Client) TrimRackWithBody(ctx context.Context, rack RackName, params *TrimRackParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewTrimRackRequestWithBody(c.Server, rack, params, contentType, body)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// TrimRack Remove the nodes that groups run above their minimum
+//
+// Takes each group that no autoscaler manages down to the larger of its stored and live minimums. Each node is
+// drained before its instance is terminated. Plans against the live cluster before it answers: 409 `blocked` if
+// the pods would not fit on the nodes that remain.
+//
+// Takes a body of the `application/json` content type.
+//
+// Corresponds with POST /v1/racks/{rack}/trim (the `TrimRack` operationId).
+func (c *Client) TrimRack(ctx context.Context, rack RackName, params *TrimRackParams, body TrimRackJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewTrimRackRequest(c.Server, rack, params, body)
 	if err != nil {
 		return nil, err
 	}
@@ -4690,6 +4980,174 @@ func NewRevertRackRequestWithBody(server string, rack RackName, params *RevertRa
 	return req, nil
 }
 
+// NewRollRackRequest calls the generic RollRack builder with application/json body
+func NewRollRackRequest(server string, rack RackName, params *RollRackParams, body RollRackJSONRequestBody) (*http.Request, error) {
+	var bodyReader io.Reader
+	buf, err := runtime.JSONMarshal(body)
+	if err != nil {
+		return nil, err
+	}
+	bodyReader = bytes.NewReader(buf)
+	return NewRollRackRequestWithBody(server, rack, params, "application/json", bodyReader)
+}
+
+// NewRollRackRequestWithBody constructs an http.Request for the RollRack method, with any body, and a specified content type
+func NewRollRackRequestWithBody(server string, rack RackName, params *RollRackParams, contentType string, body io.Reader) (*http.Request, error) {
+	var err error
+
+	var pathParam0 string
+
+	pathParam0, err = runtime.StyleParamWithOptions("simple", false, "rack", rack, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationPath, Type: "string", Format: ""})
+	if err != nil {
+		return nil, err
+	}
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/v1/racks/" + pathParam0 + "/roll"
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := serverURL.Parse(operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	req, err := http.NewRequest(http.MethodPost, queryURL.String(), body)
+	if err != nil {
+		return nil, err
+	}
+
+	req.Header.Add("Content-Type", contentType)
+
+	if params != nil {
+
+		if params.IfMatch != nil {
+			var headerParam0 string
+
+			headerParam0, err = runtime.StyleParamWithOptions("simple", false, "If-Match", *params.IfMatch, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
+			if err != nil {
+				return nil, err
+			}
+
+			req.Header.Set("If-Match", headerParam0)
+		}
+
+		if params.IdempotencyKey != nil {
+			var headerParam1 string
+
+			headerParam1, err = runtime.StyleParamWithOptions("simple", false, "Idempotency-Key", *params.IdempotencyKey, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
+			if err != nil {
+				return nil, err
+			}
+
+			req.Header.Set("Idempotency-Key", headerParam1)
+		}
+
+		if params.OnBehalfOf != nil {
+			var headerParam2 string
+
+			headerParam2, err = runtime.StyleParamWithOptions("simple", false, "X-Rackd-Actor", *params.OnBehalfOf, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
+			if err != nil {
+				return nil, err
+			}
+
+			req.Header.Set("X-Rackd-Actor", headerParam2)
+		}
+
+	}
+
+	return req, nil
+}
+
+// NewTrimRackRequest calls the generic TrimRack builder with application/json body
+func NewTrimRackRequest(server string, rack RackName, params *TrimRackParams, body TrimRackJSONRequestBody) (*http.Request, error) {
+	var bodyReader io.Reader
+	buf, err := runtime.JSONMarshal(body)
+	if err != nil {
+		return nil, err
+	}
+	bodyReader = bytes.NewReader(buf)
+	return NewTrimRackRequestWithBody(server, rack, params, "application/json", bodyReader)
+}
+
+// NewTrimRackRequestWithBody constructs an http.Request for the TrimRack method, with any body, and a specified content type
+func NewTrimRackRequestWithBody(server string, rack RackName, params *TrimRackParams, contentType string, body io.Reader) (*http.Request, error) {
+	var err error
+
+	var pathParam0 string
+
+	pathParam0, err = runtime.StyleParamWithOptions("simple", false, "rack", rack, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationPath, Type: "string", Format: ""})
+	if err != nil {
+		return nil, err
+	}
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/v1/racks/" + pathParam0 + "/trim"
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := serverURL.Parse(operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	req, err := http.NewRequest(http.MethodPost, queryURL.String(), body)
+	if err != nil {
+		return nil, err
+	}
+
+	req.Header.Add("Content-Type", contentType)
+
+	if params != nil {
+
+		if params.IfMatch != nil {
+			var headerParam0 string
+
+			headerParam0, err = runtime.StyleParamWithOptions("simple", false, "If-Match", *params.IfMatch, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
+			if err != nil {
+				return nil, err
+			}
+
+			req.Header.Set("If-Match", headerParam0)
+		}
+
+		if params.IdempotencyKey != nil {
+			var headerParam1 string
+
+			headerParam1, err = runtime.StyleParamWithOptions("simple", false, "Idempotency-Key", *params.IdempotencyKey, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
+			if err != nil {
+				return nil, err
+			}
+
+			req.Header.Set("Idempotency-Key", headerParam1)
+		}
+
+		if params.OnBehalfOf != nil {
+			var headerParam2 string
+
+			headerParam2, err = runtime.StyleParamWithOptions("simple", false, "X-Rackd-Actor", *params.OnBehalfOf, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
+			if err != nil {
+				return nil, err
+			}
+
+			req.Header.Set("X-Rackd-Actor", headerParam2)
+		}
+
+	}
+
+	return req, nil
+}
+
 // NewSetVersionRequest calls the generic SetVersion builder with application/json body
 func NewSetVersionRequest(server string, rack RackName, params *SetVersionParams, body SetVersionJSONRequestBody) (*http.Request, error) {
 	var bodyReader io.Reader
@@ -5207,7 +5665,7 @@ type ClientWithResponsesInterface interface {
 	// Corresponds with PATCH /v1/racks/{rack} (the `UpdateRack` operationId).
 	UpdateRackWithResponse(ctx context.Context, rack RackName, params *UpdateRackParams, body UpdateRackJSONRequestBody, reqEditors ...RequestEditorFn) (*UpdateRackResponse, error)
 
-	// ListAdviceWithResponse List what could go wrong with the rack's Karpenter settings
+	// ListAdviceWithResponse List the node groups that are behind, and what could go wrong with the rack's Karpenter settings
 	//
 	// Returns a wrapper object for the known response body format(s).
 	//
@@ -5267,7 +5725,7 @@ type ClientWithResponsesInterface interface {
 	// Corresponds with GET /v1/racks/{rack}/params (the `GetParams` operationId).
 	GetParamsWithResponse(ctx context.Context, rack RackName, params *GetParamsParams, reqEditors ...RequestEditorFn) (*GetParamsResponse, error)
 
-	// SetParamsWithBodyWithResponse Change parameters
+	// SetParamsWithBodyWithResponse Set and unset parameters
 	//
 	// The change is durable once accepted. It starts at once on an idle rack, and otherwise queues.
 	//
@@ -5279,7 +5737,7 @@ type ClientWithResponsesInterface interface {
 	// Corresponds with PATCH /v1/racks/{rack}/params (the `SetParams` operationId).
 	SetParamsWithBodyWithResponse(ctx context.Context, rack RackName, params *SetParamsParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*SetParamsResponse, error)
 
-	// SetParamsWithResponse Change parameters
+	// SetParamsWithResponse Set and unset parameters
 	//
 	// The change is durable once accepted. It starts at once on an idle rack, and otherwise queues.
 	//
@@ -5368,6 +5826,48 @@ type ClientWithResponsesInterface interface {
 	//
 	// Corresponds with POST /v1/racks/{rack}/revert (the `RevertRack` operationId).
 	RevertRackWithResponse(ctx context.Context, rack RackName, params *RevertRackParams, body RevertRackJSONRequestBody, reqEditors ...RequestEditorFn) (*RevertRackResponse, error)
+
+	// RollRackWithBodyWithResponse Move node groups to a newer image release or Kubernetes version
+	//
+	// EKS replaces the nodes, one group at a time, and can neither cancel nor undo that. So a roll needs `confirm` or
+	// `risk_digest`. Plans against the live cluster before it answers.
+	//
+	// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with POST /v1/racks/{rack}/roll (the `RollRack` operationId).
+	RollRackWithBodyWithResponse(ctx context.Context, rack RackName, params *RollRackParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*RollRackResponse, error)
+
+	// RollRackWithResponse Move node groups to a newer image release or Kubernetes version
+	//
+	// EKS replaces the nodes, one group at a time, and can neither cancel nor undo that. So a roll needs `confirm` or
+	// `risk_digest`. Plans against the live cluster before it answers.
+	//
+	// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with POST /v1/racks/{rack}/roll (the `RollRack` operationId).
+	RollRackWithResponse(ctx context.Context, rack RackName, params *RollRackParams, body RollRackJSONRequestBody, reqEditors ...RequestEditorFn) (*RollRackResponse, error)
+
+	// TrimRackWithBodyWithResponse Remove the nodes that groups run above their minimum
+	//
+	// Takes each group that no autoscaler manages down to the larger of its stored and live minimums. Each node is
+	// drained before its instance is terminated. Plans against the live cluster before it answers: 409 `blocked` if
+	// the pods would not fit on the nodes that remain.
+	//
+	// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with POST /v1/racks/{rack}/trim (the `TrimRack` operationId).
+	TrimRackWithBodyWithResponse(ctx context.Context, rack RackName, params *TrimRackParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*TrimRackResponse, error)
+
+	// TrimRackWithResponse Remove the nodes that groups run above their minimum
+	//
+	// Takes each group that no autoscaler manages down to the larger of its stored and live minimums. Each node is
+	// drained before its instance is terminated. Plans against the live cluster before it answers: 409 `blocked` if
+	// the pods would not fit on the nodes that remain.
+	//
+	// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with POST /v1/racks/{rack}/trim (the `TrimRack` operationId).
+	TrimRackWithResponse(ctx context.Context, rack RackName, params *TrimRackParams, body TrimRackJSONRequestBody, reqEditors ...RequestEditorFn) (*TrimRackResponse, error)
 
 	// SetVersionWithBodyWithResponse Change a rack's version
 	//
@@ -6663,6 +7163,100 @@ func (r RevertRackResponse) ContentType() string {
 	return ""
 }
 
+// RollRackResponse202Headers the declared response headers of an HTTP 202 response for RollRack
+type RollRackResponse202Headers struct {
+	Location string
+}
+
+// RollRackResponseDefaultHeaders the declared response headers of an HTTP default response for RollRack
+type RollRackResponseDefaultHeaders struct {
+	RetryAfter int
+}
+
+type RollRackResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON202 the response for an HTTP 202 `application/json` response
+	JSON202 *Accepted
+	// ApplicationProblemJSONDefault the response for an HTTP default `application/problem+json` response
+	ApplicationProblemJSONDefault *Refusal
+	// Headers202 the parsed response headers for an HTTP 202 response
+	Headers202 *RollRackResponse202Headers
+	// HeadersDefault the parsed response headers for an HTTP default response
+	HeadersDefault *RollRackResponseDefaultHeaders
+}
+
+// Status returns HTTPResponse.Status
+func (r RollRackResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r RollRackResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r RollRackResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
+// TrimRackResponse202Headers the declared response headers of an HTTP 202 response for TrimRack
+type TrimRackResponse202Headers struct {
+	Location string
+}
+
+// TrimRackResponseDefaultHeaders the declared response headers of an HTTP default response for TrimRack
+type TrimRackResponseDefaultHeaders struct {
+	RetryAfter int
+}
+
+type TrimRackResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON202 the response for an HTTP 202 `application/json` response
+	JSON202 *Accepted
+	// ApplicationProblemJSONDefault the response for an HTTP default `application/problem+json` response
+	ApplicationProblemJSONDefault *Refusal
+	// Headers202 the parsed response headers for an HTTP 202 response
+	Headers202 *TrimRackResponse202Headers
+	// HeadersDefault the parsed response headers for an HTTP default response
+	HeadersDefault *TrimRackResponseDefaultHeaders
+}
+
+// Status returns HTTPResponse.Status
+func (r TrimRackResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r TrimRackResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r TrimRackResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
 // SetVersionResponse202Headers the declared response headers of an HTTP 202 response for SetVersion
 type SetVersionResponse202Headers struct {
 	Location string
@@ -7165,7 +7759,7 @@ func (c *ClientWithResponses) UpdateRackWithResponse(ctx context.Context, rack R
 	return ParseUpdateRackResponse(rsp)
 }
 
-// ListAdviceWithResponse List what could go wrong with the rack's Karpenter settings
+// ListAdviceWithResponse List the node groups that are behind, and what could go wrong with the rack's Karpenter settings
 //
 // Returns a wrapper object for the known response body format(s).
 //
@@ -7273,7 +7867,7 @@ func (c *ClientWithResponses) GetParamsWithResponse(ctx context.Context, rack Ra
 	return ParseGetParamsResponse(rsp)
 }
 
-// SetParamsWithBodyWithResponse Change parameters
+// SetParamsWithBodyWithResponse Set and unset parameters
 //
 // The change is durable once accepted. It starts at once on an idle rack, and otherwise queues.
 //
@@ -7291,7 +7885,7 @@ func (c *ClientWithResponses) SetParamsWithBodyWithResponse(ctx context.Context,
 	return ParseSetParamsResponse(rsp)
 }
 
-// SetParamsWithResponse Change parameters
+// SetParamsWithResponse Set and unset parameters
 //
 // The change is durable once accepted. It starts at once on an idle rack, and otherwise queues.
 //
@@ -7433,6 +8027,72 @@ func (c *ClientWithResponses) RevertRackWithResponse(ctx context.Context, rack R
 		return nil, err
 	}
 	return ParseRevertRackResponse(rsp)
+}
+
+// RollRackWithBodyWithResponse Move node groups to a newer image release or Kubernetes version
+//
+// EKS replaces the nodes, one group at a time, and can neither cancel nor undo that. So a roll needs `confirm` or
+// `risk_digest`. Plans against the live cluster before it answers.
+//
+// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
+//
+// Corresponds with POST /v1/racks/{rack}/roll (the `RollRack` operationId).
+func (c *ClientWithResponses) RollRackWithBodyWithResponse(ctx context.Context, rack RackName, params *RollRackParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*RollRackResponse, error) {
+	rsp, err := c.RollRackWithBody(ctx, rack, params, contentType, body, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseRollRackResponse(rsp)
+}
+
+// RollRackWithResponse Move node groups to a newer image release or Kubernetes version
+//
+// EKS replaces the nodes, one group at a time, and can neither cancel nor undo that. So a roll needs `confirm` or
+// `risk_digest`. Plans against the live cluster before it answers.
+//
+// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
+//
+// Corresponds with POST /v1/racks/{rack}/roll (the `RollRack` operationId).
+func (c *ClientWithResponses) RollRackWithResponse(ctx context.Context, rack RackName, params *RollRackParams, body RollRackJSONRequestBody, reqEditors ...RequestEditorFn) (*RollRackResponse, error) {
+	rsp, err := c.RollRack(ctx, rack, params, body, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseRollRackResponse(rsp)
+}
+
+// TrimRackWithBodyWithResponse Remove the nodes that groups run above their minimum
+//
+// Takes each group that no autoscaler manages down to the larger of its stored and live minimums. Each node is
+// drained before its instance is terminated. Plans against the live cluster before it answers: 409 `blocked` if
+// the pods would not fit on the nodes that remain.
+//
+// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
+//
+// Corresponds with POST /v1/racks/{rack}/trim (the `TrimRack` operationId).
+func (c *ClientWithResponses) TrimRackWithBodyWithResponse(ctx context.Context, rack RackName, params *TrimRackParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*TrimRackResponse, error) {
+	rsp, err := c.TrimRackWithBody(ctx, rack, params, contentType, body, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseTrimRackResponse(rsp)
+}
+
+// TrimRackWithResponse Remove the nodes that groups run above their minimum
+//
+// Takes each group that no autoscaler manages down to the larger of its stored and live minimums. Each node is
+// drained before its instance is terminated. Plans against the live cluster before it answers: 409 `blocked` if
+// the pods would not fit on the nodes that remain.
+//
+// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
+//
+// Corresponds with POST /v1/racks/{rack}/trim (the `TrimRack` operationId).
+func (c *ClientWithResponses) TrimRackWithResponse(ctx context.Context, rack RackName, params *TrimRackParams, body TrimRackJSONRequestBody, reqEditors ...RequestEditorFn) (*TrimRackResponse, error) {
+	rsp, err := c.TrimRack(ctx, rack, params, body, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseTrimRackResponse(rsp)
 }
 
 // SetVersionWithBodyWithResponse Change a rack's version
@@ -8954,6 +9614,118 @@ func ParseRevertRackResponse(rsp *http.Response) (*RevertRackResponse, error) {
 		response.Headers202 = &headers
 	case true:
 		var headers RevertRackResponseDefaultHeaders
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = value
+		}
+		response.HeadersDefault = &headers
+	}
+
+	return response, nil
+}
+
+// ParseRollRackResponse parses an HTTP response from a RollRackWithResponse call
+func ParseRollRackResponse(rsp *http.Response) (*RollRackResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &RollRackResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 202:
+		var dest Accepted
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON202 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && true:
+		var dest Refusal
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSONDefault = &dest
+
+	}
+
+	switch {
+	case rsp.StatusCode == 202:
+		var headers RollRackResponse202Headers
+		if values := rsp.Header.Values("Location"); len(values) > 0 {
+			var value string
+			if err := runtime.BindStyledParameterWithOptions("simple", "Location", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.Location = value
+		}
+		response.Headers202 = &headers
+	case true:
+		var headers RollRackResponseDefaultHeaders
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = value
+		}
+		response.HeadersDefault = &headers
+	}
+
+	return response, nil
+}
+
+// ParseTrimRackResponse parses an HTTP response from a TrimRackWithResponse call
+func ParseTrimRackResponse(rsp *http.Response) (*TrimRackResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &TrimRackResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 202:
+		var dest Accepted
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON202 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && true:
+		var dest Refusal
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSONDefault = &dest
+
+	}
+
+	switch {
+	case rsp.StatusCode == 202:
+		var headers TrimRackResponse202Headers
+		if values := rsp.Header.Values("Location"); len(values) > 0 {
+			var value string
+			if err := runtime.BindStyledParameterWithOptions("simple", "Location", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.Location = value
+		}
+		response.Headers202 = &headers
+	case true:
+		var headers TrimRackResponseDefaultHeaders
 		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
 			var value int
 			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {

@@ -3,6 +3,7 @@ package api
 import (
 	"cmp"
 	"context"
+	"slices"
 	"strings"
 
 	"github.com/rackd/rackd/internal/api/exchange"
@@ -38,7 +39,7 @@ func (s *server) SetParams(ctx context.Context, req wire.SetParamsRequestObject)
 		return nil, s.unreadable(ctx, req.Rack, rack.Operator, err)
 	}
 	reply, err := s.change(ctx, req.Rack, req.Body.RiskDigest, service.Change{
-		Request: rack.Request{Kind: rack.KindSet, Params: typed, Confirm: body.Confirm, OverwriteDrift: body.OverwriteDrift},
+		Request: rack.Request{Kind: rack.KindSet, Params: typed, Unset: body.Unset, Trim: body.Trim, Confirm: body.Confirm, OverwriteDrift: body.OverwriteDrift},
 		Reason:  body.Reason, IfMatch: req.Params.IfMatch, IdempotencyKey: req.Params.IdempotencyKey,
 	})
 	return wire.SetParams202JSONResponse{AcceptedJSONResponse: reply}, err
@@ -60,7 +61,7 @@ func (s *server) SetVersion(ctx context.Context, req wire.SetVersionRequestObjec
 func (s *server) RevertRack(ctx context.Context, req wire.RevertRackRequestObject) (wire.RevertRackResponseObject, error) {
 	body := req.Body
 	reply, err := s.change(ctx, req.Rack, req.Body.RiskDigest, service.Change{
-		Request: rack.Request{Kind: rack.KindRevert, Revision: body.Revision, Confirm: body.Confirm, OverwriteDrift: body.OverwriteDrift},
+		Request: rack.Request{Kind: rack.KindRevert, Revision: body.Revision, Trim: body.Trim, Confirm: body.Confirm, OverwriteDrift: body.OverwriteDrift},
 		Reason:  body.Reason, IfMatch: req.Params.IfMatch, IdempotencyKey: req.Params.IdempotencyKey,
 	})
 	return wire.RevertRack202JSONResponse{AcceptedJSONResponse: reply}, err
@@ -72,6 +73,25 @@ func (s *server) ReconcileRack(ctx context.Context, req wire.ReconcileRackReques
 		Reason:  req.Body.Reason, IfMatch: req.Params.IfMatch, IdempotencyKey: req.Params.IdempotencyKey,
 	})
 	return wire.ReconcileRack202JSONResponse{AcceptedJSONResponse: reply}, err
+}
+
+func (s *server) TrimRack(ctx context.Context, req wire.TrimRackRequestObject) (wire.TrimRackResponseObject, error) {
+	body := req.Body
+	reply, err := s.change(ctx, req.Rack, body.RiskDigest, service.Change{
+		Request: rack.Request{Kind: rack.KindTrim, Groups: body.Groups, Confirm: body.Confirm},
+		Reason:  body.Reason, IfMatch: req.Params.IfMatch, IdempotencyKey: req.Params.IdempotencyKey,
+	})
+	return wire.TrimRack202JSONResponse{AcceptedJSONResponse: reply}, err
+}
+
+func (s *server) RollRack(ctx context.Context, req wire.RollRackRequestObject) (wire.RollRackResponseObject, error) {
+	body := req.Body
+	roll := rack.Roll{Release: body.Release, KubernetesVersion: body.KubernetesVersion, Force: body.Force}
+	reply, err := s.change(ctx, req.Rack, body.RiskDigest, service.Change{
+		Request: rack.Request{Kind: rack.KindRoll, Groups: body.Groups, Roll: roll, Confirm: body.Confirm},
+		Reason:  body.Reason, IfMatch: req.Params.IfMatch, IdempotencyKey: req.Params.IdempotencyKey,
+	})
+	return wire.RollRack202JSONResponse{AcceptedJSONResponse: reply}, err
 }
 
 func (s *server) change(ctx context.Context, name string, digest *wire.RiskDigest, change service.Change) (_ wire.AcceptedJSONResponse, err error) {
@@ -135,12 +155,12 @@ func (s *server) PlanChange(ctx context.Context, req wire.PlanChangeRequestObjec
 
 // plannedRequest works out from a body's fields which kind of change it previews.
 func plannedRequest(body *wire.PlanRequest) (request rack.Request, err error) {
-	request = rack.Request{Revision: body.Revision, Confirm: body.Confirm, OverwriteDrift: body.OverwriteDrift}
+	request = rack.Request{Unset: body.Unset, Revision: body.Revision, Groups: body.Groups, Confirm: body.Confirm, OverwriteDrift: body.OverwriteDrift}
 	if request.RiskDigest, err = sentDigest(body.RiskDigest); err != nil {
 		return request, err
 	}
 	var kinds []rack.ApplyKind
-	if body.Params != nil {
+	if body.Params != nil || body.Unset != nil {
 		kinds = append(kinds, rack.KindSet)
 		request.Params, err = typedText(body.Params)
 	}
@@ -154,8 +174,22 @@ func plannedRequest(body *wire.PlanRequest) (request rack.Request, err error) {
 	if body.Reconcile {
 		kinds = append(kinds, rack.KindReconcile)
 	}
-	if len(kinds) != 1 {
-		return request, rack.Invalid(rack.Problem{Param: "params", Message: "a plan takes exactly one of params, version, revision and reconcile"})
+	if roll := body.Roll; roll != nil {
+		kinds = append(kinds, rack.KindRoll)
+		request.Groups, request.Roll = roll.Groups, rack.Roll{Release: roll.Release, KubernetesVersion: roll.KubernetesVersion, Force: roll.Force}
+	}
+	request.Trim = body.Trim && (slices.Contains(kinds, rack.KindSet) || slices.Contains(kinds, rack.KindRevert))
+	if body.Trim && !request.Trim {
+		kinds = append(kinds, rack.KindTrim)
+	}
+	switch {
+	case len(kinds) != 1:
+		return request, rack.Invalid(rack.Problem{
+			Param:   "params",
+			Message: "a plan takes exactly one of params, version, revision, reconcile, trim and roll; unset counts as params, and trim may also go with params or revision",
+		})
+	case len(body.Groups) > 0 && kinds[0] != rack.KindTrim:
+		return request, rack.Invalid(rack.Problem{Param: "groups", Message: "groups goes only with a trim that changes no values; the groups of a roll go inside roll"})
 	}
 	request.Kind = kinds[0]
 	return request, err

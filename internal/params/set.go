@@ -20,7 +20,13 @@ const (
 // runs Check. Problems with single values come first, by name. Along with problems it still returns
 // the values that did parse, so that later checks can add theirs; those must not be stored.
 func Set(before rack.Settings, typed map[string]string) (rack.Values, []rack.Problem) {
+	return Change(before, typed, nil)
+}
+
+// Change is Set, and also removes the stored values of the parameters that unset names.
+func Change(before rack.Settings, typed map[string]string, unset []string) (rack.Values, []rack.Problem) {
 	after, problems := merge(before, typed)
+	problems = append(problems, remove(after.Values, unset, Named(typed))...)
 	for name, d := range catalogue {
 		// Restating a fixed default is no change, so it must not be stored.
 		if _, stored := before.Values[name]; d.Fixed && !stored && after.Values[name] == d.Default {
@@ -36,10 +42,10 @@ func Initial(found rack.Settings, typed map[string]string) (rack.Values, []rack.
 	return after.Values, withRules(problems, stateRules(after))
 }
 
-// Named lists, in order, the parameters that typed values name, however they are spelled.
-func Named(typed map[string]string) []string {
+// Named lists, in order, the parameters that typed values and names to unset name, however they are spelled.
+func Named(typed map[string]string, unset ...string) []string {
 	var names []string
-	for spelling := range typed {
+	for _, spelling := range slices.AppendSeq(slices.Clone(unset), maps.Keys(typed)) {
 		names = append(names, foldName(spelling))
 	}
 	slices.Sort(names)
@@ -49,8 +55,7 @@ func Named(typed map[string]string) []string {
 func merge(before rack.Settings, typed map[string]string) (after rack.Settings, problems []rack.Problem) {
 	after = before.With()
 	if len(typed) > maxTyped {
-		return after, []rack.Problem{{Message: fmt.Sprintf(
-			"the request names %d parameters, but there are only %d", len(typed), len(catalogue))}}
+		return after, tooMany(len(typed))
 	}
 	spellings := map[string][]string{}
 	for _, spelling := range slices.Sorted(maps.Keys(typed)) {
@@ -80,6 +85,32 @@ func merge(before rack.Settings, typed map[string]string) (after rack.Settings, 
 		}
 	}
 	return after, problems
+}
+
+// remove deletes the values that unset names. set lists the parameters to which the same request gives a value.
+func remove(values rack.Values, unset, set []string) (problems []rack.Problem) {
+	if len(unset) > maxTyped {
+		return tooMany(len(unset))
+	}
+	for _, name := range Named(nil, unset...) {
+		switch d, known := catalogue[name]; {
+		case !known:
+			problems = append(problems, Unknown(name))
+		case slices.Contains(set, name):
+			problems = append(problems, ProblemAt(name, "", "is both set and unset: name it only once"))
+		case d.Fixed:
+			problems = append(problems, ProblemAt(name, "", "cannot be unset: it is fixed when a rack is registered, and stays "+d.Text(values)))
+		case d.OneWay:
+			problems = append(problems, ProblemAt(name, "", "cannot be unset: it only changes one way, from false to true"))
+		default:
+			delete(values, name)
+		}
+	}
+	return problems
+}
+
+func tooMany(named int) []rack.Problem {
+	return []rack.Problem{{Message: fmt.Sprintf("the request names %d parameters, but there are only %d", named, len(catalogue))}}
 }
 
 // Parse makes one typed value canonical. An empty result with no problems means unset.

@@ -7,13 +7,27 @@ import "time"
 type Request struct {
 	Kind           ApplyKind         `json:"kind"`
 	Params         map[string]string `json:"params,omitempty"`   // KindSet: as typed; empty unsets
+	Unset          []string          `json:"unset,omitempty"`    // KindSet: names, as typed
 	Version        Version           `json:"version,omitzero"`   // KindVersion
 	Revision       int64             `json:"revision,omitempty"` // KindRevert
 	Target         Settings          `json:"target,omitzero"`    // KindRevert: the rack at Revision
+	Trim           bool              `json:"trim,omitempty"`     // KindSet and KindRevert: trim in the same apply
+	Groups         []string          `json:"groups,omitempty"`   // KindTrim and KindRoll: node groups; empty means all
+	Roll           Roll              `json:"roll,omitzero"`      // KindRoll
 	Confirm        bool              `json:"confirm,omitempty"`
 	OverwriteDrift bool              `json:"overwrite_drift,omitempty"`
 	// RiskDigest confirms the risks that it covers and no others, with or without Confirm.
 	RiskDigest RiskDigest `json:"risk_digest,omitempty"`
+}
+
+// Trims reports whether the request removes surplus nodes, alone or along with a change of values.
+func (r Request) Trims() bool { return r.Trim || r.Kind == KindTrim }
+
+// Roll says what a roll moves node groups to.
+type Roll struct {
+	Release           string `json:"release,omitempty"`            // of the EKS image; empty means the newest
+	KubernetesVersion string `json:"kubernetes_version,omitempty"` // empty keeps each group's
+	Force             bool   `json:"force,omitempty"`              // EKS removes the pods that it cannot evict
 }
 
 // Status is where an apply stands.

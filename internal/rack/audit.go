@@ -14,6 +14,8 @@ const (
 	ActionVersionSet   Action = "version.set"
 	ActionRevert       Action = "rack.revert"
 	ActionReconcile    Action = "rack.reconcile"
+	ActionTrim         Action = "rack.trim"
+	ActionRoll         Action = "rack.roll"
 	ActionApplyCancel  Action = "apply.cancel"
 	ActionTokenCreate  Action = "token.create"
 	ActionTokenRevoke  Action = "token.revoke"
@@ -22,7 +24,7 @@ const (
 // Actions lists every action.
 var Actions = []Action{
 	ActionRackRegister, ActionRackUpdate, ActionRackDelete, ActionParamsSet, ActionVersionSet,
-	ActionRevert, ActionReconcile, ActionApplyCancel, ActionTokenCreate, ActionTokenRevoke,
+	ActionRevert, ActionReconcile, ActionTrim, ActionRoll, ActionApplyCancel, ActionTokenCreate, ActionTokenRevoke,
 }
 
 // AuditOutcome says whether a write took place.

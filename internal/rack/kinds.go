@@ -9,6 +9,8 @@ const (
 	KindVersion   ApplyKind = "version"
 	KindRevert    ApplyKind = "revert"
 	KindReconcile ApplyKind = "reconcile"
+	KindTrim      ApplyKind = "trim"
+	KindRoll      ApplyKind = "roll"
 )
 
 // KindTraits is what a kind of apply does. Code that treats kinds differently reads a trait. It names
@@ -39,6 +41,8 @@ var kinds = []KindTraits{
 	{Kind: KindVersion, Action: ActionVersionSet, History: HistoryVersion, Title: "Set version"},
 	{Kind: KindRevert, Action: ActionRevert, History: HistoryRevert, Title: "Revert", RestoresRevision: true},
 	{Kind: KindReconcile, Action: ActionReconcile, Title: "Reconcile", PlansFirst: true, FixesDrift: true, ClearsAttention: true},
+	{Kind: KindTrim, Action: ActionTrim, Title: "Trim", PlansFirst: true},
+	{Kind: KindRoll, Action: ActionRoll, Title: "Roll", PlansFirst: true},
 }
 
 // ApplyKinds lists every kind of apply.

@@ -22,11 +22,12 @@ func (s *Service) Change(ctx context.Context, c Caller, name string, ch Change) 
 	if err := cmp.Or(c.requireOnRack(name, rack.Operator), ch.validate()); err != nil {
 		return rack.Apply{}, err
 	}
+	ch = ch.normalized()
 	key, err := ch.key(c, name)
 	if err != nil {
 		return rack.Apply{}, err
 	}
-	if ch.PlanFirst = ch.PlanFirst || traits.PlansFirst; ch.PlanFirst {
+	if ch.PlanFirst = ch.PlanFirst || traits.PlansFirst || ch.Trim; ch.PlanFirst {
 		// A retry must not depend on the cloud.
 		if first, replayed, err := s.store.Replay(ctx, key); replayed || err != nil {
 			return first, err
@@ -47,7 +48,10 @@ func (s *Service) Change(ctx context.Context, c Caller, name string, ch Change) 
 			return err
 		}
 		tx.Remember(key, a.ID)
-		if !traits.ChangesValues() {
+		switch {
+		case ch.Trim: // history has the values, if any change, but not that nodes were to go
+			tx.Audit(Write{Action: rack.ActionTrim, Rack: name, Target: a.ID}.accepted(c, a.Reason))
+		case !traits.ChangesValues():
 			write.Target = a.ID
 			tx.Audit(write.accepted(c, a.Reason))
 		}

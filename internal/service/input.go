@@ -39,6 +39,24 @@ func (p *problems) addTyped(typed map[string]string) {
 	}
 }
 
+// addNames notes a list that has a blank name, or one that is not text.
+func (p *problems) addNames(field string, names []string) {
+	switch {
+	case slices.ContainsFunc(names, func(name string) bool { return strings.TrimSpace(name) == "" }):
+		p.add(field, "has an empty name")
+	case slices.ContainsFunc(names, func(name string) bool { return !formats.IsText(name) }):
+		p.add(field, "has a name that is not text: each %s", notText)
+	}
+}
+
+// addWord notes a field that is not short text.
+func (p *problems) addWord(field, text string) {
+	const longest = 100
+	if !formats.IsText(text) || len(text) > longest {
+		p.add(field, "%s, of at most %d bytes", notText, longest)
+	}
+}
+
 func (p problems) err() error {
 	if len(p) == 0 {
 		return nil

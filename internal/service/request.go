@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -18,6 +19,7 @@ const (
 	MaxReason = 1000 // characters
 	MaxQueued = 20   // applies that wait on one rack
 	maxKey    = 255
+	maxGroups = 200 // that a trim or a roll names
 )
 
 // Change is a request to change a rack.
@@ -28,8 +30,21 @@ type Change struct {
 	IfMatch        string // as the header has it; empty: no condition
 	IdempotencyKey string
 	// PlanFirst plans against the live cluster before accepting, and refuses a change that has
-	// blockers. It is for clients that never read the apply. Some kinds always plan first.
+	// blockers. It is for clients that never read the apply. Some kinds always plan first, and so does any change that trims.
 	PlanFirst bool
+}
+
+// normalized drops the spaces around what a valid trim or roll names, and any repeat of a group.
+func (ch Change) normalized() Change {
+	typed := ch.Groups
+	ch.Groups = nil
+	for _, name := range typed {
+		if name = strings.TrimSpace(name); !slices.Contains(ch.Groups, name) {
+			ch.Groups = append(ch.Groups, name)
+		}
+	}
+	ch.Roll.Release, ch.Roll.KubernetesVersion = strings.TrimSpace(ch.Roll.Release), strings.TrimSpace(ch.Roll.KubernetesVersion)
+	return ch
 }
 
 // validate refuses what is wrong with the change whatever the rack.
@@ -42,9 +57,15 @@ func (ch Change) validate() error {
 	}
 	var wrong problems
 	wrong.addTyped(ch.Params)
+	wrong.addNames("unset", ch.Unset)
+	wrong.addNames("groups", ch.Groups)
+	wrong.addWord("release", ch.Roll.Release)
+	wrong.addWord("kubernetes_version", ch.Roll.KubernetesVersion)
 	switch {
-	case ch.Kind == rack.KindSet && len(ch.Params) == 0:
-		wrong.add("params", "must name at least one parameter")
+	case ch.Kind == rack.KindSet && len(ch.Params)+len(ch.Unset) == 0:
+		wrong.add("params", "must name at least one parameter, unless unset does")
+	case len(ch.Groups) > maxGroups:
+		wrong.add("groups", "may name at most %d node groups, not %d", maxGroups, len(ch.Groups))
 	case ch.Kind == rack.KindVersion && ch.Version == rack.Version{}:
 		wrong.add(rack.VersionParam, "is required")
 	case ch.Kind.Traits().RestoresRevision && ch.Revision == 0:

@@ -170,8 +170,8 @@ func (l *Lease) Finish(ctx context.Context, o Outcome, next func(*RackTx) error)
 		if succeeded && traits.ClearsAttention || o.Status == rack.StatusNeedsAttention {
 			tx.writes.Queue(`UPDATE racks SET needs_attention = $2 WHERE id = $1`, l.Rack.ID, !succeeded)
 		}
-		if succeeded && traits.FixesDrift {
-			// The recorded check still shows the drift that has just been fixed.
+		if succeeded && traits.FixesDrift || l.Apply.Request.Trims() {
+			// The recorded check still shows the drift that has just been fixed, or counts nodes that have gone.
 			tx.addJob(DriftArgs{RackID: l.Rack.ID})
 		}
 		return next(tx)

@@ -20,7 +20,9 @@ import (
 const (
 	ApplyKindReconcile ApplyKind = "reconcile"
 	ApplyKindRevert    ApplyKind = "revert"
+	ApplyKindRoll      ApplyKind = "roll"
 	ApplyKindSet       ApplyKind = "set"
+	ApplyKindTrim      ApplyKind = "trim"
 	ApplyKindVersion   ApplyKind = "version"
 )
 
@@ -31,7 +33,11 @@ func (e ApplyKind) Valid() bool {
 		return true
 	case ApplyKindRevert:
 		return true
+	case ApplyKindRoll:
+		return true
 	case ApplyKindSet:
+		return true
+	case ApplyKindTrim:
 		return true
 	case ApplyKindVersion:
 		return true
@@ -422,7 +428,7 @@ type Change struct {
 type Code string
 
 // Confirm Without `risk_digest`, accept the change's risks as they stand now, and any more that the cluster shows
-// when a worker plans it, except in a reconcile. A queued change whose values are riskier when it starts is rejected.
+// when a worker plans it, except in a reconcile, a trim or a roll. A queued change whose values are riskier when it starts is rejected.
 type Confirm = bool
 
 // Conversion defines model for Conversion.
@@ -449,6 +455,9 @@ type ConversionNote struct {
 type Cost struct {
 	// Hourly Null if a price is unknown.
 	Hourly *float64 `json:"hourly"`
+
+	// LeftOut What the change may also cost or save that the figures do not count, in words.
+	LeftOut []string `json:"left_out"`
 
 	// Monthly Null if a price is unknown.
 	Monthly *float64 `json:"monthly"`
@@ -595,6 +604,9 @@ type FleetValueList struct {
 	NextCursor string       `json:"next_cursor"`
 }
 
+// GroupNames The names of the node groups to act on. All that rackd manages if omitted or empty.
+type GroupNames = []string
+
 // GroupRole What a node group is for. rackd lists `other` groups and leaves them alone.
 type GroupRole string
 
@@ -723,17 +735,26 @@ type NodeGroup struct {
 	Issues       []Issue `json:"issues"`
 
 	// Kind What a node group is for. rackd lists `other` groups and leaves them alone.
-	Kind   GroupRole         `json:"kind"`
-	Labels map[string]string `json:"labels"`
-	Max    int               `json:"max"`
-	Min    int               `json:"min"`
-	Name   string            `json:"name"`
+	Kind GroupRole `json:"kind"`
+
+	// KubernetesVersion Empty if EKS does not report it.
+	KubernetesVersion string            `json:"kubernetes_version"`
+	Labels            map[string]string `json:"labels"`
+
+	// LatestRelease The newest release for its image and Kubernetes version. Empty for a custom image, or if it cannot be read.
+	LatestRelease string `json:"latest_release"`
+	Max           int    `json:"max"`
+	Min           int    `json:"min"`
+	Name          string `json:"name"`
 
 	// Nodes The nodes that Kubernetes knows.
 	Nodes int `json:"nodes"`
 
 	// Ready Those that are Ready and schedulable.
 	Ready int `json:"ready"`
+
+	// ReleaseVersion The release of the image that its nodes run.
+	ReleaseVersion string `json:"release_version"`
 
 	// Retiring An apply has begun to remove it.
 	Retiring bool `json:"retiring"`
@@ -820,7 +841,14 @@ type Plan struct {
 	// NeedsConfirmation There are risks.
 	NeedsConfirmation bool `json:"needs_confirmation"`
 	NodesAdded        int  `json:"nodes_added"`
-	NodesReplaced     int  `json:"nodes_replaced"`
+
+	// NodesPeak The most nodes that run at once during the apply.
+	NodesPeak     int `json:"nodes_peak"`
+	NodesRemoved  int `json:"nodes_removed"`
+	NodesReplaced int `json:"nodes_replaced"`
+
+	// PodsMoved The pods that have to move, each as `namespace/name`.
+	PodsMoved []string `json:"pods_moved"`
 
 	// RiskDigest Opaque text that stands for `risks`, even if there are none. Send it with the change to confirm them.
 	RiskDigest string    `json:"risk_digest"`
@@ -832,11 +860,15 @@ type Plan struct {
 	Waves int `json:"waves"`
 }
 
-// PlanRequest The body of the change to preview, with exactly one of `params`, `version`, `revision` and `reconcile`.
+// PlanRequest The body of the change to preview, with exactly one of `params`, `version`, `revision`, `reconcile`, `trim`
+// and `roll`. `unset` counts as `params`, and `trim` may also go with `params` or `revision`.
 type PlanRequest struct {
 	// Confirm Without `risk_digest`, accept the change's risks as they stand now, and any more that the cluster shows
-	// when a worker plans it, except in a reconcile. A queued change whose values are riskier when it starts is rejected.
+	// when a worker plans it, except in a reconcile, a trim or a roll. A queued change whose values are riskier when it starts is rejected.
 	Confirm Confirm `json:"confirm,omitempty,omitzero"`
+
+	// Groups With `trim` alone, the node groups to trim.
+	Groups []string `json:"groups,omitempty,omitzero"`
 
 	// OverwriteDrift Write Karpenter objects even where someone has edited them by hand.
 	OverwriteDrift OverwriteDrift `json:"overwrite_drift,omitempty,omitzero"`
@@ -862,6 +894,17 @@ type PlanRequest struct {
 	// with or without `confirm`. A new or larger risk stops the change: at acceptance, when its turn comes,
 	// or when a worker plans it. A risk that has gone or shrunk does not. Empty or altered text gets 422.
 	RiskDigest *RiskDigest `json:"risk_digest,omitempty"`
+
+	// Roll A roll to preview.
+	Roll *Roll `json:"roll,omitempty"`
+
+	// Trim Alone, preview a trim. With `params`, `unset` or `revision`, preview that change with its trim.
+	Trim bool `json:"trim,omitempty,omitzero"`
+
+	// Unset Parameters whose stored values are removed, so that their defaults hold. Fixed and one-way ones are refused.
+	//
+	// Example: ["node_disk"]
+	Unset Unset `json:"unset,omitempty,omitzero"`
 
 	// Version Preview a change to this version.
 	Version string `json:"version,omitempty,omitzero"`
@@ -1010,7 +1053,7 @@ type ReasonCalendar struct {
 // ReconcileRequest defines model for ReconcileRequest.
 type ReconcileRequest struct {
 	// Confirm Without `risk_digest`, accept the change's risks as they stand now, and any more that the cluster shows
-	// when a worker plans it, except in a reconcile. A queued change whose values are riskier when it starts is rejected.
+	// when a worker plans it, except in a reconcile, a trim or a roll. A queued change whose values are riskier when it starts is rejected.
 	Confirm Confirm `json:"confirm,omitempty,omitzero"`
 
 	// Reason Why the change is made. History keeps it.
@@ -1054,7 +1097,7 @@ type RegisterRequest struct {
 // RevertRequest defines model for RevertRequest.
 type RevertRequest struct {
 	// Confirm Without `risk_digest`, accept the change's risks as they stand now, and any more that the cluster shows
-	// when a worker plans it, except in a reconcile. A queued change whose values are riskier when it starts is rejected.
+	// when a worker plans it, except in a reconcile, a trim or a roll. A queued change whose values are riskier when it starts is rejected.
 	Confirm Confirm `json:"confirm,omitempty,omitzero"`
 
 	// OverwriteDrift Write Karpenter objects even where someone has edited them by hand.
@@ -1068,6 +1111,10 @@ type RevertRequest struct {
 	// with or without `confirm`. A new or larger risk stops the change: at acceptance, when its turn comes,
 	// or when a worker plans it. A risk that has gone or shrunk does not. Empty or altered text gets 422.
 	RiskDigest *RiskDigest `json:"risk_digest,omitempty"`
+
+	// Trim In the same apply, also remove the nodes that groups run above their new minimum. Without it, lowering a minimum
+	// removes nothing. With it, the change is planned against the live cluster before it is accepted.
+	Trim Trim `json:"trim,omitempty,omitzero"`
 }
 
 // Risk A reason why a change needs confirmation.
@@ -1091,10 +1138,60 @@ type RiskDigest = string
 // Role A viewer reads and plans. An operator also changes values. An admin also manages racks and tokens, and reads the audit log.
 type Role string
 
-// SetParamsRequest defines model for SetParamsRequest.
+// Roll A roll to preview.
+type Roll struct {
+	// Force Have EKS remove the pods that it cannot evict, whatever their disruption budgets say. It is a risk of its own.
+	Force bool `json:"force,omitempty,omitzero"`
+
+	// Groups The names of the node groups to act on. All that rackd manages if omitted or empty.
+	Groups GroupNames `json:"groups,omitempty,omitzero"`
+
+	// KubernetesVersion The Kubernetes version to move up to, at most the control plane's. Each group keeps its own if omitted.
+	//
+	// Example: 1.32
+	KubernetesVersion string `json:"kubernetes_version,omitempty,omitzero"`
+
+	// Release The release of the EKS image to move to. The newest if omitted.
+	//
+	// Example: 1.32.9-20250920
+	Release string `json:"release,omitempty,omitzero"`
+}
+
+// RollRequest defines model for RollRequest.
+type RollRequest struct {
+	// Confirm Without `risk_digest`, accept the change's risks as they stand now, and any more that the cluster shows
+	// when a worker plans it, except in a reconcile, a trim or a roll. A queued change whose values are riskier when it starts is rejected.
+	Confirm Confirm `json:"confirm,omitempty,omitzero"`
+
+	// Force Have EKS remove the pods that it cannot evict, whatever their disruption budgets say. It is a risk of its own.
+	Force bool `json:"force,omitempty,omitzero"`
+
+	// Groups The names of the node groups to act on. All that rackd manages if omitted or empty.
+	Groups GroupNames `json:"groups,omitempty,omitzero"`
+
+	// KubernetesVersion The Kubernetes version to move up to, at most the control plane's. Each group keeps its own if omitted.
+	//
+	// Example: 1.32
+	KubernetesVersion string `json:"kubernetes_version,omitempty,omitzero"`
+
+	// Reason Why the change is made. History keeps it.
+	Reason Reason `json:"reason,omitempty,omitzero"`
+
+	// Release The release of the EKS image to move to. The newest if omitted.
+	//
+	// Example: 1.32.9-20250920
+	Release string `json:"release,omitempty,omitzero"`
+
+	// RiskDigest The `risk_digest` of a plan or of a 409, unchanged. It confirms the risks that came with it and no others,
+	// with or without `confirm`. A new or larger risk stops the change: at acceptance, when its turn comes,
+	// or when a worker plans it. A risk that has gone or shrunk does not. Empty or altered text gets 422.
+	RiskDigest *RiskDigest `json:"risk_digest,omitempty"`
+}
+
+// SetParamsRequest `params` and `unset` name at least one parameter between them, and none in both.
 type SetParamsRequest struct {
 	// Confirm Without `risk_digest`, accept the change's risks as they stand now, and any more that the cluster shows
-	// when a worker plans it, except in a reconcile. A queued change whose values are riskier when it starts is rejected.
+	// when a worker plans it, except in a reconcile, a trim or a roll. A queued change whose values are riskier when it starts is rejected.
 	Confirm Confirm `json:"confirm,omitempty,omitzero"`
 
 	// OverwriteDrift Write Karpenter objects even where someone has edited them by hand.
@@ -1106,7 +1203,7 @@ type SetParamsRequest struct {
 	//
 	//
 	// Example: {"karpenter_system_node_min_count_per_az":"2"}
-	Params TypedValues `json:"params"`
+	Params TypedValues `json:"params,omitempty,omitzero"`
 
 	// Reason Why the change is made. History keeps it.
 	Reason Reason `json:"reason,omitempty,omitzero"`
@@ -1115,12 +1212,21 @@ type SetParamsRequest struct {
 	// with or without `confirm`. A new or larger risk stops the change: at acceptance, when its turn comes,
 	// or when a worker plans it. A risk that has gone or shrunk does not. Empty or altered text gets 422.
 	RiskDigest *RiskDigest `json:"risk_digest,omitempty"`
+
+	// Trim In the same apply, also remove the nodes that groups run above their new minimum. Without it, lowering a minimum
+	// removes nothing. With it, the change is planned against the live cluster before it is accepted.
+	Trim Trim `json:"trim,omitempty,omitzero"`
+
+	// Unset Parameters whose stored values are removed, so that their defaults hold. Fixed and one-way ones are refused.
+	//
+	// Example: ["node_disk"]
+	Unset Unset `json:"unset,omitempty,omitzero"`
 }
 
 // SetVersionRequest defines model for SetVersionRequest.
 type SetVersionRequest struct {
 	// Confirm Without `risk_digest`, accept the change's risks as they stand now, and any more that the cluster shows
-	// when a worker plans it, except in a reconcile. A queued change whose values are riskier when it starts is rejected.
+	// when a worker plans it, except in a reconcile, a trim or a roll. A queued change whose values are riskier when it starts is rejected.
 	Confirm Confirm `json:"confirm,omitempty,omitzero"`
 
 	// OverwriteDrift Write Karpenter objects even where someone has edited them by hand.
@@ -1173,6 +1279,9 @@ type Surplus struct {
 	Desired int    `json:"desired"`
 	Group   string `json:"group"`
 	Minimum int    `json:"minimum"`
+
+	// Trimmable A trim would remove nodes from it.
+	Trimmable bool `json:"trimmable"`
 }
 
 // Token defines model for Token.
@@ -1202,6 +1311,33 @@ type TokenList struct {
 	Items      []Token `json:"items"`
 	NextCursor string  `json:"next_cursor"`
 }
+
+// Trim In the same apply, also remove the nodes that groups run above their new minimum. Without it, lowering a minimum
+// removes nothing. With it, the change is planned against the live cluster before it is accepted.
+type Trim = bool
+
+// TrimRequest defines model for TrimRequest.
+type TrimRequest struct {
+	// Confirm Without `risk_digest`, accept the change's risks as they stand now, and any more that the cluster shows
+	// when a worker plans it, except in a reconcile, a trim or a roll. A queued change whose values are riskier when it starts is rejected.
+	Confirm Confirm `json:"confirm,omitempty,omitzero"`
+
+	// Groups The names of the node groups to act on. All that rackd manages if omitted or empty.
+	Groups GroupNames `json:"groups,omitempty,omitzero"`
+
+	// Reason Why the change is made. History keeps it.
+	Reason Reason `json:"reason,omitempty,omitzero"`
+
+	// RiskDigest The `risk_digest` of a plan or of a 409, unchanged. It confirms the risks that came with it and no others,
+	// with or without `confirm`. A new or larger risk stops the change: at acceptance, when its turn comes,
+	// or when a worker plans it. A risk that has gone or shrunk does not. Empty or altered text gets 422.
+	RiskDigest *RiskDigest `json:"risk_digest,omitempty"`
+}
+
+// Unset Parameters whose stored values are removed, so that their defaults hold. Fixed and one-way ones are refused.
+//
+// Example: ["node_disk"]
+type Unset = []string
 
 // UpdateRackRequest What is omitted stays as it is.
 type UpdateRackRequest struct {
@@ -1486,6 +1622,30 @@ type RevertRackParams struct {
 	OnBehalfOf OnBehalfOf `json:"X-Rackd-Actor,omitempty,omitzero"`
 }
 
+// RollRackParams defines parameters for RollRack.
+type RollRackParams struct {
+	// IfMatch The `ETag` of the rack's params. 412 if the values or the queue have changed since.
+	IfMatch IfMatch `json:"If-Match,omitempty,omitzero"`
+
+	// IdempotencyKey Makes a retry safe. The same token, key and request get the first apply again; another request gets 422.
+	IdempotencyKey IdempotencyKey `json:"Idempotency-Key,omitempty,omitzero"`
+
+	// OnBehalfOf The user for whom a delegate token acts. History keeps both names. From any other token it is a 403, on every route.
+	OnBehalfOf OnBehalfOf `json:"X-Rackd-Actor,omitempty,omitzero"`
+}
+
+// TrimRackParams defines parameters for TrimRack.
+type TrimRackParams struct {
+	// IfMatch The `ETag` of the rack's params. 412 if the values or the queue have changed since.
+	IfMatch IfMatch `json:"If-Match,omitempty,omitzero"`
+
+	// IdempotencyKey Makes a retry safe. The same token, key and request get the first apply again; another request gets 422.
+	IdempotencyKey IdempotencyKey `json:"Idempotency-Key,omitempty,omitzero"`
+
+	// OnBehalfOf The user for whom a delegate token acts. History keeps both names. From any other token it is a 403, on every route.
+	OnBehalfOf OnBehalfOf `json:"X-Rackd-Actor,omitempty,omitzero"`
+}
+
 // SetVersionParams defines parameters for SetVersion.
 type SetVersionParams struct {
 	// IfMatch The `ETag` of the rack's params. 412 if the values or the queue have changed since.
@@ -1549,6 +1709,12 @@ type ReconcileRackJSONRequestBody = ReconcileRequest
 // RevertRackJSONRequestBody defines body for RevertRack for application/json ContentType.
 type RevertRackJSONRequestBody = RevertRequest
 
+// RollRackJSONRequestBody defines body for RollRack for application/json ContentType.
+type RollRackJSONRequestBody = RollRequest
+
+// TrimRackJSONRequestBody defines body for TrimRack for application/json ContentType.
+type TrimRackJSONRequestBody = TrimRequest
+
 // SetVersionJSONRequestBody defines body for SetVersion for application/json ContentType.
 type SetVersionJSONRequestBody = SetVersionRequest
 
@@ -1608,7 +1774,7 @@ type ServerInterface interface {
 	// UpdateRack Change how rackd reaches and guards a rack
 	// (PATCH /v1/racks/{rack})
 	UpdateRack(w http.ResponseWriter, r *http.Request, rack RackName, params UpdateRackParams)
-	// ListAdvice List what could go wrong with the rack's Karpenter settings
+	// ListAdvice List the node groups that are behind, and what could go wrong with the rack's Karpenter settings
 	// (GET /v1/racks/{rack}/advice)
 	ListAdvice(w http.ResponseWriter, r *http.Request, rack RackName)
 	// ListApplies List a rack's applies
@@ -1632,7 +1798,7 @@ type ServerInterface interface {
 	// GetParams Read a rack's values, now or in the past
 	// (GET /v1/racks/{rack}/params)
 	GetParams(w http.ResponseWriter, r *http.Request, rack RackName, params GetParamsParams)
-	// SetParams Change parameters
+	// SetParams Set and unset parameters
 	// (PATCH /v1/racks/{rack}/params)
 	SetParams(w http.ResponseWriter, r *http.Request, rack RackName, params SetParamsParams)
 	// PlacePod Show where a pod could run
@@ -1647,6 +1813,12 @@ type ServerInterface interface {
 	// RevertRack Go back to the values of a revision
 	// (POST /v1/racks/{rack}/revert)
 	RevertRack(w http.ResponseWriter, r *http.Request, rack RackName, params RevertRackParams)
+	// RollRack Move node groups to a newer image release or Kubernetes version
+	// (POST /v1/racks/{rack}/roll)
+	RollRack(w http.ResponseWriter, r *http.Request, rack RackName, params RollRackParams)
+	// TrimRack Remove the nodes that groups run above their minimum
+	// (POST /v1/racks/{rack}/trim)
+	TrimRack(w http.ResponseWriter, r *http.Request, rack RackName, params TrimRackParams)
 	// SetVersion Change a rack's version
 	// (PUT /v1/racks/{rack}/version)
 	SetVersion(w http.ResponseWriter, r *http.Request, rack RackName, params SetVersionParams)
@@ -1769,7 +1941,7 @@ func (_ Unimplemented) UpdateRack(w http.ResponseWriter, r *http.Request, rack R
 	w.WriteHeader(http.StatusNotImplemented)
 }
 
-// ListAdvice List what could go wrong with the rack's Karpenter settings
+// ListAdvice List the node groups that are behind, and what could go wrong with the rack's Karpenter settings
 // (GET /v1/racks/{rack}/advice)
 func (_ Unimplemented) ListAdvice(w http.ResponseWriter, r *http.Request, rack RackName) {
 	w.WriteHeader(http.StatusNotImplemented)
@@ -1817,7 +1989,7 @@ func (_ Unimplemented) GetParams(w http.ResponseWriter, r *http.Request, rack Ra
 	w.WriteHeader(http.StatusNotImplemented)
 }
 
-// SetParams Change parameters
+// SetParams Set and unset parameters
 // (PATCH /v1/racks/{rack}/params)
 func (_ Unimplemented) SetParams(w http.ResponseWriter, r *http.Request, rack RackName, params SetParamsParams) {
 	w.WriteHeader(http.StatusNotImplemented)
@@ -1844,6 +2016,18 @@ func (_ Unimplemented) ReconcileRack(w http.ResponseWriter, r *http.Request, rac
 // RevertRack Go back to the values of a revision
 // (POST /v1/racks/{rack}/revert)
 func (_ Unimplemented) RevertRack(w http.ResponseWriter, r *http.Request, rack RackName, params RevertRackParams) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
+// RollRack Move node groups to a newer image release or Kubernetes version
+// (POST /v1/racks/{rack}/roll)
+func (_ Unimplemented) RollRack(w http.ResponseWriter, r *http.Request, rack RackName, params RollRackParams) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
+// TrimRack Remove the nodes that groups run above their minimum
+// (POST /v1/racks/{rack}/trim)
+func (_ Unimplemented) TrimRack(w http.ResponseWriter, r *http.Request, rack RackName, params TrimRackParams) {
 	w.WriteHeader(http.StatusNotImplemented)
 }
 
@@ -3455,6 +3639,182 @@ func (siw *ServerInterfaceWrapper) RevertRack(w http.ResponseWriter, r *http.Req
 	handler.ServeHTTP(w, r)
 }
 
+// RollRack operation middleware
+func (siw *ServerInterfaceWrapper) RollRack(w http.ResponseWriter, r *http.Request) {
+
+	var err error
+	_ = err
+
+	// ------------- Path parameter "rack" -------------
+	var rack RackName
+
+	err = runtime.BindStyledParameterWithOptions("simple", "rack", chi.URLParam(r, "rack"), &rack, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationPath, Explode: false, Required: true, Type: "string", Format: "", ValueIsUnescaped: r.URL.RawPath == ""})
+	if err != nil {
+		siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "rack", Err: err})
+		return
+	}
+
+	// Parameter object where we will unmarshal all parameters from the context
+	var params RollRackParams
+
+	headers := r.Header
+
+	// ------------- Optional header parameter "If-Match" -------------
+	if valueList, found := headers[http.CanonicalHeaderKey("If-Match")]; found {
+		var IfMatch IfMatch
+		n := len(valueList)
+		if n != 1 {
+			siw.ErrorHandlerFunc(w, r, &TooManyValuesForParamError{ParamName: "If-Match", Count: n})
+			return
+		}
+
+		err = runtime.BindStyledParameterWithOptions("simple", "If-Match", valueList[0], &IfMatch, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "string", Format: ""})
+		if err != nil {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "If-Match", Err: err})
+			return
+		}
+
+		params.IfMatch = IfMatch
+
+	}
+
+	// ------------- Optional header parameter "Idempotency-Key" -------------
+	if valueList, found := headers[http.CanonicalHeaderKey("Idempotency-Key")]; found {
+		var IdempotencyKey IdempotencyKey
+		n := len(valueList)
+		if n != 1 {
+			siw.ErrorHandlerFunc(w, r, &TooManyValuesForParamError{ParamName: "Idempotency-Key", Count: n})
+			return
+		}
+
+		err = runtime.BindStyledParameterWithOptions("simple", "Idempotency-Key", valueList[0], &IdempotencyKey, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "string", Format: ""})
+		if err != nil {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "Idempotency-Key", Err: err})
+			return
+		}
+
+		params.IdempotencyKey = IdempotencyKey
+
+	}
+
+	// ------------- Optional header parameter "X-Rackd-Actor" -------------
+	if valueList, found := headers[http.CanonicalHeaderKey("X-Rackd-Actor")]; found {
+		var OnBehalfOf OnBehalfOf
+		n := len(valueList)
+		if n != 1 {
+			siw.ErrorHandlerFunc(w, r, &TooManyValuesForParamError{ParamName: "X-Rackd-Actor", Count: n})
+			return
+		}
+
+		err = runtime.BindStyledParameterWithOptions("simple", "X-Rackd-Actor", valueList[0], &OnBehalfOf, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "string", Format: ""})
+		if err != nil {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "X-Rackd-Actor", Err: err})
+			return
+		}
+
+		params.OnBehalfOf = OnBehalfOf
+
+	}
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.RollRack(w, r, rack, params)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
+// TrimRack operation middleware
+func (siw *ServerInterfaceWrapper) TrimRack(w http.ResponseWriter, r *http.Request) {
+
+	var err error
+	_ = err
+
+	// ------------- Path parameter "rack" -------------
+	var rack RackName
+
+	err = runtime.BindStyledParameterWithOptions("simple", "rack", chi.URLParam(r, "rack"), &rack, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationPath, Explode: false, Required: true, Type: "string", Format: "", ValueIsUnescaped: r.URL.RawPath == ""})
+	if err != nil {
+		siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "rack", Err: err})
+		return
+	}
+
+	// Parameter object where we will unmarshal all parameters from the context
+	var params TrimRackParams
+
+	headers := r.Header
+
+	// ------------- Optional header parameter "If-Match" -------------
+	if valueList, found := headers[http.CanonicalHeaderKey("If-Match")]; found {
+		var IfMatch IfMatch
+		n := len(valueList)
+		if n != 1 {
+			siw.ErrorHandlerFunc(w, r, &TooManyValuesForParamError{ParamName: "If-Match", Count: n})
+			return
+		}
+
+		err = runtime.BindStyledParameterWithOptions("simple", "If-Match", valueList[0], &IfMatch, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "string", Format: ""})
+		if err != nil {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "If-Match", Err: err})
+			return
+		}
+
+		params.IfMatch = IfMatch
+
+	}
+
+	// ------------- Optional header parameter "Idempotency-Key" -------------
+	if valueList, found := headers[http.CanonicalHeaderKey("Idempotency-Key")]; found {
+		var IdempotencyKey IdempotencyKey
+		n := len(valueList)
+		if n != 1 {
+			siw.ErrorHandlerFunc(w, r, &TooManyValuesForParamError{ParamName: "Idempotency-Key", Count: n})
+			return
+		}
+
+		err = runtime.BindStyledParameterWithOptions("simple", "Idempotency-Key", valueList[0], &IdempotencyKey, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "string", Format: ""})
+		if err != nil {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "Idempotency-Key", Err: err})
+			return
+		}
+
+		params.IdempotencyKey = IdempotencyKey
+
+	}
+
+	// ------------- Optional header parameter "X-Rackd-Actor" -------------
+	if valueList, found := headers[http.CanonicalHeaderKey("X-Rackd-Actor")]; found {
+		var OnBehalfOf OnBehalfOf
+		n := len(valueList)
+		if n != 1 {
+			siw.ErrorHandlerFunc(w, r, &TooManyValuesForParamError{ParamName: "X-Rackd-Actor", Count: n})
+			return
+		}
+
+		err = runtime.BindStyledParameterWithOptions("simple", "X-Rackd-Actor", valueList[0], &OnBehalfOf, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "string", Format: ""})
+		if err != nil {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "X-Rackd-Actor", Err: err})
+			return
+		}
+
+		params.OnBehalfOf = OnBehalfOf
+
+	}
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.TrimRack(w, r, rack, params)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
 // SetVersion operation middleware
 func (siw *ServerInterfaceWrapper) SetVersion(w http.ResponseWriter, r *http.Request) {
 
@@ -3924,6 +4284,12 @@ func HandlerWithOptions(si ServerInterface, options ChiServerOptions) http.Handl
 	})
 	r.Group(func(r chi.Router) {
 		r.Post(options.BaseURL+"/v1/racks/{rack}/revert", wrapper.RevertRack)
+	})
+	r.Group(func(r chi.Router) {
+		r.Post(options.BaseURL+"/v1/racks/{rack}/roll", wrapper.RollRack)
+	})
+	r.Group(func(r chi.Router) {
+		r.Post(options.BaseURL+"/v1/racks/{rack}/trim", wrapper.TrimRack)
 	})
 	r.Group(func(r chi.Router) {
 		r.Put(options.BaseURL+"/v1/racks/{rack}/version", wrapper.SetVersion)
@@ -5573,6 +5939,118 @@ func (response RevertRackdefaultApplicationProblemPlusJSONResponse) VisitRevertR
 	return err
 }
 
+type RollRackRequestObject struct {
+	Rack   RackName `json:"rack"`
+	Params RollRackParams
+	Body   *RollRackJSONRequestBody
+}
+
+type RollRackResponseObject interface {
+	VisitRollRackResponse(w http.ResponseWriter) error
+}
+
+type RollRack202JSONResponse struct{ AcceptedJSONResponse }
+
+func (response RollRack202JSONResponse) VisitRollRackResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response.Body); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/json")
+	{
+		v, err := runtime.StyleParamWithOptions("simple", false, "Location", response.Headers.Location, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
+		if err != nil {
+			return fmt.Errorf("error styling response header Location: %w", err)
+		}
+		w.Header().Set("Location", v)
+	}
+	w.WriteHeader(202)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type RollRackdefaultApplicationProblemPlusJSONResponse struct {
+	Body       Problem
+	Headers    RefusalResponseHeaders
+	StatusCode int
+}
+
+func (response RollRackdefaultApplicationProblemPlusJSONResponse) VisitRollRackResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response.Body); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/problem+json")
+	{
+		v, err := runtime.StyleParamWithOptions("simple", false, "Retry-After", response.Headers.RetryAfter, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "integer", Format: ""})
+		if err != nil {
+			return fmt.Errorf("error styling response header Retry-After: %w", err)
+		}
+		w.Header().Set("Retry-After", v)
+	}
+	w.WriteHeader(response.StatusCode)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type TrimRackRequestObject struct {
+	Rack   RackName `json:"rack"`
+	Params TrimRackParams
+	Body   *TrimRackJSONRequestBody
+}
+
+type TrimRackResponseObject interface {
+	VisitTrimRackResponse(w http.ResponseWriter) error
+}
+
+type TrimRack202JSONResponse struct{ AcceptedJSONResponse }
+
+func (response TrimRack202JSONResponse) VisitTrimRackResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response.Body); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/json")
+	{
+		v, err := runtime.StyleParamWithOptions("simple", false, "Location", response.Headers.Location, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
+		if err != nil {
+			return fmt.Errorf("error styling response header Location: %w", err)
+		}
+		w.Header().Set("Location", v)
+	}
+	w.WriteHeader(202)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type TrimRackdefaultApplicationProblemPlusJSONResponse struct {
+	Body       Problem
+	Headers    RefusalResponseHeaders
+	StatusCode int
+}
+
+func (response TrimRackdefaultApplicationProblemPlusJSONResponse) VisitTrimRackResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response.Body); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/problem+json")
+	{
+		v, err := runtime.StyleParamWithOptions("simple", false, "Retry-After", response.Headers.RetryAfter, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "integer", Format: ""})
+		if err != nil {
+			return fmt.Errorf("error styling response header Retry-After: %w", err)
+		}
+		w.Header().Set("Retry-After", v)
+	}
+	w.WriteHeader(response.StatusCode)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
 type SetVersionRequestObject struct {
 	Rack   RackName `json:"rack"`
 	Params SetVersionParams
@@ -5866,7 +6344,7 @@ type StrictServerInterface interface {
 	// UpdateRack Change how rackd reaches and guards a rack
 	// (PATCH /v1/racks/{rack})
 	UpdateRack(ctx context.Context, request UpdateRackRequestObject) (UpdateRackResponseObject, error)
-	// ListAdvice List what could go wrong with the rack's Karpenter settings
+	// ListAdvice List the node groups that are behind, and what could go wrong with the rack's Karpenter settings
 	// (GET /v1/racks/{rack}/advice)
 	ListAdvice(ctx context.Context, request ListAdviceRequestObject) (ListAdviceResponseObject, error)
 	// ListApplies List a rack's applies
@@ -5890,7 +6368,7 @@ type StrictServerInterface interface {
 	// GetParams Read a rack's values, now or in the past
 	// (GET /v1/racks/{rack}/params)
 	GetParams(ctx context.Context, request GetParamsRequestObject) (GetParamsResponseObject, error)
-	// SetParams Change parameters
+	// SetParams Set and unset parameters
 	// (PATCH /v1/racks/{rack}/params)
 	SetParams(ctx context.Context, request SetParamsRequestObject) (SetParamsResponseObject, error)
 	// PlacePod Show where a pod could run
@@ -5905,6 +6383,12 @@ type StrictServerInterface interface {
 	// RevertRack Go back to the values of a revision
 	// (POST /v1/racks/{rack}/revert)
 	RevertRack(ctx context.Context, request RevertRackRequestObject) (RevertRackResponseObject, error)
+	// RollRack Move node groups to a newer image release or Kubernetes version
+	// (POST /v1/racks/{rack}/roll)
+	RollRack(ctx context.Context, request RollRackRequestObject) (RollRackResponseObject, error)
+	// TrimRack Remove the nodes that groups run above their minimum
+	// (POST /v1/racks/{rack}/trim)
+	TrimRack(ctx context.Context, request TrimRackRequestObject) (TrimRackResponseObject, error)
 	// SetVersion Change a rack's version
 	// (PUT /v1/racks/{rack}/version)
 	SetVersion(ctx context.Context, request SetVersionRequestObject) (SetVersionResponseObject, error)
@@ -6801,6 +7285,80 @@ func (sh *strictHandler) RevertRack(w http.ResponseWriter, r *http.Request, rack
 		sh.options.ResponseErrorHandlerFunc(w, r, err)
 	} else if validResponse, ok := response.(RevertRackResponseObject); ok {
 		if err := validResponse.VisitRevertRackResponse(w); err != nil {
+			sh.options.ResponseErrorHandlerFunc(w, r, err)
+		}
+	} else if response != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, fmt.Errorf("unexpected response type: %T", response))
+	}
+}
+
+// RollRack operation middleware
+func (sh *strictHandler) RollRack(w http.ResponseWriter, r *http.Request, rack RackName, params RollRackParams) {
+	var request RollRackRequestObject
+
+	request.Rack = rack
+	request.Params = params
+
+	var body RollRackJSONRequestBody
+	if err := runtime.BindJSONBody(r, &body); err != nil {
+		if !errors.Is(err, io.EOF) {
+			sh.options.RequestErrorHandlerFunc(w, r, fmt.Errorf("can't decode JSON body: %w", err))
+			return
+		}
+	} else {
+		request.Body = &body
+	}
+
+	handler := func(ctx context.Context, w http.ResponseWriter, r *http.Request, request any) (any, error) {
+		return sh.ssi.RollRack(ctx, request.(RollRackRequestObject))
+	}
+	for _, middleware := range sh.middlewares {
+		handler = middleware(handler, "RollRack")
+	}
+
+	response, err := handler(r.Context(), w, r, request)
+
+	if err != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, err)
+	} else if validResponse, ok := response.(RollRackResponseObject); ok {
+		if err := validResponse.VisitRollRackResponse(w); err != nil {
+			sh.options.ResponseErrorHandlerFunc(w, r, err)
+		}
+	} else if response != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, fmt.Errorf("unexpected response type: %T", response))
+	}
+}
+
+// TrimRack operation middleware
+func (sh *strictHandler) TrimRack(w http.ResponseWriter, r *http.Request, rack RackName, params TrimRackParams) {
+	var request TrimRackRequestObject
+
+	request.Rack = rack
+	request.Params = params
+
+	var body TrimRackJSONRequestBody
+	if err := runtime.BindJSONBody(r, &body); err != nil {
+		if !errors.Is(err, io.EOF) {
+			sh.options.RequestErrorHandlerFunc(w, r, fmt.Errorf("can't decode JSON body: %w", err))
+			return
+		}
+	} else {
+		request.Body = &body
+	}
+
+	handler := func(ctx context.Context, w http.ResponseWriter, r *http.Request, request any) (any, error) {
+		return sh.ssi.TrimRack(ctx, request.(TrimRackRequestObject))
+	}
+	for _, middleware := range sh.middlewares {
+		handler = middleware(handler, "TrimRack")
+	}
+
+	response, err := handler(r.Context(), w, r, request)
+
+	if err != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, err)
+	} else if validResponse, ok := response.(TrimRackResponseObject); ok {
+		if err := validResponse.VisitTrimRackResponse(w); err != nil {
 			sh.options.ResponseErrorHandlerFunc(w, r, err)
 		}
 	} else if response != nil {
