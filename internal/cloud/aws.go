@@ -9,11 +9,13 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	awsmiddleware "github.com/aws/aws-sdk-go-v2/aws/middleware"
 	"github.com/aws/aws-sdk-go-v2/credentials/stscreds"
+	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/eks"
 	"github.com/aws/aws-sdk-go-v2/service/eventbridge"
 	"github.com/aws/aws-sdk-go-v2/service/servicequotas"
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
+	"github.com/aws/aws-sdk-go-v2/service/ssm"
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 	"github.com/aws/smithy-go/middleware"
 
@@ -38,12 +40,14 @@ type awsClient struct {
 	credentials aws.CredentialsProvider
 	role        *aws.CredentialsCache // nil without a role
 
-	eks    func() *eks.Client
-	ec2    func() *ec2.Client
-	sqs    func() *sqs.Client
-	sts    func() *sts.Client
-	events func() *eventbridge.Client
-	quotas func() *servicequotas.Client
+	eks     func() *eks.Client
+	ec2     func() *ec2.Client
+	scaling func() *autoscaling.Client
+	ssm     func() *ssm.Client
+	sqs     func() *sqs.Client
+	sts     func() *sts.Client
+	events  func() *eventbridge.Client
+	quotas  func() *servicequotas.Client
 }
 
 func newAWS(config aws.Config, access rack.Access, region *region, onCall func(string, string, bool)) *awsClient {
@@ -58,6 +62,8 @@ func newAWS(config aws.Config, access rack.Access, region *region, onCall func(s
 	a.credentials = config.Credentials
 	a.eks = lazily(eks.NewFromConfig, config)
 	a.ec2 = lazily(ec2.NewFromConfig, config)
+	a.scaling = lazily(autoscaling.NewFromConfig, config)
+	a.ssm = lazily(ssm.NewFromConfig, config)
 	a.sqs = lazily(sqs.NewFromConfig, config)
 	a.events = lazily(eventbridge.NewFromConfig, config)
 	a.quotas = lazily(servicequotas.NewFromConfig, config)

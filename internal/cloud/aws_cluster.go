@@ -3,6 +3,7 @@ package cloud
 import (
 	"context"
 	"encoding/base64"
+	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/eks"
@@ -77,7 +78,11 @@ func (a *awsClient) GroupQuota(ctx context.Context) (int, error) {
 func updateFromEKS(update types.Update) rack.Update {
 	result := rack.Update{ID: aws.ToString(update.Id), Status: rack.UpdateStatus(update.Status)}
 	for _, problem := range update.Errors {
-		result.Errors = append(result.Errors, rack.Issue{Code: string(problem.ErrorCode), Message: aws.ToString(problem.ErrorMessage)})
+		issue := rack.Issue{Code: string(problem.ErrorCode), Message: aws.ToString(problem.ErrorMessage)}
+		if len(problem.ResourceIds) > 0 { // EKS names the nodes or instances only here
+			issue.Message += " (" + strings.Join(problem.ResourceIds, ", ") + ")"
+		}
+		result.Errors = append(result.Errors, issue)
 	}
 	return result
 }

@@ -17,6 +17,8 @@ var expiredCodes = []string{"ExpiredToken", "ExpiredTokenException", "RequestExp
 var faultByCode = map[string]Fault{
 	"ResourceInUseException":                      Busy,
 	"ConcurrentModificationException":             Busy,
+	"ScalingActivityInProgress":                   Busy,
+	"ResourceContention":                          Busy,
 	"QueueDeletedRecently":                        Busy,
 	"AWS.SimpleQueueService.QueueDeletedRecently": Busy,
 	"QueueDoesNotExist":                           NotFound,
@@ -35,6 +37,15 @@ var faultByCode = map[string]Fault{
 	"InvalidLaunchTemplateName.AlreadyExistsException": Transient,
 	// The SDK takes this for throttling, but from EventBridge it is the quota of rules.
 	"LimitExceededException": Exhausted,
+}
+
+// faultByValidation sorts Auto Scaling's ValidationError, whose causes only the message tells apart.
+var faultByValidation = map[string]Fault{
+	"Instance Id not found":               NotFound,
+	"AutoScalingGroup name not found":     NotFound,
+	"violate group's min size constraint": SizeConflict,
+	"is below min value":                  SizeConflict,
+	"is above max value":                  SizeConflict,
 }
 
 // failed turns the SDK's error, if there is one, into an *Error.
@@ -68,6 +79,11 @@ func (a *awsClient) failed(op string, err error) error {
 func faultOfAnswer(code, message string, status int) Fault {
 	if fault, ok := faultByCode[code]; ok {
 		return fault
+	}
+	for text, fault := range faultByValidation {
+		if code == "ValidationError" && strings.Contains(message, text) {
+			return fault
+		}
 	}
 	switch {
 	case throttling(code, status), status >= http.StatusInternalServerError, slices.Contains(expiredCodes, code):

@@ -81,6 +81,17 @@ func (a *awsClient) UpdateGroup(ctx context.Context, name string, update rack.Gr
 	return updateFromEKS(valueOf(out.Update)), nil
 }
 
+func (a *awsClient) RollGroup(ctx context.Context, name string, to rack.GroupVersion, token string) (rack.Update, error) {
+	out, err := a.eks().UpdateNodegroupVersion(ctx, &eks.UpdateNodegroupVersionInput{
+		ClusterName: &a.access.Cluster, NodegroupName: &name, ClientRequestToken: optional(token),
+		Version: optional(to.Kubernetes), ReleaseVersion: optional(to.Release), Force: to.Force,
+	})
+	if err != nil {
+		return rack.Update{}, a.failed("update the version of node group "+name, err)
+	}
+	return updateFromEKS(valueOf(out.Update)), nil
+}
+
 func (a *awsClient) CreateGroup(ctx context.Context, group rack.NodeGroup, token string) error {
 	in := &eks.CreateNodegroupInput{
 		ClusterName:        &a.access.Cluster,

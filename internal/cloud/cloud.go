@@ -10,7 +10,7 @@ import (
 	"github.com/rackd/rackd/internal/rack"
 )
 
-// AWS is one cluster's side of EKS, EC2, SQS and EventBridge. A token makes a write idempotent.
+// AWS is one cluster's side of EKS, EC2, Auto Scaling, SSM, SQS and EventBridge. A token makes a write idempotent.
 type AWS interface {
 	// Backlog is how long a call made now would wait for its turn in the account and region.
 	Backlog() time.Duration
@@ -25,12 +25,27 @@ type AWS interface {
 	Groups(ctx context.Context) ([]rack.NodeGroup, error)
 	Group(ctx context.Context, name string) (rack.NodeGroup, error)
 	UpdateGroup(ctx context.Context, name string, update rack.GroupUpdate, token string) (rack.Update, error)
+	// RollGroup starts EKS's replacement of the group's nodes, which cannot be cancelled or undone.
+	RollGroup(ctx context.Context, name string, to rack.GroupVersion, token string) (rack.Update, error)
 	// CreateGroup leaves out whatever EKS forbids beside the group's launch template or custom AMI.
 	CreateGroup(ctx context.Context, group rack.NodeGroup, token string) error
 	DeleteGroup(ctx context.Context, name string) error
 	// GroupQuota is how many node groups the cluster may have: EKS's default, if the account's
 	// own quota cannot be read.
 	GroupQuota(ctx context.Context) (int, error)
+	// LatestRelease is the newest release of an EKS image, from a cache that callers share. It is
+	// empty if AWS publishes none for that AMI type and version.
+	LatestRelease(ctx context.Context, amiType, kubernetesVersion string) (string, error)
+
+	// ScalingGroup describes the Auto Scaling group of that name.
+	ScalingGroup(ctx context.Context, name string) (rack.ScalingGroup, error)
+	// TerminateInstance terminates the instance and lowers its group's desired size by one. It is
+	// sent once, since a repeat may lower the size again: read the group before every attempt.
+	// An instance that is gone is NotFound, and a group at its minimum is a SizeConflict.
+	TerminateInstance(ctx context.Context, id string) error
+	// SetDesiredCapacity calls launches off. It is sent once. A size below the number of the
+	// Auto Scaling group's instances would remove a node that nobody has drained.
+	SetDesiredCapacity(ctx context.Context, name string, desired int) error
 
 	// Template fills in the contents of the template version that ref names.
 	Template(ctx context.Context, ref rack.Template) (rack.Template, error)

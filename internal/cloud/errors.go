@@ -17,7 +17,7 @@ const (
 	Busy
 	// NotFound means that the target does not exist.
 	NotFound
-	// SizeConflict is EKS refusing sizes that do not fit the group's others: read again.
+	// SizeConflict is AWS refusing sizes that do not fit the group's others: read again.
 	SizeConflict
 	// Denied is a refusal of our credentials or permissions.
 	Denied

@@ -13,6 +13,9 @@ import (
 // Observe reads the parts of a cluster that the scope names, side by side. Karpenter's CRDs, its
 // controller and the autoscaler may be missing: they are then absent from the result.
 func Observe(ctx context.Context, conn Conn, scope rack.Scope) (rack.Cluster, error) {
+	scope.Releases = scope.Releases || scope.ReleasesRequired
+	scope.Groups = scope.Groups || scope.ScalingGroups || scope.Releases
+	scope.Version = scope.Version || scope.Releases
 	c, outer := rack.Cluster{Time: time.Now()}, ctx
 	reads, ctx := errgroup.WithContext(ctx)
 	read := func(wanted bool, fill func() error) {
@@ -46,6 +49,13 @@ func Observe(ctx context.Context, conn Conn, scope rack.Scope) (rack.Cluster, er
 		c.Autoscaler, err = observeDeployment(ctx, conn.Kube, k8s.AutoscalerName)
 		return err
 	})
+	read(scope.Claims, func() (err error) {
+		c.Claims, err = conn.Kube.NodeClaims(ctx, "")
+		if c.ClaimsDenied = Is(err, Denied); c.ClaimsDenied {
+			return nil
+		}
+		return err
+	})
 	read(scope.Workloads, func() (err error) { c.Pods, err = conn.Kube.Pods(ctx, ""); return err })
 	read(scope.Workloads, func() (err error) { c.DisruptionBudgets, err = conn.Kube.DisruptionBudgets(ctx, ""); return err })
 	read(scope.Workloads, func() (err error) { c.Workloads, err = conn.Kube.Workloads(ctx); return err })
@@ -70,6 +80,16 @@ func Observe(ctx context.Context, conn Conn, scope rack.Scope) (rack.Cluster, er
 
 	if err := reads.Wait(); err != nil {
 		return rack.Cluster{}, err
+	}
+	if scope.Releases {
+		if err := observeReleases(outer, conn.AWS, &c, scope.ReleasesRequired); err != nil {
+			return rack.Cluster{}, err
+		}
+	}
+	if scope.ScalingGroups {
+		if err := observeScalingGroups(outer, conn.AWS, &c); err != nil {
+			return rack.Cluster{}, err
+		}
 	}
 	// A queue in use may be ours whatever the values say. If we may not read it, it is not.
 	if !scope.Queue && c.Controller != nil && c.Controller.Container("controller").Env[k8s.EnvInterruptionQueue] != "" {

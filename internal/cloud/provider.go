@@ -60,8 +60,9 @@ type regionKey struct{ account, name string }
 
 // region is what the racks of one account and region share.
 type region struct {
-	limiter *rate.Limiter
-	types   typeCache
+	limiter  *rate.Limiter
+	types    typeCache
+	releases sync.Map // cachedRelease by SSM parameter
 }
 
 // NewProvider reaches racks with config's credentials and endpoints. The region, and the role

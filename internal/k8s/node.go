@@ -11,6 +11,7 @@ import (
 // Labels and annotations that rackd reads or writes.
 const (
 	LabelNodeGroup = "eks.amazonaws.com/nodegroup"
+	LabelNodeImage = "eks.amazonaws.com/nodegroup-image"
 	LabelNodePool  = "karpenter.sh/nodepool"
 	LabelManagedBy = "app.kubernetes.io/managed-by"
 	// Manager is rackd's field manager, and the value of LabelManagedBy on what it owns.
@@ -25,6 +26,10 @@ type Node struct {
 	Ready    bool
 	Cordoned bool
 	Deleting bool
+	// InstanceID is the node's EC2 instance, or empty if its provider id names none.
+	InstanceID string
+	// KubeletVersion looks like v1.34.1-eks-113cf36.
+	KubeletVersion string
 	// Allocatable is what the node offers to pods. It is nil until its kubelet has reported.
 	Allocatable corev1.ResourceList
 
@@ -45,6 +50,9 @@ func (n Node) Group() string {
 
 // Pool is the name of the node's Karpenter pool, if it has one.
 func (n Node) Pool() string { return n.Labels[LabelNodePool] }
+
+// Image is the id of the AMI that a group's node was launched from.
+func (n Node) Image() string { return n.Labels[LabelNodeImage] }
 
 // Zone is the node's availability zone.
 func (n Node) Zone() string { return n.Labels[corev1.LabelTopologyZone] }
@@ -104,4 +112,6 @@ type NodeClaim struct {
 	Pool string
 	// Booting means that its node is on the way: the launch has not failed, and the node is not ready for pods yet.
 	Booting bool
+	// Drifted means that the node no longer matches its pool or class, so Karpenter will replace it.
+	Drifted bool
 }

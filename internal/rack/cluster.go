@@ -18,6 +18,13 @@ type Scope struct {
 	InstanceTypes bool
 	Queue         bool
 	GroupQuota    bool
+	ScalingGroups bool // ScalingGroups, and all of Groups
+	Claims        bool
+	// Releases is each group's LatestRelease and UpgradeRelease, and all of Groups and Version.
+	// Those that cannot be read stay empty.
+	Releases bool
+	// ReleasesRequired is Releases, but a failure that may pass fails the observation.
+	ReleasesRequired bool
 }
 
 // Cluster is what was observed of a rack's cluster, within some Scope.
@@ -28,10 +35,16 @@ type Cluster struct {
 	Groups            []NodeGroup
 	Nodes             []k8s.Node
 
+	ScalingGroups       map[string]ScalingGroup // by the node group's name
+	ScalingGroupsDenied bool                    // rackd may not describe them
+	ReleasesDenied      bool                    // rackd may not read the newest releases from SSM
+
 	KarpenterKinds []Kind        // the kinds whose CRDs are installed
 	Objects        []Object      // every object of those kinds, ours or not
 	Controller     *k8s.Workload // Deployment kube-system/karpenter
 	Autoscaler     *k8s.Workload // Deployment kube-system/cluster-autoscaler
+	Claims         []k8s.NodeClaim
+	ClaimsDenied   bool // rackd may not list them
 
 	Pods              []k8s.Pod
 	DisruptionBudgets []k8s.DisruptionBudget

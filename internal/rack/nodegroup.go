@@ -62,6 +62,10 @@ type NodeGroup struct {
 
 	AutoScalingGroups []string `json:"-"`
 	Issues            []Issue  `json:"-"`
+	// LatestRelease is the newest release for the group's Kubernetes version, and UpgradeRelease
+	// the newest for the control plane's. Each is empty if it is not known.
+	LatestRelease  string `json:"-"`
+	UpgradeRelease string `json:"-"`
 }
 
 // InstanceType is the type that the group launches first.
@@ -126,6 +130,14 @@ type GroupUpdate struct {
 	SetTaints    []k8s.Taint       `json:"set_taints,omitempty"`
 	RemoveTaints []k8s.Taint       `json:"remove_taints,omitempty"`
 	Pace         *Pace             `json:"pace,omitempty"`
+}
+
+// GroupVersion is one UpdateNodegroupVersion call: what the group's nodes are to run.
+type GroupVersion struct {
+	Kubernetes string `json:"kubernetes,omitempty"`
+	Release    string `json:"release,omitempty"`
+	// Force has EKS terminate a node whose pods it cannot evict.
+	Force bool `json:"force,omitempty"`
 }
 
 // Pace is a group's update configuration: a number of nodes or a percentage, never both.

@@ -2,6 +2,8 @@
 package kubewire
 
 import (
+	"path"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -21,12 +23,16 @@ type Node struct {
 		DeletionTimestamp string            `json:"deletionTimestamp"`
 	} `json:"metadata"`
 	Spec struct {
+		ProviderID    string      `json:"providerID"`
 		Unschedulable bool        `json:"unschedulable"`
 		Taints        []k8s.Taint `json:"taints"`
 	} `json:"spec"`
 	Status struct {
 		Allocatable corev1.ResourceList `json:"allocatable"`
-		Conditions  []struct {
+		NodeInfo    struct {
+			KubeletVersion string `json:"kubeletVersion"`
+		} `json:"nodeInfo"`
+		Conditions []struct {
 			Type   corev1.NodeConditionType `json:"type"`
 			Status corev1.ConditionStatus   `json:"status"`
 		} `json:"conditions"`
@@ -42,7 +48,12 @@ func NodeOf(n *Node) k8s.Node {
 		Cordoned: n.Spec.Unschedulable,
 		Deleting: n.Metadata.DeletionTimestamp != "",
 
-		Allocatable: n.Status.Allocatable,
+		KubeletVersion: n.Status.NodeInfo.KubeletVersion,
+		Allocatable:    n.Status.Allocatable,
+	}
+	// A provider id is aws:///ZONE/INSTANCE. Fargate's and hybrid nodes' end in something else.
+	if id := path.Base(n.Spec.ProviderID); strings.HasPrefix(id, "i-") {
+		node.InstanceID = id
 	}
 	_, node.CordonedByUs = n.Metadata.Annotations[k8s.AnnotationCordoned]
 	if started, err := time.Parse(time.RFC3339, n.Metadata.Annotations[k8s.AnnotationWaveStarted]); err == nil {
@@ -72,5 +83,6 @@ func ClaimOf(c *Claim) k8s.NodeClaim {
 	return k8s.NodeClaim{
 		Pool:    c.Metadata.Labels[k8s.LabelNodePool],
 		Booting: c.Metadata.DeletionTimestamp == nil && !failing && !meta.IsStatusConditionTrue(c.Status.Conditions, "Ready"),
+		Drifted: meta.IsStatusConditionTrue(c.Status.Conditions, "Drifted"),
 	}
 }

@@ -1,0 +1,69 @@
+package cloud
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/rackd/rackd/internal/rack"
+)
+
+// optionalReleasesTimeout keeps a listing quick on a network that has no route to SSM.
+const optionalReleasesTimeout = 3 * time.Second
+
+// observeScalingGroups leaves out a group that has no Auto Scaling group yet, or no longer.
+func observeScalingGroups(ctx context.Context, aws AWS, c *rack.Cluster) error {
+	var mu sync.Mutex
+	found := map[string]rack.ScalingGroup{}
+	reads, ctx := errgroup.WithContext(ctx)
+	reads.SetLimit(describesAtOnce)
+	for _, group := range c.Groups {
+		if len(group.AutoScalingGroups) == 0 {
+			continue
+		}
+		reads.Go(func() error {
+			scaling, err := aws.ScalingGroup(ctx, group.AutoScalingGroups[0])
+			if err == nil {
+				mu.Lock()
+				defer mu.Unlock()
+				found[group.Name] = scaling
+			}
+			return IgnoreMissing(err)
+		})
+	}
+	err := reads.Wait()
+	if c.ScalingGroupsDenied = Is(err, Denied); c.ScalingGroupsDenied {
+		return nil
+	}
+	c.ScalingGroups = found
+	return err
+}
+
+// observeReleases fills in the groups' newest releases. A failure leaves the rest of them unknown,
+// and is returned only if they are required and another try may work.
+func observeReleases(ctx context.Context, aws AWS, c *rack.Cluster, required bool) error {
+	if !required {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, optionalReleasesTimeout)
+		defer cancel()
+	}
+	for i := range c.Groups {
+		group := &c.Groups[i]
+		if group.CustomImage() {
+			continue
+		}
+		var err error
+		if group.LatestRelease, err = aws.LatestRelease(ctx, group.AMIType, group.KubernetesVersion); err == nil {
+			group.UpgradeRelease, err = aws.LatestRelease(ctx, group.AMIType, c.KubernetesVersion)
+		}
+		if required && Is(err, Transient) {
+			return err
+		}
+		if c.ReleasesDenied = Is(err, Denied); err != nil {
+			break
+		}
+	}
+	return nil
+}
