@@ -95,7 +95,7 @@ func (c *Cluster) build(spec Spec) error {
 		for i := range g.Sizes.Desired {
 			c.addInstance(g, g.Created)
 			g.Instances[i].Joined = true
-			if err := c.backend.PutNode(c.node(g, g.Instances[i].Node)); err != nil {
+			if err := c.backend.PutNode(c.node(g, g.Instances[i])); err != nil {
 				return err
 			}
 		}
@@ -148,6 +148,9 @@ func (c *Cluster) groupsOf(spec Spec) []*group {
 		g.Sizes = rack.Sizes{Min: spec.Min, Desired: spec.Desired, Max: systemMax}
 		if spec.Capacity == "spot" || spec.Capacity == "mixed" && i > 0 {
 			g.CapacityType = rack.Spot
+		}
+		if i < spec.OlderRelease {
+			g.ReleaseVersion, _ = releases(g.NodeGroup)
 		}
 		if spec.AuthMode {
 			g.Labels = map[string]string{systemNodeKey: "true"}

@@ -53,28 +53,38 @@ type group struct {
 	rack.NodeGroup
 	Zone      string
 	Created   time.Time
-	Due       time.Time // the earliest end of its creation or deletion
-	Instances []instance
-	Health    []rack.Issue
-	Updating  string // the id of its update in progress
-	Served    *int
+	Due       time.Time  // the earliest end of its creation or deletion
+	Instances []instance // oldest first
+	// Terminating are the instances in the lifecycle hook, which no size counts any more.
+	Terminating []instance
+	// Sizes has the Auto Scaling group's desired size and EKS's minimum. The other service shows these meanwhile.
+	StaleDesired, StaleMin *staleSize
+	Health                 []rack.Issue
+	Updating               string // the id of its update in progress
+	Served                 *int
 }
 
 type instance struct {
-	Node    string
-	JoinsAt time.Time
-	Joined  bool
+	ID, Node            string
+	Kubernetes, Release string
+	JoinsAt             time.Time
+	Joined              bool
+	Cordoned            bool      // by a roll
+	DrainUntil          time.Time `json:",omitzero"` // when a roll gives up on its pods
+	GoneAt              time.Time `json:",omitzero"` // when its lifecycle hook ends
 }
 
 type update struct {
 	rack.Update
-	Group    string // empty for the cluster's own
-	Created  time.Time
-	Due      time.Time
-	Change   rack.GroupUpdate
-	AuthMode rack.AuthMode
-	Before   *rack.NodeGroup // set while the change shows ahead of the update's end
-	Failure  *rack.Issue     // decided at the start, and told at the end
+	Group     string // empty for the cluster's own
+	Created   time.Time
+	Due       time.Time
+	Change    rack.GroupUpdate
+	AuthMode  rack.AuthMode
+	Before    *rack.NodeGroup // set while the change shows ahead of the update's end
+	Failure   *rack.Issue     // decided earlier, and reported at the end
+	Resources []string        // the nodes or instances that Failure is about
+	Roll      *roll           // of a version update
 }
 
 // Name is the cluster's name.
@@ -143,6 +153,9 @@ func (c *Cluster) Edit(groupName string, change rack.GroupUpdate) error {
 		return refused
 	}
 	g.NodeGroup = edited
+	if change.Desired != nil {
+		g.StaleDesired = nil
+	}
 	c.relabel(g)
 	c.advance()
 	c.sandbox.changed()
@@ -188,7 +201,8 @@ func (c *Cluster) strikes(g *group, kinds ...FaultKind) *activeFault {
 // view shares the group's maps and slices, which are replaced and never edited.
 func (c *Cluster) view(g *group) rack.NodeGroup {
 	view := g.NodeGroup
-	view.AutoScalingGroups, view.Issues = []string{"eks-" + g.Name + "-" + digest(g.Name)[:8]}, g.Health
+	view.AutoScalingGroups, view.Issues = []string{g.scalingName()}, g.Health
+	view.Sizes.Desired = g.StaleDesired.or(g.Sizes.Desired)
 	if g.Status != rack.GroupActive {
 		return view
 	}
@@ -203,9 +217,11 @@ func (c *Cluster) view(g *group) rack.NodeGroup {
 	return view
 }
 
+func (g *group) allInstances() []instance { return slices.Concat(g.Instances, g.Terminating) }
+
 func (g *group) nodes() []string {
 	var nodes []string
-	for _, each := range g.Instances {
+	for _, each := range g.allInstances() {
 		if each.Joined {
 			nodes = append(nodes, each.Node)
 		}

@@ -138,18 +138,21 @@ func (d *duration) UnmarshalText(text []byte) error {
 
 // wireTiming points into a Timing, so that decoding changes only the fields that are given.
 type wireTiming struct {
-	Update      *duration `json:"update"`
-	Join        *duration `json:"join"`
-	Controllers *duration `json:"controllers"`
-	JoinTimeout *duration `json:"join_timeout"`
-	TokenLife   *duration `json:"token_life"`
-	LateSizes   *bool     `json:"late_sizes"`
+	Update       *duration `json:"update"`
+	Join         *duration `json:"join"`
+	Controllers  *duration `json:"controllers"`
+	Lag          *duration `json:"lag"`
+	Hook         *duration `json:"hook"`
+	JoinTimeout  *duration `json:"join_timeout"`
+	DrainTimeout *duration `json:"drain_timeout"`
+	TokenLife    *duration `json:"token_life"`
+	LateSizes    *bool     `json:"late_sizes"`
 }
 
 func timingJSON(t *Timing) *wireTiming {
 	return &wireTiming{
-		(*duration)(&t.Update), (*duration)(&t.Join), (*duration)(&t.Controllers),
-		(*duration)(&t.JoinTimeout), (*duration)(&t.TokenLife), &t.LateSizes,
+		(*duration)(&t.Update), (*duration)(&t.Join), (*duration)(&t.Controllers), (*duration)(&t.Lag), (*duration)(&t.Hook),
+		(*duration)(&t.JoinTimeout), (*duration)(&t.DrainTimeout), (*duration)(&t.TokenLife), &t.LateSizes,
 	}
 }
 

@@ -49,6 +49,7 @@ func (s *Sandbox) routeEKS(mux *http.ServeMux) {
 	route(http.MethodGet, "/node-groups/{group}", "DescribeNodegroup", onGroup((*Cluster).describeGroup))
 	route(http.MethodDelete, "/node-groups/{group}", "DeleteNodegroup", onGroup((*Cluster).deleteGroup))
 	route(http.MethodPost, "/node-groups/{group}/update-config", "UpdateNodegroupConfig", onGroup((*Cluster).updateGroup))
+	route(http.MethodPost, "/node-groups/{group}/update-version", "UpdateNodegroupVersion", onGroup((*Cluster).updateVersion))
 }
 
 func (s *Sandbox) serveEKS(w http.ResponseWriter, r *http.Request, name string, op eksOp) {
@@ -95,6 +96,10 @@ func (call *eksCall) decode() error {
 	case "UpdateNodegroupConfig":
 		err = cmp.Or(err, json.Unmarshal(call.body, &call.change))
 		call.Update = new(call.change.change())
+	case "UpdateNodegroupVersion":
+		var version wireVersion
+		err = cmp.Or(err, json.Unmarshal(call.body, &version))
+		call.Version = new(rack.GroupVersion(version))
 	case "CreateNodegroup":
 		err = cmp.Or(err, json.Unmarshal(call.body, &call.creation))
 		call.Target, call.Group = call.creation.Name, new(call.creation.group())
@@ -104,7 +109,11 @@ func (call *eksCall) decode() error {
 
 // digest is alike for requests that mean the same, whatever the order of their JSON.
 func (call *eksCall) digest() string {
-	decoded, _ := json.Marshal([]any{call.Op, call.Target, call.Update, call.Group, call.authMode}) // plain data
+	parts := []any{call.Op, call.Target, call.Update, call.Group, call.authMode}
+	if call.Version != nil { // saved digests of the other calls must keep matching
+		parts = append(parts, call.Version)
+	}
+	decoded, _ := json.Marshal(parts) // plain data
 	return digest(string(decoded))
 }
 

@@ -21,7 +21,7 @@ func onGroup(op func(*Cluster, *eksCall, *group) (reply, *refusal)) eksOp {
 }
 
 func (c *Cluster) describeGroup(_ *eksCall, g *group) (reply, *refusal) {
-	g.Served = new(g.Sizes.Desired)
+	g.Served = new(g.StaleDesired.or(g.Sizes.Desired))
 	return c.groupReply(g), nil
 }
 
@@ -31,6 +31,7 @@ func (c *Cluster) updateGroup(call *eksCall, g *group) (reply, *refusal) {
 		g.Sizes.Desired++
 	}
 	call.Before, call.After, call.Served = new(g.Sizes), new(g.Sizes), g.Served
+	call.Running = new(len(g.Instances))
 	first, refused := c.replay(call)
 	switch {
 	case refused != nil:
@@ -40,12 +41,18 @@ func (c *Cluster) updateGroup(call *eksCall, g *group) (reply, *refusal) {
 	case g.Status != rack.GroupActive || g.Updating != "" || strikes(Busy):
 		return nil, groupBusy
 	}
-	after := changed(g.NodeGroup, *call.Update)
-	if refused := cmp.Or(call.change.check(), checkSettings(after)); refused != nil {
+	// EKS judges by the desired size that it shows, however stale.
+	if refused := cmp.Or(call.change.check(), checkSettings(changed(c.view(g), *call.Update))); refused != nil {
 		return nil, refused
 	}
 
-	u := c.startUpdate(call)
+	u, after := c.startUpdate(call), updated(g.NodeGroup, *call.Update)
+	if call.Update.Desired != nil {
+		g.StaleDesired = nil
+	}
+	if after.Sizes.Min != g.Sizes.Min {
+		g.StaleMin = &staleSize{g.StaleMin.or(g.Sizes.Min), u.Due.Add(c.sandbox.Timing().Lag)}
+	}
 	u.Change, g.Updating, call.After = *call.Update, u.ID, &after.Sizes
 	if u.Failure == nil && after.Sizes.Desired > g.Sizes.Desired && strikes(VCPUQuotaReverted) {
 		u.Failure = &rack.Issue{Code: joinFailure.Code, Message: launchFailure(VCPUQuota, g).Message}
@@ -54,6 +61,13 @@ func (c *Cluster) updateGroup(call *eksCall, g *group) (reply, *refusal) {
 		u.Before, g.NodeGroup = new(g.NodeGroup), after
 	}
 	return u.reply(), nil
+}
+
+// updated is the group after an update, with its desired size within the new limits, where Auto Scaling keeps it.
+func updated(g rack.NodeGroup, change rack.GroupUpdate) rack.NodeGroup {
+	g = changed(g, change)
+	g.Sizes.Desired = min(max(g.Sizes.Desired, g.Sizes.Min), g.Sizes.Max)
+	return g
 }
 
 func (c *Cluster) deleteGroup(call *eksCall, g *group) (reply, *refusal) {

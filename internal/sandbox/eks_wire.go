@@ -78,6 +78,13 @@ type wireChange struct {
 	} `json:"taints"`
 }
 
+// wireVersion is the request of UpdateNodegroupVersion.
+type wireVersion struct {
+	Kubernetes string `json:"version"`
+	Release    string `json:"releaseVersion"`
+	Force      bool   `json:"force"`
+}
+
 var (
 	effectsToEKS   = map[string]string{"NoSchedule": "NO_SCHEDULE", "NoExecute": "NO_EXECUTE", "PreferNoSchedule": "PREFER_NO_SCHEDULE"}
 	effectsFromEKS = map[string]string{"NO_SCHEDULE": "NoSchedule", "NO_EXECUTE": "NoExecute", "PREFER_NO_SCHEDULE": "PreferNoSchedule"}
@@ -164,9 +171,11 @@ func (u *update) reply() reply {
 	kind, problems := "ConfigUpdate", []object{}
 	if u.Group == "" {
 		kind = "AccessConfigUpdate"
+	} else if u.Roll != nil {
+		kind = "VersionUpdate"
 	}
 	for _, problem := range u.Errors {
-		problems = append(problems, object{"errorCode": problem.Code, "errorMessage": problem.Message})
+		problems = append(problems, object{"errorCode": problem.Code, "errorMessage": problem.Message, "resourceIds": u.Resources})
 	}
 	return object{"update": object{"id": u.ID, "status": u.Status, "type": kind, "createdAt": epoch(u.Created), "errors": problems}}
 }

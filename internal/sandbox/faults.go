@@ -24,7 +24,7 @@ const (
 
 // Faults of node groups.
 const (
-	// Busy refuses an update or a deletion with 409.
+	// Busy refuses an update or a deletion with 409, and a write to Auto Scaling with ScalingActivityInProgress.
 	Busy FaultKind = "busy"
 	// UpdateFails accepts an update, which ends Failed with the old settings back.
 	UpdateFails FaultKind = "update_fails"
@@ -44,11 +44,15 @@ const (
 	GroupQuota FaultKind = "group_quota"
 	// Autoscale raises a group's desired size by one just before an update of it is judged.
 	Autoscale FaultKind = "autoscale"
+	// SizesLag keeps EKS on the old desired size, and the Auto Scaling group on the old minimum.
+	SizesLag FaultKind = "sizes_lag"
+	// HookHangs keeps terminated instances in Terminating:Wait, and their nodes in Kubernetes.
+	HookHangs FaultKind = "hook_hangs"
 )
 
 var faultKinds = []FaultKind{
 	Throttle, ServerError, AccessDenied, LostReply, Hang, Busy, UpdateFails, VCPUQuota, VCPUQuotaReverted,
-	NoCapacity, NeverJoin, CreateFails, StaysDegraded, GroupQuota, Autoscale,
+	NoCapacity, NeverJoin, CreateFails, StaysDegraded, GroupQuota, Autoscale, SizesLag, HookHangs,
 }
 
 // Fault makes things go wrong. Each filter that is left empty matches everything.

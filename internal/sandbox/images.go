@@ -45,12 +45,16 @@ func images() (all []Image) {
 
 func (*Sandbox) getParameter(call *rpc) (reply, *refusal) {
 	name := call.input.Name
+	value := releaseParameter(name)
 	for _, image := range images() {
 		if name == image.parameter(image.name()) || image.Release == LatestRelease && name == image.parameter("recommended") {
-			return object{"Parameter": object{"Name": name, "Type": "String", "Value": image.ID()}}, nil
+			value = image.ID()
 		}
 	}
-	return nil, refuse(http.StatusBadRequest, "ParameterNotFound", "Parameter %s not found.", name)
+	if value == "" {
+		return nil, refuse(http.StatusBadRequest, "ParameterNotFound", "Parameter %s not found.", name)
+	}
+	return object{"Parameter": object{"Name": name, "Type": "String", "Value": value}}, nil
 }
 
 func (*Sandbox) describeImages(call *rpc) (reply, *refusal) {

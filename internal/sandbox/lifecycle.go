@@ -96,9 +96,10 @@ func (u *update) end() (succeeded bool) {
 }
 
 func (p *pass) advanceGroup(g *group) {
+	p.advanceScaling(g)
 	switch g.Status {
 	case rack.GroupDeleting:
-		if p.due(g.Due) && p.shrink(g, 0) {
+		if p.due(g.Due) && p.shrink(g, 0) && len(g.Terminating) == 0 {
 			delete(p.state.Groups, g.Name)
 		}
 		return
@@ -106,7 +107,8 @@ func (p *pass) advanceGroup(g *group) {
 		return
 	default:
 	}
-	if u := p.state.Updates[g.Updating]; u != nil {
+	u := p.state.Updates[g.Updating]
+	if u != nil && u.Roll == nil {
 		if p.due(u.Due) {
 			p.endUpdate(g, u)
 		} else if u.Failure != nil {
@@ -123,6 +125,10 @@ func (p *pass) advanceGroup(g *group) {
 	p.shrink(g, g.Sizes.Desired)
 	p.launch(g)
 	p.join(g)
+	if u != nil && u.Roll != nil {
+		p.advanceRoll(g, u)
+		p.advanceScaling(g)
+	}
 	if g.Status == rack.GroupCreating && len(g.nodes()) == g.Sizes.Desired && p.due(g.Due) {
 		g.Status = rack.GroupActive
 	}
@@ -135,7 +141,7 @@ func (p *pass) endUpdate(g *group, u *update) {
 	case !succeeded && before != nil:
 		g.NodeGroup = *before
 	case succeeded && before == nil:
-		g.NodeGroup = changed(g.NodeGroup, u.Change)
+		g.NodeGroup = updated(g.NodeGroup, u.Change)
 	}
 	if change := u.Change; len(change.SetLabels)+len(change.RemoveLabels)+len(change.SetTaints)+len(change.RemoveTaints) > 0 {
 		p.relabel(g)
@@ -146,11 +152,18 @@ func (p *pass) endUpdate(g *group, u *update) {
 func (p *pass) shrink(g *group, size int) (done bool) {
 	for len(g.Instances) > size {
 		last := len(g.Instances) - 1
-		if each := g.Instances[last]; each.Joined && !p.reached(p.backend.RemoveNode(each.Node)) {
-			p.retry()
+		if !p.removeNode(g.Instances[last]) {
 			return false
 		}
 		g.Instances = g.Instances[:last]
+	}
+	return true
+}
+
+func (p *pass) removeNode(each instance) (done bool) {
+	if each.Joined && !p.reached(p.backend.RemoveNode(each.Node)) {
+		p.retry()
+		return false
 	}
 	return true
 }
@@ -183,6 +196,15 @@ func (c *Cluster) addInstance(g *group, joinsAt time.Time) {
 	n := c.state.Launched
 	name := fmt.Sprintf("ip-10-1-%d-%d.%s.compute.internal", n/256, n%256, c.key.Region)
 	g.Instances = append(g.Instances, instance{Node: name, JoinsAt: joinsAt})
+	c.identifyInstance(g, &g.Instances[len(g.Instances)-1])
+}
+
+// identifyInstance gives an instance its id, and the image that its group launches now.
+func (c *Cluster) identifyInstance(g *group, each *instance) {
+	each.ID, each.Kubernetes, each.Release = c.instancePrefix()+digest(each.Node)[:8], g.KubernetesVersion, releaseOf(g.NodeGroup)
+	if u := c.state.Updates[g.Updating]; u != nil && u.Roll != nil && u.Failure == nil {
+		each.Kubernetes, each.Release = u.Roll.To.Kubernetes, u.Roll.To.Release
+	}
 }
 
 func (p *pass) join(g *group) {
@@ -198,7 +220,7 @@ func (p *pass) join(g *group) {
 			}
 			return
 		}
-		if g.Instances[i].Joined = p.reached(p.backend.PutNode(p.node(g, each.Node))); !g.Instances[i].Joined {
+		if g.Instances[i].Joined = p.reached(p.backend.PutNode(p.node(g, each))); !g.Instances[i].Joined {
 			p.retry()
 		}
 	}
@@ -206,8 +228,10 @@ func (p *pass) join(g *group) {
 
 // relabel brings the group's labels and taints to its nodes.
 func (c *Cluster) relabel(g *group) {
-	for _, name := range g.nodes() {
-		c.reached(c.backend.PutNode(c.node(g, name)))
+	for _, each := range g.allInstances() {
+		if each.Joined {
+			c.reached(c.backend.PutNode(c.node(g, each)))
+		}
 	}
 }
 
@@ -219,12 +243,13 @@ func (c *Cluster) reached(err error) bool {
 	return err == nil
 }
 
-func (c *Cluster) node(g *group, name string) k8s.Node {
+func (c *Cluster) node(g *group, each instance) k8s.Node {
 	labels := map[string]string{
 		k8s.LabelNodeGroup:                 g.Name,
+		k8s.LabelNodeImage:                 each.image(g.AMIType),
 		"eks.amazonaws.com/capacityType":   string(g.CapacityType),
 		"kubernetes.io/arch":               typeTable()[g.InstanceType()].Arch,
-		"kubernetes.io/hostname":           name,
+		"kubernetes.io/hostname":           each.Node,
 		"kubernetes.io/os":                 "linux",
 		"node.kubernetes.io/instance-type": g.InstanceType(),
 		"topology.kubernetes.io/region":    c.key.Region,
@@ -235,5 +260,5 @@ func (c *Cluster) node(g *group, name string) k8s.Node {
 		labels["eks.amazonaws.com/sourceLaunchTemplateVersion"] = g.Template.Version
 	}
 	maps.Copy(labels, g.Labels)
-	return k8s.Node{Name: name, Labels: labels, Taints: g.Taints, Ready: true}
+	return k8s.Node{Name: each.Node, InstanceID: each.ID, KubeletVersion: each.kubeletVersion(), Labels: labels, Taints: g.Taints, Ready: true}
 }

@@ -17,14 +17,15 @@ const Kubernetes = "kubernetes"
 
 // Call is one request to AWS or Kubernetes.
 type Call struct {
-	// Service is eks, ec2, iam, ssm, sts, sqs, events, servicequotas or Kubernetes.
+	// Service is eks, ec2, autoscaling, iam, ssm, sts, sqs, events, servicequotas or Kubernetes.
 	Service string `json:"service"`
 	// Op is AWS's name, such as UpdateNodegroupConfig, or a Kubernetes verb and resource as RBAC
 	// spells them, such as "patch nodes" or "create pods/eviction".
 	Op string `json:"op"`
-	// Cluster is, outside EKS and Kubernetes, the one whose name is part of the Target's.
+	// Cluster is, outside EKS, Auto Scaling and Kubernetes, the one whose name is part of the Target's.
 	Cluster string `json:"cluster,omitempty"`
 	// Target names the group, template, queue, rule or role, or the object as [NAMESPACE/]NAME.
+	// For Auto Scaling it is the node group.
 	Target string `json:"target,omitempty"`
 	// Mutates is false for reads and dry runs.
 	Mutates bool `json:"-"`
@@ -42,14 +43,21 @@ type Write struct {
 	Token     string `json:"token,omitempty"`
 	Body      string `json:"body,omitempty"` // as sent
 
-	Update *rack.GroupUpdate `json:"update,omitempty"` // of UpdateNodegroupConfig
-	Group  *rack.NodeGroup   `json:"group,omitempty"`  // of CreateNodegroup
-	// Before and After are the sizes of the target group, where it has any.
+	Update  *rack.GroupUpdate  `json:"update,omitempty"`  // of UpdateNodegroupConfig
+	Group   *rack.NodeGroup    `json:"group,omitempty"`   // of CreateNodegroup
+	Version *rack.GroupVersion `json:"version,omitempty"` // of UpdateNodegroupVersion
+	// Instance and Node are those of TerminateInstanceInAutoScalingGroup.
+	Instance string `json:"instance,omitempty"`
+	Node     string `json:"node,omitempty"`
+	// Before and After are the sizes of the target group, where it has any. The desired size is
+	// always the Auto Scaling group's.
 	Before *rack.Sizes `json:"before,omitempty"`
 	After  *rack.Sizes `json:"after,omitempty"`
+	// Running is how many of its instances were not terminating, before a write that can change its sizes.
+	Running *int `json:"running,omitempty"`
 	// Served is the desired size that DescribeNodegroup last gave any reader of the group.
 	Served *int `json:"served,omitempty"`
-	// Pods are the evictable pods that DeleteNodegroup found on the group's nodes.
+	// Pods are the evictable pods that DeleteNodegroup found on the group's nodes, or a terminate on its node.
 	Pods []string `json:"pods,omitempty"`
 }
 

@@ -12,7 +12,7 @@ import (
 // rpc is a call to one of the services that take every operation at the root path.
 type rpc struct {
 	*exchange
-	form   url.Values // of EC2, IAM and STS
+	form   url.Values // of EC2, Auto Scaling, IAM and STS
 	input  rpcInput   // of the others
 	region *regionState
 }
@@ -88,6 +88,9 @@ func (s *Sandbox) serveRPC(w http.ResponseWriter, r *http.Request) {
 	}
 	op := rpcOps[call.Service+":"+call.Op]
 	switch {
+	case call.Service == "autoscaling" && scalingOps[call.Op] != nil && malformed == nil:
+		s.serveScaling(w, call)
+		return
 	case op == nil:
 		wire.fail(w, call.exchange, refuse(http.StatusBadRequest, "InvalidAction", "The sandbox does not serve %s:%s.", call.Service, call.Op))
 		return
@@ -165,7 +168,7 @@ func (jsonProtocol) injected(x *exchange, kind FaultKind) *refusal {
 	return refuse(http.StatusBadRequest, "ThrottlingException", "Rate exceeded")
 }
 
-// queryProtocol serves EC2, IAM and STS.
+// queryProtocol serves EC2, Auto Scaling, IAM and STS.
 type queryProtocol struct{}
 
 // element is a piece of XML.

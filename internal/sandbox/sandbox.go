@@ -1,7 +1,7 @@
 // Package sandbox is a stand-in for AWS and for EKS clusters. It speaks their wire protocols on
 // loopback, so the real SDK and client-go run against it, and serves only what rackd and Karpenter call.
 //
-// Nothing polls. Whatever a cluster has in flight is stored with the time at which it is due, and
+// Whatever a cluster has in flight is stored with the time at which it is due, and
 // one timer for each cluster fires at the earliest; the same data therefore survives a restart.
 // Locks are taken in the order Cluster.mu, then Sandbox.mu or a lock of the faults or the log.
 package sandbox
@@ -57,8 +57,15 @@ type Timing struct {
 	Join   time.Duration // from an instance's launch to its node being Ready
 	// Controllers is the delay of Kubernetes' simulated controllers, in clusters added afterwards.
 	Controllers time.Duration
-	// JoinTimeout is how long a new group waits under NeverJoin before it fails. 0 means 15 minutes.
+	// Lag is how long EKS takes to show an Auto Scaling group's new desired size, and how long
+	// after the end of an update the Auto Scaling group shows its new minimum.
+	Lag time.Duration
+	// Hook is how long a terminated instance stays in Terminating:Wait, with its node.
+	Hook time.Duration
+	// JoinTimeout is how long a new group or a roll waits under NeverJoin before it fails. 0 means 15 minutes.
 	JoinTimeout time.Duration
+	// DrainTimeout is how long a roll tries to evict a node's pods. 0 means 15 minutes.
+	DrainTimeout time.Duration
 	// TokenLife is how long a Kubernetes bearer token is good for. 0 means 15 minutes.
 	TokenLife time.Duration
 	// LateSizes keeps a group's new settings from showing until its update ends.
@@ -66,7 +73,10 @@ type Timing struct {
 }
 
 // DevTiming is slow enough for a person to watch.
-var DevTiming = Timing{Update: 2 * time.Second, Join: 4 * time.Second, Controllers: 500 * time.Millisecond}
+var DevTiming = Timing{
+	Update: 2 * time.Second, Join: 4 * time.Second, Controllers: 500 * time.Millisecond,
+	Lag: time.Second, Hook: 2 * time.Second, DrainTimeout: 30 * time.Second,
+}
 
 // Sandbox is a running stand-in cloud. Its methods may be called from any goroutine, hooks included.
 type Sandbox struct {
@@ -203,7 +213,7 @@ func (s *Sandbox) Env() []string {
 		"AWS_PROFILE=", "AWS_DEFAULT_PROFILE=", "AWS_CONFIG_FILE=/dev/null", "AWS_SHARED_CREDENTIALS_FILE=/dev/null",
 		"AWS_IGNORE_CONFIGURED_ENDPOINT_URLS=false",
 	}
-	for _, service := range []string{"EKS", "EC2", "IAM", "SSM", "STS", "SQS", "EVENTBRIDGE", "SERVICE_QUOTAS"} {
+	for _, service := range []string{"EKS", "EC2", "AUTO_SCALING", "IAM", "SSM", "STS", "SQS", "EVENTBRIDGE", "SERVICE_QUOTAS"} {
 		env = append(env, "AWS_ENDPOINT_URL_"+service+"="+s.url)
 	}
 	return env

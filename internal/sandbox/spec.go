@@ -38,6 +38,8 @@ type Spec struct {
 	Min          int    `json:"min,omitempty"`      // of each system group; 0 means 1
 	Desired      int    `json:"desired,omitempty"`  // of each system group; 0 means Min
 	NoTemplates  bool   `json:"no_templates,omitempty"`
+	// OlderRelease is how many of the system groups, from the first, are a release behind.
+	OlderRelease int `json:"older_release,omitempty"`
 	// OldLimits gives the maximum sizes that Karpenter racks have before 3.25.7.
 	OldLimits bool `json:"old_limits,omitempty"`
 
@@ -80,7 +82,7 @@ func DevSpecs() []Spec {
 	return []Spec{
 		{Name: "my-rack", Karpenter: true, Workloads: true},
 		{Name: "solo-rack", Zones: 1, Karpenter: true, Workloads: true},
-		{Name: "classic-rack", Capacity: "mixed", KarpenterInstalled: true, Autoscaler: true, Workloads: true},
+		{Name: "classic-rack", Capacity: "mixed", OlderRelease: 1, KarpenterInstalled: true, Autoscaler: true, Workloads: true},
 	}
 }
 

@@ -120,7 +120,21 @@ func (s *Sandbox) load() error {
 		if err := c.Kube.Restore(saved.Kube); err != nil {
 			return err
 		}
+		c.identifySavedInstances()
 		s.clusters[c.key] = c
 	}
 	return nil
+}
+
+// identifySavedInstances completes a state that was saved before instances had ids.
+func (c *Cluster) identifySavedInstances() {
+	for _, g := range c.state.Groups {
+		if len(g.Instances) == 0 || g.Instances[0].ID != "" {
+			continue
+		}
+		for i := range g.Instances {
+			c.identifyInstance(g, &g.Instances[i])
+		}
+		c.relabel(g)
+	}
 }

@@ -1,6 +1,7 @@
 package kubesim
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -16,12 +17,16 @@ import (
 func (c *Cluster) PutNode(node k8s.Node) error {
 	want := node.Kube()
 	want.Labels, want.Spec.Unschedulable = maps.Clone(node.Labels), node.Cordoned
+	want.Status.NodeInfo.KubeletVersion = node.KubeletVersion
+	if node.InstanceID != "" {
+		want.Spec.ProviderID = "aws:///" + node.Zone() + "/" + node.InstanceID
+	}
 	return c.change(func(p *pass) { p.putNode(want, node.Ready) })
 }
 
 func (p *pass) putNode(want *corev1.Node, ready bool) {
 	live := func() (*corev1.Node, bool) { return need[*corev1.Node](p, nodes, "", want.Name) }
-	status := corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionFalse}}}
+	status := corev1.NodeStatus{NodeInfo: want.Status.NodeInfo, Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionFalse}}}
 	if ready {
 		status.Conditions[0].Status = corev1.ConditionTrue
 	}
@@ -39,9 +44,10 @@ func (p *pass) putNode(want *corev1.Node, ready bool) {
 			want.Spec.Taints = append(want.Spec.Taints, node.Spec.Taints[i])
 		}
 		node.Labels, node.Spec.Taints, node.Spec.Unschedulable = want.Labels, want.Spec.Taints, node.Spec.Unschedulable || want.Spec.Unschedulable
+		node.Spec.ProviderID = cmp.Or(node.Spec.ProviderID, want.Spec.ProviderID)
 		p.update(nodes, node, controllerManager)
 	}
-	if node, ok := live(); ok && nodeReady(node) != ready {
+	if node, ok := live(); ok && (nodeReady(node) != ready || node.Status.NodeInfo.KubeletVersion != status.NodeInfo.KubeletVersion) {
 		node = clone(node)
 		node.Status = status
 		p.updateStatus(nodes, node)
@@ -82,6 +88,15 @@ func (c *Cluster) AddPoolNodes(pool string, n int) (names []string, err error) {
 		}
 	})
 	return names, err
+}
+
+// DriftNode has Karpenter report that a pool's node no longer matches its pool. Nothing replaces it.
+func (c *Cluster) DriftNode(name string) error {
+	return c.change(func(p *pass) {
+		if live, ok := need[*unstructured.Unstructured](p, claims, "", name); ok {
+			p.setClaimStatus(live, conditionReady, "Drifted")
+		}
+	})
 }
 
 // PoolDeletion is a node that was lost because its pool was deleted.

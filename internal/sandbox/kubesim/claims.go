@@ -160,12 +160,20 @@ func (p *pass) runClaims() {
 // join registers a claim's node.
 func (p *pass) join(o *unstructured.Unstructured) {
 	p.putNode(p.readClaim(o).node(), true)
-	ready := map[string]any{
-		"type": conditionReady, "status": string(metav1.ConditionTrue), "reason": conditionReady, "message": "",
-		"lastTransitionTime": metav1.Now().ToUnstructured(),
+	p.setClaimStatus(o, conditionReady)
+}
+
+// setClaimStatus gives a claim its node's name, and exactly these conditions, all True.
+func (p *pass) setClaimStatus(o *unstructured.Unstructured, kinds ...string) {
+	var conditions []any
+	for _, kind := range kinds {
+		conditions = append(conditions, map[string]any{
+			"type": kind, "status": string(metav1.ConditionTrue), "reason": kind, "message": "",
+			"lastTransitionTime": metav1.Now().ToUnstructured(),
+		})
 	}
 	o = clone(o)
-	o.Object["status"] = map[string]any{"nodeName": o.GetName(), "conditions": []any{ready}}
+	o.Object["status"] = map[string]any{"nodeName": o.GetName(), "conditions": conditions}
 	p.updateStatus(claims, o)
 }
 

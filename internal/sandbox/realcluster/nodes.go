@@ -41,7 +41,8 @@ func (g *groupNodes) PutNode(want k8s.Node) (err error) {
 		})
 	} else {
 		capacity, allocatable := resourcesOf(want.Labels[corev1.LabelInstanceTypeStable])
-		node := readyNode(want.Name, "aws:///"+want.Labels[corev1.LabelTopologyZone]+"/"+want.Name, capacity, allocatable)
+		node := readyNode(want.Name, "aws:///"+want.Zone()+"/"+want.InstanceID, capacity, allocatable)
+		node.Status.NodeInfo.KubeletVersion = want.KubeletVersion
 		_, err = g.api.Create(ctx, relabel(node, k8s.Node{}, want), metav1.CreateOptions{})
 	}
 	if err == nil {
