@@ -39,3 +39,21 @@ func scales(autoscaler k8s.Workload, group rack.NodeGroup) bool {
 	inShell := slices.ContainsFunc(words, func(word string) bool { return strings.Contains(word, " "+discoveryFlag) })
 	return inShell || len(withoutGroups(words, group.AutoScalingGroups)) < len(words)
 }
+
+// autoscaled reports whether a Cluster Autoscaler sizes the group once the plan has run.
+func (p *planner) autoscaled(group rack.GroupView) bool {
+	cluster := p.cluster
+	if cluster.Autoscaler != nil && p.names(params.KarpenterEnabled.Name) {
+		if !params.KarpenterEnabled.Of(p.After.Values) {
+			return true
+		}
+		if group.Kind != rack.RoleOther {
+			cluster.Autoscaler = nil // it is parked
+		}
+	}
+	return autoscaledNow(cluster, group.NodeGroup)
+}
+
+func autoscaledNow(cluster rack.Cluster, group rack.NodeGroup) bool {
+	return slices.ContainsFunc(autoscalersOf(cluster), func(autoscaler k8s.Workload) bool { return scales(autoscaler, group) })
+}

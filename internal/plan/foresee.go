@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"maps"
 	"slices"
 	"strings"
 
@@ -32,12 +31,5 @@ func (p *planner) reviewObjects(was, is []rack.Object) {
 			nodes[node.Pool()]++
 		}
 		p.plan.Disruption = new(foresight.Week(is, func(pool string) int { return nodes[pool] }, p.cluster.Time.UTC()))
-	}
-}
-
-func (p *planner) estimateCost() {
-	if p.Preview {
-		maps.DeleteFunc(p.nodeDelta, func(_ string, nodes int) bool { return nodes == 0 })
-		p.plan.Cost = new(foresight.Cost(p.nodeDelta))
 	}
 }

@@ -130,6 +130,7 @@ func (p *planner) update(when stage, group rack.GroupView, change steps.UpdateGr
 		desired := max(*call.Desired, group.Running())
 		added := desired - group.Running()
 		p.plan.NodesAdded += added
+		p.started += added
 		p.nodeDelta[group.InstanceType()] += added
 		step.Diff = append(step.Diff, rack.FieldDiff{Path: "desired_size", Old: fmt.Sprint(group.Sizes.Desired), New: fmt.Sprint(desired)})
 	}

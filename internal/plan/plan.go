@@ -27,9 +27,13 @@ type Plan struct {
 	Risks         []rack.Risk // not empty: the change needs confirmation
 	NodesAdded    int
 	NodesReplaced int
-	Waves         int // drain waves at the rack's pace
-	Cost          *rack.Cost
-	Disruption    *foresight.Calendar // set when the change alters a pool's budgets
+	NodesRemoved  int // by which groups shrink, and those of the pools that go
+	// NodesPeak is the most nodes that the cluster runs at once. A plan that reads no nodes has the count of the last drift check.
+	NodesPeak  int
+	PodsMoved  []string // NAMESPACE/NAME of each pod that is evicted
+	Waves      int      // drain waves at the rack's pace
+	Cost       *rack.Cost
+	Disruption *foresight.Calendar // set when the change alters a pool's budgets
 	// SystemZones are where the system groups were seen, if the plan read them.
 	SystemZones []rack.SystemZone
 }
@@ -48,7 +52,7 @@ func (in Input) reconciling() bool { return in.Request.Kind.Traits().FixesDrift 
 // brings them into force all the same.
 func (in Input) restated() []string {
 	changes := in.Rack.Diff(in.After)
-	return slices.DeleteFunc(params.Named(in.Request.Params), func(name string) bool {
+	return slices.DeleteFunc(params.Named(in.Request.Params, in.Request.Unset...), func(name string) bool {
 		return slices.ContainsFunc(changes, func(change rack.Change) bool { return change.Param == name })
 	})
 }
@@ -88,6 +92,7 @@ type planner struct {
 
 	differences  []rack.Difference // between the cluster and the new values, in what the plan touches
 	nodeDelta    map[string]int    // by instance type
+	started      int               // nodes that groups start, replacements included
 	drained      []string          // node groups
 	drainedPools []string
 	groupRisks   []rack.Risk // of the groups that go although no value changes
@@ -133,6 +138,7 @@ func Build(in Input, cluster rack.Cluster) Plan {
 	p.addStepRisks()
 	p.plan.Changes = in.Rack.Diff(in.After)
 	p.plan.Warnings = append(valueWarnings(in.Rack.Settings, in.After), p.plan.Warnings...)
+	p.countNodes()
 	p.estimateCost()
 	p.plan.Steps = p.storedSteps()
 	return p.plan

@@ -26,7 +26,7 @@ func (p *planner) checkDrains() {
 		case pod.Owner == k8s.Owner{}:
 			bare = append(bare, pod)
 		default:
-			evicted = append(evicted, pod)
+			evicted, p.plan.PodsMoved = append(evicted, pod), append(p.plan.PodsMoved, pod.ID())
 		}
 	}
 

@@ -59,6 +59,7 @@ func (p *planner) create(spec nodegroup.Spec, selected nodegroup.Set, zone strin
 		})
 	}
 
+	p.started += group.Sizes.Desired
 	p.nodeDelta[group.InstanceType()] += group.Sizes.Desired
 	step := rack.Step{
 		Target: group.Name, UndoRemoves: true, Retires: group.Name,
@@ -88,6 +89,11 @@ func (p *planner) nameTaken(name string) bool {
 func (p *planner) retire(group rack.GroupView) {
 	p.drained = append(p.drained, group.Name)
 	p.nodeDelta[group.InstanceType()] -= group.Running()
+	removed := group.Running()
+	if made := p.replacementOf(group.Name); made != nil {
+		removed = max(0, removed-made.Group.Sizes.Desired)
+	}
+	p.plan.NodesRemoved += removed
 	template := ""
 	if group.Template != nil {
 		template = group.Name

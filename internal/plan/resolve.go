@@ -47,7 +47,7 @@ func readRequest(r rack.Rack, req rack.Request) (res Resolution, problems []rack
 	res.After = r.With()
 	switch req.Kind {
 	case rack.KindSet:
-		res.After.Values, problems = params.Set(r.Settings, req.Params)
+		res.After.Values, problems = params.Change(r.Settings, req.Params, req.Unset)
 	case rack.KindVersion:
 		res.After = rack.Settings{Version: req.Version, Values: params.ForVersion(r.Values, req.Version)}
 		for _, change := range r.Diff(res.After) {
@@ -59,7 +59,7 @@ func readRequest(r rack.Rack, req rack.Request) (res Resolution, problems []rack
 	case rack.KindRevert:
 		res.After, res.Notices = reverted(r.Settings, req.Target)
 		problems = params.Check(r.Settings, res.After)
-	case rack.KindReconcile:
+	case rack.KindReconcile, rack.KindTrim, rack.KindRoll:
 	default:
 		return Resolution{}, nil, rack.Errorf(rack.CodeBadRequest, "this release does not know applies of kind %q", req.Kind)
 	}

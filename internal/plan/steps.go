@@ -32,9 +32,10 @@ const (
 	stageRollPools
 	stageClosePools
 	stageDrainPools
-	stageDeleteGroups // from here on, steps cannot be undone
+	stageDeleteGroups // the deletions cannot be undone
 	stageDeletePools
 	stageDeleteClasses
+	stageRollGroups // and one more for each further group; a roll can stop between them
 )
 
 // step is a step with its spec decoded. The spec is a pointer, so the planner can still edit it.
@@ -86,7 +87,7 @@ func (s step) creates(kind rack.Kind) bool {
 
 func (p *planner) add(at stage, spec steps.Spec, described rack.Step) {
 	described.Stage, described.Status = int(at), rack.StepPending
-	if at >= stageDeleteGroups {
+	if at >= stageDeleteGroups && at < stageRollGroups {
 		described.Reversibility = rack.Final
 	}
 	p.steps = append(p.steps, step{described, spec})

@@ -15,7 +15,7 @@ type Risk struct {
 	Code     string `json:"code"`
 	Message  string `json:"message"`
 	Resource string `json:"resource,omitempty"`
-	// From and To are the rack's minimum node counts, for an increase.
+	// From and To are the rack's minimum node counts for an increase, and the groups' running sizes for a trim.
 	From int `json:"from,omitempty"`
 	To   int `json:"to,omitempty"`
 }
@@ -34,4 +34,6 @@ type Cost struct {
 	UnknownTypes    []string
 	PriceRegion     string
 	PriceDate       string
+	// LeftOut names what the change also affects and the figures do not count. Each can follow "leaves out".
+	LeftOut []string
 }

@@ -76,6 +76,8 @@ type Surplus struct {
 	Group   string
 	Minimum int
 	Desired int
+	// Trimmable means that a trim would remove nodes: no autoscaler manages the group, and its live minimum allows it.
+	Trimmable bool
 }
 
 // DriftCheck is the recorded result of the latest check for drift.

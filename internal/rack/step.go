@@ -86,8 +86,10 @@ type Unit string
 
 // The units of progress.
 const (
-	NodesReady   Unit = "nodes Ready"
-	NodesDrained Unit = "nodes drained"
+	NodesReady    Unit = "nodes Ready"
+	NodesDrained  Unit = "nodes drained"
+	NodesRemoved  Unit = "nodes removed"
+	NodesReplaced Unit = "nodes replaced"
 )
 
 // Journal is what a step of any kind remembers between runs.
