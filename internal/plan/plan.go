@@ -100,6 +100,9 @@ type planner struct {
 
 // Scope says what Build has to see of the cluster. It is zero for a change that has no effect there.
 func Scope(in Input) rack.Scope {
+	if in.Request.Kind == rack.KindRoll {
+		return rollScope(in)
+	}
 	after := in.After.Values
 	var scope rack.Scope
 	if in.reconciling() {
@@ -148,6 +151,10 @@ func run(in Input, cluster rack.Cluster, scope rack.Scope) *planner {
 	p := &planner{
 		Input: in, cluster: cluster, scope: scope, nodeDelta: map[string]int{},
 		groups: in.groupChanges(), objects: renderOnce(in.Rack, in.After),
+	}
+	if in.Request.Kind == rack.KindRoll {
+		p.planRoll()
+		return p
 	}
 	if scope.AuthMode {
 		p.planAuthMode()

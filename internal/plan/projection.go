@@ -46,6 +46,8 @@ func (p *projection) do(step step) {
 		p.awaitNodes(step.Target, spec.Nodes, "")
 	case *steps.CreateGroup:
 		p.createGroup(*spec)
+	case *steps.RollGroup:
+		p.rollGroup(step.Target, spec.To)
 	case *steps.DeleteGroup:
 		p.removeGroup(step.Target)
 	case *steps.DrainNodes:

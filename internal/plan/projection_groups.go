@@ -72,6 +72,21 @@ func (p *projection) createGroup(made steps.CreateGroup) {
 	p.awaitNodes(group.Name, group.Sizes.Desired, made.Replaces)
 }
 
+// rollGroup keeps the group's nodes, which stand for their replacements.
+func (p *projection) rollGroup(name string, to rack.GroupVersion) {
+	group := p.group(name)
+	if group == nil {
+		return
+	}
+	if group.KubernetesVersion != to.Kubernetes {
+		group.LatestRelease = group.UpgradeRelease
+	}
+	group.KubernetesVersion, group.ReleaseVersion = to.Kubernetes, to.Release
+	if group.Status == rack.GroupUpdating {
+		group.Status = rack.GroupActive
+	}
+}
+
 func (p *projection) removeGroup(name string) {
 	p.cluster.Groups = slices.DeleteFunc(p.cluster.Groups, func(group rack.NodeGroup) bool { return group.Name == name })
 	p.removeNodes(steps.Drain{Groups: []string{name}})
