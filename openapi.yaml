@@ -578,6 +578,22 @@ paths:
               schema: {$ref: "#/components/schemas/NodeGroupList"}
         default: {$ref: "#/components/responses/Refusal"}
 
+  /v1/racks/{rack}/pools:
+    parameters:
+      - $ref: "#/components/parameters/RackName"
+    get:
+      operationId: listPools
+      tags: [views]
+      summary: List the cluster's Karpenter pools as they are now
+      x-role: viewer
+      responses:
+        "200":
+          description: Every pool, whoever owns it, by name and on one page.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/PoolList"}
+        default: {$ref: "#/components/responses/Refusal"}
+
   /v1/racks/{rack}/manifests:
     parameters:
       - $ref: "#/components/parameters/RackName"
@@ -794,7 +810,7 @@ paths:
     get:
       operationId: listAudit
       tags: [access]
-      summary: List registrations, deletions, setting and token changes, cancels and refused writes
+      summary: List registrations, deletions, setting and token changes, trims, rolls, cancels and refused writes
       x-role: admin
       parameters:
         - $ref: "#/components/parameters/RackFilter"
@@ -1346,8 +1362,8 @@ components:
         code: {type: string}
         message: {type: string}
         resource: {type: string}
-        from: {type: integer, description: "For an increase, the rack's minimum node count before."}
-        to: {type: integer, description: "For an increase, the rack's minimum node count after."}
+        from: {type: integer, description: "For an increase, the rack's minimum node count before. For a trim, the nodes that the groups run."}
+        to: {type: integer, description: "For an increase, the rack's minimum node count after. For a trim, the nodes that remain."}
     Cost:
       description: The estimated change in the on-demand price of the node groups, in US dollars.
       type: object
@@ -1491,6 +1507,35 @@ components:
       required: [items, next_cursor]
       properties:
         items: {type: array, items: {$ref: "#/components/schemas/NodeGroup"}}
+        next_cursor: {type: string}
+    Pool:
+      description: A Karpenter NodePool and its nodes.
+      type: object
+      additionalProperties: false
+      required: [name, ready, nodes, ready_nodes, nodes_to_replace, limits]
+      properties:
+        name: {type: string}
+        ready: {type: boolean, description: Karpenter can start nodes for it. False too for a pool that is gone while its nodes remain.}
+        nodes: {type: integer, description: The nodes that Kubernetes knows.}
+        ready_nodes: {type: integer, description: Those that are Ready.}
+        nodes_to_replace: {type: integer, nullable: true, description: The nodes that Karpenter has found to be drifted and has not removed yet. Null if rackd may not list NodeClaims.}
+        limits: {type: array, items: {$ref: "#/components/schemas/LimitUse"}}
+    LimitUse:
+      description: How much of one limit a pool's nodes take.
+      type: object
+      additionalProperties: false
+      required: [resource, used, limit, percent]
+      properties:
+        resource: {type: string, example: cpu}
+        used: {type: string, description: "A Kubernetes quantity, such as `12` or `28.4Gi`."}
+        limit: {type: string, description: A Kubernetes quantity.}
+        percent: {type: integer, description: "`used` as a share of `limit`. It can exceed 100."}
+    PoolList:
+      type: object
+      additionalProperties: false
+      required: [items, next_cursor]
+      properties:
+        items: {type: array, items: {$ref: "#/components/schemas/Pool"}}
         next_cursor: {type: string}
     Manifest:
       description: A Kubernetes object.

@@ -713,6 +713,21 @@ type Leftover struct {
 // Level defines model for Level.
 type Level string
 
+// LimitUse How much of one limit a pool's nodes take.
+type LimitUse struct {
+	// Limit A Kubernetes quantity.
+	Limit string `json:"limit"`
+
+	// Percent `used` as a share of `limit`. It can exceed 100.
+	Percent int `json:"percent"`
+
+	// Resource Example: cpu
+	Resource string `json:"resource"`
+
+	// Used A Kubernetes quantity, such as `12` or `28.4Gi`.
+	Used string `json:"used"`
+}
+
 // Manifest A Kubernetes object.
 type Manifest map[string]any
 
@@ -909,12 +924,36 @@ type PlanRequest struct {
 	Version string `json:"version,omitempty,omitzero"`
 }
 
+// Pool A Karpenter NodePool and its nodes.
+type Pool struct {
+	Limits []LimitUse `json:"limits"`
+	Name   string     `json:"name"`
+
+	// Nodes The nodes that Kubernetes knows.
+	Nodes int `json:"nodes"`
+
+	// NodesToReplace The nodes that Karpenter has found to be drifted and has not removed yet. Null if rackd may not list NodeClaims.
+	NodesToReplace *int `json:"nodes_to_replace"`
+
+	// Ready Karpenter can start nodes for it. False too for a pool that is gone while its nodes remain.
+	Ready bool `json:"ready"`
+
+	// ReadyNodes Those that are Ready.
+	ReadyNodes int `json:"ready_nodes"`
+}
+
 // PoolCalendar defines model for PoolCalendar.
 type PoolCalendar struct {
 	// Nodes The base of percentages.
 	Nodes   int              `json:"nodes"`
 	Pool    string           `json:"pool"`
 	Reasons []ReasonCalendar `json:"reasons"`
+}
+
+// PoolList defines model for PoolList.
+type PoolList struct {
+	Items      []Pool `json:"items"`
+	NextCursor string `json:"next_cursor"`
 }
 
 // PoolPlacement defines model for PoolPlacement.
@@ -1120,12 +1159,12 @@ type RevertRequest struct {
 type Risk struct {
 	Code string `json:"code"`
 
-	// From For an increase, the rack's minimum node count before.
+	// From For an increase, the rack's minimum node count before. For a trim, the nodes that the groups run.
 	From     int    `json:"from,omitempty,omitzero"`
 	Message  string `json:"message"`
 	Resource string `json:"resource,omitempty,omitzero"`
 
-	// To For an increase, the rack's minimum node count after.
+	// To For an increase, the rack's minimum node count after. For a trim, the nodes that remain.
 	To int `json:"to,omitempty,omitzero"`
 }
 
@@ -1839,7 +1878,7 @@ type ClientInterface interface {
 	// Corresponds with GET /v1/applies/{id}/events (the `ListEvents` operationId).
 	ListEvents(ctx context.Context, id ApplyID, params *ListEventsParams, reqEditors ...RequestEditorFn) (*http.Response, error)
 
-	// ListAudit List registrations, deletions, setting and token changes, cancels and refused writes
+	// ListAudit List registrations, deletions, setting and token changes, trims, rolls, cancels and refused writes
 	//
 	// Corresponds with GET /v1/audit (the `ListAudit` operationId).
 	ListAudit(ctx context.Context, params *ListAuditParams, reqEditors ...RequestEditorFn) (*http.Response, error)
@@ -2055,6 +2094,11 @@ type ClientInterface interface {
 	//
 	// Corresponds with POST /v1/racks/{rack}/plan (the `PlanChange` operationId).
 	PlanChange(ctx context.Context, rack RackName, body PlanChangeJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// ListPools List the cluster's Karpenter pools as they are now
+	//
+	// Corresponds with GET /v1/racks/{rack}/pools (the `ListPools` operationId).
+	ListPools(ctx context.Context, rack RackName, reqEditors ...RequestEditorFn) (*http.Response, error)
 
 	// ReconcileRackWithBody Make the cluster match the stored values
 	//
@@ -2286,7 +2330,7 @@ func (c *Client) ListEvents(ctx context.Context, id ApplyID, params *ListEventsP
 	return c.Client.Do(req)
 }
 
-// ListAudit List registrations, deletions, setting and token changes, cancels and refused writes
+// ListAudit List registrations, deletions, setting and token changes, trims, rolls, cancels and refused writes
 //
 // Corresponds with GET /v1/audit (the `ListAudit` operationId).
 func (c *Client) ListAudit(ctx context.Context, params *ListAuditParams, reqEditors ...RequestEditorFn) (*http.Response, error) {
@@ -2773,6 +2817,21 @@ func (c *Client) PlanChangeWithBody(ctx context.Context, rack RackName, contentT
 // Corresponds with POST /v1/racks/{rack}/plan (the `PlanChange` operationId).
 func (c *Client) PlanChange(ctx context.Context, rack RackName, body PlanChangeJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error) {
 	req, err := NewPlanChangeRequest(c.Server, rack, body)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// ListPools List the cluster's Karpenter pools as they are now
+//
+// Corresponds with GET /v1/racks/{rack}/pools (the `ListPools` operationId).
+func (c *Client) ListPools(ctx context.Context, rack RackName, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewListPoolsRequest(c.Server, rack)
 	if err != nil {
 		return nil, err
 	}
@@ -4812,6 +4871,40 @@ func NewPlanChangeRequestWithBody(server string, rack RackName, contentType stri
 	return req, nil
 }
 
+// NewListPoolsRequest constructs an http.Request for the ListPools method
+func NewListPoolsRequest(server string, rack RackName) (*http.Request, error) {
+	var err error
+
+	var pathParam0 string
+
+	pathParam0, err = runtime.StyleParamWithOptions("simple", false, "rack", rack, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationPath, Type: "string", Format: ""})
+	if err != nil {
+		return nil, err
+	}
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/v1/racks/" + pathParam0 + "/pools"
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := serverURL.Parse(operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	req, err := http.NewRequest(http.MethodGet, queryURL.String(), nil)
+	if err != nil {
+		return nil, err
+	}
+
+	return req, nil
+}
+
 // NewReconcileRackRequest calls the generic ReconcileRack builder with application/json body
 func NewReconcileRackRequest(server string, rack RackName, params *ReconcileRackParams, body ReconcileRackJSONRequestBody) (*http.Request, error) {
 	var bodyReader io.Reader
@@ -5538,7 +5631,7 @@ type ClientWithResponsesInterface interface {
 	// Corresponds with GET /v1/applies/{id}/events (the `ListEvents` operationId).
 	ListEventsWithResponse(ctx context.Context, id ApplyID, params *ListEventsParams, reqEditors ...RequestEditorFn) (*ListEventsResponse, error)
 
-	// ListAuditWithResponse List registrations, deletions, setting and token changes, cancels and refused writes
+	// ListAuditWithResponse List registrations, deletions, setting and token changes, trims, rolls, cancels and refused writes
 	//
 	// Returns a wrapper object for the known response body format(s).
 	//
@@ -5786,6 +5879,13 @@ type ClientWithResponsesInterface interface {
 	//
 	// Corresponds with POST /v1/racks/{rack}/plan (the `PlanChange` operationId).
 	PlanChangeWithResponse(ctx context.Context, rack RackName, body PlanChangeJSONRequestBody, reqEditors ...RequestEditorFn) (*PlanChangeResponse, error)
+
+	// ListPoolsWithResponse List the cluster's Karpenter pools as they are now
+	//
+	// Returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with GET /v1/racks/{rack}/pools (the `ListPools` operationId).
+	ListPoolsWithResponse(ctx context.Context, rack RackName, reqEditors ...RequestEditorFn) (*ListPoolsResponse, error)
 
 	// ReconcileRackWithBodyWithResponse Make the cluster match the stored values
 	//
@@ -7069,6 +7169,46 @@ func (r PlanChangeResponse) ContentType() string {
 	return ""
 }
 
+// ListPoolsResponseDefaultHeaders the declared response headers of an HTTP default response for ListPools
+type ListPoolsResponseDefaultHeaders struct {
+	RetryAfter int
+}
+
+type ListPoolsResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON200 the response for an HTTP 200 `application/json` response
+	JSON200 *PoolList
+	// ApplicationProblemJSONDefault the response for an HTTP default `application/problem+json` response
+	ApplicationProblemJSONDefault *Refusal
+	// HeadersDefault the parsed response headers for an HTTP default response
+	HeadersDefault *ListPoolsResponseDefaultHeaders
+}
+
+// Status returns HTTPResponse.Status
+func (r ListPoolsResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r ListPoolsResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r ListPoolsResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
 // ReconcileRackResponse202Headers the declared response headers of an HTTP 202 response for ReconcileRack
 type ReconcileRackResponse202Headers struct {
 	Location string
@@ -7548,7 +7688,7 @@ func (c *ClientWithResponses) ListEventsWithResponse(ctx context.Context, id App
 	return ParseListEventsResponse(rsp)
 }
 
-// ListAuditWithResponse List registrations, deletions, setting and token changes, cancels and refused writes
+// ListAuditWithResponse List registrations, deletions, setting and token changes, trims, rolls, cancels and refused writes
 //
 // Returns a wrapper object for the known response body format(s).
 //
@@ -7963,6 +8103,19 @@ func (c *ClientWithResponses) PlanChangeWithResponse(ctx context.Context, rack R
 		return nil, err
 	}
 	return ParsePlanChangeResponse(rsp)
+}
+
+// ListPoolsWithResponse List the cluster's Karpenter pools as they are now
+//
+// Returns a wrapper object for the known response body format(s).
+//
+// Corresponds with GET /v1/racks/{rack}/pools (the `ListPools` operationId).
+func (c *ClientWithResponses) ListPoolsWithResponse(ctx context.Context, rack RackName, reqEditors ...RequestEditorFn) (*ListPoolsResponse, error) {
+	rsp, err := c.ListPools(ctx, rack, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseListPoolsResponse(rsp)
 }
 
 // ReconcileRackWithBodyWithResponse Make the cluster match the stored values
@@ -9502,6 +9655,52 @@ func ParsePlanChangeResponse(rsp *http.Response) (*PlanChangeResponse, error) {
 	switch {
 	case true:
 		var headers PlanChangeResponseDefaultHeaders
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = value
+		}
+		response.HeadersDefault = &headers
+	}
+
+	return response, nil
+}
+
+// ParseListPoolsResponse parses an HTTP response from a ListPoolsWithResponse call
+func ParseListPoolsResponse(rsp *http.Response) (*ListPoolsResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &ListPoolsResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 200:
+		var dest PoolList
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON200 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && true:
+		var dest Refusal
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSONDefault = &dest
+
+	}
+
+	switch {
+	case true:
+		var headers ListPoolsResponseDefaultHeaders
 		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
 			var value int
 			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {

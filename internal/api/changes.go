@@ -141,11 +141,14 @@ func (s *server) PlanChange(ctx context.Context, req wire.PlanChangeRequestObjec
 	shown := wire.PlanChange200JSONResponse{
 		Changes: each(p.Changes, changeOf), Steps: each(p.Steps, stepOf),
 		Warnings: each(p.Warnings, findingOf), Blockers: each(p.Blockers, findingOf), Risks: each(p.Risks, riskOf),
-		NodesAdded: p.NodesAdded, NodesReplaced: p.NodesReplaced, Waves: p.Waves, NeedsConfirmation: len(p.Risks) > 0,
-		RiskDigest: string(rack.DigestOf(p.Risks)),
+		NodesAdded: p.NodesAdded, NodesReplaced: p.NodesReplaced, NodesRemoved: p.NodesRemoved, NodesPeak: p.NodesPeak,
+		PodsMoved: texts(p.PodsMoved), Waves: p.Waves, NeedsConfirmation: len(p.Risks) > 0, RiskDigest: string(rack.DigestOf(p.Risks)),
 	}
 	if c := p.Cost; c != nil {
-		shown.Cost = &wire.Cost{Hourly: c.Hourly, Monthly: c.Monthly, UnknownTypes: texts(c.UnknownTypes), PriceRegion: c.PriceRegion, PriceDate: c.PriceDate}
+		shown.Cost = &wire.Cost{
+			Hourly: c.Hourly, Monthly: c.Monthly, UnknownTypes: texts(c.UnknownTypes), LeftOut: texts(c.LeftOut),
+			PriceRegion: c.PriceRegion, PriceDate: c.PriceDate,
+		}
 	}
 	if p.Disruption != nil {
 		shown.Disruption = new(calendarOf(*p.Disruption))

@@ -24,9 +24,24 @@ func nodeGroupOf(g rack.GroupView) wire.NodeGroup {
 		Name: g.Name, Kind: wire.GroupRole(g.Kind), Zone: g.Zone, Status: string(g.Status),
 		CapacityType: string(g.CapacityType), InstanceType: g.InstanceType(), Disk: g.DiskSize(),
 		Min: g.Sizes.Min, Desired: g.Sizes.Desired, Max: g.Sizes.Max, Nodes: g.Nodes, Ready: g.Ready, Retiring: g.Retiring,
+		KubernetesVersion: g.KubernetesVersion, ReleaseVersion: g.ReleaseVersion, LatestRelease: g.LatestRelease,
 		Labels: textMap(g.Labels), Taints: each(g.Taints, k8s.Taint.String),
 		Issues: each(g.Issues, func(i rack.Issue) wire.Issue { return wire.Issue(i) }),
 	}
+}
+
+func (s *server) ListPools(ctx context.Context, req wire.ListPoolsRequestObject) (wire.ListPoolsResponseObject, error) {
+	pools, err := s.service.Pools(ctx, callerOf(ctx), req.Rack)
+	limit := func(l foresight.LimitUse) wire.LimitUse {
+		return wire.LimitUse{Resource: l.Resource, Used: l.Used, Limit: l.Limit, Percent: l.Percent}
+	}
+	return wire.ListPools200JSONResponse{Items: each(pools.Items, func(p foresight.PoolUse) wire.Pool {
+		shown := wire.Pool{Name: p.Name, Ready: p.Ready, Nodes: p.Nodes, ReadyNodes: p.ReadyNodes, Limits: each(p.Limits, limit)}
+		if !pools.ReplacementUnknown {
+			shown.NodesToReplace = &p.ToReplace
+		}
+		return shown
+	})}, err
 }
 
 func (s *server) ListManifests(ctx context.Context, req wire.ListManifestsRequestObject) (wire.ListManifestsResponseObject, error) {
@@ -44,7 +59,7 @@ func (s *server) ListManifests(ctx context.Context, req wire.ListManifestsReques
 func (s *server) GetDrift(ctx context.Context, req wire.GetDriftRequestObject) (wire.GetDriftResponseObject, error) {
 	drift, err := s.service.Drift(ctx, callerOf(ctx), req.Rack)
 	surplus := func(s rack.Surplus) wire.Surplus {
-		return wire.Surplus{Group: s.Group, Minimum: s.Minimum, Desired: s.Desired}
+		return wire.Surplus{Group: s.Group, Minimum: s.Minimum, Desired: s.Desired, Trimmable: s.Trimmable}
 	}
 	return wire.GetDrift200JSONResponse{
 		Differences: each(drift.Differences, differenceOf), Surplus: each(drift.Surplus, surplus), Nodes: drift.Nodes,

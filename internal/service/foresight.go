@@ -18,17 +18,37 @@ import (
 	"github.com/rackd/rackd/internal/rack"
 )
 
-// Advice lists what to fix in a rack's Karpenter settings and workloads: nothing while Karpenter is off.
+// Advice lists what to fix in a rack's Karpenter settings and workloads while Karpenter is on, and then
+// the node groups that are behind.
 func (s *Service) Advice(ctx context.Context, c Caller, name string) ([]rack.Finding, error) {
 	r, objects, err := s.rendered(ctx, c, name)
-	if err != nil || len(objects) == 0 {
-		return nil, err
-	}
-	in, err := s.foresee(ctx, r, objects, foresight.Scope)
 	if err != nil {
 		return nil, err
 	}
-	return foresight.Advise(in), nil
+	if len(objects) == 0 {
+		return s.releaseAdvice(ctx, r)
+	}
+	in, err := s.foresee(ctx, r, objects, foresight.Scope.Union(groupsScope))
+	if err != nil {
+		return nil, err
+	}
+	return append(foresight.Advise(in), plan.ReleaseAdvice(r, in.Cluster)...), nil
+}
+
+// releaseAdvice is the advice for a rack without Karpenter. The first release gave that without reading the
+// cluster, so one that cannot be read is a finding, and no error.
+func (s *Service) releaseAdvice(ctx context.Context, r rack.Rack) ([]rack.Finding, error) {
+	switch cluster, err := s.observe(ctx, r.Access, groupsScope); {
+	case err == nil:
+		return plan.ReleaseAdvice(r, cluster), nil
+	case rack.CodeOf(err) == rack.CodeCloudError:
+		return []rack.Finding{{
+			Code: "cluster_unreadable", Message: "It is not known whether the node groups are behind: " + err.Error(),
+			Remedy: "Check the rack's role and the cluster's endpoint.",
+		}}, nil
+	default:
+		return nil, err
+	}
 }
 
 // Placement reports which pools and instance types could run the pod that a document describes.

@@ -10,19 +10,6 @@ import (
 	"github.com/rackd/rackd/internal/rack"
 )
 
-// NodeGroups lists the cluster's node groups as they are now, with their nodes.
-func (s *Service) NodeGroups(ctx context.Context, c Caller, name string) ([]rack.GroupView, error) {
-	r, err := s.Rack(ctx, c, name)
-	if err != nil {
-		return nil, err
-	}
-	cluster, err := s.observe(ctx, r.Access, rack.Scope{Groups: true, Templates: true})
-	if err != nil {
-		return nil, err
-	}
-	return plan.Groups(r, cluster), nil
-}
-
 // Manifests renders the Karpenter objects of the stored values: none while Karpenter is off.
 func (s *Service) Manifests(ctx context.Context, c Caller, name string) ([]rack.Object, error) {
 	_, objects, err := s.rendered(ctx, c, name)

@@ -714,6 +714,21 @@ type Leftover struct {
 // Level defines model for Level.
 type Level string
 
+// LimitUse How much of one limit a pool's nodes take.
+type LimitUse struct {
+	// Limit A Kubernetes quantity.
+	Limit string `json:"limit"`
+
+	// Percent `used` as a share of `limit`. It can exceed 100.
+	Percent int `json:"percent"`
+
+	// Resource Example: cpu
+	Resource string `json:"resource"`
+
+	// Used A Kubernetes quantity, such as `12` or `28.4Gi`.
+	Used string `json:"used"`
+}
+
 // Manifest A Kubernetes object.
 type Manifest map[string]any
 
@@ -910,12 +925,36 @@ type PlanRequest struct {
 	Version string `json:"version,omitempty,omitzero"`
 }
 
+// Pool A Karpenter NodePool and its nodes.
+type Pool struct {
+	Limits []LimitUse `json:"limits"`
+	Name   string     `json:"name"`
+
+	// Nodes The nodes that Kubernetes knows.
+	Nodes int `json:"nodes"`
+
+	// NodesToReplace The nodes that Karpenter has found to be drifted and has not removed yet. Null if rackd may not list NodeClaims.
+	NodesToReplace *int `json:"nodes_to_replace"`
+
+	// Ready Karpenter can start nodes for it. False too for a pool that is gone while its nodes remain.
+	Ready bool `json:"ready"`
+
+	// ReadyNodes Those that are Ready.
+	ReadyNodes int `json:"ready_nodes"`
+}
+
 // PoolCalendar defines model for PoolCalendar.
 type PoolCalendar struct {
 	// Nodes The base of percentages.
 	Nodes   int              `json:"nodes"`
 	Pool    string           `json:"pool"`
 	Reasons []ReasonCalendar `json:"reasons"`
+}
+
+// PoolList defines model for PoolList.
+type PoolList struct {
+	Items      []Pool `json:"items"`
+	NextCursor string `json:"next_cursor"`
 }
 
 // PoolPlacement defines model for PoolPlacement.
@@ -1121,12 +1160,12 @@ type RevertRequest struct {
 type Risk struct {
 	Code string `json:"code"`
 
-	// From For an increase, the rack's minimum node count before.
+	// From For an increase, the rack's minimum node count before. For a trim, the nodes that the groups run.
 	From     int    `json:"from,omitempty,omitzero"`
 	Message  string `json:"message"`
 	Resource string `json:"resource,omitempty,omitzero"`
 
-	// To For an increase, the rack's minimum node count after.
+	// To For an increase, the rack's minimum node count after. For a trim, the nodes that remain.
 	To int `json:"to,omitempty,omitzero"`
 }
 
@@ -1741,7 +1780,7 @@ type ServerInterface interface {
 	// ListEvents List or stream an apply's events
 	// (GET /v1/applies/{id}/events)
 	ListEvents(w http.ResponseWriter, r *http.Request, id ApplyID, params ListEventsParams)
-	// ListAudit List registrations, deletions, setting and token changes, cancels and refused writes
+	// ListAudit List registrations, deletions, setting and token changes, trims, rolls, cancels and refused writes
 	// (GET /v1/audit)
 	ListAudit(w http.ResponseWriter, r *http.Request, params ListAuditParams)
 	// ConvertDocument Turn a Karpenter document into parameters
@@ -1807,6 +1846,9 @@ type ServerInterface interface {
 	// PlanChange Preview a change against the live cluster
 	// (POST /v1/racks/{rack}/plan)
 	PlanChange(w http.ResponseWriter, r *http.Request, rack RackName)
+	// ListPools List the cluster's Karpenter pools as they are now
+	// (GET /v1/racks/{rack}/pools)
+	ListPools(w http.ResponseWriter, r *http.Request, rack RackName)
 	// ReconcileRack Make the cluster match the stored values
 	// (POST /v1/racks/{rack}/reconcile)
 	ReconcileRack(w http.ResponseWriter, r *http.Request, rack RackName, params ReconcileRackParams)
@@ -1875,7 +1917,7 @@ func (_ Unimplemented) ListEvents(w http.ResponseWriter, r *http.Request, id App
 	w.WriteHeader(http.StatusNotImplemented)
 }
 
-// ListAudit List registrations, deletions, setting and token changes, cancels and refused writes
+// ListAudit List registrations, deletions, setting and token changes, trims, rolls, cancels and refused writes
 // (GET /v1/audit)
 func (_ Unimplemented) ListAudit(w http.ResponseWriter, r *http.Request, params ListAuditParams) {
 	w.WriteHeader(http.StatusNotImplemented)
@@ -2004,6 +2046,12 @@ func (_ Unimplemented) PlacePod(w http.ResponseWriter, r *http.Request, rack Rac
 // PlanChange Preview a change against the live cluster
 // (POST /v1/racks/{rack}/plan)
 func (_ Unimplemented) PlanChange(w http.ResponseWriter, r *http.Request, rack RackName) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
+// ListPools List the cluster's Karpenter pools as they are now
+// (GET /v1/racks/{rack}/pools)
+func (_ Unimplemented) ListPools(w http.ResponseWriter, r *http.Request, rack RackName) {
 	w.WriteHeader(http.StatusNotImplemented)
 }
 
@@ -3463,6 +3511,32 @@ func (siw *ServerInterfaceWrapper) PlanChange(w http.ResponseWriter, r *http.Req
 	handler.ServeHTTP(w, r)
 }
 
+// ListPools operation middleware
+func (siw *ServerInterfaceWrapper) ListPools(w http.ResponseWriter, r *http.Request) {
+
+	var err error
+	_ = err
+
+	// ------------- Path parameter "rack" -------------
+	var rack RackName
+
+	err = runtime.BindStyledParameterWithOptions("simple", "rack", chi.URLParam(r, "rack"), &rack, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationPath, Explode: false, Required: true, Type: "string", Format: "", ValueIsUnescaped: r.URL.RawPath == ""})
+	if err != nil {
+		siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "rack", Err: err})
+		return
+	}
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.ListPools(w, r, rack)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
 // ReconcileRack operation middleware
 func (siw *ServerInterfaceWrapper) ReconcileRack(w http.ResponseWriter, r *http.Request) {
 
@@ -4278,6 +4352,9 @@ func HandlerWithOptions(si ServerInterface, options ChiServerOptions) http.Handl
 	})
 	r.Group(func(r chi.Router) {
 		r.Post(options.BaseURL+"/v1/racks/{rack}/plan", wrapper.PlanChange)
+	})
+	r.Group(func(r chi.Router) {
+		r.Get(options.BaseURL+"/v1/racks/{rack}/pools", wrapper.ListPools)
 	})
 	r.Group(func(r chi.Router) {
 		r.Post(options.BaseURL+"/v1/racks/{rack}/reconcile", wrapper.ReconcileRack)
@@ -5827,6 +5904,53 @@ func (response PlanChangedefaultApplicationProblemPlusJSONResponse) VisitPlanCha
 	return err
 }
 
+type ListPoolsRequestObject struct {
+	Rack RackName `json:"rack"`
+}
+
+type ListPoolsResponseObject interface {
+	VisitListPoolsResponse(w http.ResponseWriter) error
+}
+
+type ListPools200JSONResponse PoolList
+
+func (response ListPools200JSONResponse) VisitListPoolsResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(200)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type ListPoolsdefaultApplicationProblemPlusJSONResponse struct {
+	Body       Problem
+	Headers    RefusalResponseHeaders
+	StatusCode int
+}
+
+func (response ListPoolsdefaultApplicationProblemPlusJSONResponse) VisitListPoolsResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response.Body); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/problem+json")
+	{
+		v, err := runtime.StyleParamWithOptions("simple", false, "Retry-After", response.Headers.RetryAfter, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "integer", Format: ""})
+		if err != nil {
+			return fmt.Errorf("error styling response header Retry-After: %w", err)
+		}
+		w.Header().Set("Retry-After", v)
+	}
+	w.WriteHeader(response.StatusCode)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
 type ReconcileRackRequestObject struct {
 	Rack   RackName `json:"rack"`
 	Params ReconcileRackParams
@@ -6311,7 +6435,7 @@ type StrictServerInterface interface {
 	// ListEvents List or stream an apply's events
 	// (GET /v1/applies/{id}/events)
 	ListEvents(ctx context.Context, request ListEventsRequestObject) (ListEventsResponseObject, error)
-	// ListAudit List registrations, deletions, setting and token changes, cancels and refused writes
+	// ListAudit List registrations, deletions, setting and token changes, trims, rolls, cancels and refused writes
 	// (GET /v1/audit)
 	ListAudit(ctx context.Context, request ListAuditRequestObject) (ListAuditResponseObject, error)
 	// ConvertDocument Turn a Karpenter document into parameters
@@ -6377,6 +6501,9 @@ type StrictServerInterface interface {
 	// PlanChange Preview a change against the live cluster
 	// (POST /v1/racks/{rack}/plan)
 	PlanChange(ctx context.Context, request PlanChangeRequestObject) (PlanChangeResponseObject, error)
+	// ListPools List the cluster's Karpenter pools as they are now
+	// (GET /v1/racks/{rack}/pools)
+	ListPools(ctx context.Context, request ListPoolsRequestObject) (ListPoolsResponseObject, error)
 	// ReconcileRack Make the cluster match the stored values
 	// (POST /v1/racks/{rack}/reconcile)
 	ReconcileRack(ctx context.Context, request ReconcileRackRequestObject) (ReconcileRackResponseObject, error)
@@ -7214,6 +7341,32 @@ func (sh *strictHandler) PlanChange(w http.ResponseWriter, r *http.Request, rack
 		sh.options.ResponseErrorHandlerFunc(w, r, err)
 	} else if validResponse, ok := response.(PlanChangeResponseObject); ok {
 		if err := validResponse.VisitPlanChangeResponse(w); err != nil {
+			sh.options.ResponseErrorHandlerFunc(w, r, err)
+		}
+	} else if response != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, fmt.Errorf("unexpected response type: %T", response))
+	}
+}
+
+// ListPools operation middleware
+func (sh *strictHandler) ListPools(w http.ResponseWriter, r *http.Request, rack RackName) {
+	var request ListPoolsRequestObject
+
+	request.Rack = rack
+
+	handler := func(ctx context.Context, w http.ResponseWriter, r *http.Request, request any) (any, error) {
+		return sh.ssi.ListPools(ctx, request.(ListPoolsRequestObject))
+	}
+	for _, middleware := range sh.middlewares {
+		handler = middleware(handler, "ListPools")
+	}
+
+	response, err := handler(r.Context(), w, r, request)
+
+	if err != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, err)
+	} else if validResponse, ok := response.(ListPoolsResponseObject); ok {
+		if err := validResponse.VisitListPoolsResponse(w); err != nil {
 			sh.options.ResponseErrorHandlerFunc(w, r, err)
 		}
 	} else if response != nil {
