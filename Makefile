@@ -11,7 +11,8 @@ FUZZTIME  ?= 10s
 SEED      ?= 1
 # Two packages at a time and four tests in each keep two cores busy without starving any test.
 TESTFLAGS ?= -race -p 2 -parallel 4 -timeout 30m
-GOTEST    := AWS_EC2_METADATA_DISABLED=true go run ./internal/postgres/pgtest/share go test
+# Test processes are short, and collecting less often saves a tenth of their time.
+GOTEST    := AWS_EC2_METADATA_DISABLED=true GOGC=400 go run ./internal/postgres/pgtest/share go test
 
 .PHONY: build dev test test-fast test-real compat lint vet generate check-generated check-compose check fuzz chaos bench dist clean help
 
@@ -31,7 +32,7 @@ test: ## Run the tests with the race detector; PACKAGES and TESTFLAGS narrow the
 
 test-fast: ## Run all but the long fault and real-cluster tests, without the race detector; PACKAGES narrows them
 	@scripts/tools.sh postgres docker-compose chromium
-	$(GOTEST) -short -vet=off -p 3 -parallel 6 $(PACKAGES)
+	$(GOTEST) -short -vet=off -p 2 -parallel 12 $(PACKAGES)
 
 test-real: ## Run every scenario against Kubernetes' and Karpenter's own controllers; RUN is a pattern that selects some
 	@scripts/tools.sh postgres kubernetes controllers

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"encoding/json"
 	"slices"
 	"strings"
 	"sync"
@@ -10,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/rackd/rackd/client"
 	"github.com/rackd/rackd/internal/k8s"
@@ -162,7 +164,7 @@ func TestARollbackKeepsSomeoneElsesCordon(t *testing.T) {
 }
 
 func TestDeletionWaitsOnceForLoadBalancers(t *testing.T) {
-	const wait = 3 * time.Second
+	const wait = 5 * time.Second
 	s := withSettings(t, busyRack, racktest.LoadBalancerWait+"="+wait.String())
 	require.NoError(t, s.Kube.AddLoadBalancer("router"))
 	s.Change("node_disk=30")
@@ -171,8 +173,12 @@ func TestDeletionWaitsOnceForLoadBalancers(t *testing.T) {
 	lastWave := marks[len(marks)-1]
 	require.Contains(t, lastWave.Body, corev1.LabelNodeExcludeBalancers)
 	require.Len(t, deletions, 3)
-	// The wait counts from just before the node was marked.
-	require.Greater(t, deletions[0].Time.Sub(lastWave.Time), wait/2)
+	var patch struct{ Metadata metav1.ObjectMeta }
+	require.NoError(t, json.Unmarshal([]byte(lastWave.Body), &patch))
+	began, err := time.Parse(time.RFC3339, patch.Metadata.Annotations[k8s.AnnotationWaveStarted])
+	require.NoError(t, err)
+	require.WithinDuration(t, lastWave.Time, began, wait)
+	require.GreaterOrEqual(t, deletions[0].Time.Sub(began), wait)
 	require.Less(t, deletions[2].Time.Sub(deletions[0].Time), wait)
 	s.requireSound()
 }

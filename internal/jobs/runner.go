@@ -81,7 +81,7 @@ func Run(ctx context.Context, config Config) error {
 		Workers:           workers,
 		Queues:            queues,
 		FetchCooldown:     cooldown,
-		FetchPollInterval: max(r.Poll/4, cooldown),
+		FetchPollInterval: max(r.Poll/4, min(r.Poll, 50*time.Millisecond), cooldown),
 		JobTimeout:        jobTimeout,
 		Logger:            slog.New(atLeast{r.Logger.Handler(), slog.LevelWarn}),
 		// The applies table is the record, so finished jobs are of no use for long.

@@ -80,7 +80,7 @@ func (s *Server) spawn() error {
 	}
 	remove := ""
 	if s.opts.Disposable {
-		settings = append(settings, "fsync=off", "full_page_writes=off", "wal_level=minimal", "max_wal_senders=0", "jit=off")
+		settings = append(settings, "fsync=off", "full_page_writes=off", "wal_level=minimal", "max_wal_senders=0", "jit=off", "wal_init_zero=off")
 		remove = s.opts.Dir
 	}
 	args := []string{"-D", s.childPath("data")}

@@ -148,7 +148,7 @@ func withSmallPool(t testing.TB, databaseURL string) string {
 
 // slots cap the Envs of one process, so that Postgres' connections suffice however many cores there are.
 var (
-	slots         = make(chan struct{}, 6)
+	slots         = make(chan struct{}, 12)
 	slotsReleased atomic.Int64
 )
 

@@ -14,6 +14,7 @@ import (
 	"os"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -75,7 +76,8 @@ func Private(t testing.TB) *postgres.Server {
 
 // Server is the URL of the server for this process's tests. The first call starts one if need be.
 var Server = sync.OnceValues(func() (string, error) {
-	if given := os.Getenv(Variable); given != "" {
+	// Not os.Getenv: go test would record the value, and never reuse a result from another server.
+	if given, _ := syscall.Getenv(Variable); given != "" {
 		return given, nil
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), timeout)
