@@ -33,9 +33,7 @@ func requireRolledBack(t *testing.T, env *racktest.Env, r *racktest.Rack, apply 
 		require.NotEqual(t, -1, at, "%s has extra nodes, and the leftovers are %+v", group.Name, apply.Leftovers)
 		left := apply.Leftovers[at]
 		require.Equal(t, group.Sizes.Desired-1, left.Nodes+left.Pending, left.Message)
-		require.Contains(t, left.Command, "aws eks update-nodegroup-config")
-		require.Contains(t, left.Command, group.Name)
-		require.Contains(t, left.Command, "desiredSize=1")
+		require.Equal(t, "rackctl nodes trim -r "+r.Name(), left.Command)
 		require.True(t, slices.ContainsFunc(notices, func(n string) bool { return strings.Contains(n, left.Command) }), "notices: %q", notices)
 	}
 	return apply

@@ -27,7 +27,7 @@ func (s scene) downgradeBlocked() string {
 	return message
 }
 
-func TestADowngradeWaitsForTheGroupsToBeReplaced(t *testing.T) {
+func TestADowngradeWaitsForTheGroupsToBeTrimmed(t *testing.T) {
 	s := onSandbox(t, karpenterRack)
 
 	s.Change(perZone(11))
@@ -41,7 +41,8 @@ func TestADowngradeWaitsForTheGroupsToBeReplaced(t *testing.T) {
 	s.Change(perZone(2))
 	require.Contains(t, s.downgradeBlocked(), elevenOverTen)
 
-	s.Change("node_disk=30", "node_max_unavailable_percentage=100")
+	s.Change("node_max_unavailable_percentage=100")
+	s.env.Expect(s.startTrim(), client.StatusSucceeded)
 	downgrade := s.env.Expect(s.setVersion("3.25.6"), client.StatusSucceeded)
 
 	require.Equal(t, inEachZone(1, 2, 10), s.Sizes())
@@ -64,7 +65,7 @@ func TestTwoBuildNodesBlockADowngrade(t *testing.T) {
 	t.Parallel()
 	t.Run("the build type follows node_type", func(t *testing.T) {
 		s := onSandbox(t, sandbox.Spec{Karpenter: true, Build: true, BuildNodes: 2})
-		require.Regexp(t, twoOverOne+".*change node_disk or node_type", s.downgradeBlocked())
+		require.Regexp(t, twoOverOne+".*rackctl nodes trim", s.downgradeBlocked())
 
 		s.Change("node_type=t3.medium")
 		s.env.Expect(s.setVersion("3.25.6"), client.StatusSucceeded)
@@ -73,7 +74,7 @@ func TestTwoBuildNodesBlockADowngrade(t *testing.T) {
 	t.Run("the build type is set", func(t *testing.T) {
 		s := onSandbox(t, sandbox.Spec{Karpenter: true, Build: true, BuildNodes: 2, BuildType: "c5.large"})
 		s.Change("node_type=t3.medium")
-		require.Regexp(t, twoOverOne+".*change build_node_type", s.downgradeBlocked())
+		require.Regexp(t, twoOverOne+".*rackctl nodes trim", s.downgradeBlocked())
 
 		s.Change("build_node_type=c5.xlarge")
 		s.env.Expect(s.setVersion("3.25.6"), client.StatusSucceeded)

@@ -24,6 +24,7 @@
 //
 // An error that is worth retrying changes no status. It only delays the step's next turn, until the deadline.
 //
-// A failure, a cancel or the deadline starts the rollback, which takes the stages last first. Once a
+// A failure, a cancel or the deadline starts the rollback, which takes the stages last first. A step
+// that is KeptWithNext becomes Kept, with no call of Undo, if the next stage keeps an effect. Once a
 // Final step is due, the apply goes only forward, and a failure ends it as needs_attention.
 package jobs

@@ -39,7 +39,7 @@ func (r *run) plan(ctx context.Context) (next, error) {
 	// These commit with whatever ends the planning, so that a run which plans again does not repeat them.
 	var warnings []rack.Event
 	for _, warning := range planned.Warnings {
-		warnings = append(warnings, rack.Event{Level: rack.LevelWarning, Message: warning.Message})
+		warnings = append(warnings, rack.Event{Level: plan.LevelOf(warning), Message: warning.Message})
 	}
 
 	var blockers []string

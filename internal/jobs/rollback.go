@@ -43,7 +43,7 @@ func restored(change rack.Change) rack.Event {
 // keptValues are those that the cluster may have taken for good.
 func (r *run) keptValues() (kept []string) {
 	for _, step := range r.steps {
-		if step.Journal.Intended && step.Status != rack.StepUndone {
+		if step.MayHaveEffect() {
 			kept = append(kept, step.KeepsParams...)
 		}
 	}
@@ -76,9 +76,12 @@ func (r *run) rollBack(ctx context.Context) (next, error) {
 
 	// While pods may have nowhere to go back to, the nodes that they moved to must stay.
 	unsafe := slices.ContainsFunc(r.steps, func(step rack.Step) bool { return stuck(step) && step.Stage > r.steps[last].Stage })
+	nextKept := slices.ContainsFunc(r.steps, func(step rack.Step) bool { return step.Stage == r.steps[last].Stage+1 && step.MayHaveEffect() })
 	for _, i := range r.stageOf(last, toUndo) {
 		step := r.take(i)
 		switch {
+		case nextKept && step.KeptWithNext:
+			step.Journal.Kept = true
 		case unsafe && step.UndoRemoves:
 			step.Status, step.Detail = rack.StepStuck, "it was left in place, since a later step could not be undone"
 		case step.Status != rack.StepUndoing:

@@ -26,7 +26,7 @@ type run struct {
 }
 
 func (c claim) run(env steps.Env, log *slog.Logger) *run {
-	env.Access, env.OverwriteDrift, env.Now = c.rack.Access, c.apply.Request.OverwriteDrift, c.now
+	env.Rack, env.Access, env.OverwriteDrift, env.Now = c.rack.Name, c.rack.Access, c.apply.Request.OverwriteDrift, c.now
 	return &run{
 		claim: c, ledger: &ledger{store: c.lease, steps: slices.Clone(c.apply.Steps)},
 		env: &env, log: log.With("apply_id", c.apply.ID, "rack", c.rack.Name),

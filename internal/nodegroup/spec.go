@@ -48,6 +48,9 @@ type Spec struct {
 // Exists reports whether the settings ask for the group.
 func (s Spec) Exists() bool { return s.Key != Key{} }
 
+// DecidedBy lists the parameters that are in force for an attribute.
+func (s Spec) DecidedBy(attribute Attribute) []string { return s.decidedBy[attribute] }
+
 // Specs are the groups of one rack.
 type Specs []Spec
 

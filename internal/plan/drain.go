@@ -69,22 +69,22 @@ func (p *planner) planDrain() {
 	for _, pool := range p.drainedPools {
 		when, targets, what = stageDrainPools, append(targets, rack.Object{Kind: rack.KindNodePool, Name: pool}.ID()), append(what, "pool "+pool)
 	}
-	if len(targets) == 0 {
-		return
-	}
-	p.planCaps()
-	if p.cluster.LoadBalancers == rack.Unreadable {
+	if p.cluster.LoadBalancers == rack.Unreadable && len(targets)+len(p.trim.Chosen) > 0 {
 		p.warn(rack.Finding{
 			Code:    "load_balancers_unknown",
 			Message: "rackd may not list Services, so it assumes that load balancers send traffic to the drained nodes, and gives them up to a minute to stop",
 			Remedy:  "let rackd's ClusterRole list services",
 		})
 	}
+	if len(targets) == 0 {
+		return
+	}
+	p.planCaps()
 	drain := p.drain()
 	drain.AlreadyPending = p.alreadyPending()
 	waves := drain.Waves(p.cluster.Nodes)
 	nodes := len(slices.Concat(waves...))
-	p.plan.Waves = len(waves)
+	p.plan.Waves += len(waves)
 	p.add(when, &steps.DrainNodes{Drain: drain}, rack.Step{
 		Target: strings.Join(targets, ","), Progress: &rack.Progress{Want: nodes, Unit: rack.NodesDrained},
 		Summary: fmt.Sprintf("cordon and drain %s of %s in %s", wording.Count(nodes, "node"), strings.Join(what, " and "), wording.Count(len(waves), "wave")),

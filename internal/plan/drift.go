@@ -19,7 +19,10 @@ func Drift(r rack.Rack, cluster rack.Cluster) rack.Drift {
 	live := layoutOf(r, cluster)
 	for _, spec := range nodegroup.Render(r.Settings) {
 		if group, found := live.byKey[spec.Key]; found && group.Sizes.Desired > spec.Sizes.Min {
-			drift.Surplus = append(drift.Surplus, rack.Surplus{Group: group.Name, Minimum: spec.Sizes.Min, Desired: group.Sizes.Desired})
+			drift.Surplus = append(drift.Surplus, rack.Surplus{
+				Group: group.Name, Minimum: spec.Sizes.Min, Desired: group.Sizes.Desired,
+				Trimmable: group.Sizes.Desired > group.Sizes.Min && !p.autoscaled(group),
+			})
 		}
 	}
 	return drift

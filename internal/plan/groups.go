@@ -80,14 +80,18 @@ func (p *planner) updateOrReplace(change nodegroup.Change, group rack.GroupView)
 		if spec.Matches(group.NodeGroup, change.Changed) {
 			p.riskReplacing(group)
 		}
-		return tooMany && !karpenterOn
+		return tooMany && !karpenterOn && !p.trims(group)
 	}
 	if labelsFirst {
 		goal.SetLabels = nil
 	}
+	if p.trims(group) {
+		goal, tooMany = p.sizeAroundTrim(group, goal, tooMany)
+	}
 	update, when := steps.UpdateGroup{Want: goal}, stageGroups
 	if least := spec.Sizes.Min; p.reconciling() || least > change.Before.Sizes.Min || least > group.Sizes.Min && goal.Min != nil {
 		update.Nodes = least
+		update.Autoscaled = autoscaledNow(p.cluster, group.NodeGroup)
 	}
 	if len(goal.RemoveTaints) > 0 {
 		when = stageUntaint

@@ -184,11 +184,9 @@ func TestDowngradeRemedyFitsTheRack(t *testing.T) {
 		system, build int
 		remedy        string
 	}{
-		"count too high":     {[]string{perZone + "=11"}, 11, 0, "set " + perZone + " to 10 or less, and once that has finished change node_disk or node_type"},
-		"autoscaled":         {nil, 12, 0, "removes no node, so change node_disk or node_type"},
-		"build follows":      {nil, 1, 2, "change node_disk or node_type"},
-		"build has its own":  {[]string{"build_node_type=c5.large"}, 1, 2, "change build_node_type or node_disk"},
-		"both, with its own": {[]string{"build_node_type=c5.large"}, 11, 2, "change node_disk, or both node_type and build_node_type"},
+		"count too high": {[]string{perZone + "=11"}, 11, 0, "first set " + perZone + " to 10 or less with --trim"},
+		"autoscaled":     {nil, 12, 0, "removes no node, so first run rackctl nodes trim -r prod"},
+		"build nodes":    {nil, 1, 2, "run rackctl nodes trim -r prod"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := karpenterWorld(t, append(c.stored, "build_node_enabled=true")...)

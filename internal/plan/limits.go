@@ -18,54 +18,41 @@ type overfullGroup struct {
 	max int
 }
 
-// blockOverfull refuses a maximum below a running size, since rackd lowers no running size.
+// blockOverfull refuses a maximum below a running size, since only a trim lowers a running size.
 func (p *planner) blockOverfull(groups []overfullGroup) {
 	if len(groups) == 0 {
 		return
 	}
 	var refusals []string
-	var system, build bool
+	autoscaled := false
 	for _, group := range groups {
 		refusals = append(refusals, fmt.Sprintf("node group %s: desired capacity %d can't be greater than max size %d",
 			group.Name, group.Running(), group.max))
-		system, build = system || group.Kind == rack.RoleSystem, build || group.Kind == rack.RoleBuild
+		autoscaled = autoscaled || p.autoscaled(group.GroupView)
 	}
 	finding := rack.Finding{Code: "max_below_running_size", Message: strings.Join(refusals, "; ")}
 	if params.KarpenterEnabled.Of(p.After.Values) && p.After.Version.Before(params.PerZoneCountSince) {
 		finding.Code = "version_group_limit"
 		finding.Message = fmt.Sprintf("under Karpenter, versions before %s allow %d nodes in a system group and %d in the build group: %s",
 			params.PerZoneCountSince, nodegroup.OldSystemMax, nodegroup.OldBuildMax, finding.Message)
-		finding.Remedy = p.oldLimitsRemedy(system, build)
+		finding.Remedy = p.oldLimitsRemedy()
+	} else if autoscaled {
+		finding.Remedy = "a trim skips a group that Cluster Autoscaler manages, so choose a higher maximum, or wait until it has shed the extra nodes"
 	} else {
-		finding.Remedy = "rackd never lowers a running size, so choose a higher maximum, or drain the extra nodes and lower " +
-			"the desired size yourself with aws eks update-nodegroup-config"
+		finding.Remedy = "choose a higher maximum, or add --trim to remove the nodes above the minimum first"
 	}
 	p.block(finding)
 }
 
-// oldLimitsRemedy says which change replaces the overfull groups of this rack with smaller ones.
-func (p *planner) oldLimitsRemedy(system, build bool) string {
-	values := p.Rack.Values
-	_, ownBuildType := values[params.BuildType.Name]
-	disk, nodeType, buildType := params.NodeDisk.Name, params.NodeType.Name, params.BuildType.Name
-
-	var change string
-	switch {
-	case !build || !ownBuildType:
-		change = fmt.Sprintf("change %s or %s", disk, nodeType)
-	case system:
-		change = fmt.Sprintf("change %s, or both %s and %s", disk, nodeType, buildType)
-	default:
-		change = fmt.Sprintf("change %s or %s", buildType, disk)
-	}
-	const effect = ", which replaces those groups with ones of the configured size"
-	switch {
+// oldLimitsRemedy says how this rack's overfull groups come down.
+func (p *planner) oldLimitsRemedy() string {
+	switch values := p.Rack.Values; {
 	case !params.KarpenterEnabled.Of(values):
-		return fmt.Sprintf("move the rack to %s or later first, or in this same request %s%s", params.PerZoneCountSince, change, effect)
+		return fmt.Sprintf("move the rack to %s or later first, or add --trim to this request", params.PerZoneCountSince)
 	case params.SystemNodesPerZone.Of(values) > nodegroup.OldSystemMax:
-		return fmt.Sprintf("set %s to %d or less, and once that has finished %s%s", params.SystemNodesPerZone.Name, nodegroup.OldSystemMax, change, effect)
+		return fmt.Sprintf("first set %s to %d or less with --trim", params.SystemNodesPerZone.Name, nodegroup.OldSystemMax)
 	}
-	return "lowering a minimum removes no node, so " + change + effect
+	return "lowering a minimum removes no node, so first run " + steps.TrimCommand(p.Rack.Name)
 }
 
 func (p *planner) groupsCreated() (created int) {

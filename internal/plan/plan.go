@@ -96,6 +96,10 @@ type planner struct {
 	drained      []string          // node groups
 	drainedPools []string
 	groupRisks   []rack.Risk // of the groups that go although no value changes
+
+	trim steps.TrimGroups
+	// trimmedFrom and trimmedTo add up the sizes of the groups that a trim shrinks, or replaces with smaller ones.
+	trimmedFrom, trimmedTo int
 }
 
 // Scope says what Build has to see of the cluster. It is zero for a change that has no effect there.
@@ -116,6 +120,9 @@ func Scope(in Input) rack.Scope {
 		}
 		scope.Groups = true
 		scope.Templates = scope.Templates || in.Preview // the cost needs the instance type
+		if (change.Enforced[nodegroup.MinSize] || change.Enforced[nodegroup.MaxSize]) && !params.KarpenterEnabled.Of(after) {
+			scope.Karpenter = true // whether the autoscaler runs decides what becomes of surplus nodes
+		}
 		if change.Enforced[nodegroup.Exists] || change.Enforced.HasLaunchSetting() {
 			scope.Workloads = true
 			if change.After.Exists() { // so a group may be created
@@ -124,6 +131,9 @@ func Scope(in Input) rack.Scope {
 		}
 	}
 	widenForKarpenter(in, &scope)
+	if in.Request.Trims() {
+		scope.ScalingGroups, scope.Workloads = true, true
+	}
 	if scope.Workloads {
 		// A drain is judged against every group and pool and the autoscaler, and the nodes that they could start.
 		scope.Groups, scope.Templates, scope.Karpenter, scope.InstanceTypes = true, true, true, true
@@ -140,7 +150,7 @@ func Build(in Input, cluster rack.Cluster) Plan {
 	p.plan.Risks = append(p.plan.Risks, risksOf(in.Rack, in.After, p.objects, p.plan.NodesAdded)...)
 	p.addStepRisks()
 	p.plan.Changes = in.Rack.Diff(in.After)
-	p.plan.Warnings = append(valueWarnings(in.Rack.Settings, in.After), p.plan.Warnings...)
+	p.plan.Warnings = append(valueWarnings(in.Rack, in.After, in.Request), p.plan.Warnings...)
 	p.countNodes()
 	p.estimateCost()
 	p.plan.Steps = p.storedSteps()
@@ -164,6 +174,9 @@ func run(in Input, cluster rack.Cluster, scope rack.Scope) *planner {
 	}
 	if scope.Karpenter {
 		p.planKarpenter()
+	}
+	if in.Request.Trims() {
+		p.planTrim()
 	}
 	p.planDrain()
 	p.checkDrains()

@@ -3,31 +3,52 @@ package plan
 import (
 	"fmt"
 	"maps"
+	"slices"
 
+	"github.com/rackd/rackd/internal/jobs/steps"
 	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/plan/fit"
 	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/wording"
 )
 
-// checkDrains reports what the plan's drain would lose, or could not move.
-func (p *planner) checkDrains() {
-	waves := p.drain().Waves(p.cluster.Nodes)
-	waveOf := map[string]int{} // from 1
+// wavesWith lists the waves of the plan's drain, and then those of a trim.
+func (p *planner) wavesWith(trim steps.TrimGroups) [][]k8s.Node {
+	return append(p.drain().Waves(p.cluster.Nodes), trim.Waves(p.cluster.Nodes)...)
+}
+
+// waveNumbers has the wave of each node, from 1.
+func waveNumbers(waves [][]k8s.Node) map[string]int {
+	waveOf := map[string]int{}
 	for i, wave := range waves {
 		for _, node := range wave {
 			waveOf[node.Name] = i + 1
 		}
 	}
-	var bare, evicted []*k8s.Pod
+	return waveOf
+}
+
+// podsOn lists the pods that have to leave the nodes of the waves: those with no controller, and the others.
+func (p *planner) podsOn(waveOf map[string]int) (bare, evicted []*k8s.Pod) {
 	for i := range p.cluster.Pods {
 		switch pod := &p.cluster.Pods[i]; {
 		case waveOf[pod.Node] == 0 || !pod.Evictable() || pod.Deleting:
 		case pod.Owner == k8s.Owner{}:
 			bare = append(bare, pod)
 		default:
-			evicted, p.plan.PodsMoved = append(evicted, pod), append(p.plan.PodsMoved, pod.ID())
+			evicted = append(evicted, pod)
 		}
+	}
+	return bare, evicted
+}
+
+// checkDrains reports what the plan's drains would lose, or could not move.
+func (p *planner) checkDrains() {
+	waves := p.wavesWith(p.trim)
+	waveOf := waveNumbers(waves)
+	bare, evicted := p.podsOn(waveOf)
+	for _, pod := range evicted {
+		p.plan.PodsMoved = append(p.plan.PodsMoved, pod.ID())
 	}
 
 	reportPods(p.block, bare, rack.Finding{
@@ -41,7 +62,11 @@ func (p *planner) checkDrains() {
 		return
 	}
 
-	p.reportVerdicts(fit.Judge(p.remaining(waves), evicted))
+	verdicts := fit.Judge(p.remaining(waves), evicted)
+	if slices.ContainsFunc(verdicts, certain) {
+		p.blockTrimWithoutRoom()
+	}
+	p.reportVerdicts(verdicts)
 	budgets := p.budgetsOf(evicted)
 	reportPods(p.block, evicted, rack.Finding{
 		Code: "pod_in_two_budgets", Message: "Kubernetes evicts no pod that has more than one PodDisruptionBudget", Remedy: "leave one budget on each",

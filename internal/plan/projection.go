@@ -27,7 +27,7 @@ type projection struct {
 }
 
 func newProjection(r rack.Rack, cluster rack.Cluster) *projection {
-	cluster.Groups = slices.Clone(cluster.Groups)
+	cluster.Groups, cluster.ScalingGroups = slices.Clone(cluster.Groups), maps.Clone(cluster.ScalingGroups)
 	r.Retiring, cluster.Nodes, cluster.Pods = slices.Clone(r.Retiring), slices.Clone(cluster.Nodes), slices.Clone(cluster.Pods)
 	cluster.Objects, cluster.DisruptionBudgets = slices.Clone(cluster.Objects), slices.Clone(cluster.DisruptionBudgets)
 	return &projection{rack: r, cluster: cluster, displaced: map[string]k8s.Node{}}
@@ -52,6 +52,8 @@ func (p *projection) do(step step) {
 		p.removeGroup(step.Target)
 	case *steps.DrainNodes:
 		p.removeNodes(spec.Drain)
+	case *steps.TrimGroups:
+		p.trim(step.Step, *spec)
 	case *steps.FreeNodes:
 		p.free(func(node k8s.Node) bool { return slices.Contains(spec.Marked, node.Name) }, spec.Cordoned)
 	case *steps.ApplyObject:
@@ -71,6 +73,11 @@ var completeQueue = rack.Queue{Exists: true, Ours: true, Complete: true}
 
 // undo reverses a step, however far it came.
 func (p *projection) undo(step step) {
+	if trim, ok := step.spec.(*steps.TrimGroups); ok {
+		p.finishWave(step)
+		p.stopTrim(step.Step, *trim)
+		return
+	}
 	if step.Reversibility == rack.Sticky || step.Journal.Kept {
 		p.do(step)
 		return

@@ -32,6 +32,9 @@ func (p *projection) updateGroup(name string, goal rack.GroupUpdate) {
 	if *group = group.Updated(goal); group.Status == rack.GroupUpdating {
 		group.Status = rack.GroupActive
 	}
+	p.editScaling(name, func(scaling *rack.ScalingGroup) {
+		scaling.Sizes = rack.NodeGroup{Sizes: scaling.Sizes}.Updated(goal).Sizes
+	})
 	for i, node := range p.cluster.Nodes {
 		if node.Group() == name {
 			marks := rack.NodeGroup{Labels: node.Labels, Taints: node.Taints}.Updated(goal)
@@ -68,6 +71,9 @@ func (p *projection) createGroup(made steps.CreateGroup) {
 	}
 	if len(group.AutoScalingGroups) == 0 {
 		group.AutoScalingGroups = []string{"eks-" + group.Name} // EKS will add a suffix
+	}
+	if _, read := p.cluster.ScalingGroups[group.Name]; !read && p.cluster.ScalingGroups != nil {
+		p.cluster.ScalingGroups[group.Name] = rack.ScalingGroup{Name: group.AutoScalingGroups[0], Sizes: group.Sizes}
 	}
 	p.awaitNodes(group.Name, group.Sizes.Desired, made.Replaces)
 }
@@ -163,6 +169,7 @@ func (p *projection) startNode(node, model k8s.Node) k8s.Node {
 	p.started++
 	node.Name, node.Ready = fmt.Sprintf("new-node-%d", p.started), true
 	node.Labels[corev1.LabelHostname] = node.Name
+	p.addInstance(&node)
 	p.cluster.Nodes = append(p.cluster.Nodes, node)
 	for _, pod := range p.daemonsOn(model) {
 		pod.Name, pod.Node = pod.Owner.Name+"-"+node.Name, node.Name

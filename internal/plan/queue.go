@@ -156,11 +156,16 @@ func (p *projection) advance(a rack.Apply) {
 // rollBack undoes the steps that may have written something, last first, and restores the values.
 func (p *projection) rollBack(a rack.Apply) {
 	undone := slices.Clone(a.Changes)
+	keptStage := 0 // the last one so far in which a step keeps an effect
 	for _, step := range slices.Backward(decoded(a.Steps)) {
 		if !step.Journal.Intended || step.Status == rack.StepUndone || step.Status == rack.StepStuck {
 			continue
 		}
-		undone = slices.DeleteFunc(undone, func(change rack.Change) bool { return slices.Contains(step.KeepsParams, change.Param) })
+		step.Journal.Kept = step.Journal.Kept || step.KeptWithNext && keptStage == step.Stage+1
+		if step.Reversibility == rack.Sticky && (!isKind[steps.TrimGroups](step) || len(steps.StateOf[steps.TrimState](step.Step).Gone) > 0) {
+			keptStage = step.Stage
+			undone = slices.DeleteFunc(undone, func(change rack.Change) bool { return slices.Contains(step.KeepsParams, change.Param) })
+		}
 		p.undo(step)
 	}
 	p.rack.Settings = p.rack.Without(undone...)

@@ -15,7 +15,7 @@ func (p *planner) remaining(waves [][]k8s.Node) fit.Input {
 	for _, step := range earlier {
 		after.prepare(step)
 	}
-	in := fit.Input{Cluster: after.cluster, Waves: waves}
+	in := fit.Input{Cluster: after.cluster, Waves: waves, Trimmed: steps.NodeNames(p.trim.Chosen)}
 	in.Cluster.Pods = p.cluster.Pods // not the copy, since fit knows the evicted pods by their addresses
 	in.Cluster.Objects = slices.DeleteFunc(in.Cluster.Objects, func(object rack.Object) bool {
 		return object.Kind == rack.KindNodePool && slices.Contains(p.drainedPools, object.Name)
@@ -29,7 +29,7 @@ func (p *planner) remaining(waves [][]k8s.Node) fit.Input {
 
 func (p *planner) stepsBeforeDrain() []step {
 	all := p.stepsInOrder()
-	return all[:max(0, slices.IndexFunc(all, isKind[steps.DrainNodes]))]
+	return all[:max(0, slices.IndexFunc(all, func(s step) bool { return isKind[steps.DrainNodes](s) || isKind[steps.TrimGroups](s) }))]
 }
 
 // prepare carries out a step that comes before a drain. It starts no nodes: fit models those, with their doubts.
@@ -78,6 +78,9 @@ func (p *planner) growth(cluster rack.Cluster, earlier []step) (all []fit.Growth
 	for _, group := range Groups(p.Rack, cluster) {
 		if slices.Contains(p.drained, group.Name) || group.Status == rack.GroupDeleting || group.Status == rack.GroupCreateFailed {
 			continue
+		}
+		if trimmed, ok := p.trimmed(group.Name); ok { // its other launches are called off
+			group.Sizes.Desired = trimmed.Target
 		}
 		coming := fit.Growth{Group: group, Model: live[models[group.Name]], Nodes: group.Sizes.Desired - running[group.Name]}
 		spare := coming

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/rackd/rackd/internal/jobs/steps"
 	"github.com/rackd/rackd/internal/nodegroup"
 	"github.com/rackd/rackd/internal/params"
@@ -21,6 +23,12 @@ func (p *planner) replace(change nodegroup.Change, old rack.GroupView, goal rack
 	limit := "its maximum"
 	if params.KarpenterEnabled.Of(p.After.Values) {
 		group.Sizes, limit = change.After.Sizes, "the configured count"
+	} else if p.trims(old) {
+		group.Sizes.Desired, limit = max(group.Sizes.Min, change.After.Sizes.Min), "its minimum"
+		group.Sizes.Max = max(group.Sizes.Desired, ptr.Deref(goal.Max, group.Sizes.Max))
+	}
+	if p.trims(old) && group.Sizes.Desired < running {
+		p.trimmedFrom, p.trimmedTo = p.trimmedFrom+running, p.trimmedTo+group.Sizes.Desired
 	}
 	if group.Sizes.Desired < running {
 		p.warn(rack.Finding{

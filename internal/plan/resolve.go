@@ -30,7 +30,7 @@ func Resolve(r rack.Rack, req rack.Request) (Resolution, error) {
 		return Resolution{}, rack.Invalid(problems...)
 	}
 	res.Changes = r.Diff(res.After)
-	res.Warnings = valueWarnings(r.Settings, res.After)
+	res.Warnings = valueWarnings(r, res.After, req)
 	res.Risks = valueRisks(r, res.After)
 	return res, nil
 }

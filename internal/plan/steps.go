@@ -32,7 +32,10 @@ const (
 	stageRollPools
 	stageClosePools
 	stageDrainPools
-	stageDeleteGroups // the deletions cannot be undone
+	stageLowerMinimums // of the groups to trim; they stand or fall with the next stage
+	stageTrim          // as late as a cancel is possible, since a rollback cannot bring its nodes back
+	stageLowerMaximums // those that only the trim makes possible
+	stageDeleteGroups  // the deletions cannot be undone
 	stageDeletePools
 	stageDeleteClasses
 	stageRollGroups // and one more for each further group; a roll can stop between them

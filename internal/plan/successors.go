@@ -29,6 +29,8 @@ func (p *planner) planSuccessors() {
 		case step.Stage == int(stageUntaint), step.Stage == int(stageRestoreAutoscaler):
 			// Their undo leaves ordinary pods to the pools alone.
 			step.UndoSuccessors = slices.DeleteFunc(slices.Clone(before), func(s rack.Successor) bool { return s.Pool != karpenter.WorkloadPool })
+		case isKind[steps.TrimGroups](*step):
+			step.Successors = p.trimSuccessors(after)
 		case drain != nil:
 			step.Successors = p.successorsOf(*drain, live, after)
 		}

@@ -60,7 +60,7 @@ func (p *planner) disksLeftOut() []string {
 // spotLeftOut is for a plan that starts or removes Spot nodes, which the figures price as on demand.
 func (p *planner) spotLeftOut() []string {
 	spot := func(group string) bool { return p.group(group).CapacityType == rack.Spot }
-	affected := slices.ContainsFunc(p.drained, spot)
+	affected := slices.ContainsFunc(p.drained, spot) || slices.ContainsFunc(p.trim.Chosen, func(node steps.SurplusNode) bool { return spot(node.Group) })
 	for _, made := range ofKind[steps.CreateGroup](p.steps) {
 		affected = affected || made.Group.CapacityType == rack.Spot
 	}

@@ -4,13 +4,15 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/rackd/rackd/internal/jobs/steps"
 	"github.com/rackd/rackd/internal/nodegroup"
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
 )
 
 // valueWarnings says where a change does less, or more, than its author may think.
-func valueWarnings(before, after rack.Settings) []rack.Finding {
+func valueWarnings(r rack.Rack, after rack.Settings, req rack.Request) []rack.Finding {
+	before := r.Settings
 	var warnings []rack.Finding
 	for _, change := range before.Diff(after) {
 		if unmet, found := params.UnmetCondition(change.Param, after.Values); found && change.New != nil {
@@ -24,12 +26,11 @@ func valueWarnings(before, after rack.Settings) []rack.Finding {
 	lowered := slices.ContainsFunc(groups, func(group nodegroup.Change) bool {
 		return group.After.Sizes.Min < group.Before.Sizes.Min && !group.Changed.HasLaunchSetting()
 	})
-	if lowered {
+	if lowered && !req.Trims() {
 		warnings = append(warnings, rack.Finding{
 			Code:    "removes_no_node",
-			Message: "lowering a minimum removes no node: the nodes that run now keep running, since rackd never lowers a running size",
-			Remedy: fmt.Sprintf("to shed them under Karpenter, replace the groups by changing %s or %s; or drain them and lower each "+
-				"desired size with aws eks update-nodegroup-config", params.NodeDisk.Name, params.NodeType.Name),
+			Message: "lowering a minimum removes no node: the nodes that run now keep running, since only a trim lowers a running size",
+			Remedy:  "to remove them, add --trim or run " + steps.TrimCommand(r.Name) + " afterwards; a group that an autoscaler manages sheds them by itself",
 		})
 	}
 
@@ -37,7 +38,7 @@ func valueWarnings(before, after rack.Settings) []rack.Finding {
 	if params.KarpenterEnabled.Of(after.Values) && system.After.Sizes.Min > nodegroup.OldSystemMax && system.Before.Sizes.Min <= nodegroup.OldSystemMax {
 		warnings = append(warnings, rack.Finding{
 			Code: "blocks_downgrade",
-			Message: fmt.Sprintf("more than %d nodes in a system group block a downgrade below %s until the groups are replaced",
+			Message: fmt.Sprintf("more than %d nodes in a system group block a downgrade below %s until the count is lowered and the groups are trimmed",
 				nodegroup.OldSystemMax, params.PerZoneCountSince),
 		})
 	}

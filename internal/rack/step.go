@@ -54,6 +54,8 @@ type Step struct {
 	Reversibility Reversibility `json:"reversibility,omitempty"`
 	// KeepsParams are the parameters whose new values stand through a rollback, if the step took effect.
 	KeepsParams []string `json:"keeps_params,omitempty"`
+	// KeptWithNext means that a rollback leaves the step's work in place if a step of the next stage keeps an effect.
+	KeptWithNext bool `json:"kept_with_next,omitempty"`
 	// UndoRemoves means that the undo takes away something that later steps put to use.
 	UndoRemoves bool `json:"undo_removes,omitempty"`
 	// Retires names the node group that the step deletes, or else its undo.
@@ -71,6 +73,9 @@ type Step struct {
 	State     json.RawMessage `json:"state,omitempty"`
 	Leftovers []Leftover      `json:"leftovers,omitempty"`
 }
+
+// MayHaveEffect reports whether the step has begun to write, and has not been undone.
+func (s Step) MayHaveEffect() bool { return s.Journal.Intended && s.Status != StepUndone }
 
 // Progress counts what a step has got done.
 type Progress struct {

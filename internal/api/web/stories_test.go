@@ -83,7 +83,7 @@ func TestARollbackShowsItsCause(t *testing.T) {
 	b.raise("3")
 	b.shows("#status", "Rolled back")
 	require.Contains(t, b.text("#cause"), "VcpuLimitExceeded")
-	require.Contains(t, b.text("#leftovers"), "aws eks update-nodegroup-config")
+	require.Contains(t, b.text("#leftovers"), "rackctl nodes trim -r my-rack")
 	require.NotContains(t, r.Params(), perZone)
 
 	b.open("/history")

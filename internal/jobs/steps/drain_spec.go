@@ -9,10 +9,11 @@ import (
 	"github.com/rackd/rackd/internal/rack"
 )
 
-// Drain is the emptying of the nodes of some groups or pools, or both.
+// Drain is the emptying of the nodes of some groups and pools, or of single nodes.
 type Drain struct {
 	Groups  []string `json:"groups,omitempty"`
 	Pools   []string `json:"pools,omitempty"`
+	Nodes   []string `json:"nodes,omitempty"`
 	Percent int      `json:"percent,omitempty"`
 	// AlreadyPending are the workloads that had Pending pods before the apply, as they stood then.
 	// If the apply's new nodes have taken those pods, the drain does not wait for them to find others.
@@ -31,6 +32,9 @@ func DrainOf(spec Spec) *Drain {
 
 // Holds reports whether the node is one of those to drain.
 func (d Drain) Holds(node k8s.Node) bool {
+	if slices.Contains(d.Nodes, node.Name) {
+		return true
+	}
 	if pool := node.Pool(); pool != "" {
 		return slices.Contains(d.Pools, pool)
 	}
@@ -45,11 +49,8 @@ func (d Drain) wavesAfter(nodes []k8s.Node, emptied []string) [][]k8s.Node {
 	type source struct{ group, pool string }
 	sizes, byZone := map[source]int{}, map[string][]k8s.Node{}
 	for _, node := range nodes {
-		if !d.Holds(node) {
-			continue
-		}
 		sizes[source{node.Group(), node.Pool()}]++
-		if !slices.Contains(emptied, node.Name) {
+		if d.Holds(node) && !slices.Contains(emptied, node.Name) {
 			byZone[node.Zone()] = append(byZone[node.Zone()], node)
 		}
 	}

@@ -15,6 +15,7 @@ import (
 // Env is what the steps of one run share.
 type Env struct {
 	cloud.Conn
+	Rack           string // its name
 	Access         rack.Access
 	OverwriteDrift bool
 	Now            time.Time
@@ -51,6 +52,9 @@ func (e *Env) readNodes(ctx context.Context) ([]k8s.Node, error) {
 		spec := SpecOf(step)
 		if _, counts := spec.(nodeCounter); counts {
 			groups = append(groups, step.Target)
+		}
+		if trim, ok := spec.(*TrimGroups); ok {
+			groups = append(groups, trim.groupNames()...)
 		}
 		if drain := DrainOf(spec); drain != nil {
 			groups, pools = append(groups, drain.Groups...), append(pools, drain.Pools...)

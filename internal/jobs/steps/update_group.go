@@ -15,6 +15,8 @@ type UpdateGroup struct {
 	Want rack.GroupUpdate `json:"want"`
 	// Nodes is how many usable nodes to wait for.
 	Nodes int `json:"nodes,omitempty"`
+	// Autoscaled means that an autoscaler will shed the nodes that a rollback leaves.
+	Autoscaled bool `json:"autoscaled,omitempty"`
 }
 
 // UpdateState is what an update of a node group remembers.
@@ -49,7 +51,7 @@ func (u UpdateGroup) update(ctx context.Context, t *Turn, state *UpdateState, gr
 		return err
 	}
 	if limit := u.Want.Max; limit != nil && *limit < running {
-		return fail(rack.FailureRefused, "node group %s has grown: desired capacity %d can't be greater than max size %d, and rackd lowers no running size",
+		return fail(rack.FailureRefused, "node group %s has grown: desired capacity %d can't be greater than max size %d, and only a trim lowers a running size",
 			group.Name, running, *limit)
 	}
 	if !t.journal().Intended {
@@ -192,7 +194,7 @@ func (u UpdateGroup) Undo(ctx context.Context, t *Turn, state *UpdateState) (boo
 	return true, nil
 }
 
-// leftovers are the nodes that the step asked for, and that stay because rackd lowers no running size.
+// leftovers are the nodes that the step asked for, and that stay because only a trim lowers a running size.
 func (u UpdateGroup) leftovers(t *Turn, state *UpdateState, group rack.NodeGroup) []rack.Leftover {
 	desired := group.Sizes.Desired
 	joined, _, unknown := t.countNodes(group.Name)
@@ -205,15 +207,16 @@ func (u UpdateGroup) leftovers(t *Turn, state *UpdateState, group rack.NodeGroup
 	}
 
 	left := rack.Leftover{Kind: "nodes", Resource: "nodegroup/" + group.Name}
-	left.Message = fmt.Sprintf("node group %s keeps desired size %d, since rackd never lowers a running size", group.Name, desired)
+	left.Message = fmt.Sprintf("node group %s keeps desired size %d, since a rollback never lowers a running size", group.Name, desired)
 	if unknown == nil {
 		left.Nodes, left.Pending = max(0, min(joined, desired)-before), pending
 		left.Message += fmt.Sprintf(": %s running, and %d pending (launches that AWS is still attempting, or nodes that have not joined)",
 			wording.Count(left.Nodes, "extra node"), pending)
-		before = min(before, joined)
 	}
-	left.Message += "; EKS ignores PodDisruptionBudgets when it shrinks a group, so drain first"
-	left.Command = fmt.Sprintf("aws eks update-nodegroup-config --region %s --cluster-name %s --nodegroup-name %s --scaling-config desiredSize=%d",
-		t.Access.Region, t.Access.Cluster, group.Name, max(before, group.Sizes.Min))
+	if u.Autoscaled {
+		left.Message += "; Cluster Autoscaler manages the group, and will shed the nodes that it does not need"
+	} else {
+		left.Command = TrimCommand(t.Rack)
+	}
 	return []rack.Leftover{left}
 }

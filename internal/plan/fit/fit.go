@@ -20,6 +20,8 @@ type Input struct {
 	// Cluster has the nodes with their new labels and taints, and the Karpenter objects that remain.
 	Cluster rack.Cluster
 	Waves   [][]k8s.Node
+	// Trimmed names the nodes that go at the end of their wave. The others stay until the drain is over.
+	Trimmed []string
 	Growth  []Growth
 	// PoolDoubt says why no pool may launch nodes at all, if there is a reason.
 	PoolDoubt string

@@ -298,11 +298,22 @@ func (j *judge) minimumOf(c *class, r *rule, open map[string]bool) (last, highes
 			others[domain]++
 		}
 	}
-	last, highest = math.MaxInt, (len(r.peers)-1)/max(1, len(r.domains))
+	lastWave, lasting := 0, map[string]bool{}
+	for _, pod := range c.pods {
+		lastWave = max(lastWave, j.setOf[pod.Node].wave)
+	}
+	// gone reports whether a node may have been terminated by the time that the last of the pods moves.
+	gone := func(s *nodeSet) bool { return s.wave > 0 && s.wave < lastWave && slices.Contains(j.Trimmed, s.Name) }
+	for _, n := range j.nodes {
+		if domain := n.domain(r.key); r.domains[domain] && r.covers(n.set) && !gone(n.set) {
+			lasting[domain] = true
+		}
+	}
+	last, highest = math.MaxInt, (len(r.peers)-1)/max(1, len(lasting))
 	for _, live := range j.Cluster.Nodes {
 		s := j.setOf[live.Name]
 		// Karpenter may remove an empty node of a pool at any time.
-		if domain := s.domain(r.key, 0); domain != "" && !open[domain] && r.covers(s) && live.Pool() == "" && !live.Deleting {
+		if domain := s.domain(r.key, 0); domain != "" && !open[domain] && r.covers(s) && live.Pool() == "" && !live.Deleting && !gone(s) {
 			last, highest, found = min(last, others[domain]), min(highest, all[domain]), true
 		}
 	}
