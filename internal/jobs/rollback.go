@@ -10,6 +10,7 @@ import (
 	"github.com/rackd/rackd/internal/jobs/steps"
 	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/store"
+	"github.com/rackd/rackd/internal/wording"
 )
 
 // fail ends the way forward. The values go back at once, and the steps over the runs that follow.
@@ -163,11 +164,15 @@ func (r *run) endRollback(ctx context.Context) (next, error) {
 			r.put(i, step)
 		}
 	}
+	values := "the old values stand"
+	if kept := slices.DeleteFunc(r.unrestored(), func(name string) bool { return !slices.Contains(rest.Keep, name) }); len(kept) > 0 {
+		values += " except for " + wording.Some(kept)
+	}
 	if slices.ContainsFunc(r.steps, stuck) {
-		return r.giveUp(ctx, rack.Failure{Code: rack.FailureUndoFailed, Message: cause.Message}, "the old values stand")
+		return r.giveUp(ctx, rack.Failure{Code: rack.FailureUndoFailed, Message: cause.Message}, values)
 	}
 	if cause.Code == rack.FailureSuccessorMissing { // someone else is changing the cluster
-		return r.giveUp(ctx, cause, "the old values stand")
+		return r.giveUp(ctx, cause, values)
 	}
 	return r.finish(ctx, rack.StatusRolledBack, &cause)
 }

@@ -24,32 +24,33 @@ func (p *planner) blockOverfull(groups []overfullGroup) {
 		return
 	}
 	var refusals []string
-	autoscaled := false
+	var autoscaled, heldUp bool
 	for _, group := range groups {
 		refusals = append(refusals, fmt.Sprintf("node group %s: desired capacity %d can't be greater than max size %d",
 			group.Name, group.Running(), group.max))
 		autoscaled = autoscaled || p.autoscaled(group.GroupView)
+		heldUp = heldUp || group.Kind == rack.RoleSystem && group.Sizes.Min > group.max
 	}
 	finding := rack.Finding{Code: "max_below_running_size", Message: strings.Join(refusals, "; ")}
 	if params.KarpenterEnabled.Of(p.After.Values) && p.After.Version.Before(params.PerZoneCountSince) {
 		finding.Code = "version_group_limit"
 		finding.Message = fmt.Sprintf("under Karpenter, versions before %s allow %d nodes in a system group and %d in the build group: %s",
 			params.PerZoneCountSince, nodegroup.OldSystemMax, nodegroup.OldBuildMax, finding.Message)
-		finding.Remedy = p.oldLimitsRemedy()
+		finding.Remedy = p.oldLimitsRemedy(heldUp)
 	} else if autoscaled {
 		finding.Remedy = "a trim skips a group that Cluster Autoscaler manages, so choose a higher maximum, or wait until it has shed the extra nodes"
 	} else {
-		finding.Remedy = "choose a higher maximum, or add --trim to remove the nodes above the minimum first"
+		finding.Remedy = "choose a higher maximum, or remove the nodes above the minimum: add --trim, or first run " + steps.TrimCommand(p.Rack.Name)
 	}
 	p.block(finding)
 }
 
-// oldLimitsRemedy says how this rack's overfull groups come down.
-func (p *planner) oldLimitsRemedy() string {
+// oldLimitsRemedy says how this rack's overfull groups come down. heldUp means that a live minimum is over the limit.
+func (p *planner) oldLimitsRemedy(heldUp bool) string {
 	switch values := p.Rack.Values; {
 	case !params.KarpenterEnabled.Of(values):
 		return fmt.Sprintf("move the rack to %s or later first, or add --trim to this request", params.PerZoneCountSince)
-	case params.SystemNodesPerZone.Of(values) > nodegroup.OldSystemMax:
+	case heldUp || params.SystemNodesPerZone.Of(values) > nodegroup.OldSystemMax:
 		return fmt.Sprintf("first set %s to %d or less with --trim", params.SystemNodesPerZone.Name, nodegroup.OldSystemMax)
 	}
 	return "lowering a minimum removes no node, so first run " + steps.TrimCommand(p.Rack.Name)

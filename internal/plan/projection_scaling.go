@@ -35,10 +35,12 @@ func (p *projection) addInstance(node *k8s.Node) {
 func (p *projection) trim(step rack.Step, spec steps.TrimGroups) {
 	state := steps.StateOf[steps.TrimState](step)
 	going := slices.Concat(state.Gone, state.Chosen)
-	if !state.Begun && len(going) == 0 {
-		going = spec.Chosen
-	}
 	p.terminate(going)
+	if !state.Begun { // the step has yet to come to some groups
+		p.terminate(slices.DeleteFunc(spec.Chosen, func(planned steps.SurplusNode) bool {
+			return slices.ContainsFunc(going, func(node steps.SurplusNode) bool { return node.Group == planned.Group })
+		}))
+	}
 	for _, trimmed := range spec.Groups {
 		if group := p.group(trimmed.Name); group != nil {
 			group.Sizes.Desired = min(group.Sizes.Desired, max(trimmed.Target, group.Sizes.Min))

@@ -163,13 +163,17 @@ func TestATrimGoesByTheAutoScalingGroup(t *testing.T) {
 	w.editScaling(0, func(scaling *rack.ScalingGroup) {
 		scaling.Sizes.Desired, scaling.Instances[0].State = 3, "Terminating:Wait"
 	})
+	w.editScaling(2, func(scaling *rack.ScalingGroup) {
+		scaling.Sizes.Desired, scaling.Instances = 2, append(scaling.Instances, rack.Instance{ID: "i-aside", State: "Standby"})
+	})
 	w.editScaling(1, func(scaling *rack.ScalingGroup) { scaling.Sizes.Desired = 3 })
 
 	p := w.plan(trimming())
 
 	step, _ := trimStep(t, p)
 	require.Equal(t, []string{"node-0-1", "node-0-2"}, chosenNodes(t, p))
-	require.Contains(t, step.Summary, "call off the launch of 2 nodes")
+	require.Equal(t, 2, p.NodesRemoved)
+	require.Contains(t, step.Summary, "call off the launch of 3 nodes")
 }
 
 func TestAConfirmedTrimCoversNoLargerOne(t *testing.T) {

@@ -3,6 +3,7 @@ package steps
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/rack"
@@ -57,11 +58,17 @@ func MembersOf(group string, scaling rack.ScalingGroup, nodes []k8s.Node) (membe
 		}
 	}
 	for _, instance := range scaling.Instances {
-		if node := byInstance[instance.ID]; !instance.Terminating() {
+		if node := byInstance[instance.ID]; counted(instance) {
 			members = append(members, Member{SurplusNode{Group: group, Instance: instance.ID, Zone: instance.Zone, Node: node.Name}, node})
 		}
 	}
 	return members
+}
+
+// counted reports whether the instance counts towards its group's desired size.
+func counted(instance rack.Instance) bool {
+	setAside := strings.HasSuffix(instance.State, "Standby") || strings.HasPrefix(instance.State, "Detach")
+	return !instance.Terminating() && !setAside
 }
 
 func (m Members) has(node SurplusNode) bool {

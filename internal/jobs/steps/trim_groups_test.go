@@ -98,7 +98,9 @@ func (r trimRig) pass(turns int) {
 
 func (r trimRig) untilCordoned() {
 	r.Helper()
-	r.until(func() bool { return slices.ContainsFunc(r.kubeNodes(), func(node k8s.Node) bool { return node.Cordoned }) })
+	r.until(func() bool {
+		return slices.ContainsFunc(r.kubeNodes(), func(node k8s.Node) bool { return node.Cordoned })
+	})
 }
 
 func (r trimRig) terminations() int { return len(r.cluster.Writes(terminateOp)) }
@@ -239,6 +241,21 @@ func TestATrimFollowsWhatOthersDoToTheGroup(t *testing.T) {
 	}
 }
 
+func TestATrimChoosesAgainWhenAWSReplacesItsNode(t *testing.T) {
+	r := newTrimRig(t, 4)
+	r.trimTo(2, Drain{LoadBalancers: true})
+	r.until(func() bool { return r.state().Drain.Drained })
+	lost := r.state().Chosen[0]
+	require.NoError(t, r.aws.TerminateInstance(t.Context(), lost.Instance))
+	require.NoError(t, r.cluster.Scale(r.group, 4))
+
+	require.NoError(t, r.finish(Advance))
+
+	r.requireLeft(2, 1+2)
+	require.Len(t, r.state().Gone, 2)
+	require.False(t, slices.ContainsFunc(r.state().Gone, lost.same))
+}
+
 func TestATrimWaitsForLoadBalancersInEachWave(t *testing.T) {
 	r := newTrimRig(t, 3)
 	r.trimTo(1, Drain{LoadBalancers: true})
@@ -262,6 +279,7 @@ func TestNoNodeGoesWhileOneThatStaysIsNotReady(t *testing.T) {
 	r.pass(100)
 	require.Zero(t, r.terminations())
 	require.Contains(t, r.step.Detail, "would keep only 0 of 1 Ready node")
+	r.until(func() bool { return slices.Contains(r.step.Journal.Emitted, r.step.Detail) })
 
 	staying.Ready = true
 	require.NoError(t, r.cluster.Kube.PutNode(staying))

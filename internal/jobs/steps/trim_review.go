@@ -12,6 +12,9 @@ import (
 	"github.com/rackd/rackd/internal/wording"
 )
 
+// readsBeforeWarning reads of the groups take about 90 polls, which is longer than the wait for launches.
+const readsBeforeWarning = 9
+
 // reviewGroups reads every group of the trim again, and records whether the trim may go on.
 func (tr trimmer) reviewGroups(ctx context.Context) error {
 	tr.Clear = false
@@ -26,7 +29,9 @@ func (tr trimmer) reviewGroups(ctx context.Context) error {
 	if first != tr.Step.Detail && first != "" { // it waits for something new
 		tr.Reread = rack.Backoff{}
 	}
-	tr.BackOff(&tr.Reread)
+	if tr.BackOff(&tr.Reread); first != "" && tr.Reread.Count > readsBeforeWarning {
+		tr.Emit(first, rack.LevelWarning, "the trim is held up: %s", first)
+	}
 	tr.Clear, tr.Begun, tr.Step.Detail = first == "", tr.Begun || first == "", cmp.Or(first, tr.Step.Detail)
 	return nil
 }
@@ -169,13 +174,13 @@ func (tr trimmer) callOffLaunches(ctx context.Context, group rack.NodeGroup, sca
 		}
 		tr.Short[group.Name] = short
 	}
-	patience := time.Duration(launchPolls)
+	patience := launchPolls
 	if len(group.Issues) > 0 {
 		patience = failedLaunchPolls
 	}
 	waiting = fmt.Sprintf("node group %s has %d of %s, and the trim waits to see whether the others launch",
 		group.Name, instances, wording.Count(scaling.Sizes.Desired, "instance"))
-	if tr.Now.Sub(short.Since) < patience*tr.Poll {
+	if tr.Now.Sub(short.Since) < time.Duration(patience)*tr.Poll {
 		return waiting, nil
 	}
 	desired := max(instances, floor)

@@ -1,0 +1,25 @@
+package plan_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/rackd/rackd/internal/jobs/steps"
+	"github.com/rackd/rackd/internal/rack"
+)
+
+func TestPlansBehindARollSeeItsRelease(t *testing.T) {
+	const newest = "1.34.2-20260101"
+	w := classicWorld(t)
+	for i := range w.cluster.Groups {
+		w.cluster.Groups[i].LatestRelease = newest
+	}
+	roll := rack.Request{Kind: rack.KindRoll}
+	queue := w.queued(roll)
+	queue.Live.Steps = w.plan(roll).Steps
+	require.Len(t, queue.Live.Steps, 3)
+
+	require.Empty(t, w.behind(queue, roll).Steps)
+	require.Equal(t, newest, specOf[steps.CreateGroup](t, w.behind(queue, setting("node_disk=30")).Steps[0]).Group.ReleaseVersion)
+}
