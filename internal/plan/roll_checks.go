@@ -84,16 +84,8 @@ func (p *planner) nodesOfGroup(name string) []k8s.Node {
 }
 
 // evictedFrom lists the pods of those nodes that a controller has to start again elsewhere.
-func (p *planner) evictedFrom(nodes []k8s.Node) (evicted []*k8s.Pod) {
-	emptied := map[string]bool{}
-	for _, node := range nodes {
-		emptied[node.Name] = true
-	}
-	for i, pod := range p.cluster.Pods {
-		if emptied[pod.Node] && pod.Evictable() && !pod.Deleting && pod.Owner != (k8s.Owner{}) {
-			evicted = append(evicted, &p.cluster.Pods[i])
-		}
-	}
+func (p *planner) evictedFrom(nodes []k8s.Node) []*k8s.Pod {
+	_, evicted := p.podsOn(waveNumbers([][]k8s.Node{nodes}))
 	return evicted
 }
 
@@ -163,7 +155,7 @@ func (p *planner) reportStranded(group rack.GroupView, verdicts []fit.Verdict, b
 	var stranded []*k8s.Pod
 	unreplaced := map[*k8s.DisruptionBudget]int{}
 	for _, verdict := range verdicts {
-		if verdict.Outcome != fit.Doubtful {
+		if certain(verdict) {
 			stranded = append(stranded, verdict.Pods...)
 		}
 	}

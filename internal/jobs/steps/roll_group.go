@@ -31,9 +31,13 @@ type RollState struct {
 	Moved  bool `json:"moved,omitempty"`
 }
 
-// settlingPolls is how long a group waits, at its turn, for pods that keep a budget from allowing evictions.
-// Those that the group before it moved may still be starting.
-const settlingPolls = 600
+const (
+	// settlingPolls is how long a group waits, at its turn, for pods that keep a budget from allowing evictions.
+	// Those that the group before it moved may still be starting.
+	settlingPolls = 600
+	// stalledPolls is how long EKS may go without replacing a node before the pods are read for a cause.
+	stalledPolls = 300
+)
 
 func init() { Register[RollGroup, RollState]() }
 
@@ -144,7 +148,8 @@ func (r RollGroup) follow(ctx context.Context, t *Turn, state *RollState) (settl
 	if failed, ok := errors.AsType[*rack.Failure](failure); ok {
 		failed.Message += r.explain(ctx, t, old, failed.Message)
 	}
-	if !settled && err == nil && t.lasted(startingPolls) {
+	if !settled && err == nil && t.lasted(stalledPolls) {
+		t.resetClock()
 		// There may be time to remove an obstacle before EKS gives up. This is only a hint, so a failed read is ignored.
 		obstacles, _ := r.readObstacles(ctx, t, old)
 		for _, o := range obstacles {

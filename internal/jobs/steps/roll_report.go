@@ -93,7 +93,7 @@ func (r RollGroup) leftovers(t *Turn, state *RollState) []rack.Leftover {
 	all := []rack.Leftover{own}
 	if _, later := t.otherGroups(); !slices.ContainsFunc(later, func(step rack.Step) bool { return step.Journal.Intended }) {
 		for _, step := range later {
-			if roll, ok := SpecOf(step).(*RollGroup); ok {
+			if roll, ok := SpecOf(step).(*RollGroup); ok && step.Status != rack.StepDone {
 				all = append(all, roll.notBegun(step.Target))
 			}
 		}
