@@ -47,10 +47,10 @@ func TestUnsetOfWhatIsNotStoredBringsTheDefaultIntoForce(t *testing.T) {
 
 func TestUnsetHasTheRisksOfTheSameChangeByValue(t *testing.T) {
 	env, r := withRack(t)
-	r.Change("karpenter_node_disk=80")
-	byValue := r.Plan("karpenter_node_disk=0")
+	r.Change("build_node_enabled=true")
+	byValue := r.Plan("build_node_enabled=false")
 	require.NotEmpty(t, byValue.Risks)
-	problem := refused(t, env.Do(http.MethodPatch, r.Path("/params"), `{"unset": ["karpenter_node_disk"]}`),
+	problem := refused(t, env.Do(http.MethodPatch, r.Path("/params"), `{"unset": ["build_node_enabled"]}`),
 		http.StatusConflict, client.CodeConfirmationRequired, "needs confirmation")
 	require.Equal(t, byValue.RiskDigest, problem.RiskDigest)
 }
