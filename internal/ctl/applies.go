@@ -20,6 +20,8 @@ var titles = map[client.ApplyKind]string{
 	client.ApplyKindVersion:   "Updating version",
 	client.ApplyKindRevert:    "Reverting parameters",
 	client.ApplyKindReconcile: "Reconciling",
+	client.ApplyKindTrim:      "Trimming nodes",
+	client.ApplyKindRoll:      "Rolling nodes",
 }
 
 func addLimit(cmd *cobra.Command, limit *number, standard int) {
@@ -66,7 +68,7 @@ func (c *cli) readApplies(ctx context.Context, rack string, status *client.Statu
 
 func summaryOf(apply client.Apply) string {
 	var parts []string
-	if apply.Kind == client.ApplyKindRevert || apply.Kind == client.ApplyKindReconcile {
+	if apply.Kind != client.ApplyKindSet && apply.Kind != client.ApplyKindVersion {
 		parts = append(parts, string(apply.Kind))
 	}
 	for _, change := range apply.Changes {

@@ -53,6 +53,9 @@ func (o *optional) String() string {
 	return *o.value
 }
 
+// blank reports whether the flag was given, but without a value.
+func (o *optional) blank() bool { return o.value != nil && strings.TrimSpace(*o.value) == "" }
+
 // number is a flag for a count that may be absent. It is decimal, so 010 is ten.
 type number struct{ value *int }
 

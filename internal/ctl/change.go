@@ -27,8 +27,8 @@ const (
 
 // changeFlags are shared by the commands that start an apply.
 type changeFlags struct {
-	plan, yes, noWait, overwriteDrift bool
-	reason                            string
+	plan, yes, noWait, overwriteDrift, trim bool
+	reason                                  string
 }
 
 func (f *changeFlags) addTo(cmd *cobra.Command) {
@@ -36,9 +36,16 @@ func (f *changeFlags) addTo(cmd *cobra.Command) {
 	cmd.Flags().BoolVarP(&f.yes, "yes", "y", false, "confirm a risky change without being asked")
 	cmd.Flags().BoolVar(&f.noWait, "no-wait", false, "return once the change is accepted")
 	cmd.Flags().StringVar(&f.reason, "reason", "", "why, for the history")
-	if cmd.Name() != "reconcile" { // which always does, once confirmed
-		cmd.Flags().BoolVar(&f.overwriteDrift, "overwrite-drift", false, "write Karpenter objects even where someone has edited them by hand")
-	}
+}
+
+// addOverwrite is for the commands that change values.
+func (f *changeFlags) addOverwrite(cmd *cobra.Command) {
+	cmd.Flags().BoolVar(&f.overwriteDrift, "overwrite-drift", false, "write Karpenter objects even where someone has edited them by hand")
+}
+
+// addTrim is for the commands that can lower a minimum.
+func (f *changeFlags) addTrim(cmd *cobra.Command) {
+	cmd.Flags().BoolVar(&f.trim, "trim", false, "also drain and remove the nodes that groups run above their new minimum")
 }
 
 // change is one request on its way from plan to apply.
@@ -47,14 +54,14 @@ type change struct {
 	changeFlags
 	rack    string
 	title   string             // such as "Updating parameters"
-	request client.PlanRequest // with one of Params, Version, Revision and Reconcile
+	request client.PlanRequest // its fields say which kind of change it is
 	key     string             // the idempotency key of every attempt
 	asked   bool               // a person has been asked, and so is asked about any later plan too
 }
 
 // runChange plans a change, has it confirmed if need be, submits it and follows its apply.
 func (c *cli) runChange(ctx context.Context, rack, title string, flags changeFlags, request client.PlanRequest) error {
-	request.Reason, request.OverwriteDrift = flags.reason, flags.overwriteDrift
+	request.Reason, request.OverwriteDrift, request.Trim = flags.reason, flags.overwriteDrift, request.Trim || flags.trim
 	ch := &change{cli: c, changeFlags: flags, rack: rack, title: title, request: request, key: rand.Text()}
 	if flags.plan {
 		return ch.preview(ctx)
@@ -212,13 +219,23 @@ func (ch *change) send(ctx context.Context, given confirmation) (*client.Apply, 
 			client.ReconcileRequest{Reason: r.Reason, Confirm: confirm, RiskDigest: given.digest})
 	case r.Revision != 0:
 		resp, err = ch.api.RevertRack(ctx, ch.rack, new(client.RevertRackParams(headers)),
-			client.RevertRequest{Revision: r.Revision, Reason: r.Reason, Confirm: confirm, RiskDigest: given.digest, OverwriteDrift: r.OverwriteDrift})
+			client.RevertRequest{Revision: r.Revision, Trim: r.Trim, Reason: r.Reason, Confirm: confirm, RiskDigest: given.digest, OverwriteDrift: r.OverwriteDrift})
 	case r.Version != "":
 		resp, err = ch.api.SetVersion(ctx, ch.rack, new(client.SetVersionParams(headers)),
 			client.SetVersionRequest{Version: r.Version, Reason: r.Reason, Confirm: confirm, RiskDigest: given.digest, OverwriteDrift: r.OverwriteDrift})
+	case r.Roll != nil:
+		resp, err = ch.api.RollRack(ctx, ch.rack, new(client.RollRackParams(headers)), client.RollRequest{
+			Groups: r.Roll.Groups, Release: r.Roll.Release, KubernetesVersion: r.Roll.KubernetesVersion, Force: r.Roll.Force,
+			Reason: r.Reason, Confirm: confirm, RiskDigest: given.digest,
+		})
+	case r.Trim && r.Params == nil && r.Unset == nil:
+		resp, err = ch.api.TrimRack(ctx, ch.rack, new(client.TrimRackParams(headers)),
+			client.TrimRequest{Groups: r.Groups, Reason: r.Reason, Confirm: confirm, RiskDigest: given.digest})
 	default:
-		resp, err = ch.api.SetParams(ctx, ch.rack, &headers,
-			client.SetParamsRequest{Params: r.Params, Reason: r.Reason, Confirm: confirm, RiskDigest: given.digest, OverwriteDrift: r.OverwriteDrift})
+		resp, err = ch.api.SetParams(ctx, ch.rack, &headers, client.SetParamsRequest{
+			Params: r.Params, Unset: r.Unset, Trim: r.Trim,
+			Reason: r.Reason, Confirm: confirm, RiskDigest: given.digest, OverwriteDrift: r.OverwriteDrift,
+		})
 	}
 	if err != nil {
 		return nil, err

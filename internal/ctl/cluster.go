@@ -4,9 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"fmt"
-	"strconv"
-	"strings"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -14,35 +12,6 @@ import (
 	"github.com/rackd/rackd/internal/ctl/display"
 	"github.com/rackd/rackd/internal/wording"
 )
-
-func (c *cli) nodesCommand() *cobra.Command {
-	return c.onRack(&cobra.Command{Use: "nodes", Short: "Show a rack's node groups as they are now"}, func(ctx context.Context, rack string, _ []string) error {
-		resp, err := c.api.ListNodeGroupsWithResponse(ctx, rack)
-		if err != nil {
-			return err
-		}
-		err = showList(c, list[client.NodeGroup](*resp.JSON200), columns[client.NodeGroup]{
-			header: []string{"GROUP", "KIND", "TYPE", "CAPACITY", "DISK", "READY", "MIN", "MAX", "STATUS"},
-			none:   "The cluster has no node groups.",
-			row: func(g client.NodeGroup) []string {
-				status := strings.ToLower(g.Status)
-				if g.Retiring {
-					status += ", retiring"
-				}
-				return []string{
-					g.Name, string(g.Kind), g.InstanceType, strings.ToLower(g.CapacityType), fmt.Sprint(g.Disk, "Gi"),
-					fmt.Sprintf("%d/%d", g.Ready, g.Desired), strconv.Itoa(g.Min), strconv.Itoa(g.Max), status,
-				}
-			},
-		})
-		for _, group := range resp.JSON200.Items {
-			for _, issue := range group.Issues {
-				c.stderr.Level(client.LevelWarning, fmt.Sprintf("%s: %s: %s", group.Name, issue.Code, issue.Message))
-			}
-		}
-		return err
-	})
-}
 
 func (c *cli) driftCommand() *cobra.Command {
 	var exitCode bool
@@ -72,6 +41,9 @@ func drawDrift(p *display.Printer, rack string, drift client.Drift) {
 	}
 	for _, surplus := range drift.Surplus {
 		p.Line("  %s runs %s, with a minimum of %d", surplus.Group, wording.Count(surplus.Desired, "node"), surplus.Minimum)
+	}
+	if slices.ContainsFunc(drift.Surplus, func(s client.Surplus) bool { return s.Trimmable }) {
+		p.Heading(display.Plain, "To see what a trim would remove: rackctl nodes trim --plan -r "+rack)
 	}
 }
 

@@ -43,6 +43,14 @@ func firstArg(complete cobra.CompletionFunc) cobra.CompletionFunc {
 	}
 }
 
+// unnamed leaves out what the earlier arguments already name.
+func unnamed(complete cobra.CompletionFunc) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
+		found, directive := complete(cmd, args, typed)
+		return slices.DeleteFunc(found, func(word string) bool { return slices.Contains(args, word) }), directive
+	}
+}
+
 // completion offers nothing if anything fails: a shell has nowhere to show an error.
 func (c *cli) completion(from source) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, _ []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
@@ -65,6 +73,37 @@ func (c *cli) rackNames(ctx context.Context, typed string) ([]string, error) {
 func (c *cli) paramNames(ctx context.Context, _ string) ([]string, error) {
 	catalogue, err := c.readCatalogue(ctx, nil)
 	return each(catalogue.Items, func(info client.ParamInfo) string { return info.Name }), err
+}
+
+func (c *cli) unsettableNames(ctx context.Context, _ string) ([]string, error) {
+	catalogue, err := c.readCatalogue(ctx, nil)
+	unsettable := slices.DeleteFunc(catalogue.Items, func(info client.ParamInfo) bool { return info.Fixed || info.OneWay })
+	return each(unsettable, func(info client.ParamInfo) string { return info.Name }), err
+}
+
+// managedGroups are the node groups that a trim or a roll can name.
+func (c *cli) managedGroups(ctx context.Context) ([]client.NodeGroup, error) {
+	rack, err := c.rack(ctx)
+	if err != nil {
+		return nil, err
+	}
+	resp, err := c.api.ListNodeGroupsWithResponse(ctx, rack)
+	if err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(resp.JSON200.Items, func(g client.NodeGroup) bool { return g.Kind == client.GroupRoleOther }), nil
+}
+
+func (c *cli) nodeGroupNames(ctx context.Context, _ string) ([]string, error) {
+	groups, err := c.managedGroups(ctx)
+	return each(groups, func(g client.NodeGroup) string { return g.Name }), err
+}
+
+func (c *cli) latestReleases(ctx context.Context, _ string) ([]string, error) {
+	groups, err := c.managedGroups(ctx)
+	releases := each(groups, func(g client.NodeGroup) string { return g.LatestRelease })
+	slices.Sort(releases)
+	return slices.DeleteFunc(slices.Compact(releases), func(release string) bool { return release == "" }), err
 }
 
 func (c *cli) groupNames(ctx context.Context, _ string) (groups []string, err error) {

@@ -79,7 +79,7 @@ Set RACKD_URL and RACKD_TOKEN, or run "rackctl login". RACKD_RACK stands in for 
 		{"Applies", []*cobra.Command{c.appliesCommand(), c.watchCommand(), c.cancelCommand()}},
 		{"The past", []*cobra.Command{c.historyCommand(), c.diffCommand(), c.revertCommand(), c.auditCommand()}},
 		{"The cluster", []*cobra.Command{c.nodesCommand(), c.driftCommand(), c.reconcileCommand(), c.manifestsCommand()}},
-		{"Karpenter", []*cobra.Command{c.adviceCommand(), c.disruptionCommand(), c.placementCommand(), c.convertCommand()}},
+		{"Karpenter", []*cobra.Command{c.poolsCommand(), c.adviceCommand(), c.disruptionCommand(), c.placementCommand(), c.convertCommand()}},
 		{"Access", []*cobra.Command{c.loginCommand(), c.logoutCommand(), c.whoamiCommand(), c.tokensCommand()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title + ":"})

@@ -160,6 +160,8 @@ func (c *cli) revertCommand() *cobra.Command {
 		return c.runChange(ctx, rack, titles[client.ApplyKindRevert], flags, client.PlanRequest{Revision: revision})
 	})
 	flags.addTo(cmd)
+	flags.addOverwrite(cmd)
+	flags.addTrim(cmd)
 	return cmd
 }
 
@@ -168,7 +170,7 @@ func (c *cli) auditCommand() *cobra.Command {
 	var action, outcome optional
 	cmd := c.online(&cobra.Command{
 		Use:   "audit",
-		Short: "Show changes of racks and tokens, cancels and refused writes",
+		Short: "Show changes of racks and tokens, trims, rolls, cancels and refused writes",
 	}, func(ctx context.Context, _ []string) error {
 		entries, err := collect(*flags.limit.value, func(size *int, cursor *string) (list[client.AuditEntry], error) {
 			resp, err := c.api.ListAuditWithResponse(ctx, &client.ListAuditParams{

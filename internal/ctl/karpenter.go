@@ -20,7 +20,7 @@ import (
 func (c *cli) adviceCommand() *cobra.Command {
 	return c.onRack(&cobra.Command{
 		Use:   "advice",
-		Short: "Show what could go wrong with a rack's Karpenter settings, and how to fix it",
+		Short: "Show which node groups are behind and what could go wrong with Karpenter, and how to fix it",
 	}, func(ctx context.Context, rack string, _ []string) error {
 		resp, err := c.api.ListAdviceWithResponse(ctx, rack)
 		if err != nil {

@@ -14,6 +14,7 @@ import (
 	"github.com/rackd/rackd/client"
 	"github.com/rackd/rackd/internal/ctl/display"
 	"github.com/rackd/rackd/internal/ctl/input"
+	"github.com/rackd/rackd/internal/wording"
 )
 
 func (c *cli) addGroup(cmd *cobra.Command, group *optional) {
@@ -28,7 +29,7 @@ func (c *cli) paramsCommand() *cobra.Command {
 	at := timeFlag{edge: input.Last}
 	cmd := c.onRack(&cobra.Command{
 		Use:   "params",
-		Short: "Show, set and describe parameters",
+		Short: "Show, set, unset and describe parameters",
 		Long:  "Show the values that are set on a rack. A parameter that is not listed is at its default.",
 		Example: `  rackctl params -r my-rack -g karpenter --all
   rackctl params -r my-rack --at 2h`,
@@ -43,7 +44,7 @@ func (c *cli) paramsCommand() *cobra.Command {
 	cmd.Flags().BoolVarP(&all, "all", "a", false, "include the defaults")
 	cmd.Flags().Var(&at, "at", `as they stood at a time: 2026-03-01, "2026-03-01 14:30", RFC 3339, or 2h or 7d ago`)
 	cmd.Flags().Var(&revision, "revision", "as they stood at a revision")
-	cmd.AddCommand(c.setCommand(), c.describeCommand())
+	cmd.AddCommand(c.setCommand(), c.unsetCommand(), c.describeCommand())
 	return cmd
 }
 
@@ -92,7 +93,8 @@ func (c *cli) setCommand() *cobra.Command {
 		Long: `Change parameters, and follow the apply. It exits 0 only if the apply succeeds.
 
 KEY= unsets a clearable parameter. A JSON parameter takes JSON, base64, or the path of a
-.json or .yaml file. A risky change shows its plan and asks first. Ctrl-C detaches.`,
+.json or .yaml file. Lowering a minimum removes no node without --trim. A risky change shows
+its plan and asks first. Ctrl-C detaches.`,
 		Example: `  rackctl params set karpenter_system_node_min_count_per_az=2 -r my-rack --reason "launch week"
   rackctl params set karpenter_config=pool.yaml -r my-rack --plan
   rackctl params set -f params.yaml -r my-rack --yes`,
@@ -110,6 +112,32 @@ KEY= unsets a clearable parameter. A JSON parameter takes JSON, base64, or the p
 	})
 	addFiles(cmd, &paths)
 	flags.addTo(cmd)
+	flags.addOverwrite(cmd)
+	flags.addTrim(cmd)
+	return cmd
+}
+
+func (c *cli) unsetCommand() *cobra.Command {
+	var flags changeFlags
+	cmd := c.onRack(&cobra.Command{
+		Use:   "unset KEY...",
+		Short: "Return parameters to their defaults, and follow the apply",
+		Long: `Remove the stored values of parameters, so that their defaults hold, and follow the apply.
+It exits 0 only if the apply succeeds. Fixed and one-way parameters cannot be unset.`,
+		Example: `  rackctl params unset node_disk -r my-rack --plan
+  rackctl params unset karpenter_system_node_min_count_per_az -r my-rack --trim`,
+		ValidArgsFunction: unnamed(c.completion(c.unsettableNames)),
+	}, func(ctx context.Context, rack string, names []string) error {
+		for _, name := range names {
+			if strings.Contains(name, "=") {
+				return fmt.Errorf("unset takes names without values, not %s", wording.Quote(name))
+			}
+		}
+		return c.runChange(ctx, rack, titles[client.ApplyKindSet], flags, client.PlanRequest{Unset: names})
+	})
+	flags.addTo(cmd)
+	flags.addOverwrite(cmd)
+	flags.addTrim(cmd)
 	return cmd
 }
 
@@ -198,6 +226,7 @@ func (c *cli) describe(ctx context.Context, name string) error {
 	add(info.MinVersion != "", "Version", info.MinVersion+" or later")
 	add(info.Clearable, "Clearable", "yes, with "+info.Name+"=")
 	add(!info.Clearable, "Clearable", "no")
+	add(!info.Fixed && !info.OneWay, "Unset", "rackctl params unset "+info.Name)
 	add(info.Fixed, "Fixed", "it is set at registration and never changes")
 	add(info.OneWay, "One way", "once on, it cannot be turned off")
 	return c.answer(info, func(p *display.Printer) {

@@ -104,14 +104,14 @@ func TestEveryCommandPrintsOnlyJSON(t *testing.T) {
 	lines := []string{
 		"cancel " + held.ID, "version", "login", "whoami", "logout", "racks", "racks show", "racks add other --region us-east-2 --version 3.25.7",
 		"racks update other --max-node-increase 5", "racks set-version 3.25.8 -r other", "racks remove other --yes",
-		"params", "params set karpenter_cpu_limit=50", "params describe node_disk", "fleet node_disk", "applies", "watch",
-		"history", "diff", "revert 1", "audit", "nodes", "drift", "reconcile", "manifests",
+		"params", "params set karpenter_cpu_limit=50", "params unset node_disk", "params describe node_disk", "fleet node_disk", "applies", "watch",
+		"history", "diff", "revert 1", "audit", "nodes", "nodes trim --yes", "nodes roll --yes", "pools", "drift", "reconcile", "manifests",
 		"advice", "disruption", "placement pod.yaml", "convert old.yaml", "tokens", "tokens create auditor", "tokens revoke auditor",
 	}
 	for _, line := range lines {
 		require.NotEmpty(t, asJSON[map[string]json.RawMessage](sh, 0, strings.Fields(line)...), line)
 	}
-	for _, parent := range []string{"", "racks", "params", "tokens"} {
+	for _, parent := range []string{"", "racks", "params", "nodes", "tokens"} {
 		for _, name := range completions(sh, append(strings.Fields(parent), "")...) {
 			if name != "help" && name != "completion" {
 				require.Contains(t, "\n"+strings.Join(lines, "\n"), "\n"+strings.TrimSpace(parent+" "+name))

@@ -36,6 +36,7 @@ func (p *Printer) Plan(rack string, plan client.Plan) {
 		p.Heading(Bold, "Effect")
 		p.table("  ", Plain, effects)
 	}
+	p.podsMoved(plan.PodsMoved)
 	if plan.Disruption != nil {
 		p.Blank()
 		p.calendar(*plan.Disruption, true)
@@ -118,23 +119,55 @@ func effectsOf(plan client.Plan) (rows [][]string) {
 	if len(plan.Steps) == 0 {
 		return nil
 	}
-	nodes := fmt.Sprintf("%d added, %d replaced", plan.NodesAdded, plan.NodesReplaced)
+	counts := []string{fmt.Sprint(plan.NodesAdded, " added"), fmt.Sprint(plan.NodesReplaced, " replaced"), fmt.Sprint(plan.NodesRemoved, " removed")}
 	if plan.Waves > 0 {
-		nodes += ", drained in " + wording.Count(plan.Waves, "wave")
-	}
-	rows = append(rows, []string{"Nodes", nodes})
-	if cost := plan.Cost; cost != nil {
-		amount := "unknown: no price for " + strings.Join(cost.UnknownTypes, ", ")
-		switch {
-		case cost.Hourly == nil || cost.Monthly == nil:
-		case *cost.Hourly == 0:
-			amount = "no change"
-		default:
-			amount = fmt.Sprintf("%s an hour, %s a month", dollars(*cost.Hourly, 4), dollars(*cost.Monthly, 2))
+		drained := len(counts) - 1 // the waves follow the last count that has nodes to drain
+		if plan.NodesRemoved == 0 {
+			drained--
 		}
-		rows = append(rows, []string{"Cost", amount}, []string{"", fmt.Sprintf("(on-demand prices in %s, as of %s)", cost.PriceRegion, cost.PriceDate)})
+		counts[drained] += ", drained in " + wording.Count(plan.Waves, "wave")
+	}
+	rows = append(rows, []string{"Nodes", strings.Join(counts, ", ")})
+	if plan.NodesPeak > 0 { // the first release gave none
+		rows = append(rows, []string{"Peak", wording.Count(plan.NodesPeak, "node") + " at once"})
+	}
+	if plan.Cost != nil {
+		rows = append(rows, costRows(*plan.Cost)...)
 	}
 	return rows
+}
+
+func costRows(cost client.Cost) [][]string {
+	amount := "unknown: no price for " + strings.Join(cost.UnknownTypes, ", ")
+	switch {
+	case cost.Hourly == nil || cost.Monthly == nil:
+	case *cost.Hourly != 0:
+		amount = fmt.Sprintf("%s an hour, %s a month", dollars(*cost.Hourly, 4), dollars(*cost.Monthly, 2))
+	case len(cost.LeftOut) > 0:
+		amount = "not estimated"
+	default:
+		amount = "no change"
+	}
+	rows := [][]string{{"Cost", amount}, {"", fmt.Sprintf("(on-demand prices in %s, as of %s)", cost.PriceRegion, cost.PriceDate)}}
+	for _, omitted := range cost.LeftOut {
+		rows = append(rows, []string{"", "leaves out " + omitted})
+	}
+	return rows
+}
+
+// podsMoved lists the first of the pods that a plan moves.
+func (p *Printer) podsMoved(pods []string) {
+	const most = 20
+	if len(pods) == 0 {
+		return
+	}
+	p.Heading(Bold, fmt.Sprintf("Pods that move (%d)", len(pods)))
+	for _, pod := range pods[:min(len(pods), most)] {
+		p.Line("  %s", pod)
+	}
+	if len(pods) > most {
+		p.Toned(Dim, "  and %d more, which --plan -o json lists", len(pods)-most)
+	}
 }
 
 func dollars(change float64, decimals int) string {

@@ -61,7 +61,7 @@ func (g *gatherer) fromListing(f File) (entries []entry) {
 		g.note("%s: skipped what rackd does not manage: %s", f.Name, strings.Join(unmanaged, ", "))
 	}
 	if empty != nil {
-		g.note("%s: skipped what has no value and cannot be unset: %s", f.Name, strings.Join(empty, ", "))
+		g.note("%s: skipped what has no value and, from a file, cannot be unset: %s", f.Name, strings.Join(empty, ", "))
 	}
 	return entries
 }
