@@ -39,7 +39,7 @@ func (c *console) edit(v *visit, d *draft) error {
 	for _, s := range view.Sections {
 		for _, f := range s.Fields {
 			fields[f.Name] = f
-			if text, edited := d.Params[f.Name]; edited {
+			if text, edited := d.Edits[f.Name]; edited {
 				f.Input, f.Overtaken = text, d.meanwhile.touches(f.Name)
 			}
 		}
@@ -75,20 +75,25 @@ type planView struct {
 // review draws the plan, or the form again if its edits have to be checked first.
 func (c *console) review(v *visit, d *draft) error {
 	editable := d.Kind == rack.KindSet
-	if editable && d.meanwhile == nil && len(d.Params) == 0 {
+	if editable && d.meanwhile == nil && len(d.Edits) == 0 {
 		d.refuse(v, rack.Errorf(rack.CodeInvalid, "nothing is edited yet: change a value, then review the plan"))
 	}
-	if editable && (d.meanwhile != nil || len(d.Params) == 0) {
+	if editable && (d.meanwhile != nil || len(d.Edits) == 0) {
 		return c.edit(v, d)
 	}
 	d.RiskDigest = "" // the new plan has its own
 	plan, err := c.service.Plan(v.Context(), v.caller, d.rack.Name, service.Change{Request: d.Request})
-	if err != nil && editable {
+	switch {
+	case err == nil:
+	case d.FormAddress() == "":
+		return err
+	case editable:
 		d.refuse(v, err)
 		return c.edit(v, d)
-	}
-	if err != nil {
-		return err
+	default:
+		d.meanwhile = nil
+		d.refuse(v, err)
+		return c.chooseGroups(v, d)
 	}
 
 	view := planView{

@@ -42,14 +42,15 @@ func TestOnlyEditsAreSentAndAnEmptyFieldClears(t *testing.T) {
 	r.Change(nightsOnly, labels+"=team=web", timeout+"=1h")
 	v := signIn(t, env.Session)
 	requirePage(t, v.plan(timeout+"= 1h "), http.StatusUnprocessableEntity, "Nothing is edited yet")
-	requirePage(t, v.plan(timeout+"="), http.StatusUnprocessableEntity, "requires an explicit value", "The default is 2h")
+	requirePage(t, v.get(changePath), http.StatusOK, "Empty it to return to the default, 2h")
 
-	form := formOf(v.plan(labels + "="))
+	form := formOf(v.plan(labels+"=", timeout+"="))
 	for name := range form {
-		require.Contains(t, []string{"base", "etag", "key", "reason", "p." + labels}, name)
+		require.Contains(t, []string{"base", "etag", "key", "reason", "p." + labels, "p." + timeout}, name)
 	}
 	requireApplied(t, env, r, v.post(applyPath, form))
 	require.NotContains(t, r.Params(), labels)
+	require.NotContains(t, r.Params(), timeout)
 }
 
 func TestEveryProblemIsBesideItsFieldAndNoInputIsLost(t *testing.T) {

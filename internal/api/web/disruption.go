@@ -38,7 +38,9 @@ func (c *console) disruption(v *visit) error {
 		advice    []rack.Finding
 		adviceErr error
 	)
-	reads.Go(func() { advice, adviceErr = readBriefly(v, r, c.service.Advice) })
+	if view.On {
+		reads.Go(func() { advice, adviceErr = readBriefly(v, r, c.service.Advice) })
+	}
 	view.Calendar, err = c.calendar(v, r, view)
 	reads.Wait()
 

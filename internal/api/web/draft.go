@@ -3,6 +3,8 @@ package web
 import (
 	"cmp"
 	"context"
+	"maps"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -11,16 +13,20 @@ import (
 	"github.com/rackd/rackd/internal/service"
 )
 
-// paramPrefix starts the name of a form field that holds a parameter.
-const paramPrefix = "p."
+// These start the names of the form fields that hold a parameter, and that choose a node group.
+const (
+	paramPrefix = "p."
+	groupPrefix = "g."
+)
 
 // formKinds are the kinds of apply that the console has a form for.
-var formKinds = []rack.ApplyKind{rack.KindSet, rack.KindRevert, rack.KindReconcile}
+var formKinds = []rack.ApplyKind{rack.KindSet, rack.KindRevert, rack.KindReconcile, rack.KindTrim, rack.KindRoll}
 
 // draft is a change on its way from the form, through the plan, to the apply.
 type draft struct {
-	// Request's Params hold only what was edited.
 	rack.Request
+	// Edits are the form's fields that were edited. Request has the emptied ones in Unset, and the others in Params.
+	Edits  map[string]string
 	Reason string
 	// Base and ETag are the rack's revision and tag as the author last saw it.
 	Base int64
@@ -81,12 +87,45 @@ func (c *console) readDraft(v *visit, kind rack.ApplyKind) (*draft, error) {
 	}
 	switch kind {
 	case rack.KindRevert:
+		d.Trim = v.fields.Has("trim")
 		d.Revision, err = v.number("revision")
 	case rack.KindSet:
-		d.Params, err = c.readEdits(v, d.Base)
+		d.Trim = v.fields.Has("trim")
+		d.Edits, err = c.readEdits(v, d.Base)
+		d.Params, d.Unset = splitEdits(d.Edits)
+	case rack.KindTrim:
+		d.Groups = v.chosenGroups()
+	case rack.KindRoll:
+		d.Groups = v.chosenGroups()
+		d.Roll = rack.Roll{
+			Release: typed(v.fields.Get("release")), KubernetesVersion: typed(v.fields.Get("kubernetes_version")), Force: v.fields.Has("force"),
+		}
 	default:
 	}
 	return d, err
+}
+
+// chosenGroups are in order, so that a form that is sent twice makes the same request.
+func (v *visit) chosenGroups() (groups []string) {
+	for _, key := range slices.Sorted(maps.Keys(v.fields)) {
+		if name, isGroup := strings.CutPrefix(key, groupPrefix); isGroup {
+			groups = append(groups, name)
+		}
+	}
+	return groups
+}
+
+// splitEdits separates the values to set from the emptied fields, which unset their parameters.
+func splitEdits(edits map[string]string) (set map[string]string, unset []string) {
+	set = map[string]string{}
+	for _, name := range slices.Sorted(maps.Keys(edits)) {
+		if edits[name] == "" {
+			unset = append(unset, name)
+		} else {
+			set[name] = edits[name]
+		}
+	}
+	return set, unset
 }
 
 // readEdits compares the form with the values that it was drawn from, and not with the current ones:
@@ -154,16 +193,56 @@ func (m *meanwhile) touches(param string) bool {
 // Carried are the hidden fields that take the draft, except its reason, to the next page.
 func (d *draft) Carried() map[string]string {
 	fields := d.Seen()
-	for name, value := range d.Params {
+	for name, value := range d.Edits {
 		fields[paramPrefix+name] = value
+	}
+	for _, name := range d.Groups {
+		fields[groupPrefix+name] = "on"
+	}
+	if d.Kind == rack.KindRoll {
+		fields["release"], fields["kubernetes_version"] = d.Roll.Release, d.Roll.KubernetesVersion
 	}
 	if d.Kind.Traits().RestoresRevision {
 		fields["revision"] = strconv.FormatInt(d.Revision, 10)
 	}
-	if d.OverwriteDrift {
-		fields["overwrite_drift"] = "on"
+	for name, ticked := range map[string]bool{"overwrite_drift": d.OverwriteDrift, "trim": d.Trim, "force": d.Roll.Force} {
+		if ticked {
+			fields[name] = "on"
+		}
 	}
 	return fields
+}
+
+// FormAddress is that of the form in which the draft is edited. It is empty for a kind that starts at its plan.
+func (d *draft) FormAddress() string {
+	switch d.Kind {
+	case rack.KindSet:
+		return "/racks/" + d.rack.Name + "/change"
+	case rack.KindTrim, rack.KindRoll:
+		return "/racks/" + d.rack.Name + "/" + string(d.Kind)
+	default:
+		return ""
+	}
+}
+
+// PlanAddress is where that form is sent.
+func (d *draft) PlanAddress() string {
+	if d.Kind == rack.KindSet {
+		return "/racks/" + d.rack.Name + "/plan"
+	}
+	return d.FormAddress() + "/plan"
+}
+
+// RevertAddress is that of the same revert's plan with these options.
+func (d *draft) RevertAddress(trim, overwriteDrift bool) string {
+	query := url.Values{"revision": {strconv.FormatInt(d.Revision, 10)}}
+	if trim {
+		query.Set("trim", "on")
+	}
+	if overwriteDrift {
+		query.Set("overwrite_drift", "on")
+	}
+	return address("/racks/"+d.rack.Name+"/revert", query)
 }
 
 // Seen are the hidden fields that say which state of the rack a page was drawn from.

@@ -103,11 +103,11 @@ func (f *field) Hint() string {
 		hints = append(hints, "JSON.")
 	}
 	switch {
-	case f.Stored == "":
-	case f.Clearable:
+	case f.Stored == "" || f.Options() != nil: // a list offers its default as an option
+	case f.Fallback == "":
 		hints = append(hints, "Empty it to unset it.")
 	default:
-		hints = append(hints, "The default is "+f.Fallback+".")
+		hints = append(hints, "Empty it to return to the default, "+f.Fallback+".")
 	}
 	return strings.Join(hints, " ")
 }

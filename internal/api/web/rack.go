@@ -36,6 +36,7 @@ func (c *console) fleet(v *visit) error {
 }
 
 type rackView struct {
+	Nodes    *service.Nodes // nil if the cluster could not be read
 	Zones    []zoneGroups
 	Drift    *rack.Drift // nil during an apply, or if the cluster could not be read
 	Unread   string      // why it could not
@@ -43,9 +44,43 @@ type rackView struct {
 	Stored   int
 }
 
+// Trimmable counts the groups that a trim would take nodes from.
+func (view rackView) Trimmable() (groups int) {
+	if view.Drift == nil {
+		return 0
+	}
+	for _, surplus := range view.Drift.Surplus {
+		if surplus.Trimmable {
+			groups++
+		}
+	}
+	return groups
+}
+
 type zoneGroups struct {
 	Name   string // empty for groups whose names include no zone
-	Groups []rack.GroupView
+	Groups []groupRow
+}
+
+// groupRow is a node group with what it could move up to. Both are empty unless it is behind.
+type groupRow struct {
+	rack.GroupView
+	NewerVersion, NewerRelease string
+}
+
+func groupRows(nodes service.Nodes) []groupRow {
+	rows := make([]groupRow, len(nodes.Groups))
+	for i, group := range nodes.Groups {
+		rows[i].GroupView = group
+		switch behind := slices.ContainsFunc(nodes.Behind, func(f rack.Finding) bool { return f.Resource == "nodegroup/"+group.Name }); {
+		case !behind:
+		case group.KubernetesVersion != nodes.KubernetesVersion:
+			rows[i].NewerVersion = nodes.KubernetesVersion
+		default:
+			rows[i].NewerRelease = group.LatestRelease
+		}
+	}
+	return rows
 }
 
 func (c *console) overview(v *visit) error {
@@ -68,9 +103,11 @@ func (c *console) overview(v *visit) error {
 			}
 		})
 	}
-	groups, err := readBriefly(v, r, c.service.NodeGroups)
+	nodes, err := readBriefly(v, r, c.service.Nodes)
 	reads.Wait()
-	view.Zones, view.Unread = byZone(groups), v.explain(cmp.Or(err, driftErr))
+	if view.Unread = v.explain(cmp.Or(err, driftErr)); err == nil {
+		view.Nodes, view.Zones = &nodes, byZone(groupRows(nodes))
+	}
 	return render(v, "rack", f, view)
 }
 
@@ -86,10 +123,10 @@ func readBriefly[T any](v *visit, r rack.Rack, read func(context.Context, servic
 }
 
 // byZone puts the zones in alphabetical order, and the groups that have none last.
-func byZone(groups []rack.GroupView) []zoneGroups {
+func byZone(groups []groupRow) []zoneGroups {
 	const last = "~"
 	roles := []rack.GroupRole{rack.RoleSystem, rack.RoleBuild, rack.RoleOther}
-	slices.SortStableFunc(groups, func(a, b rack.GroupView) int {
+	slices.SortStableFunc(groups, func(a, b groupRow) int {
 		return cmp.Or(cmp.Compare(cmp.Or(a.Zone, last), cmp.Or(b.Zone, last)), slices.Index(roles, a.Kind)-slices.Index(roles, b.Kind))
 	})
 	var zones []zoneGroups

@@ -19,7 +19,7 @@ const (
 	pollCloud = 5 * time.Second // for a page that reads the cluster
 )
 
-var pages = parsePages("login", "error", "fleet", "rack", "applies", "change", "plan", "apply", "history", "disruption")
+var pages = parsePages("login", "error", "fleet", "rack", "applies", "change", "groups", "plan", "apply", "history", "disruption")
 
 func parsePages(names ...string) map[string]*template.Template {
 	parsed := map[string]*template.Template{}

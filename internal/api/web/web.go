@@ -83,6 +83,13 @@ func New(config Config) http.Handler {
 	router.Post("/racks/{rack}/plan", c.signedIn(c.drafting(rack.KindSet, c.review)))
 	router.Get("/racks/{rack}/revert", c.signedIn(c.drafting(rack.KindRevert, c.review)))
 	router.Get("/racks/{rack}/reconcile", c.signedIn(c.drafting(rack.KindReconcile, c.review)))
+	for _, kind := range []rack.ApplyKind{rack.KindTrim, rack.KindRoll} {
+		form := "/racks/{rack}/" + string(kind)
+		router.Get(form, c.signedIn(c.drafting(kind, c.chooseGroups)))
+		router.Post(form, c.signedIn(c.drafting(kind, c.chooseGroups)))
+		router.Get(form+"/plan", c.signedIn(c.drafting(kind, c.chooseGroups))) // the address was opened afresh
+		router.Post(form+"/plan", c.signedIn(c.drafting(kind, c.review)))
+	}
 	return router
 }
 

@@ -13,6 +13,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/rackd/rackd/internal/karpenter/foresight"
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/wording"
@@ -22,7 +23,7 @@ import (
 var words = template.FuncMap{
 	"count": wording.Count, "join": strings.Join,
 	"badge": badgeOf, "label": label, "sentence": sentence, "actor": actor, "headline": headline,
-	"dollars": dollars, "free": free, "outline": outlineOf, "lasted": lasted, "compare": compare,
+	"dollars": dollars, "free": free, "outline": outlineOf, "lasted": lasted, "compare": compare, "replaced": replaced,
 }
 
 // badge is a status in words, with the tone that gives it its colour and its sign.
@@ -77,6 +78,16 @@ func actor(token, onBehalfOf string) string {
 
 // headline says in a few words what an apply was asked to do.
 func headline(a rack.Apply) string {
+	switch {
+	case a.Request.Trim:
+		return requested(a) + ", and trim"
+	case len(a.Request.Groups) > 0:
+		return requested(a) + " " + wording.Count(len(a.Request.Groups), "group")
+	}
+	return requested(a)
+}
+
+func requested(a rack.Apply) string {
 	traits := a.Request.Kind.Traits()
 	switch {
 	case traits.RestoresRevision:
@@ -99,8 +110,11 @@ func dollars(change float64, decimals int) string {
 	return fmt.Sprintf("%s$%.*f", sign, decimals, math.Abs(change))
 }
 
-// free says whether a cost is known to be nothing.
+// free says whether the part of a cost that is estimated comes to nothing.
 func free(cost *rack.Cost) bool { return cost == nil || cost.Hourly != nil && *cost.Hourly == 0 }
+
+// replaced is how many of a pool's nodes need no replacement, or have had it.
+func replaced(pool foresight.PoolUse) int { return max(0, pool.Nodes-pool.ToReplace) }
 
 // outline is a step as a heading with its details below.
 type outline struct {
