@@ -127,7 +127,7 @@ func TestAWorkloadKeepsAReadyPodThroughADrainAndItsUndo(t *testing.T) {
 func TestAReconcileFreesExactlyTheNodesThatRackdMarked(t *testing.T) {
 	s := onSandbox(t, karpenterRack)
 	s.Change(poolsParam + `=[{"name":"old","labels":"tier=batch"}]`)
-	s.runOn("tier", "batch")
+	s.runBatchPods()
 	require.NoError(t, s.Kube.PutBudget(kubesim.Budget{Name: "jobs", MaxUnavailable: "0"}))
 	theirs := s.nodes(func(node k8s.Node) bool { return node.Group() != "" })[0]
 	theirs.Cordoned = true
@@ -278,7 +278,7 @@ func TestAnUndoWhosePodsHaveNowhereToGoGivesTheNodesBack(t *testing.T) {
 	s.HoldJoins()
 	apply := s.Set(poolsParam+`=[{"name":"batch","labels":"tier=batch"}]`, perZone(2))
 	s.awaitEvent(apply, "raising node group")
-	s.runOn("tier", "batch")
+	s.runBatchPods()
 	s.afterEach(evictPod, func(sandbox.Call) { assert.Positive(t, s.readyPods("jobs")) })
 
 	s.env.Cancel(apply)

@@ -28,9 +28,9 @@ func (s scene) workloadSpec(kind rack.Kind) string {
 	return string(text)
 }
 
-// runOn starts a Deployment that selects the pods' nodes by a label, and waits for its pods.
-func (s scene) runOn(label, value string) {
-	require.NoError(s.t, s.Kube.PutWorkload(kubesim.Workload{Name: "jobs", Replicas: 2, NodeSelector: map[string]string{label: value}}))
+// runBatchPods starts a Deployment that selects the nodes labelled tier=batch, and waits for its pods.
+func (s scene) runBatchPods() {
+	require.NoError(s.t, s.Kube.PutWorkload(kubesim.Workload{Name: "jobs", Replicas: 2, NodeSelector: map[string]string{"tier": "batch"}}))
 	racktest.Until(s.t, "the pods to run", func() bool {
 		deployment, err := s.Kube.Deployment("default", "jobs")
 		return err == nil && deployment.RolledOut
@@ -41,7 +41,7 @@ func TestRenamingAPoolMovesItsPodsFirst(t *testing.T) {
 	onBothServers(t, karpenterRack, func(t *testing.T, s scene) {
 		s.Change(poolsParam + `=[{"name":"old","labels":"tier=batch"}]`)
 		s.requireOrder("patch ec2nodeclasses old", "patch nodepools old")
-		s.runOn("tier", "batch")
+		s.runBatchPods()
 		theirs := s.object(rack.KindNodePool, "workload")
 		require.NoError(t, s.Kube.PutObject(rack.Object{Kind: theirs.Kind, Name: "theirs", Spec: theirs.Spec}))
 
@@ -88,7 +88,7 @@ func TestARollbackDrainsANewPoolBeforeItGoes(t *testing.T) {
 	s.HoldJoins()
 	apply := s.Set(poolsParam+`=[{"name":"batch","labels":"tier=batch"}]`, perZone(2))
 	s.awaitEvent(apply, "raising node group")
-	s.runOn("tier", "batch")
+	s.runBatchPods()
 
 	s.env.Cancel(apply)
 	s.awaitEvent(apply, "of Deployment default/jobs is Pending")
@@ -135,7 +135,7 @@ func TestARollbackDoesNotWaitForPodsThatWerePendingBefore(t *testing.T) {
 	s.HoldJoins()
 	apply := s.Set(poolsParam+`=[{"name":"batch","labels":"tier=batch"}]`, perZone(2))
 	s.awaitEvent(apply, "raising node group")
-	s.runOn("tier", "batch")
+	s.runBatchPods()
 
 	s.env.Cancel(apply)
 

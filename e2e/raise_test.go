@@ -57,9 +57,9 @@ func TestRaiseMovesGroupsSideBySideAndWaitsForNodes(t *testing.T) {
 	r := env.AddRack(karpenterRack)
 	apply, release := raiseAndHold(t, r, 2)
 
-	const look = sandbox.Kubernetes + ":list nodes"
-	looks := env.Cloud.Calls()[look]
-	racktest.Until(t, "rackd to look for the nodes a few times", func() bool { return env.Cloud.Calls()[look] >= looks+9 })
+	const listNodes = sandbox.Kubernetes + ":list nodes"
+	lists := env.Cloud.Calls()[listNodes]
+	racktest.Until(t, "rackd to list the nodes a few times", func() bool { return env.Cloud.Calls()[listNodes] >= lists+9 })
 	require.Equal(t, client.StatusRunning, env.Refresh(apply).Status)
 	require.Equal(t, client.RackStatusUpdating, r.Info().Status)
 

@@ -63,7 +63,7 @@ func TestFailureInOneZoneRollsBack(t *testing.T) {
 				before, failing := r.Params(), r.Groups()[1].Name
 				c := c
 				c.fault.Group = failing
-				mend := r.Inject(c.fault)
+				clearFault := r.Inject(c.fault)
 
 				apply := requireRolledBack(t, env, r, r.Set(perZone(3)), before)
 				require.EqualValues(t, c.code, apply.Error.Code)
@@ -77,7 +77,7 @@ func TestFailureInOneZoneRollsBack(t *testing.T) {
 				}
 				require.Equal(t, c.pending, pending)
 
-				mend()
+				clearFault()
 				r.Change(perZone(3))
 				require.Equal(t, 9, readyNodes(r))
 			})

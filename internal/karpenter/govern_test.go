@@ -43,11 +43,12 @@ func TestAParameterGovernsAllThatItChangesAndNothingElse(t *testing.T) {
 	// handEdit changes what no parameter under test decides, also within lists that they share.
 	handEdit := func(object rack.Object) rack.Object {
 		object = Defaulted(object)
-		if object.Kind == rack.KindNodePool {
+		switch object.Kind {
+		case rack.KindNodePool:
 			node, disruption := asObject(document.At(object.Spec, "template", "spec")), asObject(object.Spec["disruption"])
 			node["requirements"] = append(asList(node["requirements"]), fields{"key": "example.com/a", "operator": "Exists"})
 			disruption["budgets"] = append(asList(disruption["budgets"]), fields{"nodes": "0", "schedule": "@daily", "duration": "1h"})
-		} else if object.Kind == rack.KindNodeClass {
+		case rack.KindNodeClass:
 			rootVolume(object.Spec)["encrypted"] = true
 			asObject(object.Spec["tags"])["Team"] = "web"
 		}

@@ -36,9 +36,9 @@ func quantities(words ...string) corev1.ResourceList {
 
 func requesting(words ...string) k8s.Needs { return k8s.Needs{Requests: quantities(words...)} }
 
-func requiring(key string, operator corev1.NodeSelectorOperator, values ...string) k8s.Needs {
+func requiring(key string, values ...string) k8s.Needs {
 	return k8s.Needs{NodeAffinity: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
-		MatchExpressions: []corev1.NodeSelectorRequirement{{Key: key, Operator: operator, Values: values}},
+		MatchExpressions: []corev1.NodeSelectorRequirement{{Key: key, Operator: corev1.NodeSelectorOpIn, Values: values}},
 	}}}}
 }
 
@@ -48,8 +48,8 @@ func spreading(key string, taints corev1.NodeInclusionPolicy) k8s.Needs {
 	}}}
 }
 
-func avoiding(app, key string) k8s.Needs {
-	return k8s.Needs{AntiAffinity: []corev1.PodAffinityTerm{{TopologyKey: key, LabelSelector: &metav1.LabelSelector{MatchLabels: pairs("app=" + app)}}}}
+func avoiding(app string) k8s.Needs {
+	return k8s.Needs{AntiAffinity: []corev1.PodAffinityTerm{{TopologyKey: byHost, LabelSelector: &metav1.LabelSelector{MatchLabels: pairs("app=" + app)}}}}
 }
 
 // deploy adds a Deployment with one Ready pod on each of the nodes, or a Pending one for an empty name.
@@ -153,12 +153,12 @@ func TestPodsOfReplacedGroupsAreJudgedAgainstTheNewOnes(t *testing.T) {
 		"an autoscaler that knows only the old":   {arrange: crowd(1, "--nodes=1:9:asg-prod-us-east-2a-00123456789abcdef"), change: "node_type=t3.micro", code: "pod_no_room"},
 		"an already Pending pod":                  {arrange: on(requesting("cpu=64"), ""), change: disk},
 		"another architecture": {
-			arrange: on(requiring("kubernetes.io/arch", "In", "amd64"), "node-0-0"), change: "node_type=t4g.small",
+			arrange: on(requiring("kubernetes.io/arch", "amd64"), "node-0-0"), change: "node_type=t4g.small",
 			code: "pod_pinned", says: "node affinity kubernetes.io/arch In [amd64]",
 		},
-		"the same zone":     {arrange: on(requiring(byZone, "In", "us-east-2b"), "node-1-0"), change: disk},
-		"one host":          {arrange: on(requiring(byHost, "In", "node-1-0"), "node-1-0"), change: disk, code: "pod_pinned"},
-		"a label to come":   {arrange: on(requiring("eks.amazonaws.com/nodegroup-image", "In", "ami-1"), "node-1-0"), change: disk, code: "pod_may_not_fit", says: "not known yet"},
+		"the same zone":     {arrange: on(requiring(byZone, "us-east-2b"), "node-1-0"), change: disk},
+		"one host":          {arrange: on(requiring(byHost, "node-1-0"), "node-1-0"), change: disk, code: "pod_pinned"},
+		"a label to come":   {arrange: on(requiring("eks.amazonaws.com/nodegroup-image", "ami-1"), "node-1-0"), change: disk, code: "pod_may_not_fit", says: "not known yet"},
 		"affinity to a pod": {arrange: on(k8s.Needs{PodAffinity: true}, "node-1-0"), change: disk, code: "pod_may_not_fit", says: "affinity to other pods"},
 		"a volume":          {arrange: on(k8s.Needs{Volume: true}, "node-1-0"), change: disk},
 		"DaemonSets take their part": {arrange: func(w *world) {
@@ -174,8 +174,8 @@ func TestPodsOfReplacedGroupsAreJudgedAgainstTheNewOnes(t *testing.T) {
 			w.deploy("web", spreading(byHost, "Ignore"), twice...)
 			w.runAutoscaler(1, discover)
 		}, change: disk},
-		"one replica on each host":       {arrange: on(avoiding("web", byHost), systemNodes...), change: disk},
-		"two controllers on a lone node": {values: []string{"high_availability=false"}, arrange: on(avoiding("web", byHost), "node-0-0", ""), change: disk},
+		"one replica on each host":       {arrange: on(avoiding("web"), systemNodes...), change: disk},
+		"two controllers on a lone node": {values: []string{"high_availability=false"}, arrange: on(avoiding("web"), "node-0-0", ""), change: disk},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := classicWorld(t, c.values...)
@@ -218,7 +218,7 @@ func TestPodsOfARemovedPoolAreJudgedAgainstWhatRemains(t *testing.T) {
 		"someone else's pool":          {values: limited, arrange: func(w *world) { full(0)(w); w.addTheirPool() }, change: pools},
 		"a pool with no subnet in the pod's zone": {arrange: func(w *world) {
 			w.object("EC2NodeClass/workload").Zones = []rack.Zone{{Name: "us-east-2b"}}
-			w.deploy("web", requiring(byZone, "In", "us-east-2a"), "old-0")
+			w.deploy("web", requiring(byZone, "us-east-2a"), "old-0")
 		}, change: pools, code: "pod_pinned", says: byZone},
 		"a pool with no image for its nodes": {arrange: func(w *world) {
 			arm := corev1.NodeSelectorRequirement{Key: corev1.LabelArchStable, Operator: "In", Values: []string{"arm64"}}
@@ -228,7 +228,7 @@ func TestPodsOfARemovedPoolAreJudgedAgainstWhatRemains(t *testing.T) {
 		"a tainted pool": {
 			values: []string{"karpenter_node_taints=team=a:NoSchedule"}, arrange: on(small, "old-0"), change: pools, code: "pod_pinned", says: "team=a:NoSchedule",
 		},
-		"required affinity for the pool":  {arrange: on(requiring("convox.io/nodepool", "In", "old"), "old-0"), change: pools, code: "pod_pinned", says: "convox.io/nodepool In [old]"},
+		"required affinity for the pool":  {arrange: on(requiring("convox.io/nodepool", "old"), "old-0"), change: pools, code: "pod_pinned", says: "convox.io/nodepool In [old]"},
 		"a spread by host over new nodes": {arrange: on(spreading(byHost, "Ignore"), "old-0", "old-1", "old-2", "old-3"), change: pools},
 
 		"system nodes that lose their taint": {arrange: on(small, "old-0", "old-1", "old-2"), change: off},
@@ -240,7 +240,7 @@ func TestPodsOfARemovedPoolAreJudgedAgainstWhatRemains(t *testing.T) {
 		"Karpenter's own label": {
 			arrange: on(k8s.Needs{NodeSelector: pairs("karpenter.sh/capacity-type=spot")}, "old-0"), change: off, code: "pod_pinned", says: "capacity-type=spot",
 		},
-		"fewer hosts than replicas": {arrange: on(avoiding("web", byHost), "old-0", "old-1", "old-2", "old-3"), change: off, code: "pod_spread", says: "anti-affinity"},
+		"fewer hosts than replicas": {arrange: on(avoiding("web"), "old-0", "old-1", "old-2", "old-3"), change: off, code: "pod_spread", says: "anti-affinity"},
 		"a host port":               {arrange: on(k8s.Needs{HostPort: true}, "old-0", "old-1", "old-2", "old-3"), change: off, code: "pod_spread", says: "host port"},
 		"emptied nodes that Karpenter may remove": {
 			arrange: on(spreading(byHost, "Ignore"), "old-0", "old-1", "old-2", "old-3"), change: off, code: "pod_may_not_fit", says: "nodeTaintsPolicy: Honor",
@@ -310,7 +310,7 @@ func TestAReconcileCountsTheNodesThatItFrees(t *testing.T) {
 func TestARunningBuildIsWaitedFor(t *testing.T) {
 	w := classicWorld(t, "build_node_enabled=true", "build_node_min_count=1")
 	w.report()
-	build := &w.deploy("build", requiring("convox-build", "In", "true"), "node-3-0")[0]
+	build := &w.deploy("build", requiring("convox-build", "true"), "node-3-0")[0]
 	build.Owner, build.Ends, build.EmptyDir = k8s.Owner{}, true, true
 
 	p := w.set("build_node_enabled=false")
@@ -397,7 +397,7 @@ func TestALargeDrainHasFewFindings(t *testing.T) {
 	w.report()
 	for i := range 4000 {
 		name := fmt.Sprint("app", i)
-		needs := avoiding(name, byHost)
+		needs := avoiding(name)
 		needs.Requests = quantities(fmt.Sprintf("cpu=%dm", 50+i%40), fmt.Sprintf("memory=%dMi", 100+i%25*8))
 		var nodes []string
 		for replica := range 5 {

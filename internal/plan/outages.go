@@ -14,9 +14,7 @@ import (
 
 // checkHeld warns of the budgets that allow no eviction.
 func (p *planner) checkHeld(evicted []*k8s.Pod, budgets map[*k8s.Pod][]*k8s.DisruptionBudget) {
-	convox := slices.ContainsFunc(p.cluster.Workloads, func(w k8s.Workload) bool {
-		return w.Kind == "Deployment" && w.Namespace == p.Rack.Cluster+"-system" && w.Name == "api" && w.PodLabels["system"] == "convox" && w.Available > 0
-	})
+	convox := p.convoxRuns()
 	held, restarted := map[string]bool{}, map[string]bool{}
 	for _, pod := range evicted {
 		for _, budget := range budgets[pod] {
@@ -133,12 +131,7 @@ func (p *planner) checkRollOutages(nodes []string) {
 			delete(batchOf, pod.Node)
 		}
 	}
-	var evicted []*k8s.Pod
-	for i, pod := range p.cluster.Pods {
-		if batchOf[pod.Node] > 0 && pod.Evictable() && !pod.Deleting && pod.Owner != (k8s.Owner{}) {
-			evicted = append(evicted, &p.cluster.Pods[i])
-		}
-	}
+	_, evicted := p.podsOn(batchOf)
 	single, several := p.exposed(evicted, p.budgetsOf(evicted), batchOf)
 	p.warnDown(append(single, several...), "Karpenter replaces the node that has them all", "give each at least two replicas and a PodDisruptionBudget")
 	p.checkJobs(evicted)

@@ -78,6 +78,9 @@ func (p *projection) undo(step step) {
 		p.stopTrim(step.Step, *trim)
 		return
 	}
+	if _, roll := step.spec.(*steps.RollGroup); roll && step.Status == rack.StepFailed {
+		return // the group keeps its version
+	}
 	if step.Reversibility == rack.Sticky || step.Journal.Kept {
 		p.do(step)
 		return

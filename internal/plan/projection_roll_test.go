@@ -22,4 +22,9 @@ func TestPlansBehindARollSeeItsRelease(t *testing.T) {
 
 	require.Empty(t, w.behind(queue, roll).Steps)
 	require.Equal(t, newest, specOf[steps.CreateGroup](t, w.behind(queue, setting("node_disk=30")).Steps[0]).Group.ReleaseVersion)
+
+	queue.Live.Status = rack.StatusRollingBack
+	queue.Live.Steps[0].Status, queue.Live.Steps[1].Status = rack.StepDone, rack.StepFailed
+	queue.Live.Steps[0].Journal.Intended, queue.Live.Steps[1].Journal.Intended = true, true
+	require.Equal(t, []string{w.cluster.Groups[1].Name, w.cluster.Groups[2].Name}, rolledGroups(w.behind(queue, roll)), "a group whose roll failed keeps its release")
 }

@@ -53,7 +53,7 @@ func (p *planner) groupsToRoll() []rack.GroupView {
 	named := len(p.Request.Groups) > 0
 	groups := groupsInUse(p.Rack, p.cluster)
 	if named {
-		groups = p.groupsNamedForRoll()
+		groups = p.namedGroups()
 	}
 	others := slices.DeleteFunc(slices.Clone(groups), rack.GroupView.CustomImage)
 	for _, group := range groups {
@@ -75,7 +75,8 @@ func (p *planner) groupsToRoll() []rack.GroupView {
 	return others
 }
 
-func (p *planner) groupsNamedForRoll() (groups []rack.GroupView) {
+// namedGroups are the groups that the request names, each once.
+func (p *planner) namedGroups() (groups []rack.GroupView) {
 	all := Groups(p.Rack, p.cluster)
 	names := make([]string, len(all))
 	for i, group := range all {

@@ -78,6 +78,7 @@ func TestARollsPeakFollowsTheLargestSurge(t *testing.T) {
 	w := behind(t)
 	w.run(0, 10)
 	require.Equal(t, 12+2, w.roll(rack.Roll{}).NodesPeak, "twice the zones")
+	require.Contains(t, w.roll(rack.Roll{}).Cost.LeftOut, "the extra nodes that EKS runs during the roll")
 	w.cluster.Groups[0].MaxUnavailable, w.cluster.Groups[0].MaxUnavailablePercent = 0, 45
 	require.Equal(t, 12+5, w.roll(rack.Roll{}).NodesPeak, "the pace")
 	w.cluster.Groups[0].UpdateStrategy = "MINIMAL"

@@ -36,6 +36,9 @@ func (p *planner) estimateCost() {
 	maps.DeleteFunc(p.nodeDelta, func(_ string, nodes int) bool { return nodes == 0 })
 	cost := foresight.Cost(p.nodeDelta)
 	cost.LeftOut = slices.Concat(p.disksLeftOut(), p.spotLeftOut(), p.karpenterLeftOut(), p.autoscalerLeftOut())
+	if p.Request.Kind == rack.KindRoll && p.started > 0 {
+		cost.LeftOut = append(cost.LeftOut, "the extra nodes that EKS runs during the roll")
+	}
 	p.plan.Cost = &cost
 }
 

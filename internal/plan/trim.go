@@ -62,7 +62,7 @@ func (p *planner) planTrim() {
 // groupsToTrim are the groups that the request names, or else the rack's own.
 func (p *planner) groupsToTrim() []rack.GroupView {
 	if len(p.Request.Groups) > 0 {
-		return p.groupsNamedForRoll()
+		return p.namedGroups()
 	}
 	return groupsInUse(p.Rack, p.cluster)
 }

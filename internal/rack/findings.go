@@ -6,7 +6,7 @@ type Finding struct {
 	Message  string `json:"message"`
 	Resource string `json:"resource,omitempty"`
 	Remedy   string `json:"remedy,omitempty"`
-	// Params is a ready change that mends it.
+	// Params is a ready change that fixes it.
 	Params map[string]string `json:"params,omitempty"`
 }
 

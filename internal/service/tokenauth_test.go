@@ -37,7 +37,7 @@ func TestAFloodOfUnknownTokensCostsFewQueriesAndLocksNobodyOut(t *testing.T) {
 	require.Equal(t, time.Second, floodUntilLimited().RetryAfter)
 	require.Greater(t, guesses, 200, "a few mistakes get the answer that the token is unknown")
 	for range 20_000 {
-		floodUntilLimited()
+		_ = floodUntilLimited()
 	}
 	queries := f.store.Pool().Stat().AcquireCount() - before
 	require.LessOrEqual(t, float64(queries), 202+21*time.Since(began).Seconds())
@@ -45,7 +45,7 @@ func TestAFloodOfUnknownTokensCostsFewQueriesAndLocksNobodyOut(t *testing.T) {
 	// This replica has seen none of the tokens at first, and forgets them at each revocation.
 	for len(secrets) > 25 {
 		for _, secret := range secrets {
-			floodUntilLimited()
+			_ = floodUntilLimited()
 			_, err := f.Authenticate(t.Context(), secret, "")
 			require.NoError(t, err)
 		}
@@ -59,7 +59,7 @@ func TestAFloodOfUnknownTokensCostsFewQueriesAndLocksNobodyOut(t *testing.T) {
 
 	created := f.secret(service.TokenSpec{Name: "late", Role: rack.Viewer})
 	for giveUp := time.Now().Add(patience); ; {
-		floodUntilLimited()
+		_ = floodUntilLimited()
 		_, err := f.Authenticate(t.Context(), created, "")
 		if err == nil {
 			break

@@ -63,7 +63,7 @@ func (r RollGroup) Do(ctx context.Context, t *Turn, state *RollState) (bool, err
 }
 
 func (r RollGroup) start(ctx context.Context, t *Turn, state *RollState) (bool, error) {
-	// A call with no answer is repeated whatever the group shows, since only its update tells of a failure.
+	// A call with no answer is repeated whatever the group shows, since only its update reports a failure.
 	if t.journal().Token != "" {
 		return true, r.send(ctx, t, state)
 	}
@@ -227,7 +227,7 @@ func (r RollGroup) awaitEnd(ctx context.Context, t *Turn, state *RollState) (boo
 		state.Moved = settled && failure == nil
 		return settled, err
 	}
-	// The call had no answer, and to repeat it might start the roll. So the group has to tell.
+	// The call had no answer, and to repeat it might start the roll. So the group's own state decides.
 	if t.countReplaced(state); !t.eksPollDue() {
 		return false, nil
 	}
