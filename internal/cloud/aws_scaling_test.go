@@ -68,6 +68,7 @@ func TestATerminateIsSentOnceBecauseARepeatDecrementsTwice(t *testing.T) {
 
 	require.NoError(t, a.AWS.TerminateInstance(t.Context(), id))
 	require.Equal(t, 1, a.scalingGroup(groupA).Sizes.Desired)
+	require.True(t, a.cluster.Writes(terminate)[1].Repeat)
 	require.Len(t, a.nodes(groupA), 2, "the group removed a node of its own choice")
 }
 

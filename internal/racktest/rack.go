@@ -170,20 +170,3 @@ func (r *Rack) Sizes() []rack.Sizes {
 	}
 	return sizes
 }
-
-// RequireNeverLowered fails the test if a write of rackd's lowered a desired size, or asked for less than it had read.
-func (r *Rack) RequireNeverLowered() {
-	t := r.session.t
-	t.Helper()
-	for _, write := range r.Writes("UpdateNodegroupConfig") {
-		// Before is nil if a fault turned the call away before it reached the group.
-		if write.Before == nil || write.Update.Desired == nil {
-			continue
-		}
-		require.NotNil(t, write.Served, "%s was resized without being read", write.Target)
-		require.GreaterOrEqual(t, *write.Update.Desired, *write.Served, "%s: %s", write.Target, write.Body)
-		if write.Effective {
-			require.GreaterOrEqual(t, *write.Update.Desired, write.Before.Desired, "%s: %s", write.Target, write.Body)
-		}
-	}
-}

@@ -154,7 +154,8 @@ func (c *Cluster) terminateInstance(call *rpc, g *group) (reply, *refusal) {
 		return nil, validationError("Instance Id not found - No managed instance found for instance ID: %s", call.Instance)
 	}
 	all, sizes := g.allInstances(), g.scalingSizes()
-	call.Node = all[slices.IndexFunc(all, hasID(call.Instance))].Node
+	target := all[slices.IndexFunc(all, hasID(call.Instance))]
+	call.Node, call.Repeat = target.Node, !target.GoneAt.IsZero()
 	call.Before, call.After, call.Running = new(sizes), new(sizes), new(len(g.Instances))
 	call.Pods = c.Kube.EvictablePods(call.Node)
 	decrement := call.form.Get("ShouldDecrementDesiredCapacity") == "true"

@@ -49,6 +49,8 @@ type Write struct {
 	// Instance and Node are those of TerminateInstanceInAutoScalingGroup.
 	Instance string `json:"instance,omitempty"`
 	Node     string `json:"node,omitempty"`
+	// Repeat means that the instance was terminating already.
+	Repeat bool `json:"repeat,omitempty"`
 	// Before and After are the sizes of the target group, where it has any. The desired size is
 	// always the Auto Scaling group's.
 	Before *rack.Sizes `json:"before,omitempty"`
