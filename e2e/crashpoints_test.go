@@ -22,8 +22,9 @@ import (
 )
 
 var (
-	allPoints = flag.Bool("all-points", false, "crash a worker at every point, and not at a sample")
-	pointSeed = flag.Uint64("point-seed", 1, "decides the sample of crash points")
+	allPoints       = flag.Bool("all-points", false, "crash a worker at every point, and not at a sample")
+	pointSeed       = flag.Uint64("point-seed", 1, "decides the sample of crash points")
+	scenarioPattern = flag.String("scenarios", "", "a pattern that selects some crash scenarios by name")
 )
 
 // crashScenario is one apply on a rack of one zone.
@@ -35,6 +36,8 @@ type crashScenario struct {
 	start   func(s scene) client.Apply
 	// undone cancels the apply in the last stage that can be undone.
 	undone bool
+	// cancelAt, if set, delays that cancel until the first call of this operation.
+	cancelAt string
 }
 
 func crashScenarios() []*crashScenario {
@@ -66,12 +69,41 @@ func crashScenarios() []*crashScenario {
 			// Twice, so that the group to retire has a template of rackd's.
 			name: "replacement", spec: sandbox.Spec{Autoscaler: true}, prepare: set("node_disk=30"), start: set("node_disk=40"),
 		},
+		{
+			name: "trim", spec: sandbox.Spec{Desired: 3}, cancelAt: racktest.Terminate,
+			start: func(s scene) client.Apply { return loadEveryNode(s).Trim() },
+		},
+		{
+			name: "lowering with a trim", spec: sandbox.Spec{Karpenter: true, Min: 4}, cancelAt: racktest.Terminate,
+			start: func(s scene) client.Apply { return loadEveryNode(s).SetAndTrim(perZone(2)) },
+		},
+		{
+			name: "roll", spec: sandbox.Spec{Desired: 2, OlderRelease: 1}, start: func(s scene) client.Apply { return s.Roll() },
+		},
 	} {
 		undone := scenario
-		undone.name, undone.undone = scenario.name+" undone", true
+		undone.name, undone.undone, undone.cancelAt = scenario.name+" undone", true, ""
 		all = append(all, &scenario, &undone)
+		if scenario.cancelAt != "" {
+			stopped := scenario
+			stopped.name, stopped.undone = scenario.name+" stopped midway", true
+			all = append(all, &stopped)
+		}
 	}
-	return append(all, &crashScenario{name: "reconcile", prepare: failToUncordon, start: scene.Reconcile})
+	all = append(all, &crashScenario{name: "reconcile", prepare: failToUncordon, start: scene.Reconcile})
+	selected := regexp.MustCompile(*scenarioPattern)
+	return slices.DeleteFunc(all, func(scenario *crashScenario) bool { return !selected.MatchString(scenario.name) })
+}
+
+// loadEveryNode gives each of the groups' nodes a pod to move, whichever of them a trim chooses.
+func loadEveryNode(s scene) scene {
+	require.NoError(s.t, s.Kube.PutWorkload(kubesim.Workload{
+		Name: "router", Replicas: len(s.Nodes("")), AvoidPools: true, Tolerations: []k8s.Toleration{{Key: "convox.io/system-node", Operator: "Exists"}},
+	}))
+	for _, node := range s.Nodes("") {
+		require.NotEmpty(s.t, s.Kube.EvictablePods(node))
+	}
+	return s
 }
 
 // failToUncordon starts a replacement that ends with its old node cordoned and its new group in place.
@@ -110,10 +142,13 @@ func TestCrashPoints(t *testing.T) {
 			}
 			points = append(points, trial.crashPoints()...)
 		}
+		if *scenarioPattern != "" {
+			return
+		}
+		stay := []rack.StepKind{steps.SetAuthMode{}.Kind(), steps.FreeNodes{}.Kind(), steps.DeleteGroup{}.Kind(), steps.RollGroup{}.Kind()}
 		for _, kind := range steps.Kinds() {
 			require.True(t, forwards[kind], "no scenario has a step of kind %s", kind)
-			stays := kind == (steps.SetAuthMode{}).Kind() || kind == (steps.FreeNodes{}).Kind() || kind == (steps.DeleteGroup{}).Kind()
-			require.True(t, back[kind] || stays, "no scenario undoes a step of kind %s", kind)
+			require.True(t, back[kind] || slices.Contains(stay, kind), "no scenario undoes a step of kind %s", kind)
 		}
 	}))
 
@@ -121,7 +156,7 @@ func TestCrashPoints(t *testing.T) {
 	rand.New(rand.NewPCG(*pointSeed, 0)).Shuffle(total, func(i, j int) { points[i], points[j] = points[j], points[i] })
 	const sample, racksAtOnce, attempts = 20, 40, 3
 	if !*allPoints {
-		points = points[:sample]
+		points = points[:min(sample, total)]
 	}
 	chosen, crashed := len(points), 0
 	// A run may need fewer looks at something than the clean one did, and so miss its point.
@@ -157,6 +192,9 @@ func (clean *trial) crashPoints() (trials []*trial) {
 	for _, call := range clean.calls[max(0, planned-firstReads):] {
 		if call.undoing == clean.scenario.undone {
 			trials = append(trials, &trial{scenario: clean.scenario, point: &point{call, false}}, &trial{scenario: clean.scenario, point: &point{call, true}})
+		} else if call == clean.cancelledAt && (call.op == racktest.Terminate || call.op == "UpdateNodegroupVersion") {
+			// Nothing takes this call back, so the undo has to find out that it took effect.
+			trials = append(trials, &trial{scenario: clean.scenario, point: &point{call, true}})
 		}
 	}
 	// Calls that run side by side arrive in any order, and the sample should not depend on that.
@@ -203,14 +241,14 @@ func (tr *trial) ending(t *testing.T) ending {
 	}
 	slices.Sort(e.Story)
 	for _, group := range s.Groups() {
-		e.Groups = append(e.Groups, fmt.Sprint(group.Status, group.DiskSize(), group.Sizes, group.Labels, group.Taints))
+		e.Groups = append(e.Groups, fmt.Sprint(group.Status, group.DiskSize(), group.Sizes, group.Labels, group.Taints, group.ReleaseVersion, len(s.Nodes(group.Name))))
 	}
 	if tr.scenario.spec.KarpenterInstalled {
 		e.Objects = slices.Concat(s.objectNames(rack.KindNodeClass), s.objectNames(rack.KindNodePool), s.objectNames(rack.KindNodeOverlay))
 		e.Objects = append(e.Objects, fmt.Sprint(
 			s.deployment(k8s.AutoscalerName).Replicas, s.controllerEnv(k8s.EnvFeatureGates), s.controllerEnv(k8s.EnvInterruptionQueue) != ""))
 	}
-	for _, write := range s.Writes(updateGroup, "UpdateClusterConfig", "CreateNodegroup", "CreateLaunchTemplate", "CreateQueue") {
+	for _, write := range s.Writes(updateGroup, "UpdateClusterConfig", "CreateNodegroup", "CreateLaunchTemplate", "CreateQueue", "UpdateNodegroupVersion", racktest.Terminate) {
 		if write.Effective {
 			e.Made[write.Op]++
 		}

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -14,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rackd/rackd/client"
+	"github.com/rackd/rackd/internal/jobs/steps"
 	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/racktest"
 	"github.com/rackd/rackd/internal/sandbox"
@@ -40,13 +42,15 @@ type trial struct {
 	point    *point // nil: a clean run
 	scene    scene
 	apply    client.Apply
+	// endHooks lets terminated instances go. Until then, a repeated terminate would cost a second node.
+	endHooks func()
 
-	mu        sync.Mutex
-	calls     []outsideCall
-	cancelled bool
-	due       *sandbox.Call // whose reply is the point
-	crashed   bool
-	frozen    chan struct{} // set from the point until the worker is dead, and then closed
+	mu          sync.Mutex
+	calls       []outsideCall
+	cancelledAt outsideCall   // zero until the cancel
+	due         *sandbox.Call // whose reply is the point
+	crashed     bool
+	frozen      chan struct{} // set from the point until the worker is dead, and then closed
 }
 
 func (tr *trial) String() string {
@@ -84,6 +88,7 @@ func runTrials(t *testing.T, trials []*trial) {
 	env.Cloud.ClearFaults()
 	env.Cloud.ResetLog()
 	for _, trial := range trials {
+		trial.endHooks = sync.OnceFunc(trial.scene.Inject(sandbox.Fault{Kind: sandbox.HookHangs}))
 		trial.apply = trial.scenario.start(trial.scene)
 	}
 
@@ -112,6 +117,7 @@ func runTrials(t *testing.T, trials []*trial) {
 	}
 	for _, trial := range trials {
 		trial.apply = env.Wait(trial.apply)
+		trial.endHooks()
 	}
 }
 
@@ -179,11 +185,16 @@ func (tr *trial) before(db *pgxpool.Pool, call sandbox.Call) {
 		seen.nth++
 	}
 	tr.calls = append(tr.calls, seen)
+	if slices.ContainsFunc(plan, func(step rack.Step) bool { return step.Kind == steps.TrimGroups{}.Kind() && step.Journal.Sent }) {
+		tr.endHooks()
+	}
 
 	lastChance := seen.stage > 0 && !slices.ContainsFunc(plan, func(step rack.Step) bool { return step.Stage > seen.stage && step.Reversibility != rack.Final })
-	if tr.scenario.undone && lastChance && call.Mutates && !tr.cancelled {
+	due := lastChance && call.Mutates && cmp.Or(tr.scenario.cancelAt, call.Op) == call.Op
+	if tr.scenario.undone && due && tr.cancelledAt == (outsideCall{}) {
 		_, err := tr.scene.env.Client.CancelApplyWithResponse(context.Background(), id, nil)
-		tr.cancelled = assert.NoError(tr.scene.t, err)
+		assert.NoError(tr.scene.t, err)
+		tr.cancelledAt = seen
 	}
 	switch {
 	case tr.point == nil || tr.point.outsideCall != seen:
