@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rackd/rackd/client"
+	"github.com/rackd/rackd/internal/racktest"
 )
 
 var (
@@ -43,6 +44,11 @@ func TestChaos(t *testing.T) {
 	}
 	const replicas = 3
 	f := newFleet(t, replicas, run.racks)
+	for _, r := range f.racks { // so that even a rack's first trim has work to do
+		for _, group := range r.Groups() {
+			require.NoError(t, r.Scale(group.Name, 2))
+		}
+	}
 	began := time.Now()
 	ctx, cancel := context.WithTimeout(t.Context(), run.timeLimit)
 	defer cancel()
@@ -78,6 +84,7 @@ func TestChaos(t *testing.T) {
 
 func summarise(t *testing.T, seen []evidence) {
 	kinds, outcomes, writes := map[string]int{}, map[client.Status]int{}, map[string]int{}
+	nodeWrites := map[string]int{}
 	for _, e := range seen {
 		for _, request := range e.requests {
 			kinds[request.kind]++
@@ -90,11 +97,14 @@ func summarise(t *testing.T, seen []evidence) {
 		}
 		for _, write := range e.writes {
 			writes[fate(write)]++
+			if write.Effective && (write.Op == racktest.Terminate || write.Version != nil) {
+				nodeWrites[write.Op]++
+			}
 		}
 	}
 	t.Logf("changes: %v", kinds)
 	t.Logf("outcomes: %v", outcomes)
-	t.Logf("writes to the cloud: %v", writes)
+	t.Logf("writes to the cloud: %v, among them %v", writes, nodeWrites)
 }
 
 // findings are broken promises, each named by its invariant.

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,6 +13,7 @@ import (
 	"github.com/rackd/rackd/client"
 	"github.com/rackd/rackd/internal/jobs/steps"
 	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/racktest"
 	"github.com/rackd/rackd/internal/sandbox"
 )
 
@@ -21,11 +23,13 @@ const (
 	oneApply     = "a request makes one apply"
 	replays      = "stored values equal replayed history"
 	cloudMatches = "the cloud matches the stored values"
-	neverLowered = "no desired size is lowered"
+	drainedFirst = "no node goes undrained"
 	noOrphans    = "no group is orphaned or doubled"
 	noOverlap    = "applies do not overlap"
 	wholeStreams = "streams have no gap or repeat"
 )
+
+const newestRelease = "1.34.2-20251120"
 
 type complain func(format string, args ...any)
 
@@ -34,7 +38,7 @@ var invariants = []struct {
 	check func(evidence, complain)
 }{
 	{ends, checkEnds}, {oneApply, checkOneApply}, {replays, checkHistory}, {cloudMatches, checkCloud},
-	{neverLowered, checkSizes}, {noOrphans, checkGroups}, {noOverlap, checkOverlap}, {wholeStreams, checkStreams},
+	{drainedFirst, checkRemovals}, {noOrphans, checkGroups}, {noOverlap, checkOverlap}, {wholeStreams, checkStreams},
 }
 
 func check(racks []evidence) (found findings) {
@@ -93,7 +97,9 @@ func checkHistory(e evidence, complain complain) {
 	asked := client.Values{}
 	maps.Copy(asked, e.imported)
 	for _, request := range e.requests {
-		if request.ended.Status == client.StatusSucceeded {
+		// A lowering stands once its trim has removed a node. The counts have one digit.
+		lowers := request.trim && asked[enabledParam] == "true" && request.value < cmp.Or(asked[perZoneParam], "1")
+		if request.param != "" && (request.ended.Status == client.StatusSucceeded || lowers && len(e.terminatesOf(request.ended)) > 0) {
 			assign(asked, request.param, request.value)
 		}
 	}
@@ -123,6 +129,13 @@ func checkCloud(e evidence, complain complain) {
 			complain("%s has type, disk, minimum and taints %s, not %s", group.Name, got, want)
 		}
 	}
+	rolled := slices.ContainsFunc(e.requests, func(r request) bool { return r.roll && r.ended.Status == client.StatusSucceeded })
+	for _, group := range e.groups {
+		// The sandbox names a release only for a group that has been on an older one.
+		if rolled && group.ReleaseVersion != "" && group.ReleaseVersion != newestRelease {
+			complain("%s is on release %s after a roll", group.Name, group.ReleaseVersion)
+		}
+	}
 	for kind, want := range map[rack.Kind][]string{rack.KindNodePool: pools, rack.KindNodeClass: pools, rack.KindNodeOverlay: overlays} {
 		if got := e.objects[kind]; !slices.Equal(slices.Sorted(slices.Values(got)), slices.Sorted(slices.Values(want))) {
 			complain("the objects of kind %s are %v, not %v", kind, got, want)
@@ -135,19 +148,55 @@ func checkCloud(e evidence, complain complain) {
 	}
 }
 
-func checkSizes(e evidence, complain complain) {
+// checkRemovals also counts the terminates of each apply against its plan and its report.
+func checkRemovals(e evidence, complain complain) {
+	for _, problem := range racktest.UnsafeScaleIns(e.writes) {
+		complain("%s", problem)
+	}
 	for _, write := range e.writes {
-		// Before is nil if a fault turned the call away before it reached the group.
-		if write.Update == nil || write.Update.Desired == nil || write.Before == nil {
-			continue
-		}
-		switch sent := *write.Update.Desired; {
-		case write.Served == nil:
-			complain("write %d resized %s without reading it", write.Seq, write.Target)
-		case sent < *write.Served, write.Effective && sent < write.Before.Desired:
-			complain("write %d sent %s size %d, when it was %d and read as %d", write.Seq, write.Target, sent, write.Before.Desired, *write.Served)
+		if write.Op == "DeleteNodegroup" && write.Effective && len(write.Pods) > 0 {
+			complain("%s was deleted with pods %v on it", write.Target, write.Pods)
 		}
 	}
+	for _, apply := range e.applies {
+		planned, reported := trimOf(apply)
+		terminates, left := e.terminatesOf(apply), map[string]rack.Sizes{}
+		for _, write := range terminates {
+			left[write.Target] = *write.After
+		}
+		succeeded := apply.Status == client.StatusSucceeded
+		if gone := len(terminates); gone != reported || gone > planned || succeeded && gone < planned {
+			complain("%s (%s) planned to remove %d nodes and reports %d, but %d went", apply.Reason, apply.Status, planned, reported, gone)
+		}
+		for group, sizes := range left {
+			if succeeded && sizes.Desired != sizes.Min {
+				complain("%s left %s with sizes %v", apply.Reason, group, sizes)
+			}
+		}
+	}
+}
+
+var plannedRemovals = regexp.MustCompile(`terminate (\d+) node`)
+
+// trimOf takes the planned number from the step's summary, which does not change after the plan.
+func trimOf(apply client.Apply) (planned, reported int) {
+	for _, step := range apply.Steps {
+		if match := plannedRemovals.FindStringSubmatch(step.Summary); match != nil && step.Kind == string(steps.TrimGroups{}.Kind()) {
+			planned, _ = strconv.Atoi(match[1]) // only digits match
+			reported = step.Progress.Done
+		}
+	}
+	return planned, reported
+}
+
+func (e evidence) terminatesOf(apply client.Apply) []sandbox.Write {
+	return slices.DeleteFunc(slices.Clone(e.writes), func(write sandbox.Write) bool {
+		return write.Op != racktest.Terminate || !write.Effective || !during(apply, write)
+	})
+}
+
+func during(apply client.Apply, write sandbox.Write) bool {
+	return apply.StartedAt != nil && apply.FinishedAt != nil && !write.Time.Before(*apply.StartedAt) && !write.Time.After(*apply.FinishedAt)
 }
 
 func checkGroups(e evidence, complain complain) {
@@ -174,11 +223,6 @@ func checkGroups(e evidence, complain complain) {
 			complain("template %s has no group", template)
 		}
 	}
-	for _, write := range e.writes {
-		if write.Effective && len(write.Pods) > 0 {
-			complain("%s was deleted with pods %v on it", write.Target, write.Pods)
-		}
-	}
 }
 
 // checkOverlap also requires that each write reached the cloud while the apply that planned it was live.
@@ -197,14 +241,14 @@ func checkOverlap(e evidence, complain complain) {
 }
 
 func accountsFor(apply client.Apply, write sandbox.Write) bool {
-	if write.Time.Before(*apply.StartedAt) || write.Time.After(*apply.FinishedAt) {
+	if !during(apply, write) {
 		return false
 	}
 	// Steps do not name their nodes, pods and templates.
 	unnamed := write.Service == "ec2" || write.Op == "patch nodes" || write.Op == "create pods/eviction"
 	name := write.Target[strings.LastIndex(write.Target, "/")+1:]
 	return slices.ContainsFunc(apply.Steps, func(step client.Step) bool {
-		named := step.Kind != string(steps.DrainNodes{}.Kind()) && strings.HasSuffix(step.Target, name)
+		named := step.Kind != string(steps.DrainNodes{}.Kind()) && strings.Contains(step.Target+",", name+",") // a trim lists its groups
 		return step.Status != client.StepStatusPending && (named || unnamed)
 	})
 }

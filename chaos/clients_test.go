@@ -76,18 +76,41 @@ func (c *clients) submit(ctx context.Context, rack string, change change) *reque
 	c.mu.Unlock()
 
 	r.err = c.insist(ctx, func() error {
-		accepted, err := c.api.SetParamsWithResponse(ctx, rack, &client.SetParamsParams{IdempotencyKey: &r.key},
-			client.SetParamsRequest{Params: client.TypedValues{r.param: r.value}, Confirm: true, Reason: r.key})
+		id, err := c.send(ctx, rack, r)
 		if err != nil {
 			return err
 		}
-		r.applies = append(r.applies, accepted.JSON202.ID)
+		r.applies = append(r.applies, id)
 		if rand.IntN(5) == 0 {
 			return errors.New("the answer was lost")
 		}
 		return nil
 	})
 	return r
+}
+
+// send makes the request once, and returns its apply's id.
+func (c *clients) send(ctx context.Context, rack string, r *request) (string, error) {
+	switch {
+	case r.roll:
+		accepted, err := c.api.RollRackWithResponse(ctx, rack, &client.RollRackParams{IdempotencyKey: &r.key}, client.RollRequest{Confirm: true, Reason: r.key})
+		if err != nil {
+			return "", err
+		}
+		return accepted.JSON202.ID, nil
+	case r.param == "":
+		accepted, err := c.api.TrimRackWithResponse(ctx, rack, &client.TrimRackParams{IdempotencyKey: &r.key}, client.TrimRequest{Confirm: true, Reason: r.key})
+		if err != nil {
+			return "", err
+		}
+		return accepted.JSON202.ID, nil
+	}
+	accepted, err := c.api.SetParamsWithResponse(ctx, rack, &client.SetParamsParams{IdempotencyKey: &r.key},
+		client.SetParamsRequest{Params: client.TypedValues{r.param: r.value}, Trim: r.trim, Confirm: true, Reason: r.key})
+	if err != nil {
+		return "", err
+	}
+	return accepted.JSON202.ID, nil
 }
 
 func (c *clients) follow(ctx context.Context, r *request) {

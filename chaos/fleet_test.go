@@ -37,7 +37,7 @@ func newFleet(t *testing.T, replicas, racks int) *fleet {
 	}
 	// Longer for more racks, or their polls alone would keep a small machine busy.
 	poll := max(100*time.Millisecond, time.Duration(racks)*8*time.Millisecond)
-	timing := sandbox.Timing{Update: 100 * time.Millisecond, Join: 200 * time.Millisecond}
+	timing := sandbox.Timing{Update: 100 * time.Millisecond, Join: 200 * time.Millisecond, Lag: 200 * time.Millisecond, Hook: time.Second}
 	f := &fleet{t: t, clients: newClients(t, replicas), Env: racktest.New(t,
 		racktest.WithoutServer(), racktest.WithPrivatePostgres(), racktest.WithSettings("RACKD_POLL_INTERVAL="+poll.String()),
 		racktest.WithSandbox(sandbox.Options{Seed: *seed, Timing: timing}),
@@ -49,7 +49,7 @@ func newFleet(t *testing.T, replicas, racks int) *fleet {
 	for i := range racks {
 		// An account each, so that a rack's templates can be told from the others'.
 		r := f.AddRack(sandbox.Spec{
-			Name: fmt.Sprintf("rack-%02d", i), Account: fmt.Sprintf("%012d", 1+i), Zones: zones, Karpenter: true,
+			Name: fmt.Sprintf("rack-%02d", i), Account: fmt.Sprintf("%012d", 1+i), Zones: zones, Karpenter: true, OlderRelease: zones,
 		})
 		require.NoError(t, r.Kube.PutWorkload(kubesim.Workload{Name: "web", Replicas: 2}))
 		require.NoError(t, r.Kube.PutWorkload(kubesim.Workload{Name: "router", Replicas: 2, AvoidPools: true, Tolerations: systemNodes}))
@@ -97,6 +97,7 @@ func (f *fleet) storm(ctx context.Context, random *rand.Rand, opened func()) map
 		// Writes are few among the calls, and the ones that matter most.
 		for _, op := range []string{
 			"UpdateNodegroupConfig", "CreateNodegroup", "DeleteNodegroup", "CreateLaunchTemplate", "DeleteLaunchTemplate",
+			"UpdateNodegroupVersion", racktest.Terminate,
 			"patch nodes", "patch deployments", "delete nodeoverlays", "delete nodepools", "create pods/eviction",
 		} {
 			f.Cloud.Inject(sandbox.Fault{Kind: kind, Op: op, Probability: 0.08})

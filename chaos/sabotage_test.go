@@ -144,8 +144,12 @@ func TestTheCheckerNoticesEachKindOfLie(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, 1, 1)
 	f.cancelMidway(cancelledRaise, cancelledReplacement)
+	f.clients.use(t.Context(), f.racks[0].Name(), []change{{roll: true}, {trim: true}})
 	truth := f.gather()
 	require.Empty(t, check(truth))
+	terminates := truth[0].terminatesOf(truth[0].applies[3])
+	require.Len(t, terminates, zones)
+	terminate := slices.IndexFunc(truth[0].writes, func(write sandbox.Write) bool { return write.Seq == terminates[0].Seq })
 
 	for _, lie := range []struct {
 		invariant string
@@ -160,7 +164,14 @@ func TestTheCheckerNoticesEachKindOfLie(t *testing.T) {
 		{replays, func(e *evidence) { e.requests[0].ended.Status = client.StatusSucceeded }},
 		{cloudMatches, func(e *evidence) { e.groups[0].Sizes.Min = 2 }},
 		{cloudMatches, func(e *evidence) { e.objects = nil }},
-		{neverLowered, func(e *evidence) { e.writes[0].Update = &rack.GroupUpdate{Desired: new(0)} }},
+		{cloudMatches, func(e *evidence) { e.groups[0].ReleaseVersion = "1.34.1-20251002" }},
+		{drainedFirst, func(e *evidence) { e.writes[0].Update = &rack.GroupUpdate{Desired: new(0)} }},
+		{drainedFirst, func(e *evidence) { e.writes[terminate].Pods = []string{"default/web"} }},
+		{drainedFirst, func(e *evidence) { e.writes[terminate].Repeat = true }},
+		{drainedFirst, func(e *evidence) { e.writes[terminate].Before = &rack.Sizes{Min: 2, Desired: 2} }},
+		{drainedFirst, func(e *evidence) { e.writes[terminate].Running = new(3) }},
+		{drainedFirst, func(e *evidence) { e.writes[terminate].Effective = false }},
+		{drainedFirst, func(e *evidence) { e.writes = append(e.writes, e.writes[terminate]) }},
 		{noOrphans, func(e *evidence) { e.groups[0] = e.groups[1] }},
 		{noOrphans, func(e *evidence) { e.templates = []string{"left-over"} }},
 		{noOverlap, func(e *evidence) { e.applies[1].StartedAt = e.applies[0].StartedAt }},

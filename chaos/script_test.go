@@ -18,11 +18,19 @@ const (
 	typeParam     = "node_type"
 )
 
+// The kinds of change that set no parameter.
+const (
+	trimKind = "trim"
+	rollKind = "roll"
+)
+
 var systemNodes = []k8s.Toleration{{Key: "convox.io/system-node", Operator: "Exists"}}
 
 // change is one thing that a user does. It is valid whatever came before it.
 type change struct {
 	kind, param, value string
+	// trim removes the surplus nodes, after setting param if there is one. roll moves to the newest release.
+	trim, roll bool
 	// cancel asks to take the change back, cancelAfter after it was accepted.
 	cancel      bool
 	cancelAfter time.Duration
@@ -37,6 +45,8 @@ var menu = []struct {
 	values      []string
 }{
 	{"resize", perZoneParam, 6, []string{"1", "2", "3"}},
+	{kind: trimKind, weight: 3},
+	{kind: rollKind, weight: 1},
 	{"overlays", overlaysParam, 4, []string{"", overlays("g6f"), overlays("g5"), overlays("g6f", "g5")}},
 	{"replacement", diskParam, 2, []string{"20", "30", "40"}},
 	{"replacement", typeParam, 2, []string{"t3.small", "t3.medium", "m5.large"}},
@@ -70,11 +80,21 @@ func script(random *rand.Rand, length int) []change {
 		if off := len(menu) - 1; last[off] != 0 && random.IntN(2) == 0 {
 			i, item = off, menu[off]
 		}
-		last[i] = (last[i] + 1 + random.IntN(len(item.values)-1)) % len(item.values)
-		changes[n] = change{
-			kind: item.kind, param: item.param, value: item.values[last[i]],
+		next := change{
+			kind: item.kind, param: item.param, trim: item.kind == trimKind, roll: item.kind == rollKind,
 			cancel: random.IntN(5) == 0, cancelAfter: between(random, 0, time.Second), hurried: random.IntN(4) == 0,
 		}
+		if item.param != "" {
+			last[i] = (last[i] + 1 + random.IntN(len(item.values)-1)) % len(item.values)
+			next.value = item.values[last[i]]
+		}
+		if item.param == perZoneParam && random.IntN(2) == 0 {
+			next.kind, next.trim = "resize with a trim", true
+		}
+		if next.trim { // so that some cancels come after a node has gone
+			next.cancelAfter *= 3
+		}
+		changes[n] = next
 	}
 	return changes
 }
