@@ -60,6 +60,7 @@ func TestNodeGroups(t *testing.T) {
 	require.Equal(t, client.NodeGroup{
 		Name: r.Groups()[0].Name, Kind: client.GroupRoleSystem, Zone: "us-east-2a", Status: "ACTIVE", CapacityType: "ON_DEMAND",
 		InstanceType: "t3.small", Disk: 20, Min: 1, Desired: 1, Max: 100, Nodes: 1, Ready: 1,
+		KubernetesVersion: "1.34", ReleaseVersion: "1.34.2-20251120", LatestRelease: "1.34.2-20251120",
 		Labels: map[string]string{"convox.io/system-node": "true"}, Taints: []string{"convox.io/system-node=true:NoSchedule"}, Issues: []client.Issue{},
 	}, groups[0])
 

@@ -138,9 +138,11 @@ func (ch *change) start(ctx context.Context) (client.Apply, error) {
 		return client.Apply{}, err
 	}
 	plan, err := ch.makePlan(ctx, longRetry)
-	switch {
-	case err != nil:
+	if err != nil {
 		return client.Apply{}, err
+	}
+	ch.noteNothingToDo(plan)
+	switch {
 	case len(plan.Blockers) > 0:
 		return client.Apply{}, &client.Error{Problem: client.Problem{
 			Type: "about:blank", Code: client.CodeBlocked, Detail: "the change is blocked", Blockers: plan.Blockers,
@@ -159,6 +161,17 @@ func (ch *change) start(ctx context.Context) (client.Apply, error) {
 		return client.Apply{}, err
 	}
 	return ch.submit(ctx, given)
+}
+
+// noteNothingToDo keeps the OK of a trim or a roll from reading as if nodes had gone or been patched.
+func (ch *change) noteNothingToDo(plan client.Plan) {
+	switch {
+	case len(plan.Steps)+len(plan.Blockers) > 0:
+	case ch.request.Trim:
+		ch.notice("the plan has no node to remove")
+	case ch.request.Roll != nil:
+		ch.notice("the plan has no node group to roll")
+	}
 }
 
 func (ch *change) confirm(ctx context.Context, plan client.Plan) error {

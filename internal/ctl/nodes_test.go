@@ -34,6 +34,7 @@ func TestTrimFromDriftToDone(t *testing.T) {
 	apply := asJSON[client.Apply](sh, 0, "nodes", "trim", "--yes", "--reason", "the sale is over")
 	require.Equal(t, []string{"trim", "succeeded", "the sale is over"}, []string{string(apply.Kind), string(apply.Status), apply.Reason})
 	require.Contains(t, sh.ok("nodes", "trim", "--plan"), "No changes.")
+	require.Contains(t, sh.run(0, "nodes", "trim").String(), "no node to remove")
 	require.NotContains(t, sh.ok("drift"), "trim")
 	require.Regexp(t, apply.ID+` .* trim\n`, sh.ok("applies"))
 }

@@ -33,7 +33,7 @@ spec:
 
 func TestNodesAndManifests(t *testing.T) {
 	env, r, sh := setUp(t, withKarpenter)
-	require.Regexp(t, r.Groups()[0].Name+` +system +t3.small +on_demand +20Gi +1/1 +1 +100 +active\n`, sh.ok("nodes"))
+	require.Regexp(t, r.Groups()[0].Name+` +system +t3.small +on_demand +20Gi +1/1 +1 +100 +active +1.34 +1.34.\S+ +1.34.\S+\n`, sh.ok("nodes"))
 	require.Equal(t, env.Get(r.Path("/manifests"), "Accept: application/yaml").Body, sh.ok("manifests"))
 
 	env.AddRack(sandbox.Spec{Name: "classic"})

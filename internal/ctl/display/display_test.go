@@ -99,3 +99,10 @@ func TestGridAcrossDaylightSavingChanges(t *testing.T) {
 	require.Contains(t, autumn, "  Sun 25  *  *  ~  0"+strings.Repeat("  *", 20)+"\n")
 	require.Contains(t, autumn, "changes within the hour: Sun 02:00 to 0\n")
 }
+
+func TestProgressShortensSeveralTargets(t *testing.T) {
+	step := client.Step{Target: "a,b,c", Status: client.StepStatusRunning, Progress: &client.Progress{Done: 1, Want: 6, Unit: "nodes removed"}}
+	require.Equal(t, "  a and 2 more: 1/6 nodes removed\n", drawn(func(p *display.Printer) {
+		p.Progress().Show(client.Apply{Steps: []client.Step{step}}, time.Now())
+	}))
+}

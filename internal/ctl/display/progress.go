@@ -51,6 +51,11 @@ func underWay(step client.Step) bool {
 	return step.Status == client.StepStatusRunning || step.Status == client.StepStatusUndoing
 }
 
+// targetOf shortens the list of a step that acts on several node groups, which would push its count off the screen.
+func targetOf(step client.Step) string {
+	return wording.First(1, strings.Split(step.Target, ","), "", " and ")
+}
+
 // tally is what a step counts, or empty.
 func tally(step client.Step) string {
 	if step.Progress == nil || !underWay(step) && step.Status != client.StepStatusDone {
@@ -71,9 +76,9 @@ func waitOf(step client.Step) string {
 func plainLine(step client.Step) string {
 	switch count, wait := tally(step), waitOf(step); {
 	case count != "" && wait != "":
-		return fmt.Sprintf("  %s: %s (%s)", step.Target, count, wait)
+		return fmt.Sprintf("  %s: %s (%s)", targetOf(step), count, wait)
 	case count != "" || wait != "":
-		return fmt.Sprintf("  %s: %s", step.Target, count+wait)
+		return fmt.Sprintf("  %s: %s", targetOf(step), count+wait)
 	}
 	return ""
 }
@@ -94,9 +99,9 @@ func liveLines(apply client.Apply, now time.Time) []string {
 		switch {
 		case step.Stage != stage:
 		case count == "":
-			rows = append(rows, []string{"  " + step.Target, cmp.Or(wait, string(step.Status))})
+			rows = append(rows, []string{"  " + targetOf(step), cmp.Or(wait, string(step.Status))})
 		default:
-			rows = append(rows, []string{"  " + step.Target, bar(*step.Progress) + " " + count + "  " + wait})
+			rows = append(rows, []string{"  " + targetOf(step), bar(*step.Progress) + " " + count + "  " + wait})
 		}
 	}
 	status := strings.ReplaceAll(string(apply.Status), "_", " ")
