@@ -76,7 +76,11 @@ type planView struct {
 func (c *console) review(v *visit, d *draft) error {
 	editable := d.Kind == rack.KindSet
 	if editable && d.meanwhile == nil && len(d.Edits) == 0 {
-		d.refuse(v, rack.Errorf(rack.CodeInvalid, "nothing is edited yet: change a value, then review the plan"))
+		remedy := "change a value, then review the plan"
+		if d.Trim {
+			remedy += ". To trim without changing one, choose Trim on the rack's page"
+		}
+		d.refuse(v, rack.Errorf(rack.CodeInvalid, "nothing is edited yet: %s", remedy))
 	}
 	if editable && (d.meanwhile != nil || len(d.Edits) == 0) {
 		return c.edit(v, d)

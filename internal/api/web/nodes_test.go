@@ -44,7 +44,7 @@ func TestTrimAndRollFromTheRacksPage(t *testing.T) {
 	box := `[name="g.` + first.Name + `"]`
 
 	b := newTab(t, env).signIn(env.As(client.RoleOperator).Token, "/racks/my-rack")
-	require.Contains(t, b.text("#node-total"), "11 nodes in the cluster: 6 in node groups, 4 in Karpenter pools, 1 in neither")
+	require.Contains(t, b.text("#node-total"), "11 nodes in the cluster: 6 in node groups, 4 in Karpenter pools, 1 elsewhere")
 	require.Contains(t, b.text("#groups header"), "1 behind")
 	require.Contains(t, b.text("#groups header"), "3 above minimum")
 	require.Contains(t, b.text("#groups tbody"), "Newest "+first.LatestRelease)

@@ -23,7 +23,7 @@ func raiseMinimumByHand(t *testing.T, r *racktest.Rack) {
 	require.NoError(t, r.Edit(r.Groups()[0].Name, rack.GroupUpdate{Min: new(2), Desired: new(2)}))
 }
 
-// inspect checks the open page in light, in dark and at phone width.
+// inspect checks the open page in light, in dark and at the widths of a phone and a tablet.
 func (b *tab) inspect(name string) {
 	b.t.Helper()
 	require.Equal(b.t, 1, b.count("h1"), name)
@@ -34,7 +34,7 @@ func (b *tab) inspect(name string) {
 	for _, screen := range []struct {
 		name, scheme string
 		width        int64
-	}{{"phone", "light", 360}, {"dark", "dark", 1280}, {"light", "light", 1280}} {
+	}{{"phone", "light", 360}, {"tablet", "light", 768}, {"dark", "dark", 1280}, {"light", "light", 1280}} {
 		b.do(chromedp.EmulateViewport(screen.width, 800), chromedp.Func(func(ctx context.Context, _ *chromedp.Target) error {
 			_, err := chromedp.Call(ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
 				Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: screen.scheme}},

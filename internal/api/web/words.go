@@ -123,10 +123,11 @@ type outline struct {
 }
 
 func outlineOf(step rack.Step) outline {
+	arrows := strings.NewReplacer(" -> ", " → ")
 	if step.Title == "" {
-		return outline{Heading: sentence(step.Summary), Diff: step.Diff}
+		return outline{Heading: arrows.Replace(sentence(step.Summary)), Diff: step.Diff}
 	}
-	return outline{Heading: sentence(step.Title), Particulars: strings.ReplaceAll(step.Particulars, " -> ", " → ")}
+	return outline{Heading: sentence(step.Title), Particulars: arrows.Replace(step.Particulars)}
 }
 
 func lasted(from, until time.Time) string {
