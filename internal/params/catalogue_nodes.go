@@ -35,7 +35,7 @@ var (
 		Example: "2", InForce: []Condition{karpenterOn},
 		MinVersion: &PerZoneCountSince,
 		Description: "The minimum size of each system node group while Karpenter is on, so a three-zone rack runs three times " +
-			"this many nodes. A higher value starts nodes; a lower one stops none.",
+			"this many nodes. A higher value starts nodes; a lower one stops none without a trim.",
 	})
 	MinOnDemand = declare(integer(0, 450), Info{
 		Name: "min_on_demand_count", Default: "1", Groups: []string{groupScaling},

@@ -20,9 +20,9 @@ func UnconfirmedAtStart(a rack.Apply, now []rack.Risk) []rack.Risk {
 
 // UnconfirmedInPlan lists the risks that block an apply, out of those in its plan against the cluster.
 func UnconfirmedInPlan(a rack.Apply, planned []rack.Risk) []rack.Risk {
-	// A reconcile was confirmed against the cluster as it was then. Any other change was accepted
-	// without reading it, so a bare confirm covers whatever the cluster turns out to add.
-	if req := a.Request; req.Confirm && req.RiskDigest == "" && !req.Kind.Traits().PlansFirst {
+	// A change that was planned first was confirmed against the cluster as it was then. Any other was
+	// accepted without reading it, so a bare confirm covers whatever the cluster turns out to add.
+	if req := a.Request; req.Confirm && req.RiskDigest == "" && !req.Kind.Traits().PlansFirst && !req.Trim {
 		return nil
 	}
 	return UnconfirmedAtStart(a, planned)

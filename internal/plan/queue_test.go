@@ -19,6 +19,9 @@ func (w *world) queued(first rack.Request, waiting ...rack.Request) plan.Queue {
 	first.Confirm = true
 	in := w.input(first)
 	queue := plan.Queue{Rack: w.rack, Live: &rack.Apply{ID: "live", Request: first, Status: rack.StatusRunning, Changes: w.rack.Diff(in.After)}}
+	if first.Trim { // it is planned before it is accepted
+		queue.Live.Risks = w.plan(first).Risks
+	}
 	queue.Rack.Settings = in.After
 	for _, request := range waiting {
 		request.Confirm = true

@@ -181,7 +181,11 @@ func TestAConfirmedTrimCoversNoLargerOne(t *testing.T) {
 	risks := w.running(4).plan(trimming()).Risks
 	require.Equal(t, []string{"removes_nodes"}, riskCodes(risks))
 	require.Empty(t, plan.Unconfirmed(risks, w.running(3).plan(trimming()).Risks))
-	require.Len(t, plan.Unconfirmed(risks, w.running(5).plan(trimming()).Risks), 1)
+	larger := w.running(5).plan(trimming()).Risks
+	require.Len(t, plan.Unconfirmed(risks, larger), 1)
+
+	withValues := rack.Apply{Request: rack.Request{Kind: rack.KindSet, Trim: true, Confirm: true}, Risks: risks}
+	require.Len(t, plan.UnconfirmedInPlan(withValues, larger), 1, "a bare confirm covers no larger trim either")
 }
 
 func TestATrimWithoutRoomSaysHowManyNodesCanGo(t *testing.T) {

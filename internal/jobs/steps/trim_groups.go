@@ -207,7 +207,7 @@ func (tr trimmer) awaitsLateCall() bool {
 func (tr trimmer) recordGone(node SurplusNode) {
 	tr.Chosen = slices.DeleteFunc(tr.Chosen, node.same)
 	node.InWave, node.Asked = false, false
-	tr.Gone = append(tr.Gone, node)
+	tr.Gone, tr.Step.Detail = append(tr.Gone, node), ""
 	// The state keeps this from being repeated, so it needs no key in the journal.
 	tr.Events = append(tr.Events, rack.Event{Level: rack.LevelInfo, Message: fmt.Sprintf("terminated %s of node group %s", node, node.Group)})
 }

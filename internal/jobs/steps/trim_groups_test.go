@@ -328,3 +328,11 @@ func TestAnUndoneTrimFreesTheRestAndCountsWhatWent(t *testing.T) {
 		})
 	}
 }
+
+func TestATrimDropsTheReasonForAWaitThatIsOver(t *testing.T) {
+	r := newTrimRig(t, 3)
+	r.trimTo(1, Drain{Percent: 100})
+	r.until(func() bool { return r.step.Detail == "the chosen nodes are being tainted" })
+	r.until(func() bool { return len(r.state().Gone) > 0 })
+	require.Empty(t, r.step.Detail)
+}

@@ -17,6 +17,7 @@ const readsBeforeWarning = 9
 
 // reviewGroups reads every group of the trim again, and records whether the trim may go on.
 func (tr trimmer) reviewGroups(ctx context.Context) error {
+	wasClear := tr.Clear
 	tr.Clear = false
 	var first string
 	for _, group := range tr.spec.Groups {
@@ -32,7 +33,10 @@ func (tr trimmer) reviewGroups(ctx context.Context) error {
 	if tr.BackOff(&tr.Reread); first != "" && tr.Reread.Count > readsBeforeWarning {
 		tr.Emit(first, rack.LevelWarning, "the trim is held up: %s", first)
 	}
-	tr.Clear, tr.Begun, tr.Step.Detail = first == "", tr.Begun || first == "", cmp.Or(first, tr.Step.Detail)
+	tr.Clear, tr.Begun = first == "", tr.Begun || first == ""
+	if !wasClear || !tr.Clear { // otherwise the detail is the drain's
+		tr.Step.Detail = first
+	}
 	return nil
 }
 
