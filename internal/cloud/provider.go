@@ -2,6 +2,7 @@ package cloud
 
 import (
 	"cmp"
+	"io"
 	"math"
 	"net/http"
 	"sync"
@@ -80,6 +81,7 @@ func NewProvider(config aws.Config, options Options) Provider {
 				transport.IdleConnTimeout = 45 * time.Second
 			}).Freeze()
 	}
+	config.HTTPClient = plainBodies{config.HTTPClient}
 	retryer := retry.NewStandard(func(o *retry.StandardOptions) {
 		o.MaxAttempts, o.MaxBackoff = sdkAttempts, sdkMaxBackoff
 		o.RateLimiter = ratelimit.None // one account's trouble must not spend the others' retries
@@ -89,6 +91,18 @@ func NewProvider(config aws.Config, options Options) Provider {
 		config: config, options: options,
 		conns: map[rack.Access]*keptConn{}, regions: map[regionKey]*region{},
 	}
+}
+
+// plainBodies hides the WriteTo method of the SDK's request bodies. The SDK closes a body as soon as
+// the reply starts, and WriteTo then returns io.EOF as an error. If net/http has yet to check for the
+// body's end, it takes that for a failed write, and closes the connection in the middle of the reply.
+type plainBodies struct{ aws.HTTPClient }
+
+func (c plainBodies) Do(request *http.Request) (*http.Response, error) {
+	if request.Body != nil && request.Body != http.NoBody {
+		request.Body = struct{ io.ReadCloser }{request.Body}
+	}
+	return c.HTTPClient.Do(request)
 }
 
 func (p *provider) Connect(access rack.Access) Conn {
