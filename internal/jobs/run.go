@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"runtime/debug"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/rackd/rackd/internal/jobs/steps"
@@ -23,6 +24,8 @@ type run struct {
 	*ledger
 	env *steps.Env
 	log *slog.Logger
+
+	again atomic.Bool // a step has asked for its next turn at once
 }
 
 func (c claim) run(env steps.Env, log *slog.Logger) *run {
@@ -93,7 +96,7 @@ func (r *run) forward(ctx context.Context) (next, error) {
 		return r.finish(ctx, rack.StatusSucceeded, nil)
 	case r.overdue():
 		return r.fail(ctx, r.deadlineFailure(r.whileWaiting()))
-	case r.steps[next].Stage != r.steps[first].Stage:
+	case r.steps[next].Stage != r.steps[first].Stage, r.again.Load():
 		return proceed, r.flush(ctx)
 	}
 	return poll, r.flush(ctx)

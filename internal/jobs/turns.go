@@ -97,6 +97,9 @@ func (r *run) takeTurn(ctx context.Context, i int, way direction) (*rack.Failure
 		}
 	default:
 		step.Journal.Retry = rack.Backoff{}
+		if turn.Again {
+			r.again.Store(true)
+		}
 	}
 	handIn()
 	return failure, nil

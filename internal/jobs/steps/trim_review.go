@@ -15,6 +15,8 @@ import (
 // readsBeforeWarning reads of the groups take about 90 polls, which is longer than the wait for launches.
 const readsBeforeWarning = 9
 
+const beingTainted = "the chosen nodes are being tainted"
+
 // reviewGroups reads every group of the trim again, and records whether the trim may go on.
 func (tr trimmer) reviewGroups(ctx context.Context) error {
 	wasClear := tr.Clear
@@ -28,9 +30,12 @@ func (tr trimmer) reviewGroups(ctx context.Context) error {
 		first = cmp.Or(first, waiting)
 	}
 	if first != tr.Step.Detail && first != "" { // it waits for something new
-		tr.Reread = rack.Backoff{}
+		tr.Reread, tr.Again = rack.Backoff{}, first == beingTainted
 	}
-	if tr.BackOff(&tr.Reread); first != "" && tr.Reread.Count > readsBeforeWarning {
+	if !tr.Again {
+		tr.BackOff(&tr.Reread)
+	}
+	if first != "" && tr.Reread.Count > readsBeforeWarning {
 		tr.Emit(first, rack.LevelWarning, "the trim is held up: %s", first)
 	}
 	tr.Clear, tr.Begun = first == "", tr.Begun || first == ""
@@ -99,7 +104,7 @@ func (tr trimmer) reviewGroup(ctx context.Context, trimmed TrimGroup) (waiting s
 
 	marked, err := tr.choose(ctx, name, members, spare)
 	if err != nil || marked { // this run's list of nodes does not show the new marks
-		return "the chosen nodes are being tainted", err
+		return beingTainted, err
 	}
 	if staying := members.Staying(tr.Chosen); staying < trimmed.Target {
 		return fmt.Sprintf("node group %s would keep only %d of %s", name, staying, wording.Count(trimmed.Target, "Ready node")), nil

@@ -22,6 +22,8 @@ type Turn struct {
 	Events []rack.Event
 	// Record stores the step and its events under the lease, or fails.
 	Record func(ctx context.Context) error
+	// Again asks for the next turn at once, since the step waits for nothing but a fresh read.
+	Again bool
 
 	storeState     func()         // puts the kind's state into Step
 	successorsRead bool           // EKS has been asked about them in this turn
