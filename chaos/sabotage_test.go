@@ -125,7 +125,8 @@ func TestTheCheckerNoticesABrokenRollback(t *testing.T) {
 		change   change
 		broken   []string
 	}{
-		"values not restored": {valuesNotRestored, cancelledRaise, []string{replays, cloudMatches}},
+		// The end of the rollback finds the value still set, and restores and announces it a second time.
+		"values not restored": {valuesNotRestored, cancelledRaise, []string{replays, cloudMatches, wholeStreams}},
 		"steps not undone":    {stepsNotUndone, cancelledReplacement, []string{cloudMatches, noOrphans, noOverlap}},
 	} {
 		t.Run(name, func(t *testing.T) {
