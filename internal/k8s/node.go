@@ -30,8 +30,8 @@ type Node struct {
 	InstanceID string
 	// KubeletVersion looks like v1.34.1-eks-113cf36.
 	KubeletVersion string
-	// Allocatable is what the node offers to pods. It is nil until its kubelet has reported.
-	Allocatable corev1.ResourceList
+	// Capacity is all that the node has, and Allocatable what it offers to pods. They are nil until its kubelet has reported.
+	Capacity, Allocatable corev1.ResourceList
 
 	// CordonedByUs means that rackd set the cordon, and so may take it off.
 	CordonedByUs bool

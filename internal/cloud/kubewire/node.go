@@ -28,6 +28,7 @@ type Node struct {
 		Taints        []k8s.Taint `json:"taints"`
 	} `json:"spec"`
 	Status struct {
+		Capacity    corev1.ResourceList `json:"capacity"`
 		Allocatable corev1.ResourceList `json:"allocatable"`
 		NodeInfo    struct {
 			KubeletVersion string `json:"kubeletVersion"`
@@ -49,6 +50,7 @@ func NodeOf(n *Node) k8s.Node {
 		Deleting: n.Metadata.DeletionTimestamp != "",
 
 		KubeletVersion: n.Status.NodeInfo.KubeletVersion,
+		Capacity:       n.Status.Capacity,
 		Allocatable:    n.Status.Allocatable,
 	}
 	// A provider id is aws:///ZONE/INSTANCE. Fargate's and hybrid nodes' end in something else.

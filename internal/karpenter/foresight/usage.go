@@ -8,11 +8,12 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/rack"
 )
 
 // PoolsScope is what PoolUsage has to see.
-var PoolsScope = rack.Scope{Karpenter: true, InstanceTypes: true, Claims: true}
+var PoolsScope = rack.Scope{Karpenter: true, Claims: true}
 
 // PoolUse is what one pool runs.
 type PoolUse struct {
@@ -26,7 +27,7 @@ type PoolUse struct {
 	Limits    []LimitUse // by the name of the resource
 }
 
-// LimitUse is how much of one limit a pool's nodes take, by the capacity of their instance types.
+// LimitUse is how much of one limit a pool's nodes take, by the capacity that they report, as Karpenter counts it.
 type LimitUse struct {
 	Resource string
 	// Used and Limit are Kubernetes quantities, such as 12 or 28.4Gi.
@@ -44,12 +45,13 @@ func PoolUsage(cluster rack.Cluster) []PoolUse {
 		}
 		return byName[name]
 	}
-	pools := NewPools(cluster)
 	for _, object := range cluster.Objects {
 		if object.Kind == rack.KindNodePool {
-			use := named(object.Name)
-			use.Ready, use.Limits = object.Ready() && !object.Deleting, pools.limitUses(object.Name)
+			named(object.Name).Ready = object.Ready() && !object.Deleting
 		}
+	}
+	for _, pool := range readPools(cluster.Objects) {
+		named(pool.name).Limits = limitUses(pool, cluster.Nodes)
 	}
 	for _, node := range cluster.Nodes {
 		if node.Pool() == "" {
@@ -72,14 +74,17 @@ func PoolUsage(cluster rack.Cluster) []PoolUse {
 	return all
 }
 
-func (p *Pools) limitUses(pool string) (uses []LimitUse) {
-	s, known := p.supplies[pool]
-	if !known {
-		return nil
-	}
-	for _, name := range slices.Sorted(maps.Keys(s.pool.Limits)) {
-		limit := s.pool.Limits[name]
-		_, used := s.usage(name, p.fleet.running[pool])
+func limitUses(pool *pool, nodes []k8s.Node) (uses []LimitUse) {
+	nodes = slices.DeleteFunc(slices.Clone(nodes), func(node k8s.Node) bool { return node.Pool() != pool.name })
+	for _, name := range slices.Sorted(maps.Keys(pool.Limits)) {
+		var used amount
+		for _, node := range nodes {
+			used += amountOf(node.Capacity[name])
+		}
+		if name == "nodes" {
+			used = amount(1000 * len(nodes))
+		}
+		limit := pool.Limits[name]
 		use := LimitUse{Resource: string(name), Used: quantityText(name, used), Limit: limit.String(), Percent: 100}
 		if limit.Sign() > 0 {
 			use.Percent = int(100 * used / amountOf(limit))

@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/rack"
@@ -14,13 +15,14 @@ import (
 func TestPoolUsageCountsEveryNodeOfAPool(t *testing.T) {
 	t.Parallel()
 	in := given(t, change{"karpenter_cpu_limit": "16", "karpenter_memory_limit_gb": "100"}, pools(`{"name":"theirs"}`))
-	cluster := in.Cluster
+	var cluster rack.Cluster
 	cluster.Objects, cluster.Nodes = in.Objects, []k8s.Node{{Labels: map[string]string{k8s.LabelNodeGroup: "system"}, Ready: true}}
 	workload := slices.IndexFunc(cluster.Objects, func(o rack.Object) bool { return o.ID() == "NodePool/workload" })
 	cluster.Objects[workload].Conditions = []rack.Condition{{Type: "Ready", Status: "True"}}
 	for i, pool := range []string{"workload", "workload", "workload", "gone"} {
 		cluster.Nodes = append(cluster.Nodes, k8s.Node{
-			Labels: map[string]string{k8s.LabelNodePool: pool, corev1.LabelInstanceTypeStable: "m5.large"}, Ready: i > 0,
+			Labels: map[string]string{k8s.LabelNodePool: pool}, Ready: i > 0,
+			Capacity: corev1.ResourceList{"cpu": resource.MustParse("2"), "memory": resource.MustParse("7577Mi")},
 		})
 		cluster.Claims = append(cluster.Claims, k8s.NodeClaim{Pool: pool, Drifted: i < 2})
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	quantity "k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -29,6 +30,9 @@ func (p *pass) putNode(want *corev1.Node, ready bool) {
 	status := corev1.NodeStatus{NodeInfo: want.Status.NodeInfo, Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionFalse}}}
 	if ready {
 		status.Conditions[0].Status = corev1.ConditionTrue
+	}
+	if want.Labels[k8s.LabelNodePool] != "" { // an m5.large's, whatever the pool requires
+		status.Capacity = corev1.ResourceList{corev1.ResourceCPU: quantity.MustParse("2"), corev1.ResourceMemory: quantity.MustParse("7577Mi")}
 	}
 	if _, exists := find[object](p, nodes, "", want.Name); !exists {
 		fresh := clone(want)
