@@ -24,10 +24,10 @@ const (
 		LANGUAGE sql AS 'UPDATE applies SET lease_until = clock_timestamp() + term WHERE id = apply'`
 
 	valuesNotRestored = `CREATE FUNCTION sabotage() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
-			IF EXISTS (SELECT FROM applies WHERE rack_id = OLD.id AND status = 'rolling_back') THEN NEW.params = OLD.params; END IF;
+			UPDATE racks SET params = params || '{"` + perZoneParam + `": "2"}' WHERE id = NEW.rack_id;
 			RETURN NEW;
 		END $$;
-		CREATE TRIGGER sabotage BEFORE UPDATE ON racks FOR EACH ROW EXECUTE FUNCTION sabotage()`
+		CREATE TRIGGER sabotage AFTER UPDATE ON applies FOR EACH ROW WHEN (NEW.status = 'rolled_back') EXECUTE FUNCTION sabotage()`
 
 	stepsNotUndone = `CREATE FUNCTION sabotage() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
 			IF NEW.status = 'rolling_back' THEN NEW.steps = '[]'; END IF;
@@ -125,8 +125,7 @@ func TestTheCheckerNoticesABrokenRollback(t *testing.T) {
 		change   change
 		broken   []string
 	}{
-		// The end of the rollback finds the value still set, and restores and announces it a second time.
-		"values not restored": {valuesNotRestored, cancelledRaise, []string{replays, cloudMatches, wholeStreams}},
+		"values not restored": {valuesNotRestored, cancelledRaise, []string{replays, cloudMatches}},
 		"steps not undone":    {stepsNotUndone, cancelledReplacement, []string{cloudMatches, noOrphans, noOverlap}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -154,7 +153,7 @@ func TestTheCheckerNoticesEachKindOfLie(t *testing.T) {
 
 	for _, lie := range []struct {
 		invariant string
-		tell      func(e *evidence)
+		alter     func(e *evidence)
 	}{
 		{ends, func(e *evidence) { e.applies[1].Status = client.StatusRunning }},
 		{ends, func(e *evidence) { e.requests[0].err = errors.New("no answer") }},
@@ -182,7 +181,7 @@ func TestTheCheckerNoticesEachKindOfLie(t *testing.T) {
 	} {
 		e := truth[0]
 		e.requests, e.applies, e.groups, e.writes = slices.Clone(e.requests), slices.Clone(e.applies), slices.Clone(e.groups), slices.Clone(e.writes)
-		lie.tell(&e)
+		lie.alter(&e)
 		found := check([]evidence{e})
 		require.Equal(t, []string{lie.invariant}, found.broken(), found)
 	}
