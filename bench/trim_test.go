@@ -58,11 +58,11 @@ func BenchmarkTrim(b *testing.B) {
 		}
 		err = r.succeeded(ctx, accepted.JSON202.ID)
 		// Load balancers let go while the pods move, and each hook but the last runs during the next wave.
-		waves, wave := time.Duration(planned.JSON200.Waves), timing.Controllers
+		waves, wave := planned.JSON200.Waves, timing.Controllers
 		if shapes[i%len(shapes)].balanced {
 			wave = steps.DefaultWaits.LoadBalancers
 		}
-		added[i] = (time.Since(began) - waves*wave - max(timing.Hook, timing.Lag)) / waves
+		added[i] = (time.Since(began) - time.Duration(waves)*wave - max(timing.Hook, timing.Lag)) / time.Duration(waves)
 		return err
 	})
 	for n, shape := range shapes {

@@ -262,16 +262,16 @@ func checkStreams(e evidence, complain complain) {
 		if !slices.EqualFunc(request.events, stored, func(a, b client.Event) bool { return a.Seq == b.Seq && a.Message == b.Message }) {
 			complain("%s streamed %v, but has %v", request.key, request.events, stored)
 		}
-		told := map[string]bool{}
+		seen := map[string]bool{}
 		for i, event := range request.events {
 			if event.Seq != int64(i+1) {
 				complain("%s streamed event %d in place %d", request.key, event.Seq, i+1)
 			}
 			// Steps that run side by side may each warn of the same failing call.
-			if told[event.Message] && event.Level != client.LevelWarning {
-				complain("%s told twice: %s", request.key, event.Message)
+			if seen[event.Message] && event.Level != client.LevelWarning {
+				complain("%s has this event twice: %s", request.key, event.Message)
 			}
-			told[event.Message] = true
+			seen[event.Message] = true
 		}
 	}
 }

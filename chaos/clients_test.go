@@ -30,7 +30,7 @@ type request struct {
 	err     error
 }
 
-// clients are the users of a fleet. They keep the log of what they were told.
+// clients are the users of a fleet. They keep the log of the answers that they got.
 type clients struct {
 	api     *client.ClientWithResponses
 	network network

@@ -89,7 +89,7 @@ func (f *fleet) restartPostgres(halt func(), random *rand.Rand) {
 	require.NoError(f.t, f.Postgres.Resume(f.t.Context()))
 }
 
-// storm makes things go wrong until ctx ends, and then mends them. It opens with one process fault of
+// storm makes things go wrong until ctx ends, and then clears the faults. It opens with one process fault of
 // each kind, and returns how often each has struck.
 func (f *fleet) storm(ctx context.Context, random *rand.Rand, opened func()) map[string]int {
 	for _, kind := range []sandbox.FaultKind{sandbox.Throttle, sandbox.ServerError, sandbox.LostReply} {

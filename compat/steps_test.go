@@ -36,7 +36,7 @@ func TestStepsOfTheReleaseRunToTheirEndFromAnyWrite(t *testing.T) {
 	t.Parallel()
 	on := []string{
 		"karpenter_auth_mode=true", "karpenter_enabled=true", raise, "karpenter_interruption_queue_enable=true",
-		`karpenter_node_overlays_config=[{"name":"dear","requirements":[{"key":"karpenter.k8s.aws/instance-family","operator":"In","values":["m5"]}],"priceAdjustment":"+10%"}]`,
+		`karpenter_node_overlays_config=[{"name":"costly","requirements":[{"key":"karpenter.k8s.aws/instance-family","operator":"In","values":["m5"]}],"priceAdjustment":"+10%"}]`,
 	}
 	for name, c := range map[string]struct {
 		before, change []string

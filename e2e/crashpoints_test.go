@@ -159,7 +159,7 @@ func TestCrashPoints(t *testing.T) {
 		points = points[:min(sample, total)]
 	}
 	chosen, crashed := len(points), 0
-	// A run may need fewer looks at something than the clean one did, and so miss its point.
+	// A run may need fewer reads of something than the clean one did, and so miss its point.
 	for attempt := 0; attempt < attempts && len(points) > 0; attempt++ {
 		var missed []*trial
 		for batch := range slices.Chunk(points, racksAtOnce) {
@@ -179,7 +179,7 @@ func TestCrashPoints(t *testing.T) {
 	}
 	t.Logf("crashed at %d of %d points chosen from %d; never reached: %v", crashed, chosen, total, points)
 	for _, missed := range points {
-		require.False(t, missed.point.mutates || missed.point.nth == 1, "only a repeated look may be missed, not %s", missed)
+		require.False(t, missed.point.mutates || missed.point.nth == 1, "only a repeated read may be missed, not %s", missed)
 	}
 }
 

@@ -91,7 +91,7 @@ func TestARollPatchesOneGroupAtATime(t *testing.T) {
 		planned := s.preview(client.PlanRequest{Roll: &client.Roll{}})
 		require.Equal(t, []int{4, 8}, []int{planned.NodesReplaced, planned.NodesPeak})
 		_, err := s.requestRoll(client.RollRequest{})
-		racktest.Refusal(t, err, client.CodeConfirmationRequired)
+		require.NotEmpty(t, racktest.Refusal(t, err, client.CodeConfirmationRequired).Risks)
 
 		apply := s.env.Expect(s.startRoll(client.RollRequest{}), client.StatusSucceeded)
 

@@ -26,8 +26,9 @@ var shortVerdictWait = racktest.WithSettings(racktest.VerdictWait + "=20s")
 func classConfig(fields string) string { return `karpenter_config={"ec2NodeClass":{` + fields + `}}` }
 
 // foreign is a pool or a class of someone else's, shaped like the workload pool's.
-func (s *scene) foreign(kind rack.Kind, name string) rack.Object {
+func (s *scene) foreign(kind rack.Kind) rack.Object {
 	s.t.Helper()
+	const name = "theirs"
 	objects, err := karpenter.Render(s.cluster.Name(), rack.Values{poolsName: fmt.Sprintf(`[{"name":%q,"dedicated":true}]`, name)})
 	require.NoError(s.t, err)
 	object := objects[slices.IndexFunc(objects, func(o rack.Object) bool { return o.Kind == kind && o.Name == name })]
@@ -130,14 +131,14 @@ func TestTurningKarpenterOnAndOff(t *testing.T) {
 
 func TestSomeoneElsesBrokenPoolAndTheOverlayGate(t *testing.T) {
 	s := scenario(t, sandbox.Spec{Karpenter: true})
-	s.put(s.foreign(rack.KindNodePool, "theirs"))
+	s.put(s.foreign(rack.KindNodePool))
 	s.awaitCondition(rack.KindNodePool, "theirs", "Ready", "False")
 	s.run("a missing class does not block the first overlay", func(_ *testing.T, s *scene) {
 		s.rack.Change(overlaysName + "=" + gpuOverlay)
 		s.requireLaunches("workload")
 	})
 
-	class := s.foreign(rack.KindNodeClass, "theirs")
+	class := s.foreign(rack.KindNodeClass)
 	withoutSubnets(&class)
 	s.put(class)
 	s.awaitCondition(rack.KindNodeClass, "theirs", "SubnetsReady", "False")
@@ -178,7 +179,7 @@ func TestAPoolThatCanLaunchNothingIsNoSuccess(t *testing.T) {
 }
 
 func priceOverlay(family string) string {
-	return `[{"name":"dearer","requirements":[{"key":"karpenter.k8s.aws/instance-family","operator":"In","values":["` + family + `"]}],"priceAdjustment":"+50%"}]`
+	return `[{"name":"costlier","requirements":[{"key":"karpenter.k8s.aws/instance-family","operator":"In","values":["` + family + `"]}],"priceAdjustment":"+50%"}]`
 }
 
 func TestThePlanSaysThatAPriceOverlayReplacesNodes(t *testing.T) {
@@ -197,7 +198,7 @@ func TestThePlanSaysThatAPriceOverlayReplacesNodes(t *testing.T) {
 func TestPlacementKnowsTheLivePools(t *testing.T) {
 	s := scenario(t, sandbox.Spec{Karpenter: true})
 	s.run("someone else's pool", func(t *testing.T, s *scene) {
-		s.put(s.foreign(rack.KindNodeClass, "theirs"), s.foreign(rack.KindNodePool, "theirs"))
+		s.put(s.foreign(rack.KindNodeClass), s.foreign(rack.KindNodePool))
 		s.deploy("guest", 1, selecting(k8s.LabelNodePool, "theirs"), tolerating("dedicated-node"))
 		placement := s.place("{nodeSelector: {karpenter.sh/nodepool: theirs}, tolerations: [{operator: Exists}]}")
 		require.Contains(t, s.finding(placement.Warnings, "other_pool").Message, "theirs")

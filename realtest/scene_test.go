@@ -164,7 +164,7 @@ func (s *scene) pauseAt(op string, condition func() bool) (wait, resume func()) 
 }
 
 // cancelMidDrain makes a change, and cancels it once a pod of the workload is Ready on another node.
-func (s *scene) cancelMidDrain(workload realcluster.Workload, params ...string) client.Apply {
+func (s *scene) cancelMidDrain(workload realcluster.Workload, params ...string) {
 	s.t.Helper()
 	before := s.cluster.ReadyOn(workload)
 	wait, resume := s.pauseAt(evict, func() bool {
@@ -174,7 +174,7 @@ func (s *scene) cancelMidDrain(workload realcluster.Workload, params ...string) 
 	wait()
 	s.Cancel(apply)
 	resume()
-	return s.Expect(apply, client.StatusRolledBack)
+	s.Expect(apply, client.StatusRolledBack)
 }
 
 func (s *scene) objects(kind rack.Kind) []rack.Object {

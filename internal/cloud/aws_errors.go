@@ -33,7 +33,7 @@ var faultByCode = map[string]Fault{
 	"RequestTimeout":                              Transient,
 	"InternalException":                           Transient,
 	"RequestTimeoutException":                     Transient,
-	// We look before we create, so this is EC2's reads lagging behind its writes.
+	// rackd reads before it creates, so this is EC2's reads lagging behind its writes.
 	"InvalidLaunchTemplateName.AlreadyExistsException": Transient,
 	// The SDK takes this for throttling, but from EventBridge it is the quota of rules.
 	"LimitExceededException": Exhausted,

@@ -71,7 +71,7 @@ func TestARollSurgesAndReplacesEveryNode(t *testing.T) {
 	require.Equal(t, update.ID, replayed.ID)
 	_, err = a.AWS.RollGroup(t.Context(), groupA, newest, uuid.NewString())
 	requireAWSFault(t, err, cloud.Busy, "not in Active State")
-	require.Len(t, a.scalingGroup(groupA).Instances, 5)
+	require.Len(t, a.scalingGroupA().Instances, 5)
 	require.False(t, slices.ContainsFunc(a.nodes(groupA), k8s.Node.Closed))
 	release()
 

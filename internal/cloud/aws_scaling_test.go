@@ -18,9 +18,9 @@ import (
 
 const terminate = "TerminateInstanceInAutoScalingGroup"
 
-func (a account) scalingGroup(name string) rack.ScalingGroup {
+func (a account) scalingGroupA() rack.ScalingGroup {
 	a.Helper()
-	group, err := a.AWS.ScalingGroup(a.Context(), a.group(name).AutoScalingGroups[0])
+	group, err := a.AWS.ScalingGroup(a.Context(), a.group(groupA).AutoScalingGroups[0])
 	require.NoError(a, err)
 	return group
 }
@@ -40,7 +40,7 @@ func TestATerminatedInstanceWaitsInItsHookAndEKSLags(t *testing.T) {
 
 	require.NoError(t, a.AWS.TerminateInstance(t.Context(), node.InstanceID))
 
-	scaling := a.scalingGroup(groupA)
+	scaling := a.scalingGroupA()
 	require.Equal(t, rack.Sizes{Min: 1, Desired: 2, Max: 100}, scaling.Sizes)
 	require.Contains(t, scaling.Instances, rack.Instance{ID: node.InstanceID, Zone: "us-east-2a", State: "Terminating:Wait"})
 	require.Equal(t, 3, a.group(groupA).Sizes.Desired)
@@ -52,7 +52,7 @@ func TestATerminatedInstanceWaitsInItsHookAndEKSLags(t *testing.T) {
 	endHook()
 	require.Equal(t, 2, a.group(groupA).Sizes.Desired)
 	require.Len(t, a.nodes(groupA), 2)
-	require.False(t, slices.ContainsFunc(a.scalingGroup(groupA).Instances, rack.Instance.Terminating))
+	require.False(t, slices.ContainsFunc(a.scalingGroupA().Instances, rack.Instance.Terminating))
 	requireAWSFault(t, a.AWS.TerminateInstance(t.Context(), node.InstanceID), cloud.NotFound, "Instance Id not found")
 }
 
@@ -64,10 +64,10 @@ func TestATerminateIsSentOnceBecauseARepeatDecrementsTwice(t *testing.T) {
 
 	require.True(t, cloud.Is(a.AWS.TerminateInstance(t.Context(), id), cloud.Transient))
 	require.Len(t, a.cluster.Writes(terminate), 1)
-	require.Equal(t, 2, a.scalingGroup(groupA).Sizes.Desired)
+	require.Equal(t, 2, a.scalingGroupA().Sizes.Desired)
 
 	require.NoError(t, a.AWS.TerminateInstance(t.Context(), id))
-	require.Equal(t, 1, a.scalingGroup(groupA).Sizes.Desired)
+	require.Equal(t, 1, a.scalingGroupA().Sizes.Desired)
 	require.True(t, a.cluster.Writes(terminate)[1].Repeat)
 	require.Len(t, a.nodes(groupA), 2, "the group removed a node of its own choice")
 }
@@ -77,7 +77,7 @@ func TestATerminateIsRefusedUntilTheScalingGroupShowsTheLowerMinimum(t *testing.
 	id := a.nodes(groupA)[0].InstanceID
 	endLag := a.cluster.Inject(sandbox.Fault{Kind: sandbox.SizesLag})
 	a.update(groupA, rack.GroupUpdate{Min: new(1)})
-	require.Equal(t, 2, a.scalingGroup(groupA).Sizes.Min)
+	require.Equal(t, 2, a.scalingGroupA().Sizes.Min)
 	requireAWSFault(t, a.AWS.TerminateInstance(t.Context(), id), cloud.SizeConflict, "min size constraint")
 
 	endLag()
@@ -91,7 +91,7 @@ func TestLaunchesAreCalledOff(t *testing.T) {
 	a := newAccount(t, sandbox.Options{}, sandbox.Spec{Zones: 1})
 	a.cluster.Inject(sandbox.Fault{Kind: sandbox.VCPUQuota})
 	a.update(groupA, rack.GroupUpdate{Desired: new(5)})
-	name := a.scalingGroup(groupA).Name
+	name := a.scalingGroupA().Name
 
 	requireAWSFault(t, a.AWS.SetDesiredCapacity(t.Context(), name, 0), cloud.SizeConflict, "below min value 1")
 	requireAWSFault(t, a.AWS.SetDesiredCapacity(t.Context(), "absent", 1), cloud.NotFound, "name not found")

@@ -17,7 +17,7 @@ import (
 func TestATemplateCopyDiffersOnlyWhereAsked(t *testing.T) {
 	a := newAccount(t, sandbox.Options{}, sandbox.Spec{Disk: 30})
 	group := a.group(groupA)
-	require.Empty(t, group.InstanceType(), "EKS does not tell a template's contents")
+	require.Empty(t, group.InstanceType(), "EKS does not return a template's contents")
 	source, err := a.AWS.Template(t.Context(), *group.Template)
 	require.NoError(t, err)
 	require.Equal(t, rack.Template{ID: group.Template.ID, Name: group.Template.Name, Version: "1", InstanceType: "t3.small", Disk: 30}, source)

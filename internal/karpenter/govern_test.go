@@ -51,6 +51,7 @@ func TestAParameterGovernsAllThatItChangesAndNothingElse(t *testing.T) {
 		case rack.KindNodeClass:
 			rootVolume(object.Spec)["encrypted"] = true
 			asObject(object.Spec["tags"])["Team"] = "web"
+		case rack.KindNodeOverlay: // one parameter decides all of it
 		}
 		return object
 	}

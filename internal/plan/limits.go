@@ -32,14 +32,15 @@ func (p *planner) blockOverfull(groups []overfullGroup) {
 		heldUp = heldUp || group.Kind == rack.RoleSystem && group.Sizes.Min > group.max
 	}
 	finding := rack.Finding{Code: "max_below_running_size", Message: strings.Join(refusals, "; ")}
-	if params.KarpenterEnabled.Of(p.After.Values) && p.After.Version.Before(params.PerZoneCountSince) {
+	switch {
+	case params.KarpenterEnabled.Of(p.After.Values) && p.After.Version.Before(params.PerZoneCountSince):
 		finding.Code = "version_group_limit"
 		finding.Message = fmt.Sprintf("under Karpenter, versions before %s allow %d nodes in a system group and %d in the build group: %s",
 			params.PerZoneCountSince, nodegroup.OldSystemMax, nodegroup.OldBuildMax, finding.Message)
 		finding.Remedy = p.oldLimitsRemedy(heldUp)
-	} else if autoscaled {
+	case autoscaled:
 		finding.Remedy = "a trim skips a group that Cluster Autoscaler manages, so choose a higher maximum, or wait until it has shed the extra nodes"
-	} else {
+	default:
 		finding.Remedy = "choose a higher maximum, or remove the nodes above the minimum: add --trim, or first run " + steps.TrimCommand(p.Rack.Name)
 	}
 	p.block(finding)

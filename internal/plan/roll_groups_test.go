@@ -38,9 +38,9 @@ func (w *world) roll(roll rack.Roll, groups ...string) plan.Plan {
 	return w.plan(rack.Request{Kind: rack.KindRoll, Roll: roll, Groups: groups})
 }
 
-func (w *world) limitEvictions(name, app string, pods, allowed int) {
+func (w *world) limitEvictions(name string, pods, allowed int) {
 	w.cluster.DisruptionBudgets = append(w.cluster.DisruptionBudgets, k8s.DisruptionBudget{
-		Namespace: "shop", Name: name, Selects: func(labels map[string]string) bool { return labels["app"] == app },
+		Namespace: "shop", Name: name, Selects: func(labels map[string]string) bool { return labels["app"] == "web" },
 		MinAvailable: "1", ExpectedPods: pods, Allowed: allowed,
 	})
 }
@@ -88,7 +88,7 @@ func TestARollsPeakFollowsTheLargestSurge(t *testing.T) {
 func TestARollWithNothingToDoIsEmpty(t *testing.T) {
 	w := behind(t)
 	w.deploy("web", k8s.Needs{}, "node-0-0")
-	w.limitEvictions("web", "web", 1, 0)
+	w.limitEvictions("web", 1, 0)
 	for i := range w.cluster.Groups {
 		w.cluster.Groups[i].ReleaseVersion = newestRelease
 	}
@@ -197,10 +197,10 @@ func TestARollChecksThePodsAsEKSWillTreatThem(t *testing.T) {
 		code, says       string
 		blocks, forcible bool
 	}{
-		"a budget that allows nothing": {func(w *world, _ []k8s.Pod) { w.limitEvictions("tight", "web", 2, 0) }, "drain_held", "shop/tight", true, true},
+		"a budget that allows nothing": {func(w *world, _ []k8s.Pod) { w.limitEvictions("tight", 2, 0) }, "drain_held", "shop/tight", true, true},
 		"two budgets": {func(w *world, _ []k8s.Pod) {
-			w.limitEvictions("one", "web", 2, 1)
-			w.limitEvictions("two", "web", 2, 1)
+			w.limitEvictions("one", 2, 1)
+			w.limitEvictions("two", 2, 1)
 		}, "pod_in_two_budgets", "one and two", true, true},
 		"every taint tolerated": {func(_ *world, web []k8s.Pod) { web[0].IgnoresCordon = true }, "ignores_cordon", "shop/web-0", true, true},
 		"no controller":         {func(_ *world, web []k8s.Pod) { web[0].Owner = k8s.Owner{} }, "unmanaged_pod", "shop/web-0", true, false},
@@ -236,7 +236,7 @@ func TestPodsThatNeedTheirGroupFitOnItsNewNodes(t *testing.T) {
 	needs := requesting("cpu=900m")
 	needs.NodeSelector = pairs(byZone + "=us-east-2a")
 	w.deploy("web", needs, "node-0-0", "node-0-0")
-	w.limitEvictions("web", "web", 2, 1)
+	w.limitEvictions("web", 2, 1)
 	p := w.roll(rack.Roll{})
 	require.Empty(t, p.Blockers)
 	require.Equal(t, []string{"roll_one_way"}, codes(p.Warnings))
@@ -252,7 +252,7 @@ func TestPodsThatNeedTheirGroupFitOnItsNewNodes(t *testing.T) {
 func TestARollReliesOnConvoxToMoveASingleReplica(t *testing.T) {
 	w := behind(t)
 	w.deploy("web", k8s.Needs{}, "node-0-0")[0].Labels = pairs("system=convox", "app=web", "service=web")
-	w.limitEvictions("web", "web", 1, 0)
+	w.limitEvictions("web", 1, 0)
 	require.Equal(t, []string{"drain_held"}, codes(w.roll(rack.Roll{}).Blockers))
 	require.Contains(t, message(t, w.roll(rack.Roll{Force: true}).Warnings, "workload_down"), "shop/web")
 

@@ -140,7 +140,7 @@ type Process struct {
 func (e *Env) Spawn(settings ...string) *Process {
 	e.t.Helper()
 	config := e.config(settings)
-	// The line that tells the address must be written, and in this form.
+	// The line that gives the address must be written, and in this form.
 	variables := slices.Concat(e.Cloud.Env(), e.settings, settings, []string{"RACKD_LOG_FORMAT=json"})
 	require.LessOrEqual(e.t, int(config.LogLevel), 0, "Spawn needs RACKD_LOG_LEVEL to be info or debug")
 	p := &Process{program: Run(e.t, serveProgram, variables)}

@@ -37,7 +37,7 @@ func launchIssue(g *group, reason string) rack.Issue {
 	return rack.Issue{Code: "AsgInstanceLaunchFailures", Message: "Could not launch " + market + " Instances. " + reason + " Launching EC2 instance failed."}
 }
 
-// pass is one look at what a cluster has in flight.
+// pass is one review of what a cluster has in flight.
 type pass struct {
 	*Cluster
 	now, next time.Time

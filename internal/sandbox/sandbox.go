@@ -24,7 +24,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/credentials"
 )
 
-// What the sandbox assumes where it is told nothing.
+// These are the sandbox's defaults.
 const (
 	// DefaultAccount is the account of any access key that the sandbox's STS did not issue.
 	DefaultAccount = "123456789012"

@@ -9,11 +9,11 @@ import (
 	"github.com/rackd/rackd/internal/rack"
 )
 
-func read[T any](c *Cluster, look func(*pass) T) (T, error) {
+func read[T any](c *Cluster, view func(*pass) T) (T, error) {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
 	p := c.newPass()
-	seen := look(p)
+	seen := view(p)
 	return seen, p.err
 }
 
