@@ -167,19 +167,30 @@ func TestDeletionWaitsOnceForLoadBalancers(t *testing.T) {
 	const wait = 5 * time.Second
 	s := withSettings(t, busyRack, racktest.LoadBalancerWait+"="+wait.String())
 	require.NoError(t, s.Kube.AddLoadBalancer("router"))
+	groupOf := map[string]string{}
+	for _, node := range s.nodes(func(k8s.Node) bool { return true }) {
+		groupOf[node.Name] = node.Group()
+	}
 	s.Change("node_disk=30")
 
-	marks, deletions := s.Writes("patch nodes"), s.Writes("DeleteNodegroup")
-	lastWave := marks[len(marks)-1]
-	require.Contains(t, lastWave.Body, corev1.LabelNodeExcludeBalancers)
+	var lastWave time.Time
+	lastWaveOf := map[string]time.Time{}
+	for _, mark := range s.Writes("patch nodes") {
+		var patch struct{ Metadata metav1.ObjectMeta }
+		require.NoError(t, json.Unmarshal([]byte(mark.Body), &patch))
+		if began, err := time.Parse(time.RFC3339, patch.Metadata.Annotations[k8s.AnnotationWaveStarted]); err == nil {
+			require.Contains(t, patch.Metadata.Labels, corev1.LabelNodeExcludeBalancers)
+			require.WithinDuration(t, mark.Time, began, wait)
+			lastWave, lastWaveOf[groupOf[mark.Target]] = began, began
+		}
+	}
+	deletions := s.Writes("DeleteNodegroup")
 	require.Len(t, deletions, 3)
-	var patch struct{ Metadata metav1.ObjectMeta }
-	require.NoError(t, json.Unmarshal([]byte(lastWave.Body), &patch))
-	began, err := time.Parse(time.RFC3339, patch.Metadata.Annotations[k8s.AnnotationWaveStarted])
-	require.NoError(t, err)
-	require.WithinDuration(t, lastWave.Time, began, wait)
-	require.GreaterOrEqual(t, deletions[0].Time.Sub(began), wait)
-	require.Less(t, deletions[2].Time.Sub(deletions[0].Time), wait)
+	for _, deletion := range deletions {
+		require.Contains(t, lastWaveOf, deletion.Target)
+		require.GreaterOrEqual(t, deletion.Time.Sub(lastWaveOf[deletion.Target]), wait)
+		require.Less(t, deletion.Time.Sub(lastWave), 2*wait, "the groups' waits do not add up")
+	}
 	s.requireSound()
 }
 
