@@ -123,6 +123,9 @@ func (r RollGroup) send(ctx context.Context, t *Turn, state *RollState) error {
 }
 
 func (r RollGroup) Check(ctx context.Context, t *Turn, state *RollState) (bool, error) {
+	if state.Moved {
+		return r.awaitSurgeGone(ctx, t)
+	}
 	settled, failure, err := r.follow(ctx, t, state)
 	switch {
 	case err != nil:
@@ -131,11 +134,38 @@ func (r RollGroup) Check(ctx context.Context, t *Turn, state *RollState) (bool, 
 		// Kept leaves the step failed. A rollback would call it undone, which it is not.
 		t.journal().Kept, t.Step.Leftovers = true, r.leftovers(t, state)
 		return false, t.withOtherGroups(failure)
-	case settled:
-		state.Moved, state.Replaced = true, len(state.Old)
-		t.showReplaced(state)
+	case !settled:
+		return false, nil
 	}
-	return settled, nil
+	state.Moved, state.Replaced = true, len(state.Old)
+	t.showReplaced(state)
+	t.journal().EKSPoll = rack.Backoff{}
+	t.resetClock()
+	return r.awaitSurgeGone(ctx, t)
+}
+
+// awaitSurgeGone waits for the nodes that EKS has terminated to leave Kubernetes. Until then a later
+// apply would count them in the group's running size, and might send that to EKS.
+func (RollGroup) awaitSurgeGone(ctx context.Context, t *Turn) (bool, error) {
+	name := t.Step.Target
+	if !t.eksPollDue() {
+		return false, nil
+	}
+	var running int
+	group, err := t.AWS.Group(ctx, name)
+	if err == nil {
+		running, _, err = t.countNodes(name)
+	}
+	switch {
+	case cloud.Is(err, cloud.Transient):
+		return false, err
+	case err != nil, running <= group.Sizes.Desired: // the group has moved, whether or not rackd may still read it
+		return true, nil
+	case t.lasted(hookPolls):
+		t.Emit("lingering", rack.LevelWarning, "node group %s still has more nodes than its desired size", name)
+		return true, nil
+	}
+	return t.wait("waiting for AWS to finish terminating the extra nodes of node group %s", name)
 }
 
 // follow reports the progress of the journal's update, and then its end, as checkUpdate does.

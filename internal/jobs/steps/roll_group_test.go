@@ -79,6 +79,23 @@ func TestARollWhoseReplyIsLostIsMadeOnce(t *testing.T) {
 	r.requireRolledOnce()
 }
 
+func TestARollEndsOnlyOnceItsExtraNodesHaveLeft(t *testing.T) {
+	r := rolling(t, sandbox.Timing{})
+	r.keepRolling(1)
+	require.NoError(t, r.cluster.Kube.PutNode(k8s.Node{Name: "terminating", Labels: map[string]string{k8s.LabelNodeGroup: r.step.Target}}))
+	require.NoError(t, r.finishRoll(func(ctx context.Context, turn *Turn) (bool, error) {
+		over, err := Advance(ctx, turn)
+		require.False(t, over)
+		return StateOf[RollState](*turn.Step).Moved, err
+	}))
+	r.keepRolling(50)
+	require.Contains(t, r.step.Detail, "extra nodes")
+
+	require.NoError(t, r.cluster.Kube.RemoveNode("terminating"))
+	require.NoError(t, r.finishRoll(Advance))
+	r.requireRolledOnce()
+}
+
 func TestARollWhoseReplyIsLostStillHearsOfItsFailure(t *testing.T) {
 	r := rolling(t, sandbox.Timing{})
 	r.cluster.Inject(sandbox.Fault{Kind: sandbox.UpdateFails, Times: 1})
