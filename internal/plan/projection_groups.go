@@ -62,7 +62,7 @@ func (p *projection) createGroup(made steps.CreateGroup) {
 			group.Template = new(*group.Template)
 			group.Template.ID, group.Template.Version = "", "1"
 		}
-		p.cluster.Groups = append(p.cluster.Groups, group)
+		p.cluster.Groups = append(p.cluster.Groups, p.withNewestReleases(group))
 		slices.SortStableFunc(p.cluster.Groups, func(a, b rack.NodeGroup) int { return cmp.Compare(a.Name, b.Name) })
 	}
 	group := p.group(made.Group.Name)
@@ -76,6 +76,20 @@ func (p *projection) createGroup(made steps.CreateGroup) {
 		p.cluster.ScalingGroups[group.Name] = rack.ScalingGroup{Name: group.AutoScalingGroups[0], Sizes: group.Sizes}
 	}
 	p.awaitNodes(group.Name, group.Sizes.Desired, made.Replaces)
+}
+
+// withNewestReleases gives a group that does not exist yet the releases that were read for others of its image.
+func (p *projection) withNewestReleases(group rack.NodeGroup) rack.NodeGroup {
+	for _, other := range p.cluster.Groups {
+		if other.AMIType != group.AMIType {
+			continue
+		}
+		group.UpgradeRelease = cmp.Or(group.UpgradeRelease, other.UpgradeRelease)
+		if other.KubernetesVersion == group.KubernetesVersion {
+			group.LatestRelease = cmp.Or(group.LatestRelease, other.LatestRelease)
+		}
+	}
+	return group
 }
 
 // rollGroup keeps the group's nodes, which stand for their replacements.

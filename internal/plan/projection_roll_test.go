@@ -28,3 +28,11 @@ func TestPlansBehindARollSeeItsRelease(t *testing.T) {
 	queue.Live.Steps[0].Journal.Intended, queue.Live.Steps[1].Journal.Intended = true, true
 	require.Equal(t, []string{w.cluster.Groups[1].Name, w.cluster.Groups[2].Name}, rolledGroups(w.behind(queue, roll)), "a group whose roll failed keeps its release")
 }
+
+func TestARollBehindAReplacementRollsTheNewGroups(t *testing.T) {
+	w := behind(t)
+	p := w.behind(w.queued(setting("node_disk=30")), rack.Request{Kind: rack.KindRoll})
+	require.Empty(t, p.Blockers)
+	require.Len(t, p.Steps, 3)
+	require.NotContains(t, rolledGroups(p), w.cluster.Groups[0].Name)
+}
