@@ -157,9 +157,11 @@ func (RollGroup) awaitSurgeGone(ctx context.Context, t *Turn) (bool, error) {
 		running, _, err = t.countNodes(name)
 	}
 	switch {
-	case cloud.Is(err, cloud.Transient):
+	case cloud.Is(err, cloud.Denied), cloud.Is(err, cloud.NotFound): // the group has moved all the same
+		return true, nil
+	case err != nil:
 		return false, err
-	case err != nil, running <= group.Sizes.Desired: // the group has moved, whether or not rackd may still read it
+	case running <= group.Sizes.Desired:
 		return true, nil
 	case t.lasted(hookPolls):
 		t.Emit("lingering", rack.LevelWarning, "node group %s still has more nodes than its desired size", name)
