@@ -40,6 +40,8 @@ type crashScenario struct {
 	cancelAt string
 }
 
+func (c *crashScenario) trims() bool { return strings.Contains(c.name, "trim") }
+
 func crashScenarios() []*crashScenario {
 	installed := sandbox.Spec{KarpenterInstalled: true, Autoscaler: true}
 	everything := append([]string{perZone(2), "karpenter_interruption_queue_enable=true", overlaysParam + "=" + gpuOverlay}, turnOn...)

@@ -42,7 +42,7 @@ type trial struct {
 	point    *point // nil: a clean run
 	scene    scene
 	apply    client.Apply
-	// endHooks lets terminated instances go. Until then, a repeated terminate would cost a second node.
+	// endHooks lets the instances that a trim has terminated go. Until then, a repeated terminate would cost a second node.
 	endHooks func()
 
 	mu          sync.Mutex
@@ -88,7 +88,10 @@ func runTrials(t *testing.T, trials []*trial) {
 	env.Cloud.ClearFaults()
 	env.Cloud.ResetLog()
 	for _, trial := range trials {
-		trial.endHooks = sync.OnceFunc(trial.scene.Inject(sandbox.Fault{Kind: sandbox.HookHangs}))
+		trial.endHooks = func() {}
+		if trial.scenario.trims() {
+			trial.endHooks = sync.OnceFunc(trial.scene.Inject(sandbox.Fault{Kind: sandbox.HookHangs}))
+		}
 		trial.apply = trial.scenario.start(trial.scene)
 	}
 
