@@ -41,9 +41,10 @@ test-real: ## Run every scenario against Kubernetes' and Karpenter's own control
 compat: ## Fail if an upgrade from the last release is unsafe, or breaks the API or the client
 	@scripts/compat.sh
 
+# Cached findings hold absolute paths, and those of another checkout escape the exclusions.
 lint: ## Run golangci-lint on all code, tests included
 	@scripts/tools.sh golangci-lint
-	golangci-lint run $(PACKAGES)
+	GOLANGCI_LINT_CACHE="$(CURDIR)/.tools/lint-cache" golangci-lint run $(PACKAGES)
 
 vet: ## Run go vet
 	go vet $(PACKAGES)
