@@ -37,7 +37,8 @@ type Error struct {
 	Problems   []Problem     // with CodeInvalid
 	Risks      []Risk        // with CodeConfirmationRequired
 	Blockers   []Finding     // with CodeBlocked
-	RetryAfter time.Duration // with CodeQueueFull and CodeRateLimited
+	RetryAfter time.Duration // with CodeQueueFull, CodeRateLimited and CodeUnavailable
+	busy       bool
 }
 
 func (e *Error) Error() string { return e.Detail }
@@ -52,6 +53,20 @@ type Problem struct {
 // Errorf makes a refusal.
 func Errorf(code Code, format string, args ...any) *Error {
 	return &Error{Code: code, Detail: fmt.Sprintf(format, args...)}
+}
+
+// Busy makes the refusal for a request that the server has no room for now. Its code is CodeUnavailable,
+// which every released client takes as a reason to try again. RetryAfter is a second, and may be raised.
+func Busy(format string, args ...any) *Error {
+	refusal := Errorf(CodeUnavailable, format, args...)
+	refusal.RetryAfter, refusal.busy = time.Second, true
+	return refusal
+}
+
+// IsBusy reports whether the refusal in err's chain was made by Busy, and so means load and not an outage.
+func IsBusy(err error) bool {
+	refusal, ok := errors.AsType[*Error](err)
+	return ok && refusal.busy
 }
 
 // Invalid makes the refusal that lists problems.

@@ -55,7 +55,7 @@ func Refusal(w http.ResponseWriter, r *http.Request, err error) (*rack.Error, in
 	Note(ctx, "code", string(refusal.Code))
 	if status >= statusClientGone {
 		Note(ctx, "error", err.Error())
-		rec.failed = status != statusClientGone
+		rec.failed = status != statusClientGone && !rack.IsBusy(err)
 	}
 	if rec.writer != nil && rec.writer.Status() != 0 {
 		panic(http.ErrAbortHandler)
