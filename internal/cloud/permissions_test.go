@@ -26,7 +26,7 @@ import (
 
 // checkedOnOurBehalf are the actions that AWS demands of the caller during some other call.
 var checkedOnOurBehalf = []string{
-	"ec2:CreateTags", "ec2:DescribeSubnets", "ec2:RunInstances", "eks:TagResource", "sqs:TagQueue",
+	"ec2:CreateTags", "ec2:RunInstances", "eks:TagResource", "sqs:TagQueue",
 	"iam:GetRole", "iam:ListAttachedRolePolicies", "iam:PassRole",
 }
 

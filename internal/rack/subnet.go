@@ -1,0 +1,7 @@
+package rack
+
+// Subnet is a subnet of a VPC.
+type Subnet struct {
+	ID, Zone, VPC string
+	Tags          map[string]string
+}
