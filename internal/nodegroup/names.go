@@ -33,11 +33,12 @@ func NewName(cluster string, key Key, zone string, model, group rack.NodeGroup, 
 	if !key.System() {
 		prefix += string(key.Role) + "-"
 	}
-	var template rack.Template
+	var source rack.Template
 	if model.Template != nil {
-		template = *model.Template
-		template.ID = "" // a plan behind a queue cannot know an ID that AWS has yet to choose
+		source = *model.Template
 	}
+	// Without the ID: a plan behind a queue cannot know one that AWS has yet to choose.
+	template := fmt.Sprintf("{ %s %s %s %d %s %s}", source.Name, source.Version, source.InstanceType, source.Disk, source.ImageID, source.Device)
 	var launch []string
 	for _, row := range attributes {
 		if row.replaces() {
@@ -45,7 +46,7 @@ func NewName(cluster string, key Key, zone string, model, group rack.NodeGroup, 
 		}
 	}
 	for salt := 0; ; salt++ {
-		sum := sha256.Sum256(fmt.Appendf(nil, "%s%s%v {%s} %d", key, model.Name, template, strings.Join(launch, " "), salt))
+		sum := sha256.Sum256(fmt.Appendf(nil, "%s%s%s {%s} %d", key, model.Name, template, strings.Join(launch, " "), salt))
 		if name := fmt.Sprintf("%s%s-%d%x", prefix, zone, key.Index, sum[:8]); !taken(name) {
 			return name
 		}

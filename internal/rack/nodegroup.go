@@ -56,7 +56,10 @@ type NodeGroup struct {
 	MaxUnavailablePercent int    `json:"max_unavailable_percent,omitempty"`
 	UpdateStrategy        string `json:"update_strategy,omitempty"`
 	NodeRepair            bool   `json:"node_repair,omitempty"`
-	KubernetesVersion     string `json:"kubernetes_version,omitempty"`
+	// RepairConfig tunes NodeRepair. rackd manages neither it nor WarmPool, and a replacement keeps both.
+	RepairConfig      *RepairConfig `json:"repair_config,omitempty"`
+	WarmPool          *WarmPool     `json:"warm_pool,omitempty"`
+	KubernetesVersion string        `json:"kubernetes_version,omitempty"`
 	// ReleaseVersion is the release of the EKS image. A new group without one gets the latest.
 	ReleaseVersion string `json:"release_version,omitempty"`
 
@@ -97,6 +100,7 @@ func (g NodeGroup) DiskSize() int {
 }
 
 // Template is one version of an EC2 launch template. Describing a group gives only its ID, Name, Version and Device.
+// A zero value means that the template leaves the setting to EKS or the image.
 type Template struct {
 	ID           string `json:"id,omitempty"`
 	Name         string `json:"name,omitempty"`
@@ -106,6 +110,48 @@ type Template struct {
 	ImageID      string `json:"image_id,omitempty"`
 	// Device is the disk that holds pods' data, and whose size is Disk, if that is not the root disk.
 	Device string `json:"device,omitempty"`
+
+	// These describe the same disk as Disk. Throughput is in MiB/s.
+	VolumeType string `json:"volume_type,omitempty"`
+	Encrypted  bool   `json:"encrypted,omitempty"`
+	IOPS       int    `json:"iops,omitempty"`
+	Throughput int    `json:"throughput,omitempty"`
+
+	// These are the options of the instance metadata service.
+	IMDSTokens   string `json:"imds_tokens,omitempty"` // optional or required
+	IMDSHopLimit int    `json:"imds_hop_limit,omitempty"`
+	IMDSTags     bool   `json:"imds_tags,omitempty"`
+
+	KeyPair string            `json:"key_pair,omitempty"`
+	Tags    map[string]string `json:"tags,omitempty"` // on instances and volumes
+	// HasUserData is all that rackd keeps of user data, which may hold secrets.
+	HasUserData bool `json:"has_user_data,omitempty"`
+}
+
+// RepairConfig limits EKS's repair of a group's nodes. Zero leaves a limit to EKS.
+type RepairConfig struct {
+	MaxUnhealthyCount   int              `json:"max_unhealthy_count,omitempty"`
+	MaxUnhealthyPercent int              `json:"max_unhealthy_percent,omitempty"`
+	MaxParallelCount    int              `json:"max_parallel_count,omitempty"`
+	MaxParallelPercent  int              `json:"max_parallel_percent,omitempty"`
+	Overrides           []RepairOverride `json:"overrides,omitempty"`
+}
+
+// RepairOverride says what EKS does about one kind of unhealthy node.
+type RepairOverride struct {
+	Condition   string `json:"condition"`
+	Reason      string `json:"reason"`
+	WaitMinutes int    `json:"wait_minutes"`
+	Action      string `json:"action"`
+}
+
+// WarmPool is a group's reserve of instances that have already booted.
+type WarmPool struct {
+	Enabled        bool   `json:"enabled,omitempty"`
+	MinSize        *int   `json:"min_size,omitempty"`
+	MaxPrepared    *int   `json:"max_prepared,omitempty"`
+	State          string `json:"state,omitempty"`
+	ReuseOnScaleIn bool   `json:"reuse_on_scale_in,omitempty"`
 }
 
 // RemoteAccess is the SSH access of a group that has no launch template.
@@ -130,6 +176,8 @@ type GroupUpdate struct {
 	SetTaints    []k8s.Taint       `json:"set_taints,omitempty"`
 	RemoveTaints []k8s.Taint       `json:"remove_taints,omitempty"`
 	Pace         *Pace             `json:"pace,omitempty"`
+	// UpdateStrategy restates the group's own beside a new Pace, since EKS takes the two as one block.
+	UpdateStrategy string `json:"update_strategy,omitempty"`
 }
 
 // GroupVersion is one UpdateNodegroupVersion call: what the group's nodes are to run.
@@ -171,18 +219,22 @@ type GroupRole string
 const (
 	RoleSystem GroupRole = "system"
 	RoleBuild  GroupRole = "build"
-	RoleOther  GroupRole = "other"
+	// RoleAdditional is an entry of additional_node_groups_config or additional_build_groups_config.
+	RoleAdditional GroupRole = "additional"
+	RoleOther      GroupRole = "other"
 )
 
 // GroupView is a node group with what rackd knows about it.
 type GroupView struct {
 	NodeGroup
-	Kind     GroupRole
-	Zone     string
-	Index    int
-	Nodes    int
-	Ready    int
-	Retiring bool
+	Kind GroupRole
+	// AdditionalBuild tells an additional build group from an additional node group.
+	AdditionalBuild bool
+	Zone            string // empty for an additional group, which spans the rack's zones
+	Index           int    // of an additional group, its id
+	Nodes           int
+	Ready           int
+	Retiring        bool
 }
 
 // Running is how many nodes the group runs or is starting. EKS's desired size alone will not do,

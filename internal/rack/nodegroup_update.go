@@ -52,7 +52,7 @@ func (g NodeGroup) Toward(goal GroupUpdate) GroupUpdate {
 		Max:     changed(g.Sizes.Max, sizes.Max),
 	}
 	if goal.Pace != nil && *goal.Pace != g.Pace() {
-		call.Pace = goal.Pace
+		call.Pace, call.UpdateStrategy = goal.Pace, g.UpdateStrategy
 	}
 	for key, value := range goal.SetLabels {
 		if live, ok := g.Labels[key]; !ok || live != value {
