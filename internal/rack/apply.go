@@ -10,10 +10,11 @@ type Request struct {
 	Unset          []string          `json:"unset,omitempty"`    // KindSet: names, as typed
 	Version        Version           `json:"version,omitzero"`   // KindVersion
 	Revision       int64             `json:"revision,omitempty"` // KindRevert
-	Target         Settings          `json:"target,omitzero"`    // KindRevert: the rack at Revision
+	Target         Settings          `json:"target,omitzero"`    // KindRevert: the rack at Revision. KindImport: what the cluster shows
 	Trim           bool              `json:"trim,omitempty"`     // KindSet and KindRevert: trim in the same apply
 	Groups         []string          `json:"groups,omitempty"`   // KindTrim and KindRoll: node groups; empty means all
 	Roll           Roll              `json:"roll,omitzero"`      // KindRoll
+	Import         Import            `json:"import,omitzero"`    // KindImport
 	Confirm        bool              `json:"confirm,omitempty"`
 	OverwriteDrift bool              `json:"overwrite_drift,omitempty"`
 	// RiskDigest confirms the risks that it covers and no others, with or without Confirm.
@@ -22,6 +23,14 @@ type Request struct {
 
 // Trims reports whether the request removes surplus nodes, alone or along with a change of values.
 func (r Request) Trims() bool { return r.Trim || r.Kind == KindTrim }
+
+// Import is what the service learned as it read a cluster into Request.Target.
+type Import struct {
+	// QueueEdits is the rack's from before the cluster was read. If it has moved, an apply may have changed the cluster.
+	QueueEdits int64 `json:"queue_edits,omitempty"`
+	// Findings say what no value could express. They are the apply's warnings.
+	Findings []Finding `json:"findings,omitempty"`
+}
 
 // Roll says what a roll moves node groups to.
 type Roll struct {

@@ -16,6 +16,7 @@ const (
 	ActionReconcile    Action = "rack.reconcile"
 	ActionTrim         Action = "rack.trim"
 	ActionRoll         Action = "rack.roll"
+	ActionImport       Action = "rack.import"
 	ActionApplyCancel  Action = "apply.cancel"
 	ActionTokenCreate  Action = "token.create"
 	ActionTokenRevoke  Action = "token.revoke"
@@ -24,7 +25,7 @@ const (
 // Actions lists every action.
 var Actions = []Action{
 	ActionRackRegister, ActionRackUpdate, ActionRackDelete, ActionParamsSet, ActionVersionSet,
-	ActionRevert, ActionReconcile, ActionTrim, ActionRoll, ActionApplyCancel, ActionTokenCreate, ActionTokenRevoke,
+	ActionRevert, ActionReconcile, ActionTrim, ActionRoll, ActionImport, ActionApplyCancel, ActionTokenCreate, ActionTokenRevoke,
 }
 
 // AuditOutcome says whether a write took place.

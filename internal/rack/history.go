@@ -30,7 +30,7 @@ type HistoryRow struct {
 	Revision int64
 	Change
 	Kind        HistoryKind
-	ApplyID     string // empty for an import
+	ApplyID     string // empty for the import at registration
 	ApplyStatus Status // where that apply stands now, which shows whether the change held
 	ActorID     string // the principal's id; empty if an older release wrote the row
 	Actor       string // the principal's name

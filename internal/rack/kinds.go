@@ -11,6 +11,7 @@ const (
 	KindReconcile ApplyKind = "reconcile"
 	KindTrim      ApplyKind = "trim"
 	KindRoll      ApplyKind = "roll"
+	KindImport    ApplyKind = "import"
 )
 
 // KindTraits is what a kind of apply does. Code that treats kinds differently reads a trait. It names
@@ -29,6 +30,9 @@ type KindTraits struct {
 	// RestoresRevision means that its values are those of Request.Revision, which the service reads
 	// into Request.Target.
 	RestoresRevision bool
+	// Imports means that its values are those that the cluster shows, which the service reads into
+	// Request.Target. It writes nothing to the cluster, and cannot wait in a queue, where they would go stale.
+	Imports bool
 	// FixesDrift means that it brings the whole cluster to the stored values, and not only what a
 	// change affects. When it succeeds, no node group is left retiring and drift is checked again.
 	FixesDrift bool
@@ -43,6 +47,7 @@ var kinds = []KindTraits{
 	{Kind: KindReconcile, Action: ActionReconcile, Title: "Reconcile", PlansFirst: true, FixesDrift: true, ClearsAttention: true},
 	{Kind: KindTrim, Action: ActionTrim, Title: "Trim", PlansFirst: true},
 	{Kind: KindRoll, Action: ActionRoll, Title: "Roll", PlansFirst: true},
+	{Kind: KindImport, Action: ActionImport, History: HistoryImport, Title: "Import", PlansFirst: true, Imports: true},
 }
 
 // ApplyKinds lists every kind of apply.
@@ -67,6 +72,9 @@ func (k ApplyKind) Traits() KindTraits {
 // Known reports whether this release knows the kind.
 func (k ApplyKind) Known() bool { return k.Traits().Kind != "" }
 
-// ChangesValues reports whether the kind can change a rack's stored values. One that cannot leaves no
-// history row, so its acceptance goes in the audit log.
+// ChangesValues reports whether the kind can change a rack's stored values.
 func (t KindTraits) ChangesValues() bool { return t.History != "" }
+
+// Audited reports whether its acceptance goes in the audit log, because history may not show it. An import that
+// changes no value still takes over the unmanaged parameters.
+func (t KindTraits) Audited() bool { return !t.ChangesValues() || t.Imports }

@@ -15,9 +15,14 @@ type Rack struct {
 	ID   int64 // never reused, unlike the name
 	Name string
 	Access
+	ClusterARN string
+	Owner      Owner
 	Settings
 	Revision        int64
 	MaxNodeIncrease int
+	// Subnets and NodeRoleARN are for the system groups of a cluster that has none to copy. Either may be empty.
+	Subnets     []string
+	NodeRoleARN string
 	// Retiring names the node groups that an apply began to remove and did not finish removing.
 	Retiring []string
 	// SystemZones are where its system groups were last seen, by index. A rack stored by the first
@@ -30,6 +35,19 @@ type Rack struct {
 	QueueEdits  int64       // counts the applies that have joined or left the queue
 	CreatedAt   time.Time
 }
+
+// Owner says who creates, replaces and deletes a rack's node groups.
+type Owner string
+
+// The owners.
+const (
+	OwnerRackd Owner = "rackd"
+	// OwnerConvox is for a cluster on which Convox still applies its Terraform.
+	OwnerConvox Owner = "convox"
+)
+
+// Owners lists every owner.
+var Owners = []Owner{OwnerRackd, OwnerConvox}
 
 // SystemZone is the place of one system group, kept so that a reconcile can create the group again.
 type SystemZone struct {

@@ -15,6 +15,27 @@ type Values map[string]string
 type Settings struct {
 	Version Version `json:"version"`
 	Values  Values  `json:"values"`
+	// Unmanaged names the parameters that rackd gained after the rack was stored, and that no request has
+	// named since. The cluster may hold anything for them, so their defaults are not enforced. See Manages.
+	Unmanaged []string `json:"unmanaged,omitempty"`
+}
+
+// Manages reports whether rackd holds the cluster to the parameter's value or default.
+func (s Settings) Manages(name string) bool {
+	_, stored := s.Values[name]
+	return stored || !slices.Contains(s.Unmanaged, name)
+}
+
+// Managing returns a copy of s that manages the named parameters. It shares its Values with s.
+func (s Settings) Managing(names ...string) Settings {
+	var rest []string
+	for _, name := range s.Unmanaged {
+		if !slices.Contains(names, name) {
+			rest = append(rest, name)
+		}
+	}
+	s.Unmanaged = rest
+	return s
 }
 
 // Change is one value before and after. Nil means unset.
@@ -57,7 +78,7 @@ func (s Settings) Diff(next Settings) []Change {
 
 // With returns a copy of s that has the changes' new values.
 func (s Settings) With(changes ...Change) Settings {
-	next := Settings{Version: s.Version, Values: Values{}}
+	next := Settings{Version: s.Version, Values: Values{}, Unmanaged: s.Unmanaged}
 	maps.Copy(next.Values, s.Values)
 	for _, change := range changes {
 		switch {
