@@ -36,24 +36,23 @@ func scanApplyOr(missing error, row pgx.Row, more ...any) (rack.Apply, error) {
 	return a, err
 }
 
-func collectApplies(ctx context.Context, db querier, where string, args ...any) ([]rack.Apply, error) {
-	return collect(ctx, db, func(row pgx.Row) (rack.Apply, error) { return scanApply(row) },
-		`SELECT `+applyColumns+` FROM applies WHERE `+where, args...)
-}
-
 // Apply reads an apply, even one whose rack is gone.
 func (s *Store) Apply(ctx context.Context, id string) (rack.Apply, error) {
 	a, err := scanApplyOr(NoApply(id), s.pool.QueryRow(ctx, `SELECT `+applyColumns+` FROM applies WHERE id = $1`, id))
 	return a, failed(ctx, "read an apply", err)
 }
 
-// Applies lists a rack's applies, newest first. If they are given, it lists only those that have
+// ApplyPage lists a rack's applies, newest first. If they are given, it lists only those that have
 // the status and are older than the apply with the id before.
-func (s *Store) Applies(ctx context.Context, rackID int64, status rack.Status, before string, limit int) ([]rack.Apply, error) {
-	applies, err := collectApplies(ctx, s.pool, `rack_id = $1 AND $2 IN ('', status)
-		AND position < CASE $3 WHEN '' THEN 9223372036854775807 ELSE (SELECT position FROM applies WHERE id = $3) END
-		ORDER BY position DESC LIMIT $4`, rackID, status, before, limit)
-	return applies, failed(ctx, "list applies", err)
+func (s *Store) ApplyPage(ctx context.Context, rackID int64, status rack.Status, before string, limit int) (Page[rack.Apply], error) {
+	page, err := readPage(ctx, s.pool, pageQuery{
+		rows: `SELECT * FROM applies WHERE rack_id = $2 AND $3 IN ('', status)
+			AND position < CASE $4 WHEN '' THEN 9223372036854775807 ELSE (SELECT position FROM applies WHERE id = $4) END
+			ORDER BY position DESC` + pageLimit,
+		args: []any{rackID, status, before}, order: "position DESC", columns: applyColumns,
+		large: []string{"request", "changes", "risks", "steps", "warnings", "leftovers", "failure", "reason"},
+	}, limit, func(row pgx.Row) (rack.Apply, error) { return scanApply(row) })
+	return page, failed(ctx, "list applies", err)
 }
 
 // Queue reads the applies that wait on a rack, first to last.
@@ -66,7 +65,8 @@ func queuedApplies(ctx context.Context, db querier, r rack.Rack) ([]rack.Apply, 
 	if r.Queued == 0 {
 		return nil, nil
 	}
-	return collectApplies(ctx, db, `rack_id = $1 AND status = 'queued' ORDER BY position`, r.ID)
+	return collect(ctx, db, func(row pgx.Row) (rack.Apply, error) { return scanApply(row) },
+		`SELECT `+applyColumns+` FROM applies WHERE rack_id = $1 AND status = 'queued' ORDER BY position`, r.ID)
 }
 
 // LiveApplies counts the applies that are running or rolling back, and returns how long the oldest
@@ -101,11 +101,14 @@ func queueEvents(batch *pgx.Batch, applyID string, events []rack.Event) {
 		applyID, len(events), levels, messages)
 }
 
-// Events lists an apply's events that follow the one numbered after.
-func (s *Store) Events(ctx context.Context, applyID string, after int64, limit int) ([]rack.Event, error) {
-	events, err := collect(ctx, s.pool, func(row pgx.Row) (e rack.Event, err error) {
+// EventPage lists an apply's events that follow the one numbered after.
+func (s *Store) EventPage(ctx context.Context, applyID string, after int64, limit int) (Page[rack.Event], error) {
+	page, err := readPage(ctx, s.pool, pageQuery{
+		rows: `SELECT * FROM events WHERE apply_id = $2 AND seq > $3 ORDER BY seq` + pageLimit,
+		args: []any{applyID, after}, order: "seq", columns: "seq, at, level, message", large: []string{"message"},
+	}, limit, func(row pgx.Row) (e rack.Event, err error) {
 		err = row.Scan(&e.Seq, &e.Time, &e.Level, &e.Message)
 		return e, err
-	}, `SELECT seq, at, level, message FROM events WHERE apply_id = $1 AND seq > $2 ORDER BY seq LIMIT $3`, applyID, after, limit)
-	return events, failed(ctx, "list events", err)
+	})
+	return page, failed(ctx, "list events", err)
 }

@@ -22,11 +22,12 @@ func (s *Store) Audit(ctx context.Context, entry rack.AuditEntry) error {
 	return failed(ctx, "write the audit log", s.send(ctx, &batch))
 }
 
-// AuditLog pages through the audit log as History does through the history.
-func (s *Store) AuditLog(ctx context.Context, f rack.AuditFilter, scope rack.Patterns, before Position, limit int) ([]rack.AuditEntry, error) {
+// AuditPage pages through the audit log as HistoryPage does through the history.
+func (s *Store) AuditPage(ctx context.Context, f rack.AuditFilter, scope rack.Patterns, before Position, limit int) (Page[rack.AuditEntry], error) {
 	entries, err := readLog(ctx, s, logQuery{
 		table:   "audit",
 		columns: `id, at, action, outcome, code, rack, target, coalesce(actor_id, ''), actor, on_behalf_of, detail`,
+		large:   []string{"detail", "on_behalf_of"},
 		equal:   []match{{"rack", f.Rack}, {"action", string(f.Action)}, {"outcome", string(f.Outcome)}},
 		actor:   f.Actor, since: f.Since, until: f.Until, scope: scope, before: before, limit: limit,
 	}, func(row pgx.Row) (e rack.AuditEntry, err error) {

@@ -20,13 +20,14 @@ func queueHistory(logs *pgx.Batch, r rack.Rack, changes []rack.Change, kind rack
 		r.ID, r.Name, r.Revision, kind, cause.ID, cause.ActorID, cause.Actor, cause.OnBehalfOf, storable(cause.Reason), names, olds, news)
 }
 
-// History lists the rows within scope that are older than before, newest first. No row can later
+// HistoryPage lists the rows within scope that are older than before, newest first. No row can later
 // appear among or behind those of a page.
-func (s *Store) History(ctx context.Context, f rack.HistoryFilter, scope rack.Patterns, before Position, limit int) ([]rack.HistoryRow, error) {
+func (s *Store) HistoryPage(ctx context.Context, f rack.HistoryFilter, scope rack.Patterns, before Position, limit int) (Page[rack.HistoryRow], error) {
 	rows, err := readLog(ctx, s, logQuery{
 		table: "history",
 		columns: `id, at, rack_id, rack, revision, param, old, new, kind, apply_id, coalesce(actor_id, ''), actor, on_behalf_of, reason,
 			coalesce((SELECT status FROM applies WHERE applies.id = page.apply_id), '')`,
+		large: []string{"old", "new", "reason"},
 		equal: []match{{"rack", f.Rack}, {"param", f.Param}, {"kind", string(f.Kind)}},
 		actor: f.Actor, since: f.Since, until: f.Until, scope: scope, before: before, limit: limit,
 	}, func(row pgx.Row) (h rack.HistoryRow, err error) {
@@ -39,15 +40,20 @@ func (s *Store) History(ctx context.Context, f rack.HistoryFilter, scope rack.Pa
 
 // RevisionAt is the revision that a rack had at a moment since its registration.
 func (s *Store) RevisionAt(ctx context.Context, r rack.Rack, moment time.Time) (int64, error) {
-	rows, err := s.History(ctx, rack.HistoryFilter{Rack: r.Name, Until: moment}, nil, Position{}, 1)
-	if err != nil || len(rows) == 0 || rows[0].RackID != r.ID {
-		return rack.FirstRevision, err
+	page, err := readLog(ctx, s, logQuery{
+		table: "history", columns: "rack_id, revision", large: []string{"param"}, equal: []match{{"rack", r.Name}}, until: moment, limit: 1,
+	}, func(row pgx.Row) (h rack.HistoryRow, err error) {
+		err = row.Scan(&h.RackID, &h.Revision)
+		return h, err
+	})
+	if err != nil || len(page.Items) == 0 || page.Items[0].RackID != r.ID {
+		return rack.FirstRevision, failed(ctx, "read history", err)
 	}
-	return rows[0].Revision, nil
+	return page.Items[0].Revision, nil
 }
 
 // SettingsAt is what a rack stored at one of its revisions. It costs two index probes for each
-// parameter that the rack has ever set, however long its history.
+// parameter that the rack has ever set, however long its history, and reads one value of each.
 func (s *Store) SettingsAt(ctx context.Context, rackID, revision int64) (rack.Settings, error) {
 	changes, err := collect(ctx, s.pool, func(row pgx.Row) (c rack.Change, err error) {
 		err = row.Scan(&c.Param, &c.New)

@@ -21,6 +21,7 @@ type Position struct {
 // logQuery is a page of the history or the audit log, newest first.
 type logQuery struct {
 	table, columns string
+	large          []string
 	equal          []match
 	actor          string
 	since, until   time.Time
@@ -42,10 +43,10 @@ func (q logQuery) filtered() bool {
 // match asks for a column's value, unless that is empty.
 type match struct{ column, value string }
 
-func readLog[T any](ctx context.Context, s *Store, q logQuery, scan func(pgx.Row) (T, error)) ([]T, error) {
+func readLog[T any](ctx context.Context, s *Store, q logQuery, scan func(pgx.Row) (T, error)) (Page[T], error) {
 	if q.before.Time.IsZero() {
 		if err := s.pool.QueryRow(ctx, `SELECT log_horizon()`).Scan(&q.before.Time); err != nil {
-			return nil, err
+			return Page[T]{}, err
 		}
 	}
 	// One upper bound, so that the index scan starts at the page whichever is the tighter.
@@ -55,15 +56,13 @@ func readLog[T any](ctx context.Context, s *Store, q logQuery, scan func(pgx.Row
 	if !q.scope.All() && !q.filtered() {
 		racks, err := s.racksInLog(ctx, q.table, q.scope, fewRacks+1)
 		if err != nil || len(racks) == 0 {
-			return nil, err
+			return Page[T]{}, err
 		}
 		if len(racks) <= fewRacks {
 			q.racks = racks
 		}
 	}
-	sql, args := q.build()
-	// This mode plans for the values at hand; which index is best depends on them.
-	return collect(ctx, s.pool, scan, sql, append([]any{pgx.QueryExecModeCacheDescribe}, args...)...)
+	return readPage(ctx, s.pool, q.build(), q.limit, scan)
 }
 
 // racksInLog finds the names within scope that a log holds, those of deleted racks included. It
@@ -84,10 +83,11 @@ func (s *Store) racksInLog(ctx context.Context, table string, scope rack.Pattern
 		SELECT DISTINCT name FROM names WHERE name LIKE ANY ($2) LIMIT $3`, slices.Compact(prefixes), likePatterns(scope), limit)
 }
 
-func (q logQuery) build() (sql string, args []any) {
+func (q logQuery) build() pageQuery {
+	var args []any
 	bind := func(value any) string {
 		args = append(args, value)
-		return fmt.Sprintf("$%d", len(args))
+		return fmt.Sprintf("$%d", len(args)+1)
 	}
 	var conditions []string
 	for _, m := range q.equal {
@@ -109,7 +109,8 @@ func (q logQuery) build() (sql string, args []any) {
 	}
 
 	rows := "SELECT * FROM " + q.table + " WHERE " + strings.Join(conditions, " AND ")
-	newest := " ORDER BY at DESC, id DESC LIMIT " + bind(q.limit)
+	const order = "at DESC, id DESC"
+	const newest = " ORDER BY " + order + pageLimit
 	page := rows + newest
 	if q.racks != nil {
 		page = "SELECT own.* FROM unnest(" + bind(q.racks) + "::text[]) names (name), LATERAL (" + page + ") own" + newest
@@ -118,7 +119,7 @@ func (q logQuery) build() (sql string, args []any) {
 		// An OR could follow neither index in order.
 		actor := bind(q.actor)
 		page = "(" + rows + " AND actor = " + actor + newest + ") UNION ALL (" +
-			rows + " AND on_behalf_of <> '' AND on_behalf_of = " + actor + " AND actor <> " + actor + newest + ")"
+			rows + " AND on_behalf_of <> '' AND on_behalf_of = " + actor + " AND actor <> " + actor + newest + ")" + newest
 	}
-	return "SELECT " + q.columns + " FROM (" + page + ") page" + newest, args
+	return pageQuery{rows: page, args: args, order: order, columns: q.columns, large: q.large, replan: true}
 }
