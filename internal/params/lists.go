@@ -137,14 +137,16 @@ func labels(reserved ...string) syntax[map[string]string] {
 			return key + "=" + value, pairProblems(key, value)
 		})
 	}
-	return syntax[map[string]string]{kind: TypeList, parse: parse, decode: func(canonical string) map[string]string {
-		decoded := map[string]string{}
-		for _, item := range items(canonical) {
-			key, value, _ := cutPair(item)
-			decoded[key] = value
-		}
-		return decoded
-	}}
+	return syntax[map[string]string]{kind: TypeList, parse: parse, decode: pairs}
+}
+
+func pairs(canonical string) map[string]string {
+	decoded := map[string]string{}
+	for _, item := range items(canonical) {
+		key, value, _ := cutPair(item)
+		decoded[key] = value
+	}
+	return decoded
 }
 
 func cutTaint(item string) (k8s.Taint, bool) {

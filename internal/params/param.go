@@ -59,6 +59,8 @@ type declaration struct {
 	Info
 	parse  parser
 	derive func(rack.Values) string // the default, when DefaultFrom is set
+	// complete, if set, fills in what a parsed value leaves to the stored one.
+	complete func(stored, parsed string) (string, []problem)
 }
 
 // A parser turns trimmed, non-empty text into its canonical form, which is empty if the text

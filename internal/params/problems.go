@@ -30,10 +30,16 @@ func ProblemAt(param, path, text string) rack.Problem {
 	return rack.Problem{Param: param, Path: path, Message: subject + " " + text}
 }
 
-// Unknown is the problem with a name that is not in the catalogue. It gives the nearest one that is.
+// Unknown is the problem with a name that is not in the catalogue. For a misspelling it gives the nearest one that is.
 func Unknown(name string) rack.Problem {
 	quoted := wording.Quote(trim(name))
 	shown := quoted[1 : len(quoted)-1]
-	meant, _ := wording.Nearest(shown, names())
-	return rack.Problem{Param: shown, Message: fmt.Sprintf("unknown parameter '%s' (did you mean '%s'?)", shown, meant)}
+	message := fmt.Sprintf("unknown parameter '%s'", shown)
+	switch meant, edits := wording.Nearest(shown, names()); {
+	case isConvoxOnly(name):
+		message = fmt.Sprintf("parameter '%s' is Convox's: rackd does not manage this, and leaves what it sets as it is", shown)
+	case edits <= max(2, len(meant)/3):
+		message += fmt.Sprintf(" (did you mean '%s'?)", meant)
+	}
+	return rack.Problem{Param: shown, Message: message}
 }

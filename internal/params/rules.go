@@ -2,9 +2,12 @@ package params
 
 import (
 	"fmt"
+	"maps"
+	"regexp"
 	"slices"
 
 	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/wording"
 )
 
 // A ruleProblem is a broken rule, with the other parameters whose values the rule read.
@@ -59,6 +62,14 @@ func transitionRules(before, after rack.Settings) (broken []ruleProblem) {
 			"needs system nodes that are already on demand, and they are %s: set %s=%s in a change of its own first",
 			old, NodeCapacityType.Name, CapacityOnDemand)))
 	}
+	if turningOn && !HighAvailability.Of(after.Values) {
+		for _, d := range []declaration{IMDSTokens.declaration, IMDSHopLimit.declaration, IMDSTags.declaration, EBSEncryption.declaration, KeyPair.declaration} {
+			if d.Text(before.Values) != d.Text(after.Values) {
+				broken = append(broken, newRuleProblem(d.Name, "cannot change while Karpenter is being turned on, on a rack with one system group: "+
+					"set it in a change of its own first", KarpenterEnabled.Name))
+			}
+		}
+	}
 	return broken
 }
 
@@ -73,6 +84,7 @@ func stateRules(s rack.Settings) (broken []ruleProblem) {
 		broken = append(broken, newRuleProblem(MinOnDemand.Name,
 			fmt.Sprintf("(%d) must not be greater than %s (%d)", low, MaxOnDemand.Name, high), MaxOnDemand.Name))
 	}
+	broken = append(broken, groupRules(s.Values)...)
 	if !KarpenterEnabled.Of(s.Values) {
 		return broken
 	}
@@ -84,6 +96,47 @@ func stateRules(s rack.Settings) (broken []ruleProblem) {
 		broken = append(broken, newRuleProblem(NodeCapacityType.Name, fmt.Sprintf(
 			"must be %s while %s is true, not %s: the Karpenter controller runs on the system nodes",
 			CapacityOnDemand, KarpenterEnabled.Name, capacity), KarpenterEnabled.Name))
+	}
+	return broken
+}
+
+// metadataTagKey is what EC2 demands of every tag key of an instance that shows its tags in its metadata.
+var metadataTagKey = regexp.MustCompile(`^[A-Za-z0-9+=.,_:@-]+$`)
+
+// groupRules are the rules that span the tags and the additional groups.
+func groupRules(values rack.Values) (broken []ruleProblem) {
+	add := func(param, path, text string, reads ...string) {
+		broken = append(broken, ruleProblem{ProblemAt(param, path, text), append(reads, param)})
+	}
+	checkKeys := func(param, path string, tags map[string]string) {
+		for _, key := range slices.Sorted(maps.Keys(tags)) {
+			if IMDSTags.Of(values) && (!metadataTagKey.MatchString(key) || key == "." || key == ".." || key == "_index") {
+				add(param, path, fmt.Sprintf("has key %s, but while %s is true EC2 launches no node unless each key has only letters, digits and + - . _ : @",
+					wording.Quote(key), IMDSTags.Name), IMDSTags.Name)
+			}
+		}
+	}
+	checkKeys(Tags.Name, "", Tags.Of(values))
+	count := 0
+	for _, list := range []Param[[]AdditionalGroup]{AdditionalNodeGroups, AdditionalBuildGroups} {
+		for i, group := range list.Of(values) {
+			count++
+			path := fmt.Sprintf("[%d].tags", i)
+			checkKeys(list.Name, path, group.Tags)
+			all := Tags.Of(values)
+			maps.Copy(all, group.Tags)
+			if len(all) > maxTags {
+				add(list.Name, path, fmt.Sprintf("makes %d tags together with %s, over the limit of %d", len(all), Tags.Name, maxTags), Tags.Name)
+			}
+			if list.Name == AdditionalNodeGroups.Name && KarpenterEnabled.Of(values) && !group.Dedicated {
+				add(list.Name, fmt.Sprintf("[%d].dedicated", i), "must be true, with a label, while "+KarpenterEnabled.Name+
+					" is true: otherwise Karpenter and Cluster Autoscaler both start nodes for the same pods", KarpenterEnabled.Name)
+			}
+		}
+	}
+	if count > MaxAdditionalGroups {
+		add(AdditionalNodeGroups.Name, "", fmt.Sprintf("and %s have %d entries together, over the limit of %d",
+			AdditionalBuildGroups.Name, count, MaxAdditionalGroups), AdditionalBuildGroups.Name)
 	}
 	return broken
 }

@@ -76,6 +76,13 @@ func merge(before rack.Settings, typed map[string]string) (after rack.Settings, 
 				break
 			}
 		}
+		if canonical != "" && d.complete != nil {
+			var unclear []problem
+			canonical, unclear = d.complete(before.Values[name], canonical)
+			for _, p := range unclear {
+				found = append(found, ProblemAt(name, p.path, p.text))
+			}
+		}
 		problems = append(problems, found...)
 		switch {
 		case canonical != "":
