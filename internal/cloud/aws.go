@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	awsmiddleware "github.com/aws/aws-sdk-go-v2/aws/middleware"
 	"github.com/aws/aws-sdk-go-v2/credentials/stscreds"
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
@@ -17,7 +16,6 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 	"github.com/aws/aws-sdk-go-v2/service/ssm"
 	"github.com/aws/aws-sdk-go-v2/service/sts"
-	"github.com/aws/smithy-go/middleware"
 
 	"github.com/rackd/rackd/internal/awsname"
 	"github.com/rackd/rackd/internal/k8s"
@@ -27,7 +25,8 @@ import (
 const (
 	// roleSession is the most that STS grants when one role assumes another.
 	roleSession = time.Hour
-	// roleRenewal is early enough that no bearer token outlives the credentials that signed it.
+	// roleRenewal is how long before their end credentials are replaced. A bearer token may outlive the
+	// credentials that signed it, and is then refused once and signed again.
 	roleRenewal      = 5 * time.Minute
 	sessionNameLimit = 64
 )
@@ -35,6 +34,7 @@ const (
 // awsClient implements AWS for one rack. Its service clients are made on first use, since most
 // racks never need most of them.
 type awsClient struct {
+	Pacing
 	access      rack.Access
 	region      *region
 	credentials aws.CredentialsProvider
@@ -52,8 +52,8 @@ type awsClient struct {
 
 func newAWS(config aws.Config, access rack.Access, region *region, onCall func(string, string, bool)) *awsClient {
 	config.Region = access.Region
-	config.APIOptions = append(slices.Clip(config.APIOptions), region.paced(onCall))
-	a := &awsClient{access: access, region: region, sts: lazily(sts.NewFromConfig, config)}
+	config.APIOptions = append(slices.Clip(config.APIOptions), region.pacer.paced(onCall))
+	a := &awsClient{Pacing: region.pacer, access: access, region: region, sts: lazily(sts.NewFromConfig, config)}
 	if access.RoleARN != "" {
 		a.role = aws.NewCredentialsCache(aws.CredentialsProviderFunc(a.assumeRole),
 			func(o *aws.CredentialsCacheOptions) { o.ExpiryWindow = roleRenewal })
@@ -81,29 +81,6 @@ func (a *awsClient) assumeRole(ctx context.Context) (aws.Credentials, error) {
 		o.ExternalID = optional(a.access.ExternalID)
 	}).Retrieve(ctx)
 	return credentials, a.failed("assume role "+a.access.RoleARN, err)
-}
-
-// paced makes each attempt wait its turn. It sits between the retry loop and the signer, so that
-// retries are paced too and a long wait cannot age a signature.
-func (r *region) paced(onCall func(service, operation string, throttled bool)) func(*middleware.Stack) error {
-	pace := middleware.FinalizeMiddlewareFunc("Pace", func(ctx context.Context, in middleware.FinalizeInput, next middleware.FinalizeHandler) (middleware.FinalizeOutput, middleware.Metadata, error) {
-		if err := r.limiter.Wait(ctx); err != nil {
-			return middleware.FinalizeOutput{}, middleware.Metadata{}, err
-		}
-		out, metadata, err := next.HandleFinalize(ctx, in)
-		if onCall != nil {
-			onCall(awsmiddleware.GetServiceID(ctx), awsmiddleware.GetOperationName(ctx), throttled(err))
-		}
-		return out, metadata, err
-	})
-	return func(stack *middleware.Stack) error {
-		return stack.Finalize.Insert(pace, "Retry", middleware.After)
-	}
-}
-
-func (a *awsClient) Backlog() time.Duration {
-	limiter := a.region.limiter
-	return time.Duration(max(0, -limiter.Tokens()) / float64(limiter.Limit()) * float64(time.Second))
 }
 
 // optional is nil for the zero value, which the SDK then leaves out of the request.

@@ -3,7 +3,6 @@ package cloud
 import (
 	"cmp"
 	"io"
-	"math"
 	"net/http"
 	"sync"
 	"time"
@@ -13,7 +12,6 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws/ratelimit"
 	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
-	"golang.org/x/time/rate"
 
 	"github.com/rackd/rackd/internal/rack"
 )
@@ -61,7 +59,7 @@ type regionKey struct{ account, name string }
 
 // region is what the racks of one account and region share.
 type region struct {
-	limiter  *rate.Limiter
+	pacer    *pacer
 	types    typeCache
 	releases sync.Map // cachedRelease by SSM parameter
 }
@@ -139,9 +137,7 @@ func (p *provider) region(access rack.Access) *region {
 		key.account = role.AccountID
 	}
 	if p.regions[key] == nil {
-		pace := p.options.CallsPerSecond
-		burst := int(min(math.Ceil(pace), math.MaxInt32))
-		p.regions[key] = &region{limiter: rate.NewLimiter(rate.Limit(pace), burst)}
+		p.regions[key] = &region{pacer: newPacer(p.options.CallsPerSecond)}
 	}
 	return p.regions[key]
 }
