@@ -18,6 +18,8 @@ const (
 	defaultGroupQuota = 30
 )
 
+func (a *awsClient) ClusterName() string { return a.access.Cluster }
+
 func (a *awsClient) Cluster(ctx context.Context) (ClusterInfo, error) {
 	op := "describe cluster " + a.access.Cluster
 	out, err := a.eks().DescribeCluster(ctx, &eks.DescribeClusterInput{Name: &a.access.Cluster})

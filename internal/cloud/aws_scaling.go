@@ -7,6 +7,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
+	"github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
 
 	"github.com/rackd/rackd/internal/rack"
 )
@@ -28,7 +29,72 @@ func (a *awsClient) ScalingGroup(ctx context.Context, name string) (rack.Scaling
 		})
 	}
 	slices.SortFunc(group.Instances, func(a, b rack.Instance) int { return cmp.Compare(a.ID, b.ID) })
+	for _, tag := range live.Tags {
+		group.Tags = append(group.Tags, rack.ScalingTag{Key: aws.ToString(tag.Key), Value: aws.ToString(tag.Value), Propagate: aws.ToBool(tag.PropagateAtLaunch)})
+	}
+	slices.SortFunc(group.Tags, func(a, b rack.ScalingTag) int { return cmp.Compare(a.Key, b.Key) })
 	return group, nil
+}
+
+func (a *awsClient) TagScalingGroup(ctx context.Context, name string, tags []rack.ScalingTag) error {
+	in := &autoscaling.CreateOrUpdateTagsInput{}
+	for _, tag := range tags {
+		wire := scalingTag(name, tag.Key)
+		wire.Value, wire.PropagateAtLaunch = &tag.Value, &tag.Propagate
+		in.Tags = append(in.Tags, wire)
+	}
+	_, err := a.scaling().CreateOrUpdateTags(ctx, in)
+	return a.failed("tag Auto Scaling group "+name, err)
+}
+
+func (a *awsClient) UntagScalingGroup(ctx context.Context, name string, keys []string) error {
+	in := &autoscaling.DeleteTagsInput{}
+	for _, key := range keys {
+		in.Tags = append(in.Tags, scalingTag(name, key))
+	}
+	_, err := a.scaling().DeleteTags(ctx, in)
+	return a.failed("remove tags from Auto Scaling group "+name, err)
+}
+
+func scalingTag(group, key string) types.Tag {
+	return types.Tag{ResourceType: new("auto-scaling-group"), ResourceId: &group, Key: &key}
+}
+
+func (a *awsClient) Schedules(ctx context.Context, name string) ([]rack.ScheduledAction, error) {
+	size := func(value *int32) *int {
+		if value == nil {
+			return nil
+		}
+		return new(int(*value))
+	}
+	var actions []rack.ScheduledAction
+	pages := autoscaling.NewDescribeScheduledActionsPaginator(a.scaling(), &autoscaling.DescribeScheduledActionsInput{AutoScalingGroupName: &name})
+	for pages.HasMorePages() {
+		page, err := pages.NextPage(ctx)
+		if err != nil {
+			return nil, a.failed("describe the scheduled actions of Auto Scaling group "+name, err)
+		}
+		for _, live := range page.ScheduledUpdateGroupActions {
+			actions = append(actions, rack.ScheduledAction{
+				Name: aws.ToString(live.ScheduledActionName),
+				Min:  size(live.MinSize), Desired: size(live.DesiredCapacity), Max: size(live.MaxSize),
+				Recurrence: aws.ToString(live.Recurrence), TimeZone: aws.ToString(live.TimeZone),
+				Start: aws.ToTime(live.StartTime), End: aws.ToTime(live.EndTime),
+			})
+		}
+	}
+	slices.SortFunc(actions, func(a, b rack.ScheduledAction) int { return cmp.Compare(a.Name, b.Name) })
+	return actions, nil
+}
+
+func (a *awsClient) PutSchedule(ctx context.Context, name string, action rack.ScheduledAction) error {
+	_, err := a.scaling().PutScheduledUpdateGroupAction(ctx, &autoscaling.PutScheduledUpdateGroupActionInput{
+		AutoScalingGroupName: &name, ScheduledActionName: &action.Name,
+		MinSize: toInt32(action.Min), DesiredCapacity: toInt32(action.Desired), MaxSize: toInt32(action.Max),
+		Recurrence: optional(action.Recurrence), TimeZone: optional(action.TimeZone),
+		StartTime: optional(action.Start), EndTime: optional(action.End),
+	})
+	return a.failed("put scheduled action "+action.Name+" on Auto Scaling group "+name, err)
 }
 
 func (a *awsClient) TerminateInstance(ctx context.Context, id string) error {

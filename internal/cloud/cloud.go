@@ -12,9 +12,13 @@ import (
 
 // AWS is one cluster's side of EKS, EC2, Auto Scaling, SSM, SQS and EventBridge. A token makes a write idempotent.
 type AWS interface {
+	AWSProbes
+
 	// Backlog is how long a call made now would wait for its turn in the account and region.
 	Backlog() time.Duration
 
+	// ClusterName calls nothing.
+	ClusterName() string
 	// Cluster describes the cluster. It is never cached.
 	Cluster(ctx context.Context) (ClusterInfo, error)
 	SetAuthMode(ctx context.Context, mode rack.AuthMode, token string) (rack.Update, error)
@@ -39,6 +43,14 @@ type AWS interface {
 
 	// ScalingGroup describes the Auto Scaling group of that name.
 	ScalingGroup(ctx context.Context, name string) (rack.ScalingGroup, error)
+	// TagScalingGroup adds the tags, or overwrites those with their keys.
+	TagScalingGroup(ctx context.Context, name string, tags []rack.ScalingTag) error
+	// UntagScalingGroup removes the tags with those keys. A missing one is no error.
+	UntagScalingGroup(ctx context.Context, name string, keys []string) error
+	// Schedules lists an Auto Scaling group's scheduled actions, sorted by name.
+	Schedules(ctx context.Context, name string) ([]rack.ScheduledAction, error)
+	// PutSchedule creates the action, or overwrites the one with its name.
+	PutSchedule(ctx context.Context, name string, action rack.ScheduledAction) error
 	// TerminateInstance terminates the instance and lowers its group's desired size by one. It is
 	// sent once, since a repeat may lower the size again: read the group before every attempt.
 	// An instance that is gone is NotFound, and a group at its minimum is a SizeConflict.
@@ -80,6 +92,8 @@ type ClusterInfo struct {
 
 // Kube is a cluster's Kubernetes API. Lists are whole, and sorted by namespace and name.
 type Kube interface {
+	KubeProbes
+
 	// Nodes lists the nodes that match a label selector; an empty one matches all.
 	Nodes(ctx context.Context, selector string) ([]k8s.Node, error)
 	Cordon(ctx context.Context, node string, cordoned bool) error

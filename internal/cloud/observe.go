@@ -1,7 +1,10 @@
 package cloud
 
 import (
+	"cmp"
 	"context"
+	"regexp"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -14,7 +17,7 @@ import (
 // controller and the autoscaler may be missing: they are then absent from the result.
 func Observe(ctx context.Context, conn Conn, scope rack.Scope) (rack.Cluster, error) {
 	scope.Releases = scope.Releases || scope.ReleasesRequired
-	scope.Groups = scope.Groups || scope.ScalingGroups || scope.Releases
+	scope.Groups = scope.Groups || scope.ScalingGroups || scope.Schedules || scope.Releases
 	scope.Version = scope.Version || scope.Releases
 	c, outer := rack.Cluster{Time: time.Now()}, ctx
 	reads, ctx := errgroup.WithContext(ctx)
@@ -49,6 +52,7 @@ func Observe(ctx context.Context, conn Conn, scope rack.Scope) (rack.Cluster, er
 		c.Autoscaler, err = observeDeployment(ctx, conn.Kube, k8s.AutoscalerName)
 		return err
 	})
+	read(scope.Convox, func() (err error) { c.Convox, c.ConvoxVersion, err = observeConvox(ctx, conn); return err })
 	read(scope.Claims, func() (err error) {
 		c.Claims, err = conn.Kube.NodeClaims(ctx, "")
 		if c.ClaimsDenied = Is(err, Denied); c.ClaimsDenied {
@@ -88,6 +92,11 @@ func Observe(ctx context.Context, conn Conn, scope rack.Scope) (rack.Cluster, er
 	}
 	if scope.ScalingGroups {
 		if err := observeScalingGroups(outer, conn.AWS, &c); err != nil {
+			return rack.Cluster{}, err
+		}
+	}
+	if scope.Schedules {
+		if err := observeSchedules(outer, conn.AWS, &c, scope.ScalingGroups); err != nil {
 			return rack.Cluster{}, err
 		}
 	}
@@ -148,4 +157,21 @@ func observeDeployment(ctx context.Context, kube Kube, name string) (*k8s.Worklo
 		return nil, IgnoreMissing(err)
 	}
 	return &deployment, nil
+}
+
+// convoxRelease matches a release's number, and not the tag of a development build.
+var convoxRelease = regexp.MustCompile(`^\d+\.\d+\.\d+$`)
+
+// observeConvox looks for Convox's API, whose environment names the rack's release.
+func observeConvox(ctx context.Context, conn Conn) (found bool, version string, err error) {
+	api, err := conn.Kube.Deployment(ctx, conn.AWS.ClusterName()+"-system", "api")
+	switch {
+	case Is(err, Denied):
+		return false, "", nil
+	case err != nil || api.Labels["system"] != "convox" && api.PodLabels["system"] != "convox":
+		return false, "", IgnoreMissing(err)
+	}
+	container := api.Container("system")
+	tag := container.Image[strings.LastIndex(container.Image, ":")+1:]
+	return true, convoxRelease.FindString(cmp.Or(container.Env["VERSION"], tag)), nil
 }

@@ -41,6 +41,36 @@ func observeScalingGroups(ctx context.Context, aws AWS, c *rack.Cluster) error {
 	return err
 }
 
+// observeSchedules fills in the groups' scheduled actions. If the Auto Scaling groups were to be
+// described, it adds none that is missing, since its sizes would read as zero.
+func observeSchedules(ctx context.Context, aws AWS, c *rack.Cluster, described bool) error {
+	schedules := make([][]rack.ScheduledAction, len(c.Groups))
+	reads, ctx := errgroup.WithContext(ctx)
+	reads.SetLimit(describesAtOnce)
+	for i, group := range c.Groups {
+		if len(group.AutoScalingGroups) > 0 {
+			reads.Go(func() (err error) {
+				schedules[i], err = aws.Schedules(ctx, group.AutoScalingGroups[0])
+				return IgnoreMissing(err)
+			})
+		}
+	}
+	err := reads.Wait()
+	if c.SchedulesDenied = Is(err, Denied); c.SchedulesDenied {
+		return nil
+	}
+	if !described {
+		c.ScalingGroups = map[string]rack.ScalingGroup{}
+	}
+	for i, group := range c.Groups {
+		if scaling, found := c.ScalingGroups[group.Name]; found || !described && len(group.AutoScalingGroups) > 0 {
+			scaling.Name, scaling.Schedules = group.AutoScalingGroups[0], schedules[i]
+			c.ScalingGroups[group.Name] = scaling
+		}
+	}
+	return err
+}
+
 // observeReleases fills in the groups' newest releases. A failure leaves the rest of them unknown,
 // and is returned only if they are required and another try may work.
 func observeReleases(ctx context.Context, aws AWS, c *rack.Cluster, required bool) error {

@@ -20,6 +20,7 @@ type Workload struct {
 	Kind        string
 	Namespace   string
 	Name        string
+	Labels      map[string]string
 	Annotations map[string]string
 	Replicas    int    // wanted; for a DaemonSet, the nodes that should run it
 	RolledOut   bool   // every replica is of the current generation and available

@@ -20,6 +20,9 @@ type Scope struct {
 	GroupQuota    bool
 	ScalingGroups bool // ScalingGroups, and all of Groups
 	Claims        bool
+	Convox        bool // Convox and ConvoxVersion
+	// Schedules is the Name and Schedules of each of ScalingGroups, and all of Groups.
+	Schedules bool
 	// Releases is each group's LatestRelease and UpgradeRelease, and all of Groups and Version.
 	// Those that cannot be read stay empty.
 	Releases bool
@@ -37,7 +40,12 @@ type Cluster struct {
 
 	ScalingGroups       map[string]ScalingGroup // by the node group's name
 	ScalingGroupsDenied bool                    // rackd may not describe them
+	SchedulesDenied     bool                    // rackd may not describe their scheduled actions
 	ReleasesDenied      bool                    // rackd may not read the newest releases from SSM
+
+	// Convox means that Convox's API runs on the cluster. It is false if rackd may not read its Deployment.
+	Convox        bool
+	ConvoxVersion string // such as 3.25.7; empty if the Deployment shows no release
 
 	KarpenterKinds []Kind        // the kinds whose CRDs are installed
 	Objects        []Object      // every object of those kinds, ours or not

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"net/http"
 	"slices"
 	"strconv"
@@ -13,6 +14,10 @@ import (
 // scalingOps run under the cluster's lock. The group is nil if the call names none that exists.
 var scalingOps = map[string]func(*Cluster, *rpc, *group) (reply, *refusal){
 	"DescribeAutoScalingGroups":           (*Cluster).describeScalingGroup,
+	"CreateOrUpdateTags":                  (*Cluster).tagScalingGroup,
+	"DeleteTags":                          (*Cluster).untagScalingGroup,
+	"DescribeScheduledActions":            (*Cluster).describeSchedules,
+	"PutScheduledUpdateGroupAction":       (*Cluster).putSchedule,
 	"SetDesiredCapacity":                  (*Cluster).setDesiredCapacity,
 	"TerminateInstanceInAutoScalingGroup": (*Cluster).terminateInstance,
 }
@@ -31,10 +36,18 @@ func (c *Cluster) instancePrefix() string {
 	return "i-0" + digest(c.key.String() + "/" + c.key.name)[:8]
 }
 
+// scalingName is the Auto Scaling group that a call names, in whichever way its operation does.
+func (call *rpc) scalingName() string {
+	return cmp.Or(call.form.Get("AutoScalingGroupName"), call.form.Get("AutoScalingGroupNames.member.1"), call.form.Get("Tags.member.1.ResourceId"))
+}
+
+func (call *rpc) noScalingGroup() *refusal {
+	return validationError("AutoScalingGroup name not found - %s", call.scalingName())
+}
+
 // scalingTarget finds the cluster and the node group that a call is about.
 func (s *Sandbox) scalingTarget(call *rpc) (_ *Cluster, groupName string) {
-	name := call.form.Get("AutoScalingGroupName") + call.form.Get("AutoScalingGroupNames.member.1")
-	id := call.form.Get("InstanceId")
+	name, id := call.scalingName(), call.form.Get("InstanceId")
 	for _, c := range s.Clusters() {
 		if c.key.place != call.place || id != "" && !strings.HasPrefix(id, c.instancePrefix()) {
 			continue
@@ -87,7 +100,7 @@ func (c *Cluster) ScalingGroup(groupName string) (rack.ScalingGroup, bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if g := c.state.Groups[groupName]; g != nil {
-		return g.scalingView(), true
+		return c.scalingView(g), true
 	}
 	return rack.ScalingGroup{}, false
 }
@@ -98,8 +111,8 @@ func (g *group) scalingSizes() rack.Sizes {
 	return sizes
 }
 
-func (g *group) scalingView() rack.ScalingGroup {
-	view := rack.ScalingGroup{Name: g.scalingName(), Sizes: g.scalingSizes()}
+func (c *Cluster) scalingView(g *group) rack.ScalingGroup {
+	view := rack.ScalingGroup{Name: g.scalingName(), Sizes: g.scalingSizes(), Tags: c.scalingTags(g), Schedules: g.Schedules}
 	for _, each := range g.allInstances() {
 		state := "InService"
 		if !each.GoneAt.IsZero() {
@@ -112,22 +125,26 @@ func (g *group) scalingView() rack.ScalingGroup {
 	return view
 }
 
-func (*Cluster) describeScalingGroup(call *rpc, g *group) (reply, *refusal) {
+func (c *Cluster) describeScalingGroup(call *rpc, g *group) (reply, *refusal) {
 	if g == nil {
 		return call.result(parent("AutoScalingGroups")), nil
 	}
-	view, instances := g.scalingView(), parent("Instances")
+	view, instances, tags := c.scalingView(g), parent("Instances"), parent("Tags")
+	for _, tag := range view.Tags {
+		tags.Children = append(tags.Children, parent("member", leaf("ResourceId", view.Name), leaf("ResourceType", scalingResource),
+			leaf("Key", tag.Key), leaf("Value", tag.Value), leaf("PropagateAtLaunch", strconv.FormatBool(tag.Propagate))))
+	}
 	for _, each := range view.Instances {
 		instances.Children = append(instances.Children,
 			parent("member", leaf("InstanceId", each.ID), leaf("AvailabilityZone", each.Zone), leaf("LifecycleState", each.State)))
 	}
 	return call.result(parent("AutoScalingGroups", parent("member", leaf("AutoScalingGroupName", view.Name),
-		number("MinSize", view.Sizes.Min), number("DesiredCapacity", view.Sizes.Desired), number("MaxSize", view.Sizes.Max), instances))), nil
+		number("MinSize", view.Sizes.Min), number("DesiredCapacity", view.Sizes.Desired), number("MaxSize", view.Sizes.Max), instances, tags))), nil
 }
 
 func (c *Cluster) setDesiredCapacity(call *rpc, g *group) (reply, *refusal) {
 	if g == nil {
-		return nil, validationError("AutoScalingGroup name not found - %s", call.form.Get("AutoScalingGroupName"))
+		return nil, call.noScalingGroup()
 	}
 	sizes := g.scalingSizes()
 	call.Before, call.After, call.Running = new(sizes), new(sizes), new(len(g.Instances))

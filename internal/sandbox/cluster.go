@@ -62,6 +62,10 @@ type group struct {
 	Health                 []rack.Issue
 	Updating               string // the id of its update in progress
 	Served                 *int
+	// ScalingTags are those of the Auto Scaling group, but for the ones that EKS sets. Like
+	// Schedules, they are sorted, and are replaced and never edited.
+	ScalingTags []rack.ScalingTag      `json:",omitempty"`
+	Schedules   []rack.ScheduledAction `json:",omitempty"`
 }
 
 type instance struct {

@@ -133,6 +133,24 @@ func (c *Cluster) replay(call *eksCall) (request, *refusal) {
 	return first, nil
 }
 
+// replayUpdate answers a call whose token is malformed or has started an update. For any other it returns nils.
+func (c *Cluster) replayUpdate(call *eksCall) (reply, *refusal) {
+	first, refused := c.replay(call)
+	if !call.replayed {
+		return nil, refused
+	}
+	return c.state.Updates[first.Update].reply(), nil
+}
+
+// admitUpdate is replayUpdate for a group, which also refuses while the group is busy.
+func (c *Cluster) admitUpdate(call *eksCall, g *group) (reply, *refusal) {
+	answer, refused := c.replayUpdate(call)
+	if answer == nil && refused == nil && (g.Status != rack.GroupActive || g.Updating != "" || c.sandbox.faults.strike(call.Call, Busy) != nil) {
+		refused = groupBusy
+	}
+	return answer, refused
+}
+
 func (c *Cluster) accept(call *eksCall, updateID string) {
 	if call.Token != "" {
 		c.state.Requests[call.Token] = request{call.digest(), updateID}
@@ -173,12 +191,10 @@ var nextAuthMode = map[rack.AuthMode]rack.AuthMode{
 }
 
 func (c *Cluster) updateConfig(call *eksCall) (reply, *refusal) {
-	first, refused := c.replay(call)
+	if answer, refused := c.replayUpdate(call); answer != nil || refused != nil {
+		return answer, refused
+	}
 	switch {
-	case refused != nil:
-		return nil, refused
-	case call.replayed:
-		return c.state.Updates[first.Update].reply(), nil
 	case c.state.Updating != "" || c.sandbox.faults.strike(call.Call, Busy) != nil:
 		return nil, inUse("Cannot AccessConfigUpdate because cluster %s currently has an update in progress", c.key.name)
 	case call.authMode == "" || nextAuthMode[c.state.AuthMode] != call.authMode:

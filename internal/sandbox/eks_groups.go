@@ -32,14 +32,8 @@ func (c *Cluster) updateGroup(call *eksCall, g *group) (reply, *refusal) {
 	}
 	call.Before, call.After, call.Served = new(g.Sizes), new(g.Sizes), g.Served
 	call.Running = new(len(g.Instances))
-	first, refused := c.replay(call)
-	switch {
-	case refused != nil:
-		return nil, refused
-	case call.replayed:
-		return c.state.Updates[first.Update].reply(), nil
-	case g.Status != rack.GroupActive || g.Updating != "" || strikes(Busy):
-		return nil, groupBusy
+	if answer, refused := c.admitUpdate(call, g); answer != nil || refused != nil {
+		return answer, refused
 	}
 	// EKS judges by the desired size that it shows, however stale.
 	if refused := cmp.Or(call.change.check(), checkSettings(changed(c.view(g), *call.Update))); refused != nil {

@@ -29,14 +29,8 @@ func (r *roll) isOld(each instance) bool {
 
 func (c *Cluster) updateVersion(call *eksCall, g *group) (reply, *refusal) {
 	call.Before, call.After = new(g.Sizes), new(g.Sizes)
-	first, refused := c.replay(call)
-	switch {
-	case refused != nil:
-		return nil, refused
-	case call.replayed:
-		return c.state.Updates[first.Update].reply(), nil
-	case g.Status != rack.GroupActive || g.Updating != "" || c.sandbox.faults.strike(call.Call, Busy) != nil:
-		return nil, groupBusy
+	if answer, refused := c.admitUpdate(call, g); answer != nil || refused != nil {
+		return answer, refused
 	}
 	to, refused := chooseVersion(g.NodeGroup, *call.Version)
 	if refused != nil {

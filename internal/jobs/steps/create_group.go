@@ -5,6 +5,8 @@ import (
 	"context"
 	"strings"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/rackd/rackd/internal/cloud"
 	"github.com/rackd/rackd/internal/rack"
 )
@@ -13,9 +15,14 @@ import (
 // repeated turn finds them and makes no second one.
 type CreateGroup struct {
 	Group rack.NodeGroup `json:"group"`
-	// Source is the launch template that Group.Template is to be a copy of.
-	Source   *rack.Template `json:"source,omitempty"`
-	Replaces string         `json:"replaces,omitempty"`
+	// Source is the launch template that Group.Template is to be a copy of: the copy takes each
+	// setting in which the two differ. Without a Source, Group.Template is made from nothing.
+	Source *rack.Template `json:"source,omitempty"`
+	// Replaces names the group whose Auto Scaling tags and scheduled actions the new one inherits.
+	Replaces string `json:"replaces,omitempty"`
+	// ScalingTags go on the new Auto Scaling group, over those that it inherits. It does not inherit DropScalingTags.
+	ScalingTags     map[string]string `json:"scaling_tags,omitempty"`
+	DropScalingTags []string          `json:"drop_scaling_tags,omitempty"`
 	// Drain is for the undo. Cap means that an autoscaler could grow the group meanwhile.
 	Drain Drain `json:"drain"`
 	Cap   bool  `json:"cap,omitempty"`
@@ -40,6 +47,10 @@ func (CreateGroup) Kind() rack.StepKind { return "create_node_group" }
 
 func (c CreateGroup) drain() *Drain { return &c.Drain }
 
+func (c CreateGroup) makesTemplate() bool {
+	return c.Group.Template != nil && c.Group.Template.ID == ""
+}
+
 func (c CreateGroup) Do(ctx context.Context, t *Turn, state *CreateState) (bool, error) {
 	group := c.Group
 	group.Template = cmp.Or(state.Copied, group.Template)
@@ -57,9 +68,9 @@ func (c CreateGroup) Do(ctx context.Context, t *Turn, state *CreateState) (bool,
 		return false, err
 	}
 
-	if c.Source != nil && group.Template.ID == "" {
+	if c.makesTemplate() && state.Copied == nil {
 		err := t.writeOnce(ctx, func(token string) (rack.Update, error) {
-			template, err := t.AWS.CopyTemplate(ctx, *c.Source, *group.Template, token)
+			template, err := t.AWS.CopyTemplate(ctx, ptr.Deref(c.Source, rack.Template{}), *group.Template, token)
 			if err == nil {
 				state.Copied, group.Template = &template, &template
 			}
@@ -74,7 +85,7 @@ func (c CreateGroup) Do(ctx context.Context, t *Turn, state *CreateState) (bool,
 	})
 	state.Unseen = err == nil
 	refused := cloud.Is(err, cloud.Refused) || cloud.Is(err, cloud.NotFound)
-	if refused && c.Source != nil && strings.Contains(err.Error(), group.Template.ID) && !t.lasted(lagPolls) {
+	if refused && c.makesTemplate() && strings.Contains(err.Error(), group.Template.ID) && !t.lasted(lagPolls) {
 		t.BackOff(&t.journal().EKSPoll)
 		return t.wait("waiting for EKS to see launch template %s", group.Template.Name)
 	}
@@ -119,7 +130,7 @@ func (c CreateGroup) Check(ctx context.Context, t *Turn, state *CreateState) (bo
 	state.Fewer = c.Group.Sizes.Desired - want
 	t.Step.Progress = &rack.Progress{Done: min(ready, want), Want: want, Unit: rack.NodesReady}
 	if ready >= want && (group.Status == rack.GroupActive || group.Status == rack.GroupDegraded) {
-		return true, nil
+		return c.equip(ctx, t, group)
 	}
 	if err := t.checkHealth(group, nil); err != nil {
 		return false, err
@@ -129,7 +140,7 @@ func (c CreateGroup) Check(ctx context.Context, t *Turn, state *CreateState) (bo
 
 func (c CreateGroup) Undo(ctx context.Context, t *Turn, state *CreateState) (bool, error) {
 	deletion := DeleteGroup{Drain: c.Drain}
-	if c.Source != nil {
+	if c.makesTemplate() {
 		deletion.Template = c.Group.Template.Name
 	}
 	if t.journal().Sent {

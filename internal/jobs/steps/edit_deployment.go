@@ -3,6 +3,8 @@ package steps
 import (
 	"context"
 	"maps"
+	"regexp"
+	"strings"
 
 	"github.com/rackd/rackd/internal/cloud"
 	"github.com/rackd/rackd/internal/k8s"
@@ -28,7 +30,38 @@ func init() { Register[EditDeployment, NoState]() }
 func (EditDeployment) Kind() rack.StepKind { return "edit_deployment" }
 
 func (e EditDeployment) Do(ctx context.Context, t *Turn, _ *NoState) (bool, error) {
-	return true, e.edit(ctx, t, e.Edit)
+	edit, err := t.withScalingGroups(ctx, e.Edit)
+	if err != nil {
+		return false, err
+	}
+	return true, e.edit(ctx, t, edit)
+}
+
+// PendingScalingGroup stands for the Auto Scaling group of a node group that an earlier step
+// creates. EditDeployment puts the real name in its place, in a command line or an annotation.
+func PendingScalingGroup(group string) string { return "{scaling-group-of-" + group + "}" }
+
+var pendingScalingGroup = regexp.MustCompile(`\{scaling-group-of-([\w-]+)\}`)
+
+// withScalingGroups replaces each PendingScalingGroup in the edit.
+func (t *Turn) withScalingGroups(ctx context.Context, edit k8s.DeploymentEdit) (k8s.DeploymentEdit, error) {
+	text := string(encode(edit))
+	for {
+		pending := pendingScalingGroup.FindStringSubmatch(text)
+		if pending == nil {
+			var resolved k8s.DeploymentEdit
+			err := decode([]byte(text), &resolved)
+			return resolved, err
+		}
+		group, err := t.AWS.Group(ctx, pending[1])
+		if err != nil {
+			return edit, err
+		}
+		if len(group.AutoScalingGroups) == 0 {
+			return edit, fail(rack.FailureNotReady, "node group %s has no Auto Scaling group for Deployment %s to scale", group.Name, t.Step.Target)
+		}
+		text = strings.ReplaceAll(text, pending[0], group.AutoScalingGroups[0])
+	}
 }
 
 func (e EditDeployment) Check(ctx context.Context, t *Turn, _ *NoState) (bool, error) {
@@ -46,7 +79,11 @@ func (e EditDeployment) Check(ctx context.Context, t *Turn, _ *NoState) (bool, e
 
 // Undo does not wait for the rollout, which may be what failed.
 func (e EditDeployment) Undo(ctx context.Context, t *Turn, _ *NoState) (bool, error) {
-	return true, cloud.IgnoreMissing(e.edit(ctx, t, e.Restore))
+	restore, err := t.withScalingGroups(ctx, e.Restore)
+	if err != nil {
+		return false, err
+	}
+	return true, cloud.IgnoreMissing(e.edit(ctx, t, restore))
 }
 
 // edit can be repeated: it sets values, and setting them again restarts nothing.

@@ -17,6 +17,10 @@ type UpdateGroup struct {
 	Nodes int `json:"nodes,omitempty"`
 	// Autoscaled means that an autoscaler will shed the nodes that a rollback leaves.
 	Autoscaled bool `json:"autoscaled,omitempty"`
+	// ScalingTags take the place of OldScalingTags on the Auto Scaling group. Cluster Autoscaler reads
+	// the labels of a group that has no nodes from such tags.
+	ScalingTags    map[string]string `json:"scaling_tags,omitempty"`
+	OldScalingTags map[string]string `json:"old_scaling_tags,omitempty"`
 }
 
 // UpdateState is what an update of a node group remembers.
@@ -41,7 +45,10 @@ func (u UpdateGroup) Do(ctx context.Context, t *Turn, state *UpdateState) (bool,
 	if !ok {
 		return false, err
 	}
-	return true, u.update(ctx, t, state, group)
+	if err := u.update(ctx, t, state, group); err != nil {
+		return true, err
+	}
+	return true, t.retag(ctx, group, u.ScalingTags, u.OldScalingTags)
 }
 
 // update sends the call that takes the group, as it was just read, to the goal.
@@ -191,7 +198,7 @@ func (u UpdateGroup) Undo(ctx context.Context, t *Turn, state *UpdateState) (boo
 		return false, err
 	}
 	t.Step.Leftovers = u.leftovers(t, state, group)
-	return true, nil
+	return true, t.retag(ctx, group, u.OldScalingTags, u.ScalingTags)
 }
 
 // leftovers are the nodes that the step asked for, and that stay because only a trim lowers a running size.
