@@ -32,7 +32,8 @@ func Adoptable(object rack.Object) bool {
 // Adopt returns base plus the fewest values that render the live pools, classes and overlays:
 // flat parameters where they can say it, and karpenter_config for the rest. A value in base stays
 // as it is. The findings name what no values can express.
-func Adopt(cluster string, base rack.Values, live []rack.Object) (rack.Values, []rack.Finding) {
+func Adopt[S settingsOrValues](cluster string, given S, live []rack.Object) (rack.Values, []rack.Finding) {
+	base := asSettings(given).Values
 	a := adoption{cluster: cluster, values: rack.Values{}, live: map[string]rack.Object{}}
 	maps.Copy(a.values, base)
 	for _, name := range ownParams {

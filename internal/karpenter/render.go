@@ -21,7 +21,8 @@ import (
 
 // Render makes the objects that the values call for, as if Karpenter were on: the classes, then
 // the pools, then the overlays, each with rackd's ownership label. It does not validate.
-func Render(cluster string, v rack.Values) ([]rack.Object, error) {
+func Render[S settingsOrValues](cluster string, given S) ([]rack.Object, error) {
+	v := asSettings(given).Values
 	c, err := readConfig(v)
 	if err != nil {
 		return nil, fmt.Errorf("read %s: %w", params.KarpenterConfig.Name, err)

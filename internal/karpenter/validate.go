@@ -18,7 +18,8 @@ const anyCluster = "cluster"
 // Validate lists what the API server or the controller would refuse in the objects that the values
 // render, whether Karpenter is on or off. It takes before to be valid and checks only what differs
 // from it; the defaults are valid, so nil checks everything. Both must come from package params.
-func Validate(before, after rack.Values) []rack.Problem {
+func Validate[S settingsOrValues](from, to S) []rack.Problem {
+	before, after := asSettings(from).Values, asSettings(to).Values
 	if !slices.ContainsFunc(ownParams, func(name string) bool { return before[name] != after[name] }) {
 		return nil
 	}

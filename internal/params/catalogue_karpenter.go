@@ -19,6 +19,20 @@ const (
 	MaxExtraPools    = 50
 )
 
+// Values that rendering has to tell from the other choices.
+const (
+	OSAmazonLinux  = "al2023"
+	OSBottlerocket = "bottlerocket"
+	VolumeGP3      = "gp3"
+)
+
+// PoolEntryDefaults is not a parameter, but is listed with them in rack.Settings.Unmanaged. While it is,
+// an entry of ExtraPools inherits no expiry, and one with no ami_id keeps the image that its class names.
+const PoolEntryDefaults = "additional_karpenter_nodepools_config.defaults"
+
+// InheritedExpirySince is the first version in which an additional pool follows PoolExpiry.
+var InheritedExpirySince = rack.Version{Major: 3, Minor: 25, Patch: 6}
+
 // Syntaxes that the workload pool, the build pool and the additional pools share.
 var (
 	architectures = choices("amd64", "arm64")
@@ -26,7 +40,7 @@ var (
 	families      = list(instanceFamily)
 	sizes         = list(instanceSize)
 	limit         = integer(1, math.MaxInt32)
-	volumeType    = choice("gp2", "gp3", "io1", "io2")
+	volumeType    = choice("gp2", VolumeGP3, "io1", "io2")
 
 	inKarpenter = []string{groupKarpenter}
 	inBuildPool = []string{groupBuild, groupKarpenter}
@@ -67,6 +81,40 @@ var (
 		Example: `[{"name":"discount","priceAdjustment":"-10%","requirements":[{"key":"kubernetes.io/arch","operator":"In","values":["amd64"]}]}]`, InForce: []Condition{karpenterOn},
 		Description: "A JSON list of NodeOverlays, which change the price or the extended resources that Karpenter assumes " +
 			"for instance types. Setting the first and clearing the last restart the controller.",
+	})
+)
+
+// The parameters that reach every pool.
+var (
+	PoolAlias = declare(patterned(`^al2023@(latest|v\d{8})$`, "al2023@latest or al2023@vYYYYMMDD, such as al2023@v20260828"), Info{
+		Name: "karpenter_ami_alias", Groups: inKarpenter, Clearable: true, MinVersion: since(25, 6),
+		Example: "al2023@v20260828", InForce: []Condition{karpenterOn},
+		Description: "Pins the image of every Amazon Linux pool that has none of its own. Unset follows al2023@latest. " +
+			"Another image replaces the nodes.",
+	})
+	BlockSchedule = declare(windowSchedule(), Info{
+		Name: "karpenter_disruption_block_schedule", Groups: []string{groupKarpenter, groupScaling}, Clearable: true, MinVersion: since(25, 6),
+		Example: "0 9 * * MON-FRI", InForce: []Condition{karpenterOn},
+		Description: "When a window opens, as a cron schedule in UTC, in which no pool replaces a drifted or underused node. " +
+			"It needs karpenter_disruption_block_duration, and does not hold back expiry.",
+	})
+	BlockDuration = declare(windowDuration(), Info{
+		Name: "karpenter_disruption_block_duration", Groups: []string{groupKarpenter, groupScaling}, Clearable: true, MinVersion: since(25, 6),
+		Example: "8h", InForce: []Condition{karpenterOn},
+		Description: "How long the window of karpenter_disruption_block_schedule lasts: under 168h for one weekday, " +
+			"under 1h for @hourly, and otherwise under 24h.",
+	})
+	PoolIOPS = declare(volumeIOPS, Info{
+		Name: "karpenter_node_volume_iops", Default: "0", Groups: inKarpenter, MinVersion: &VolumeTuningSince,
+		Example: "6000", InForce: []Condition{karpenterOn},
+		Description: "The IOPS of the gp3 disks of Karpenter's nodes: at least 3000, or 0 to follow node_volume_iops. " +
+			"A disk gets at most 500 for each GiB. A change replaces the nodes.",
+	})
+	PoolThroughput = declare(volumeThroughput, Info{
+		Name: "karpenter_node_volume_throughput", Default: "0", Groups: inKarpenter, MinVersion: &VolumeTuningSince,
+		Example: "600", InForce: []Condition{karpenterOn},
+		Description: "The throughput of the gp3 disks of Karpenter's nodes in MiB/s: at least 125, or 0 to follow node_volume_throughput. " +
+			"A disk gets at most a quarter of its IOPS. A change replaces the nodes.",
 	})
 )
 
@@ -116,7 +164,8 @@ var (
 	PoolExpiry = declare(lifetime(), Info{
 		Name: "karpenter_node_expiry", Default: "720h", Groups: inKarpenter,
 		Example: "168h", InForce: []Condition{karpenterOn},
-		Description: "The age at which workload and build nodes are replaced, or Never. A change replaces those that run now.",
+		Description: "The age at which workload and build nodes are replaced, or Never. From version 3.25.6, additional pools follow it too. " +
+			"A change replaces the nodes that run now.",
 	})
 	PoolBudget = declare(budget(), Info{
 		Name: "karpenter_disruption_budget_nodes", Default: "10%", Groups: []string{groupKarpenter, groupScaling},
@@ -133,6 +182,12 @@ var (
 		Example: "gp2", InForce: []Condition{karpenterOn},
 		Description: "The EBS volume type of workload and build nodes; io1 and io2 take their IOPS from the root disk " +
 			"in karpenter_config. A change replaces the nodes.",
+	})
+	PoolOS = declare(choice(OSAmazonLinux, OSBottlerocket), Info{
+		Name: "karpenter_node_os", Default: OSAmazonLinux, Groups: inKarpenter, MinVersion: since(24, 10),
+		Example: OSBottlerocket, InForce: []Condition{karpenterOn},
+		Description: "The operating system of workload nodes. With bottlerocket, the disk parameters describe the data volume. " +
+			"A change replaces the nodes.",
 	})
 	PoolLabels = declare(labels(LabelPool), Info{
 		Name: "karpenter_node_labels", Groups: inKarpenter, Clearable: true,
@@ -177,6 +232,22 @@ var (
 		Name: "karpenter_build_consolidate_after", Default: "60s", Groups: inBuildPool,
 		Example: "10m", InForce: []Condition{karpenterOn, buildsOn},
 		Description: "How long an empty node of the build pool is kept, or Never to keep it.",
+	})
+	BuildPoolBudget = declare(budget(), Info{
+		Name: "karpenter_build_disruption_budget_nodes", Default: "100%", Groups: []string{groupBuild, groupKarpenter, groupScaling},
+		Example: "50%", InForce: []Condition{karpenterOn, buildsOn}, MinVersion: since(25, 3),
+		Description: "How many empty nodes of the build pool Karpenter may remove at once, as a count or a percentage. " +
+			"Drifted ones go 10% at a time.",
+	})
+	BuildPoolIMDSTokens = declare(imdsTokens, Info{
+		Name: "karpenter_build_imds_tokens", Groups: inBuildPool, Clearable: true, MinVersion: since(24, 10),
+		Example: TokensRequired, InForce: []Condition{karpenterOn, buildsOn},
+		Description: "Whether instance metadata demands a token on the build pool's nodes. Unset follows imds_http_tokens. A change replaces the nodes.",
+	})
+	BuildPoolIMDSHopLimit = declare(integer(0, 64), Info{
+		Name: "karpenter_build_imds_hop_limit", Default: "0", Groups: inBuildPool, MinVersion: since(24, 10),
+		Example: "1", InForce: []Condition{karpenterOn, buildsOn},
+		Description: "The metadata hop limit of the build pool's nodes, or 0 to follow imds_http_hop_limit. A change replaces the nodes.",
 	})
 	BuildPoolLabels = declare(labels(LabelPool, LabelBuild), Info{
 		Name: "karpenter_build_node_labels", Groups: inBuildPool, Clearable: true,

@@ -80,11 +80,11 @@ func TestExtraPools(t *testing.T) {
 	}}, pools)
 	require.Equal(t, pools, ExtraPools.Of(rack.Values{ExtraPools.Name: EncodePools(pools)}))
 
-	_, problems = Set(current(nil), typed{ExtraPools.Name: `[{"name":"a","capacity_types":"on_demand","weight":101,"labels":{"a":"b"}},
+	_, problems = Set(current(nil), typed{ExtraPools.Name: `[{"name":"a","capacity_types":"on_demand","weight":101,"taints":{"a":"b"}},
 		{"name":"a"},{"name":"system"},{},7]`})
 	require.Equal(t, []string{
 		`additional_karpenter_nodepools_config[0].capacity_types must be spelled "on-demand", not "on_demand"`,
-		`additional_karpenter_nodepools_config[0].labels must be a comma-separated string`,
+		`additional_karpenter_nodepools_config[0].taints must be a comma-separated string`,
 		`additional_karpenter_nodepools_config[0].weight must be an integer from 0 to 100`,
 		`additional_karpenter_nodepools_config[1].name repeats "a", the name of entry 0`,
 		`additional_karpenter_nodepools_config[2].name cannot be workload, build, default or system, which are reserved`,

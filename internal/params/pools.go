@@ -48,15 +48,47 @@ var (
 	FieldLabels           = field("labels", labels(LabelPool), "")
 	FieldTaints           = field("taints", taints(), "")
 	FieldDedicated        = field("dedicated", boolean(), "false")
+	FieldAMI              = laterField("ami_id", patterned(`^ami-([0-9a-f]{8}|[0-9a-f]{17})$`, "an image's id, such as ami-0123456789abcdef0"), "", since(25, 5))
+	FieldIOPS             = laterField("volume_iops", volumeIOPS, "0", &VolumeTuningSince)
+	FieldThroughput       = laterField("volume_throughput", volumeThroughput, "0", &VolumeTuningSince)
+	// FieldNodePool and FieldNodeClass are overrides like the two halves of KarpenterConfig. Convox has neither.
+	FieldNodePool  = field("nodePool", overrides(), "")
+	FieldNodeClass = field("ec2NodeClass", overrides(), "")
 )
 
 // poolFields is filled by the declarations above while the package initialises.
 var poolFields = map[string]declaration{}
 
 func field[T any](name string, s syntax[T], byDefault string) Param[T] {
-	p := s.param(Info{Name: name, Default: byDefault, Clearable: byDefault == ""})
+	return laterField(name, s, byDefault, nil)
+}
+
+func laterField[T any](name string, s syntax[T], byDefault string, first *rack.Version) Param[T] {
+	p := s.param(Info{Name: name, Default: byDefault, Clearable: byDefault == "", MinVersion: first})
 	poolFields[name] = p.declaration
 	return p
+}
+
+// FieldsMissingAt lists the fields of an entry that the version lacks.
+func FieldsMissingAt(entry rack.Values, version rack.Version) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(entry)), func(name string) bool { return poolFields[name].existsAt(version) })
+}
+
+func patterned(pattern, what string) syntax[string] {
+	return syntax[string]{kind: TypeString, parse: matching(pattern, what).parse, decode: verbatim}
+}
+
+// overrides is an object within a document that has been parsed. Package karpenter checks its contents.
+func overrides() syntax[string] {
+	return syntax[string]{kind: TypeJSON, decode: verbatim, parse: func(compact string) (string, []problem) {
+		switch {
+		case compact == "null" || compact == anObject.empty:
+			return "", nil
+		case compact[0] != '{':
+			return refuse("must be an object, written between { and }")
+		}
+		return compact, nil
+	}}
 }
 
 func poolName(text string) (string, []problem) {
@@ -128,6 +160,11 @@ func parsePool(entry json.RawMessage) (pool rack.Values, problems []problem) {
 			break
 		}
 	}
+	for _, p := range []Param[int]{FieldIOPS, FieldThroughput} {
+		if kind := FieldVolumeType.Of(pool); p.Of(pool) != 0 && kind != VolumeGP3 {
+			problems = append(problems, problem{"." + p.Name, fmt.Sprintf("is only for gp3 volumes, and the pool's %s is %s", FieldVolumeType.Name, kind)})
+		}
+	}
 	return pool, problems
 }
 
@@ -139,6 +176,13 @@ func parseField(key string, raw json.RawMessage) (string, []problem) {
 	text := string(raw)
 	var listed []string
 	switch {
+	case d.Type == TypeJSON:
+		return d.parse(text)
+	case key == FieldLabels.Name && raw[0] == '{':
+		var problems []problem
+		if text, problems = labelList(raw); problems != nil {
+			return "", problems
+		}
 	case raw[0] == '"':
 		_ = json.Unmarshal(raw, &text) // it is a string
 	case text == "null":
@@ -163,6 +207,24 @@ func parseField(key string, raw json.RawMessage) (string, []problem) {
 	return canonical, problems
 }
 
+// labelList writes a map of labels as key=value items.
+func labelList(object json.RawMessage) (list string, problems []problem) {
+	var values map[string]json.RawMessage
+	_ = json.Unmarshal(object, &values) // it is an object
+	var written []string
+	for _, key := range slices.Sorted(maps.Keys(values)) {
+		var value string
+		switch {
+		case values[key][0] != '"' || json.Unmarshal(values[key], &value) != nil:
+			problems = append(problems, problem{text: "has label " + wording.Quote(key) + ", whose value must be a string in quotes"})
+		case strings.ContainsAny(key+value, ",="): // they would split the item
+			problems = append(problems, pairProblems(key, value)...)
+		}
+		written = append(written, key+"="+value)
+	}
+	return strings.Join(written, ","), problems
+}
+
 // respelled reports whether parsing had to fix letter case or a dash, which a document must have right.
 func respelled(typed, canonical string) bool {
 	words := func(text string) []string {
@@ -181,11 +243,11 @@ func EncodePools(pools []rack.Values) string {
 		list[i] = map[string]json.RawMessage{}
 		for key, text := range pool {
 			list[i][key] = json.RawMessage(text)
-			if kind := poolFields[key].Type; kind != TypeInteger && kind != TypeBoolean {
+			if kind := poolFields[key].Type; kind != TypeInteger && kind != TypeBoolean && kind != TypeJSON {
 				list[i][key], _ = json.Marshal(text) // strings always marshal
 			}
 		}
 	}
-	encoded, _ := json.Marshal(list) // canonical integers and booleans are valid JSON
+	encoded, _ := json.Marshal(list) // canonical integers, booleans and objects are valid JSON
 	return string(encoded)
 }

@@ -84,7 +84,7 @@ func stateRules(s rack.Settings) (broken []ruleProblem) {
 		broken = append(broken, newRuleProblem(MinOnDemand.Name,
 			fmt.Sprintf("(%d) must not be greater than %s (%d)", low, MaxOnDemand.Name, high), MaxOnDemand.Name))
 	}
-	broken = append(broken, groupRules(s.Values)...)
+	broken = slices.Concat(broken, groupRules(s.Values), poolRules(s))
 	if !KarpenterEnabled.Of(s.Values) {
 		return broken
 	}
