@@ -14,3 +14,6 @@ func ManagedAfter(s rack.Settings, req rack.Request, changes []rack.Change) rack
 	}
 	return s.Managing(names...)
 }
+
+// NewestVersion is the newest version that rackd knows, and so has every parameter and the highest limits.
+var NewestVersion = rack.Version{Major: 3, Minor: 25, Patch: 7}

@@ -47,7 +47,7 @@ func (s *Service) UpdateRack(ctx context.Context, c Caller, name string, update 
 			return err
 		}
 		if detail := describeUpdate(tx.Rack, updated); detail != "" {
-			tx.Configure(updated.RoleARN, updated.ExternalID, updated.MaxNodeIncrease)
+			tx.Configure(updated)
 			tx.Audit(write.accepted(c, detail))
 		}
 		return nil

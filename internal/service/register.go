@@ -67,11 +67,12 @@ func (s *Service) Register(ctx context.Context, c Caller, reg Registration) (_ A
 		cluster.Queue = queue.Queue
 	}
 	adoption.Drift = plan.Drift(r, cluster)
+	r.ClusterARN, r.Owner = arn, rack.OwnerRackd
 	r.LastCheck = new(checkOf(adoption.Drift))
 	r.SystemZones = plan.SystemZones(r, cluster)
 
 	detail := fmt.Sprintf("cluster %s, version %s, role_arn %q", arn, r.Version, r.RoleARN)
-	adoption.Rack, err = s.store.CreateRack(ctx, r, arn, write.accepted(c, detail))
+	adoption.Rack, err = s.store.CreateRack(ctx, r, write.accepted(c, detail))
 	return adoption, err
 }
 

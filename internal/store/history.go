@@ -70,5 +70,9 @@ func (s *Store) SettingsAt(ctx context.Context, rackID, revision int64) (rack.Se
 				SELECT new FROM history h WHERE h.rack_id = $1 AND h.param = names.param AND h.revision <= $2
 				ORDER BY h.revision DESC LIMIT 1) latest
 		) changes ORDER BY priority`, rackID, revision, rack.VersionParam)
-	return rack.Settings{}.With(changes...), failed(ctx, "read a rack's past", err)
+	past := rack.Settings{}.With(changes...)
+	if err == nil {
+		past.Unmanaged, err = s.unmanagedAt(ctx, rackID, revision)
+	}
+	return past, failed(ctx, "read a rack's past", err)
 }

@@ -163,6 +163,7 @@ func (l *Lease) Finish(ctx context.Context, o Outcome, next func(*RackTx) error)
 		}
 		tx.writes.Queue(`UPDATE applies SET leftovers = coalesce($2, leftovers), steps = coalesce($3, steps) WHERE id = $1`,
 			a.ID, o.Leftovers, o.Steps)
+		tx.manage(a, o.Status)
 		tx.transition(a, o.Status)
 		tx.Emit(a.ID, o.Events...)
 
@@ -170,7 +171,7 @@ func (l *Lease) Finish(ctx context.Context, o Outcome, next func(*RackTx) error)
 		if succeeded && traits.ClearsAttention || o.Status == rack.StatusNeedsAttention {
 			tx.writes.Queue(`UPDATE racks SET needs_attention = $2 WHERE id = $1`, l.Rack.ID, !succeeded)
 		}
-		if succeeded && traits.FixesDrift || l.Apply.Request.Trims() {
+		if succeeded && (traits.FixesDrift || traits.Imports) || l.Apply.Request.Trims() {
 			// The recorded check still shows the drift that has just been fixed, or counts nodes that have gone.
 			tx.addJob(DriftArgs{RackID: l.Rack.ID})
 		}

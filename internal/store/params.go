@@ -18,8 +18,8 @@ type Params struct {
 // Params reads the part of a rack that is asked for most often.
 func (s *Store) Params(ctx context.Context, name string) (p Params, err error) {
 	var version string
-	err = s.pool.QueryRow(ctx, `SELECT id, revision, queue_edits, version, params FROM racks WHERE name = $1`, name).
-		Scan(&p.RackID, &p.Revision, &p.QueueEdits, &version, &p.Values)
+	err = s.pool.QueryRow(ctx, `SELECT id, revision, queue_edits, version, params, nullif(unmanaged, '{}') FROM racks WHERE name = $1`, name).
+		Scan(&p.RackID, &p.Revision, &p.QueueEdits, &version, &p.Values, &p.Unmanaged)
 	switch {
 	case errors.Is(err, pgx.ErrNoRows):
 		return Params{}, NoRack(name)

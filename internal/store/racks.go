@@ -11,6 +11,7 @@ import (
 )
 
 const rackColumns = `id, name, region, cluster, role_arn, external_id, version, params, revision, max_node_increase,
+	cluster_arn, owner, nullif(unmanaged, '{}'), nullif(subnets, '{}'), node_role_arn,
 	retiring, system_zones, needs_attention, live_apply, queued, queue_edits, last_check, created_at`
 
 // scanRack reads rackColumns, and then any further columns into more.
@@ -22,6 +23,7 @@ func scanRack(row pgx.Row, more ...any) (rack.Rack, error) {
 	)
 	err := row.Scan(append([]any{
 		&r.ID, &r.Name, &r.Region, &r.Cluster, &r.RoleARN, &r.ExternalID, &version, &r.Values, &r.Revision, &r.MaxNodeIncrease,
+		&r.ClusterARN, &r.Owner, &r.Unmanaged, &r.Subnets, &r.NodeRoleARN,
 		&r.Retiring, &r.SystemZones, &needsAttention, &r.LiveApply, &r.Queued, &r.QueueEdits, &r.LastCheck, &r.CreatedAt,
 	}, more...)...)
 	if err != nil {
@@ -97,14 +99,15 @@ func ClusterTaken(cluster string) error {
 }
 
 // CreateRack stores a new rack with its import rows and its audit entry, whose actor they share.
-func (s *Store) CreateRack(ctx context.Context, r rack.Rack, clusterARN string, entry rack.AuditEntry) (rack.Rack, error) {
+func (s *Store) CreateRack(ctx context.Context, r rack.Rack, entry rack.AuditEntry) (rack.Rack, error) {
 	var created rack.Rack
 	err := s.transact(ctx, func(reads *pgx.Batch) {
 		reads.Queue(`INSERT INTO racks (name, cluster_arn, region, cluster, role_arn, external_id, first_version, version,
-				params, revision, max_node_increase, last_check, system_zones)
-			VALUES ($1, $2, $3, $4, $5, $6, $7, $7, coalesce($8::jsonb, '{}'), $9, $10, $11, $12) RETURNING `+rackColumns,
-			r.Name, clusterARN, r.Region, r.Cluster, r.RoleARN, r.ExternalID, r.Version.String(),
-			r.Values, rack.FirstRevision, r.MaxNodeIncrease, r.LastCheck, r.SystemZones,
+				params, revision, max_node_increase, last_check, system_zones, owner, subnets, node_role_arn)
+			VALUES ($1, $2, $3, $4, $5, $6, $7, $7, coalesce($8::jsonb, '{}'), $9, $10, $11, $12, $13, coalesce($14::text[], '{}'), $15)
+			RETURNING `+rackColumns,
+			r.Name, r.ClusterARN, r.Region, r.Cluster, r.RoleARN, r.ExternalID, r.Version.String(),
+			r.Values, rack.FirstRevision, r.MaxNodeIncrease, r.LastCheck, r.SystemZones, r.Owner, r.Subnets, r.NodeRoleARN,
 		).QueryRow(func(row pgx.Row) (err error) {
 			created, err = scanRack(row)
 			return err
@@ -125,9 +128,10 @@ func (s *Store) CreateRack(ctx context.Context, r rack.Rack, clusterARN string, 
 }
 
 // RecordCheck stores the result of a drift check and, unless nil, the system zones that it found. It
-// does nothing if an apply has overtaken r, the rack as it was when the check began.
+// does nothing if an apply or new subnets have overtaken r, the rack as it was when the check began.
 func (s *Store) RecordCheck(ctx context.Context, r rack.Rack, check rack.DriftCheck, zones []rack.SystemZone) error {
 	_, err := s.pool.Exec(ctx, `UPDATE racks SET last_check = $3, system_zones = coalesce($4, system_zones)
-		WHERE id = $1 AND queue_edits = $2 AND live_apply = ''`, r.ID, r.QueueEdits, check, zones)
+		WHERE id = $1 AND queue_edits = $2 AND live_apply = '' AND subnets = coalesce($5::text[], '{}')`,
+		r.ID, r.QueueEdits, check, zones, r.Subnets)
 	return failed(ctx, "record a drift check", err)
 }

@@ -118,11 +118,14 @@ func (tx *RackTx) Emit(applyID string, events ...rack.Event) {
 // Audit adds an entry to the audit log.
 func (tx *RackTx) Audit(entry rack.AuditEntry) { queueAudit(&tx.logs, entry) }
 
-// Configure sets what an admin may change about the rack.
-func (tx *RackTx) Configure(roleARN, externalID string, maxNodeIncrease int) {
-	tx.Rack.RoleARN, tx.Rack.ExternalID, tx.Rack.MaxNodeIncrease = roleARN, externalID, maxNodeIncrease
-	tx.writes.Queue(`UPDATE racks SET role_arn = $2, external_id = $3, max_node_increase = $4 WHERE id = $1`,
-		tx.Rack.ID, roleARN, externalID, maxNodeIncrease)
+// Configure takes from to what an admin may change about the rack, and the system zones that its subnets decide.
+func (tx *RackTx) Configure(to rack.Rack) {
+	r := &tx.Rack
+	r.RoleARN, r.ExternalID, r.MaxNodeIncrease, r.Owner = to.RoleARN, to.ExternalID, to.MaxNodeIncrease, to.Owner
+	r.Subnets, r.NodeRoleARN, r.SystemZones = to.Subnets, to.NodeRoleARN, to.SystemZones
+	tx.writes.Queue(`UPDATE racks SET role_arn = $2, external_id = $3, max_node_increase = $4, owner = $5,
+			subnets = coalesce($6::text[], '{}'), node_role_arn = $7, system_zones = $8 WHERE id = $1`,
+		r.ID, r.RoleARN, r.ExternalID, r.MaxNodeIncrease, r.Owner, r.Subnets, r.NodeRoleARN, r.SystemZones)
 }
 
 // Delete forgets the rack. Its history, applies and events stay.

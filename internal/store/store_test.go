@@ -99,10 +99,12 @@ func TestANameAndAClusterBelongToOneRack(t *testing.T) {
 	r := storetest.AddRack(t, s, "prod", nil)
 	entry := rack.AuditEntry{Outcome: rack.AuditAccepted}
 
-	_, err := s.CreateRack(t.Context(), r, "arn:other", entry)
+	namesake := r
+	namesake.ClusterARN = "arn:other"
+	_, err := s.CreateRack(t.Context(), namesake, entry)
 	require.Equal(t, store.NameTaken("prod"), err)
 	r.Name = "twin"
-	_, err = s.CreateRack(t.Context(), r, "arn:aws:eks:us-east-2:123456789012:cluster/prod", entry)
+	_, err = s.CreateRack(t.Context(), r, entry)
 	require.Equal(t, store.ClusterTaken("prod"), err)
 }
 

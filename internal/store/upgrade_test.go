@@ -95,7 +95,7 @@ func TestALaterSchemaRefusesEveryChange(t *testing.T) {
 		return s.WithRack(ctx, name, func(tx *store.RackTx) error { decide(tx); return nil })
 	}
 	another := idle
-	another.Name = "another"
+	another.Name, another.ClusterARN = "another", "arn:another"
 	for doing, err := range map[string]error{
 		"claim":          errorOf(s.Claim(ctx, apply.ID, storetest.JobID(t, s, apply.ID))),
 		"renew":          lease.Renew(ctx),
@@ -107,9 +107,9 @@ func TestALaterSchemaRefusesEveryChange(t *testing.T) {
 		"start":          errorOf(tryStart(ctx, s, "idle", idle.Settings)),
 		"enqueue":        change("prod", func(tx *store.RackTx) { tx.Enqueue(rack.Apply{ID: "late"}) }),
 		"cancel":         change("prod", func(tx *store.RackTx) { tx.RequestCancel(apply) }),
-		"configure":      change("idle", func(tx *store.RackTx) { tx.Configure("", "", 1) }),
+		"configure":      change("idle", func(tx *store.RackTx) { tx.Configure(idle) }),
 		"delete":         change("idle", (*store.RackTx).Delete),
-		"register":       errorOf(s.CreateRack(ctx, another, "arn:another", entry)),
+		"register":       errorOf(s.CreateRack(ctx, another, entry)),
 		"create a token": errorOf(s.PutToken(ctx, rack.Token{ID: "new", Name: "new", Role: rack.Admin}, []byte{2}, entry)),
 		"revoke a token": errorOf(s.RevokeToken(ctx, token, entry)),
 		"enqueue checks": s.EnqueueDriftChecks(ctx, time.Second),

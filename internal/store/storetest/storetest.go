@@ -31,10 +31,11 @@ func AddRack(t testing.TB, s *store.Store, name string, values rack.Values) rack
 	r, err := s.CreateRack(t.Context(), rack.Rack{
 		Name:            name,
 		Access:          rack.Access{Region: "us-east-2", Cluster: name},
+		ClusterARN:      "arn:aws:eks:us-east-2:123456789012:cluster/" + name,
+		Owner:           rack.OwnerRackd,
 		Settings:        rack.Settings{Version: Version, Values: values},
 		MaxNodeIncrease: rack.DefaultMaxNodeIncrease,
-	}, "arn:aws:eks:us-east-2:123456789012:cluster/"+name,
-		rack.AuditEntry{Action: rack.ActionRackRegister, Outcome: rack.AuditAccepted, Rack: name, Actor: "ops"})
+	}, rack.AuditEntry{Action: rack.ActionRackRegister, Outcome: rack.AuditAccepted, Rack: name, Actor: "ops"})
 	require.NoError(t, err)
 	return r
 }
