@@ -12,6 +12,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/eks"
 	"github.com/aws/aws-sdk-go-v2/service/eventbridge"
+	"github.com/aws/aws-sdk-go-v2/service/iam"
 	"github.com/aws/aws-sdk-go-v2/service/servicequotas"
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 	"github.com/aws/aws-sdk-go-v2/service/ssm"
@@ -44,6 +45,7 @@ type awsClient struct {
 	ec2     func() *ec2.Client
 	scaling func() *autoscaling.Client
 	ssm     func() *ssm.Client
+	iam     func() *iam.Client
 	sqs     func() *sqs.Client
 	sts     func() *sts.Client
 	events  func() *eventbridge.Client
@@ -63,6 +65,7 @@ func newAWS(config aws.Config, access rack.Access, region *region, onCall func(s
 	a.eks = lazily(eks.NewFromConfig, config)
 	a.ec2 = lazily(ec2.NewFromConfig, config)
 	a.scaling = lazily(autoscaling.NewFromConfig, config)
+	a.iam = lazily(iam.NewFromConfig, config)
 	a.ssm = lazily(ssm.NewFromConfig, config)
 	a.sqs = lazily(sqs.NewFromConfig, config)
 	a.events = lazily(eventbridge.NewFromConfig, config)
