@@ -19,15 +19,32 @@ func Plan(ctx context.Context, conn cloud.Conn, in plan.Input) (plan.Plan, error
 	return AfterQueue(ctx, conn, plan.Queue{}, in)
 }
 
-// AfterQueue is Plan against the cluster as the queue will leave it.
+// AfterQueue is InTurns with no limit on computing.
 func AfterQueue(ctx context.Context, conn cloud.Conn, queue plan.Queue, in plan.Input) (plan.Plan, error) {
+	return InTurns(ctx, conn, queue, in, func(work func()) error {
+		work()
+		return nil
+	})
+}
+
+// InTurns is Plan against the cluster as the queue will leave it. The costly parts run through compute,
+// which may make them wait or refuse them. No call to the cluster does.
+func InTurns(ctx context.Context, conn cloud.Conn, queue plan.Queue, in plan.Input, compute func(work func()) error) (plan.Plan, error) {
+	var scope rack.Scope
+	if err := compute(func() { scope = queue.Scope(in) }); err != nil {
+		return plan.Plan{}, err
+	}
 	// The scope only widens, so this ends.
-	for scope := queue.Scope(in); ; {
+	for {
 		cluster, err := cloud.Observe(ctx, conn, scope)
 		if err != nil {
 			return plan.Plan{}, err
 		}
-		planned, needed := queue.Build(in, cluster)
+		var planned plan.Plan
+		var needed rack.Scope
+		if err := compute(func() { planned, needed = queue.Build(in, cluster) }); err != nil {
+			return plan.Plan{}, err
+		}
 		if wider := scope.Union(needed); wider != scope {
 			scope = wider
 			continue
