@@ -93,7 +93,7 @@ func DaemonSetOf(d *appsv1.DaemonSet) k8s.Workload {
 
 func workloadOf(kind string, meta *metav1.ObjectMeta, template *corev1.PodTemplateSpec, replicas int32) k8s.Workload {
 	w := k8s.Workload{
-		Kind: kind, Namespace: meta.Namespace, Name: meta.Name, Annotations: meta.Annotations,
+		Kind: kind, Namespace: meta.Namespace, Name: meta.Name, Labels: meta.Labels, Annotations: meta.Annotations,
 		Replicas: int(replicas), PodLabels: template.Labels, ZoneSpread: spreadsOverZones(&template.Spec),
 	}
 	for _, t := range template.Spec.Tolerations {
