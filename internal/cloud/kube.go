@@ -227,6 +227,9 @@ func kubeList[Wire, Ours any](ctx context.Context, k *kube, path kubePath, only 
 		if page.Metadata.Continue == "" {
 			return all, nil
 		}
+		if err := beforeNextPage(ctx); err != nil {
+			return nil, err
+		}
 		call.query["continue"] = page.Metadata.Continue
 	}
 }

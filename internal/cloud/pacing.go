@@ -23,6 +23,7 @@ type Pacing interface {
 	Saturated() time.Duration
 	// Admit waits until the account has room for a read. Calls under the context that it returns
 	// get the turns that applies leave over. It fails with ErrNoCapacity, as may those calls.
+	// End ctx as soon as the read is over.
 	Admit(ctx context.Context, reader Reader) (context.Context, error)
 }
 
@@ -42,13 +43,14 @@ const (
 )
 
 // ErrNoCapacity means that a read would have had to wait too long for its account.
-var ErrNoCapacity = &Error{Fault: Busy, Op: "wait for a turn at AWS", Message: "applies and other reads are using all the calls that rackd may make to the account"}
+var ErrNoCapacity = &Error{Fault: Transient, Op: "wait for a turn at AWS", Message: "applies and other reads are using all the calls that rackd may make to the account"}
 
 // pacer implements Pacing for one account and region.
 type pacer struct {
 	limiter *rate.Limiter
 	// reserve is the part of the burst that reads leave, so that an apply seldom waits for them at all.
 	reserve float64
+	large   largeReads // shared with the other accounts
 
 	mu        sync.Mutex
 	waiting   []*turn // in order
@@ -60,10 +62,11 @@ type pacer struct {
 // read is a request's or a drift check's claim on an account.
 type read struct {
 	Reader
-	arrival  int
-	ahead    int // of the same reader's reads, how many were waiting when it arrived
-	admitted bool
-	prepaid  atomic.Bool // its first call has the turn that admitted it
+	arrival     int
+	ahead       int // of the same reader's reads, how many were waiting when it arrived
+	admitted    bool
+	prepaid     atomic.Bool // its first call has the turn that admitted it
+	becomeLarge func() error
 }
 
 // turn is a read's wait for its admission, or for one call.
@@ -85,9 +88,9 @@ func compareTurns(a, b *turn) int {
 
 type readKey struct{}
 
-func newPacer(callsPerSecond float64) *pacer {
+func newPacer(callsPerSecond float64, large largeReads) *pacer {
 	burst := int(min(math.Ceil(callsPerSecond), math.MaxInt32))
-	return &pacer{limiter: rate.NewLimiter(rate.Limit(callsPerSecond), burst), reserve: float64(burst / 2)}
+	return &pacer{limiter: rate.NewLimiter(rate.Limit(callsPerSecond), burst), reserve: float64(burst / 2), large: large}
 }
 
 // timeFor is how long the limiter takes to have that many tokens.
@@ -107,7 +110,7 @@ func (p *pacer) Saturated() time.Duration {
 }
 
 func (p *pacer) Admit(ctx context.Context, reader Reader) (context.Context, error) {
-	r := &read{Reader: reader}
+	r := &read{Reader: reader, becomeLarge: p.large.claim(ctx)}
 	p.mu.Lock()
 	p.reads++
 	r.arrival = p.reads

@@ -42,6 +42,7 @@ type Options struct {
 type provider struct {
 	config  aws.Config
 	options Options
+	large   largeReads
 
 	mu      sync.Mutex
 	conns   map[rack.Access]*keptConn
@@ -86,7 +87,7 @@ func NewProvider(config aws.Config, options Options) Provider {
 	})
 	config.Retryer = func() aws.Retryer { return retryer }
 	return &provider{
-		config: config, options: options,
+		config: config, options: options, large: make(largeReads, MaxLargeReads),
 		conns: map[rack.Access]*keptConn{}, regions: map[regionKey]*region{},
 	}
 }
@@ -137,7 +138,7 @@ func (p *provider) region(access rack.Access) *region {
 		key.account = role.AccountID
 	}
 	if p.regions[key] == nil {
-		p.regions[key] = &region{pacer: newPacer(p.options.CallsPerSecond)}
+		p.regions[key] = &region{pacer: newPacer(p.options.CallsPerSecond, p.large)}
 	}
 	return p.regions[key]
 }
