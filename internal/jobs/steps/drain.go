@@ -167,11 +167,13 @@ func (t *Turn) podsToMove(ctx context.Context, nodes []k8s.Node) ([]k8s.Pod, err
 			return nil, err
 		}
 		for _, pod := range found {
-			// A dead node never confirms that an evicted pod has stopped.
-			if pod.Evictable() && (node.Ready || !pod.Deleting) {
+			if hasToMove(pod, node) {
 				pods = append(pods, pod)
 			}
 		}
 	}
 	return pods, nil
 }
+
+// hasToMove reports whether a drain waits for the pod. A dead node never confirms that an evicted pod has stopped.
+func hasToMove(pod k8s.Pod, on k8s.Node) bool { return pod.Evictable() && (on.Ready || !pod.Deleting) }

@@ -32,16 +32,14 @@ func (d drainer) readWorkloads(ctx context.Context, pods []k8s.Pod) ([]*workload
 			moving = append(moving, Moving{Namespace: pod.Namespace, Owner: pod.Owner})
 		}
 	}
-	workloads, namespaces := make([]*workload, len(moving)), map[string][]k8s.Pod{}
+	workloads := make([]*workload, len(moving))
 	for i := range moving {
 		w := &workload{Moving: &moving[i]}
-		if _, read := namespaces[w.Namespace]; !read {
-			var err error
-			if namespaces[w.Namespace], err = d.Kube.Pods(ctx, w.Namespace); err != nil {
-				return nil, err
-			}
+		neighbours, err := d.podsIn(ctx, w.Namespace)
+		if err != nil {
+			return nil, err
 		}
-		w.count(namespaces[w.Namespace])
+		w.count(neighbours)
 		if i >= len(d.Moving) {
 			w.setBaseline(d.AlreadyPending)
 		}
@@ -49,6 +47,31 @@ func (d drainer) readWorkloads(ctx context.Context, pods []k8s.Pod) ([]*workload
 	}
 	d.Moving = moving
 	return workloads, nil
+}
+
+// podsIn lists a namespace's pods, once in each pass over a wave.
+func (t *Turn) podsIn(ctx context.Context, namespace string) ([]k8s.Pod, error) {
+	if pods, read := t.pods[namespace]; read {
+		return pods, nil
+	}
+	pods, err := t.Kube.Pods(ctx, namespace)
+	if err != nil {
+		return nil, err
+	}
+	if t.pods == nil {
+		t.pods = map[string][]k8s.Pod{}
+	}
+	t.pods[namespace] = pods
+	return pods, nil
+}
+
+func namespacesOf(workloads []Moving) []string {
+	names := make([]string, len(workloads))
+	for i, moving := range workloads {
+		names[i] = moving.Namespace
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
 }
 
 func (w *workload) count(pods []k8s.Pod) {

@@ -52,11 +52,6 @@ func runs(group rack.NodeGroup, version rack.GroupVersion) bool {
 
 func instanceOf(node k8s.Node) string { return cmp.Or(node.InstanceID, node.Name) }
 
-func (t *Turn) nodesOfTarget() ([]k8s.Node, error) {
-	nodes, err := t.nodes()
-	return slices.DeleteFunc(slices.Clone(nodes), func(node k8s.Node) bool { return node.Group() != t.Step.Target || node.Deleting }), err
-}
-
 func (r RollGroup) Do(ctx context.Context, t *Turn, state *RollState) (bool, error) {
 	sent, err := r.start(ctx, t, state)
 	return sent, t.withOtherGroups(err)
@@ -77,7 +72,7 @@ func (r RollGroup) start(ctx context.Context, t *Turn, state *RollState) (bool, 
 		return false, fail(rack.FailureBlocked, "node group %s was not rolled, since it has moved to release %s of Kubernetes %s after this roll was planned",
 			group.Name, group.ReleaseVersion, group.KubernetesVersion)
 	}
-	nodes, err := t.nodesOfTarget()
+	nodes, err := t.nodesOf(t.Step.Target)
 	if err != nil {
 		return false, err
 	}
@@ -199,7 +194,7 @@ func (t *Turn) countReplaced(state *RollState) (old []k8s.Node) {
 	name := t.Step.Target
 	defer t.showReplaced(state)
 	t.Step.Detail = "waiting for EKS to finish with node group " + name
-	nodes, err := t.nodesOfTarget()
+	nodes, err := t.nodesOf(t.Step.Target)
 	if err != nil {
 		return nil
 	}

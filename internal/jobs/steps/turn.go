@@ -25,9 +25,10 @@ type Turn struct {
 	// Again asks for the next turn at once, since the step waits for nothing but a fresh read.
 	Again bool
 
-	storeState     func()         // puts the kind's state into Step
-	successorsRead bool           // EKS has been asked about them in this turn
-	workloads      []k8s.Workload // nil until this turn has needed them
+	storeState     func()               // puts the kind's state into Step
+	successorsRead bool                 // EKS has been asked about them in this turn
+	workloads      []k8s.Workload       // nil until this turn has needed them
+	pods           map[string][]k8s.Pod // by namespace; see podsIn
 }
 
 func (t *Turn) undoing() bool { return t.Step.Status == rack.StepUndoing }
@@ -133,16 +134,19 @@ func (t *Turn) lasted(polls int) bool { return t.waited() >= time.Duration(polls
 
 func (t *Turn) resetClock() { t.journal().Since = time.Time{} }
 
+// nodesOf lists the nodes that a group runs. The slice is the caller's own.
+func (t *Turn) nodesOf(group string) ([]k8s.Node, error) {
+	nodes, err := t.nodes()
+	return slices.DeleteFunc(slices.Clone(nodes), func(node k8s.Node) bool { return node.Group() != group || node.Deleting }), err
+}
+
 // countNodes counts the nodes that a group runs, and those of them that pods can use.
 func (t *Turn) countNodes(group string) (all, usable int, err error) {
-	nodes, err := t.nodes()
+	nodes, err := t.nodesOf(group)
 	for _, node := range nodes {
-		if node.Group() == group && !node.Deleting {
-			all++
-			if node.Usable() {
-				usable++
-			}
+		if node.Usable() {
+			usable++
 		}
 	}
-	return all, usable, err
+	return len(nodes), usable, err
 }

@@ -56,7 +56,7 @@ func (d drainer) runWave(ctx context.Context, nodes []k8s.Node) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	pods, err := d.podsToMove(ctx, nodes)
+	pods, err := d.wavePods(ctx, nodes)
 	if err != nil {
 		return false, err
 	}
@@ -76,6 +76,29 @@ func (d drainer) runWave(ctx context.Context, nodes []k8s.Node) (bool, error) {
 		return err == nil, err
 	}
 	return d.waitFor(holds)
+}
+
+// wavePods lists the pods that are still to leave the wave's nodes. Their workloads' namespaces have to be
+// read in any case, so while those show such pods, no node is read by itself.
+func (d drainer) wavePods(ctx context.Context, nodes []k8s.Node) ([]k8s.Pod, error) {
+	var pods []k8s.Pod
+	d.pods = nil
+	for _, namespace := range namespacesOf(d.Moving) {
+		all, err := d.podsIn(ctx, namespace)
+		if err != nil {
+			return nil, err
+		}
+		for _, pod := range all {
+			if i := slices.IndexFunc(nodes, func(node k8s.Node) bool { return node.Name == pod.Node }); i >= 0 && hasToMove(pod, nodes[i]) {
+				pods = append(pods, pod)
+			}
+		}
+	}
+	if len(pods) > 0 {
+		return pods, nil
+	}
+	d.pods = nil // they must not be older than the pods that the nodes show
+	return d.podsToMove(ctx, nodes)
 }
 
 // waitFor ends a turn of the drain. Any change in what it waits for counts as progress.
@@ -107,7 +130,7 @@ func (d drainer) madeProgress() {
 // evict asks for each pod to go, and lists what keeps each on its node for now.
 func (d drainer) evict(ctx context.Context, pods []k8s.Pod, workloads []*workload) ([]hold, error) {
 	var holds []hold
-	refusals := refusals{budgets: map[string][]k8s.DisruptionBudget{}}
+	var refusals refusals
 	for _, pod := range pods {
 		staying := hold{key: "leaving " + pod.ID(), reason: fmt.Sprintf("pod %s has not left node %s yet", pod.ID(), pod.Node), patience: leavingPolls}
 		i := slices.IndexFunc(workloads, func(w *workload) bool { return w.Owns(pod) })
@@ -141,8 +164,7 @@ func (d drainer) evict(ctx context.Context, pods []k8s.Pod, workloads []*workloa
 
 // evictPod returns why the pod may not go now, or nothing if it is going.
 func (t *Turn) evictPod(ctx context.Context, pod k8s.Pod, of *workload, refused *refusals) (why string, err error) {
-	// A budget that has just refused one Ready pod would refuse the next.
-	if why := refused.reasonFor(pod); pod.Ready && slices.Contains(refused.reasons, why) {
+	if why := refused.expectedFor(pod); why != "" {
 		return why, nil
 	}
 	err = t.write(ctx, func() error { return t.Kube.Evict(ctx, pod) })
@@ -166,31 +188,41 @@ func (t *Turn) evictPod(ctx context.Context, pod k8s.Pod, of *workload, refused 
 
 // refusals are the evictions that were refused in one turn.
 type refusals struct {
-	budgets map[string][]k8s.DisruptionBudget // of each namespace that had one
+	budgets []k8s.DisruptionBudget // of the whole cluster, read at the first refusal
 	reasons []string
 }
 
 func (r *refusals) add(ctx context.Context, kube cloud.Kube, pod k8s.Pod, refusal error) (why string, err error) {
-	if _, read := r.budgets[pod.Namespace]; !read {
-		if r.budgets[pod.Namespace], err = kube.DisruptionBudgets(ctx, pod.Namespace); err != nil {
+	if len(r.reasons) == 0 {
+		if r.budgets, err = kube.DisruptionBudgets(ctx, ""); err != nil {
 			return "", err
 		}
 	}
-	why = cmp.Or(r.reasonFor(pod), refusal.Error())
+	why, _ = r.blame(pod)
+	why = cmp.Or(why, refusal.Error())
 	r.reasons = append(r.reasons, why)
 	return why, nil
 }
 
-// reasonFor blames the budgets that are known to cover the pod. It is empty if there are none.
-func (r *refusals) reasonFor(pod k8s.Pod) string {
+// expectedFor is why the pod's eviction would be refused, if that is known without a call: its budget
+// allows none, or has just refused one. A budget may let a pod go that is not Ready.
+func (r *refusals) expectedFor(pod k8s.Pod) string {
+	if why, spent := r.blame(pod); pod.Ready && (spent || slices.Contains(r.reasons, why)) {
+		return why
+	}
+	return ""
+}
+
+// blame names the budgets that are known to cover the pod, if any, and reports whether one allows no eviction.
+func (r *refusals) blame(pod k8s.Pod) (why string, spent bool) {
 	var names []string
-	for _, budget := range r.budgets[pod.Namespace] {
+	for _, budget := range r.budgets {
 		if budget.Covers(pod.Namespace, pod.Labels) {
-			names = append(names, budget.Namespace+"/"+budget.Name)
+			names, spent = append(names, budget.Namespace+"/"+budget.Name), spent || budget.Allowed == 0
 		}
 	}
 	if len(names) == 0 {
-		return ""
+		return "", false
 	}
-	return "PodDisruptionBudget " + strings.Join(names, " and ") + " does not allow it"
+	return "PodDisruptionBudget " + strings.Join(names, " and ") + " does not allow it", spent
 }
