@@ -73,9 +73,11 @@ var groupFields = map[string]declaration{
 	"label":         matching(namePattern.String(), NameRule),
 	"dedicated":     boolean().param(Info{}).declaration,
 	"ami_id":        matching(`^ami-[0-9a-z]{1,64}$`, "an image's id, such as ami-0123456789abcdef0"),
-	"tags": tags(func(key string) bool {
-		return strings.EqualFold(key, "name") || strings.EqualFold(key, "rack")
-	}).param(Info{}).declaration,
+	"tags":          tags(isNameOrRack).param(Info{}).declaration,
+}
+
+func isNameOrRack(key string) bool {
+	return strings.EqualFold(key, "name") || strings.EqualFold(key, "rack")
 }
 
 func matching(pattern, what string) declaration {

@@ -63,7 +63,10 @@ func transitionRules(before, after rack.Settings) (broken []ruleProblem) {
 			old, NodeCapacityType.Name, CapacityOnDemand)))
 	}
 	if turningOn && !HighAvailability.Of(after.Values) {
-		for _, d := range []declaration{IMDSTokens.declaration, IMDSHopLimit.declaration, IMDSTags.declaration, EBSEncryption.declaration, KeyPair.declaration} {
+		for _, d := range []declaration{
+			IMDSTokens.declaration, IMDSHopLimit.declaration, IMDSTags.declaration, EBSEncryption.declaration, KeyPair.declaration,
+			NodeVolumeIOPS.declaration, NodeVolumeThroughput.declaration,
+		} {
 			if d.Text(before.Values) != d.Text(after.Values) {
 				broken = append(broken, newRuleProblem(d.Name, "cannot change while Karpenter is being turned on, on a rack with one system group: "+
 					"set it in a change of its own first", KarpenterEnabled.Name))

@@ -25,10 +25,11 @@ func (p *planner) planQueue(controller k8s.Container) string {
 	want := wantsQueue(p.After.Values)
 	if current != "" && (current != name || live.Exists && !live.Ours) {
 		if !p.reconciling() {
-			p.warn(rack.Finding{
-				Code: "queue_left_alone", Resource: controllerResource,
-				Message: fmt.Sprintf("the controller already has interruption queue %s, which rackd did not make and leaves alone", current),
-			})
+			message := fmt.Sprintf("the controller already has interruption queue %s, which rackd did not make and leaves alone", current)
+			if current == p.Rack.Cluster+"-karpenter" {
+				message += ": it is Convox's, so Karpenter handles interruptions whatever " + params.InterruptionQueue.Name + " says"
+			}
+			p.warn(rack.Finding{Code: "queue_left_alone", Resource: controllerResource, Message: message})
 		}
 		return current
 	}

@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"maps"
 	"slices"
 	"sync"
 
@@ -39,6 +38,7 @@ func (p *planner) planKarpenter() {
 	if len(p.steps) > first || len(is) > 0 && (len(was) == 0 || p.reconciling()) {
 		p.checkInstalled(is)
 	}
+	p.checkSystemWorkloads()
 	p.planAutoscaler()
 	if !p.reconciling() {
 		p.reviewObjects(was, is)
@@ -52,19 +52,21 @@ func (p *planner) planKarpenter() {
 type renderedObjects struct{ before, after func() ([]rack.Object, error) }
 
 func renderOnce(r rack.Rack, after rack.Settings) renderedObjects {
-	once := func(values rack.Values) func() ([]rack.Object, error) {
-		return sync.OnceValues(func() ([]rack.Object, error) {
-			if !params.KarpenterEnabled.Of(values) {
-				return nil, nil
-			}
-			return karpenter.Render(r.Cluster, values)
-		})
+	once := func(s rack.Settings) func() ([]rack.Object, error) {
+		return sync.OnceValues(func() ([]rack.Object, error) { return render(r.Cluster, s) })
 	}
-	before := once(r.Values)
-	if maps.Equal(r.Values, after.Values) {
+	before := once(r.Settings)
+	if len(r.Diff(after)) == 0 && slices.Equal(r.Unmanaged, after.Unmanaged) {
 		return renderedObjects{before, before}
 	}
-	return renderedObjects{before, once(after.Values)}
+	return renderedObjects{before, once(after)}
+}
+
+func render(cluster string, s rack.Settings) ([]rack.Object, error) {
+	if !params.KarpenterEnabled.Of(s.Values) {
+		return nil, nil
+	}
+	return karpenter.Render(cluster, s.Values)
 }
 
 // rendered returns one side of p.objects, and blocks the plan if that side does not render.

@@ -107,6 +107,9 @@ func Scope(in Input) rack.Scope {
 	if in.Request.Kind == rack.KindRoll {
 		return rollScope(in)
 	}
+	if in.Request.Kind.Traits().Imports {
+		return rack.Scope{}
+	}
 	after := in.After.Values
 	var scope rack.Scope
 	if in.reconciling() {
@@ -146,11 +149,15 @@ func Scope(in Input) rack.Scope {
 
 // Build plans a change against a cluster that was observed within Scope(in).
 func Build(in Input, cluster rack.Cluster) Plan {
+	if in.Request.Kind.Traits().Imports { // the cluster has these values already
+		return Plan{Changes: in.Rack.Diff(in.After), Warnings: in.Request.Import.Findings}
+	}
 	p := run(in, cluster, Scope(in))
 	p.plan.Risks = append(p.plan.Risks, risksOf(in.Rack, in.After, p.objects, p.plan.NodesAdded)...)
 	p.addStepRisks()
 	p.plan.Changes = in.Rack.Diff(in.After)
 	p.plan.Warnings = append(valueWarnings(in.Rack, in.After, in.Request), p.plan.Warnings...)
+	p.checkOwner()
 	p.countNodes()
 	p.estimateCost()
 	p.plan.Steps = p.storedSteps()

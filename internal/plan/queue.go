@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/rackd/rackd/internal/jobs/steps"
+	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
 )
 
@@ -17,7 +18,7 @@ type Queue struct {
 
 // InputOf is what the worker of a live apply plans.
 func InputOf(r rack.Rack, live rack.Apply) Input {
-	in := Input{Rack: r, After: r.Settings, Request: live.Request}
+	in := Input{Rack: r, After: params.ManagedAfter(r.Settings, live.Request, live.Changes), Request: live.Request}
 	in.Rack.Settings = r.Without(live.Changes...)
 	return in
 }
@@ -75,6 +76,7 @@ func (q Queue) Build(in Input, cluster rack.Cluster) (Plan, rack.Scope) {
 		in.After = resolved.After
 	}
 	in.Rack = p.rack
+	in.After.Unmanaged = params.ManagedAfter(p.rack.Settings, in.Request, in.Rack.Diff(in.After)).Unmanaged
 	planned := p.build(in)
 	planned.Risks = append(planned.Risks, Unconfirmed(planned.Risks, accepting)...)
 	planned.Warnings = append(planned.Warnings, p.warnings...)
@@ -93,6 +95,7 @@ func (p *projection) finishLive(a rack.Apply) {
 	case !a.ForwardOnly && (a.Status == rack.StatusRollingBack || a.CancelRequested || failed):
 		p.rollBack(a)
 	case len(a.Steps) > 0:
+		p.rack.Settings = InputOf(p.rack, a).After
 		p.advance(a)
 	default:
 		p.planAndAdvance(a, InputOf(p.rack, a))

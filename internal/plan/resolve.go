@@ -26,11 +26,15 @@ func Resolve(r rack.Rack, req rack.Request) (Resolution, error) {
 	if err != nil || !req.Kind.Traits().ChangesValues() {
 		return res, err
 	}
+	if req.Kind.Traits().Imports { // it was validated as it was read, and risks nothing
+		res.Changes, res.Warnings = r.Diff(res.After), req.Import.Findings
+		return res, nil
+	}
 	if problems = append(problems, karpenter.Validate(r.With().Values, res.After.Values)...); len(problems) > 0 {
 		return Resolution{}, rack.Invalid(problems...)
 	}
 	res.Changes = r.Diff(res.After)
-	res.Warnings = valueWarnings(r, res.After, req)
+	res.Warnings = append(valueWarnings(r, res.After, req), Input{Rack: r, After: res.After, Request: req}.convoxWarnings()...)
 	res.Risks = valueRisks(r, res.After)
 	return res, nil
 }
@@ -59,10 +63,13 @@ func readRequest(r rack.Rack, req rack.Request) (res Resolution, problems []rack
 	case rack.KindRevert:
 		res.After, res.Notices = reverted(r.Settings, req.Target)
 		problems = params.Check(r.Settings, res.After)
+	case rack.KindImport:
+		res.After = req.Target.With()
 	case rack.KindReconcile, rack.KindTrim, rack.KindRoll:
 	default:
 		return Resolution{}, nil, rack.Errorf(rack.CodeBadRequest, "this release does not know applies of kind %q", req.Kind)
 	}
+	res.After.Unmanaged = params.ManagedAfter(r.Settings, req, r.Diff(res.After)).Unmanaged
 	return res, problems, nil
 }
 
@@ -78,6 +85,8 @@ func reverted(now, target rack.Settings) (rack.Settings, []string) {
 		switch {
 		case change.Param == rack.VersionParam:
 			why = fmt.Sprintf("the rack stays at %s; set the version to go to %s", now.Version, target.Version)
+		case !target.Manages(change.Param):
+			why = "rackd did not manage it at that revision, so it does not know what the cluster had"
 		case info.Fixed:
 			why = "it is fixed at registration"
 		case info.OneWay:

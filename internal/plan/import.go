@@ -1,0 +1,164 @@
+package plan
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/rackd/rackd/internal/karpenter"
+	"github.com/rackd/rackd/internal/nodegroup"
+	"github.com/rackd/rackd/internal/params"
+	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/wording"
+)
+
+// What Import and OwnerAdvice have to see.
+var (
+	ImportScope      = AdoptScope.Union(rack.Scope{Convox: true})
+	OwnerAdviceScope = ImportScope
+)
+
+// Import reads the cluster into the rack's settings again. A stored value stays if the cluster does not
+// contradict it, as with a timeout, a value that is not in force, or another way to write the same thing.
+// A rack that Convox owns also takes Convox's version. The findings say what no value could express.
+func Import(r rack.Rack, cluster rack.Cluster) (rack.Settings, []rack.Finding, error) {
+	version := r.Version
+	if running, err := rack.ParseVersion(cluster.ConvoxVersion); err == nil && r.Owner == rack.OwnerConvox {
+		version = running
+	}
+	return readCluster(r, version, cluster)
+}
+
+func readCluster(r rack.Rack, version rack.Version, cluster rack.Cluster) (rack.Settings, []rack.Finding, error) {
+	system := slices.DeleteFunc(groupsInUse(r, cluster), func(group rack.GroupView) bool { return group.Kind != rack.RoleSystem })
+	if want := map[bool]int{true: 3, false: 1}[params.HighAvailability.Of(r.Values)]; len(system) != want {
+		return rack.Settings{}, nil, rack.Invalid(rack.Problem{Message: fmt.Sprintf(
+			"the rack has %s and the cluster has %d, so its values cannot be read: reconcile the rack first",
+			wording.Count(want, "system node group"), len(system))})
+	}
+	stored := r.Settings
+	r.Settings = rack.Settings{Version: version, Values: params.ForVersion(r.Values, version)}
+
+	typed := map[string]string{}
+	on := find(cluster.Objects, rack.KindNodePool, karpenter.WorkloadPool) != nil
+	if params.NodeCapacityType.Of(r.Values) == params.CapacityMixed && len(system) == 1 && system[0].CapacityType == rack.OnDemand && !on {
+		typed[params.NodeCapacityType.Name] = params.CapacityMixed // a single group fits both readings
+	}
+	if params.AuthMode.Of(r.Values) { // it goes one way
+		typed[params.AuthMode.Name] = "true"
+	}
+	values, findings, err := Adopt(r, typed, cluster)
+	if refusal, refused := errors.AsType[*rack.Error](err); refused {
+		var kept []rack.Finding
+		if kept, err = keepDisputed(refusal, stored, typed); err == nil {
+			values, findings, err = Adopt(r, typed, cluster)
+			findings = append(findings, kept...)
+		}
+	}
+	if err != nil {
+		return rack.Settings{}, nil, err
+	}
+	return keepUnshown(r, rack.Settings{Version: version, Values: values}), findings, nil
+}
+
+// keepDisputed adds to typed the rack's value of each parameter on which its groups disagree.
+// It returns an error if Adopt's refusal has another cause.
+func keepDisputed(refusal *rack.Error, stored rack.Settings, typed map[string]string) (findings []rack.Finding, err error) {
+	for _, problem := range refusal.Problems {
+		cause, disputed := strings.CutSuffix(problem.Message, ": give the right value in params")
+		value := params.Effective(stored.Values)[problem.Param]
+		switch {
+		case !disputed:
+			return nil, refusal
+		case !stored.Manages(problem.Param) || value == "": // its default would be a guess
+			return nil, rack.Invalid(rack.Problem{Param: problem.Param, Message: cause + ": set the right value, and then import again"})
+		}
+		typed[problem.Param] = value
+		findings = append(findings, rack.Finding{Code: karpenter.CodeNotAdopted, Message: cause + ", so the rack keeps its value"})
+	}
+	return findings, nil
+}
+
+// keepUnshown puts the rack's stored values back into those that were found, wherever that asks for the same cluster.
+func keepUnshown(r rack.Rack, found rack.Settings) rack.Settings {
+	same := sameClusterAs(r, found)
+	for kept := true; kept; { // keeping an override can make it possible to keep the value that it hides
+		kept = false
+		all := found.Diff(r.Settings)
+		// Some values are valid, or mean the same, only together.
+		candidates := [][]rack.Change{
+			all,
+			slices.DeleteFunc(slices.Clone(all), func(change rack.Change) bool {
+				_, idle := params.UnmetCondition(change.Param, found.Values)
+				return !idle
+			}),
+			slices.DeleteFunc(slices.Clone(all), func(change rack.Change) bool { return !strings.Contains(change.Param, "karpenter") }),
+		}
+		for _, change := range all {
+			candidates = append(candidates, []rack.Change{change})
+		}
+		for _, changes := range candidates {
+			if tried := found.With(changes...); len(found.Diff(tried)) > 0 && same(tried) {
+				found, kept = tried, true
+			}
+		}
+	}
+	return found
+}
+
+// sameClusterAs returns a test of whether other settings are valid, and ask for the groups and objects that s does.
+func sameClusterAs(r rack.Rack, s rack.Settings) func(rack.Settings) bool {
+	groups := nodegroup.Render(s)
+	objects, _ := render(r.Cluster, s) // Adopt validated them
+	return func(other rack.Settings) bool {
+		if _, problems := params.Initial(other, nil); len(problems) > 0 || wantsQueue(other.Values) != wantsQueue(s.Values) ||
+			params.AuthMode.Of(other.Values) != params.AuthMode.Of(s.Values) {
+			return false
+		}
+		if slices.ContainsFunc(nodegroup.Compare(groups, nodegroup.Render(other), nil), func(change nodegroup.Change) bool { return len(change.Changed) > 0 }) {
+			return false
+		}
+		others, err := render(r.Cluster, other)
+		return err == nil && len(others) == len(objects) && !slices.ContainsFunc(others, func(object rack.Object) bool {
+			same := find(objects, object.Kind, object.Name)
+			return same == nil || len(karpenter.Diff(karpenter.Defaulted(*same), object)) > 0
+		})
+	}
+}
+
+// OwnerAdvice says when Convox runs on a cluster that rackd owns, and when an import would find more.
+func OwnerAdvice(r rack.Rack, cluster rack.Cluster) (advice []rack.Finding) {
+	if cluster.Convox && r.Owner != rack.OwnerConvox {
+		advice = append(advice, rack.Finding{
+			Code: "convox_found",
+			Message: "Convox runs on this cluster, but the rack's owner is rackd. Convox's next apply undoes rackd's changes, " +
+				"and brings back each node group that rackd has replaced",
+			Remedy: "unless nobody will update the rack through Convox again, run: rackctl racks update " + r.Name + " --owner convox",
+		})
+	}
+	if len(r.Unmanaged) == 0 && r.Owner != rack.OwnerConvox {
+		return advice
+	}
+	shown, _, err := Import(r, cluster)
+	if err != nil { // the drift check reports such a cluster
+		return advice
+	}
+	var more []string
+	for _, change := range r.Diff(shown) {
+		switch {
+		case change.Param == rack.VersionParam:
+			more = append(more, "version "+shown.Version.String())
+		case !r.Manages(change.Param):
+			more = append(more, change.Param)
+		}
+	}
+	if len(more) > 0 {
+		advice = append(advice, rack.Finding{
+			Code:    "import_finds_more",
+			Message: "the cluster has settings that the rack does not hold yet: " + wording.Some(more),
+			Remedy:  "to read them into the rack, which changes nothing in the cluster, run: " + importCommand(r),
+		})
+	}
+	return advice
+}
