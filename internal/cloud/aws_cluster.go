@@ -1,6 +1,7 @@
 package cloud
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"strings"
@@ -34,6 +35,8 @@ func (a *awsClient) Cluster(ctx context.Context) (ClusterInfo, error) {
 		AuthMode: rack.AuthConfigMap, // clusters from before access entries report no mode
 		Endpoint: aws.ToString(cluster.Endpoint),
 	}
+	network := valueOf(cluster.KubernetesNetworkConfig)
+	info.ServiceCIDR = aws.ToString(cmp.Or(network.ServiceIpv4Cidr, network.ServiceIpv6Cidr))
 	if mode := valueOf(cluster.AccessConfig).AuthenticationMode; mode != "" {
 		info.AuthMode = rack.AuthMode(mode)
 	}

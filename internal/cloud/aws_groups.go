@@ -72,7 +72,7 @@ func (a *awsClient) UpdateGroup(ctx context.Context, name string, update rack.Gr
 		in.Taints = &types.UpdateTaintsPayload{AddOrUpdateTaints: taintsToEKS(update.SetTaints), RemoveTaints: taintsToEKS(update.RemoveTaints)}
 	}
 	if update.Pace != nil {
-		in.UpdateConfig = paceToEKS(*update.Pace)
+		in.UpdateConfig = paceToEKS(*update.Pace, update.UpdateStrategy)
 	}
 	out, err := a.eks().UpdateNodegroupConfig(ctx, in)
 	if err != nil {
@@ -104,14 +104,12 @@ func (a *awsClient) CreateGroup(ctx context.Context, group rack.NodeGroup, token
 		Labels:             group.Labels,
 		Taints:             taintsToEKS(group.Taints),
 		Tags:               maps.Clone(group.Tags),
-		UpdateConfig:       paceToEKS(rack.Pace{Nodes: group.MaxUnavailable, Percent: group.MaxUnavailablePercent}),
+		UpdateConfig:       paceToEKS(rack.Pace{Nodes: group.MaxUnavailable, Percent: group.MaxUnavailablePercent}, group.UpdateStrategy),
+		NodeRepairConfig:   repairToEKS(group),
+		WarmPoolConfig:     warmPoolToEKS(group.WarmPool),
 	}
-	in.UpdateConfig.UpdateStrategy = types.NodegroupUpdateStrategies(group.UpdateStrategy)
 	// Only AWS itself may set these, as CloudFormation does on the groups that it makes.
 	maps.DeleteFunc(in.Tags, func(key, _ string) bool { return strings.HasPrefix(key, "aws:") })
-	if group.NodeRepair {
-		in.NodeRepairConfig = &types.NodeRepairConfig{Enabled: new(true)}
-	}
 
 	template := valueOf(group.Template)
 	if template.InstanceType == "" {
@@ -143,11 +141,14 @@ func scalingToEKS(minimum, desired, maximum *int) *types.NodegroupScalingConfig 
 }
 
 // paceToEKS converts the zero Pace to EKS's default, one node at a time.
-func paceToEKS(pace rack.Pace) *types.NodegroupUpdateConfig {
+func paceToEKS(pace rack.Pace, strategy string) *types.NodegroupUpdateConfig {
+	config := &types.NodegroupUpdateConfig{UpdateStrategy: types.NodegroupUpdateStrategies(strategy)}
 	if pace.Percent > 0 {
-		return &types.NodegroupUpdateConfig{MaxUnavailablePercentage: toInt32(&pace.Percent)}
+		config.MaxUnavailablePercentage = toInt32(&pace.Percent)
+	} else {
+		config.MaxUnavailable = new(int32(max(pace.Nodes, 1)))
 	}
-	return &types.NodegroupUpdateConfig{MaxUnavailable: new(int32(max(pace.Nodes, 1)))}
+	return config
 }
 
 func taintsToEKS(taints []k8s.Taint) []types.Taint {
@@ -186,6 +187,8 @@ func groupFromEKS(live types.Nodegroup) rack.NodeGroup {
 		MaxUnavailablePercent: toInt(pace.MaxUnavailablePercentage),
 		UpdateStrategy:        string(pace.UpdateStrategy),
 		NodeRepair:            aws.ToBool(valueOf(live.NodeRepairConfig).Enabled),
+		RepairConfig:          repairFromEKS(valueOf(live.NodeRepairConfig)),
+		WarmPool:              warmPoolFromEKS(valueOf(live.WarmPoolConfig)),
 		KubernetesVersion:     aws.ToString(live.Version),
 		ReleaseVersion:        aws.ToString(live.ReleaseVersion),
 	}

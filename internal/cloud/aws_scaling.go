@@ -61,12 +61,6 @@ func scalingTag(group, key string) types.Tag {
 }
 
 func (a *awsClient) Schedules(ctx context.Context, name string) ([]rack.ScheduledAction, error) {
-	size := func(value *int32) *int {
-		if value == nil {
-			return nil
-		}
-		return new(int(*value))
-	}
 	var actions []rack.ScheduledAction
 	pages := autoscaling.NewDescribeScheduledActionsPaginator(a.scaling(), &autoscaling.DescribeScheduledActionsInput{AutoScalingGroupName: &name})
 	for pages.HasMorePages() {
@@ -77,7 +71,7 @@ func (a *awsClient) Schedules(ctx context.Context, name string) ([]rack.Schedule
 		for _, live := range page.ScheduledUpdateGroupActions {
 			actions = append(actions, rack.ScheduledAction{
 				Name: aws.ToString(live.ScheduledActionName),
-				Min:  size(live.MinSize), Desired: size(live.DesiredCapacity), Max: size(live.MaxSize),
+				Min:  fromInt32(live.MinSize), Desired: fromInt32(live.DesiredCapacity), Max: fromInt32(live.MaxSize),
 				Recurrence: aws.ToString(live.Recurrence), TimeZone: aws.ToString(live.TimeZone),
 				Start: aws.ToTime(live.StartTime), End: aws.ToTime(live.EndTime),
 			})

@@ -15,24 +15,18 @@ import (
 	"github.com/rackd/rackd/internal/rack"
 )
 
-// rootDevices are the names of a root disk: in EKS's Linux images, and in Ubuntu and Windows.
-var rootDevices = []string{"/dev/xvda", "/dev/sda1"}
-
 func (a *awsClient) Template(ctx context.Context, ref rack.Template) (rack.Template, error) {
 	version, err := a.templateVersion(ctx, ref)
 	if err != nil {
 		return rack.Template{}, err
 	}
-	data := valueOf(version.LaunchTemplateData)
-	return rack.Template{
-		ID:           aws.ToString(version.LaunchTemplateId),
-		Name:         aws.ToString(version.LaunchTemplateName),
-		Version:      strconv.FormatInt(aws.ToInt64(version.VersionNumber), 10),
-		InstanceType: string(data.InstanceType),
-		Disk:         diskSize(data, ref.Device),
-		Device:       ref.Device,
-		ImageID:      aws.ToString(data.ImageId),
-	}, nil
+	data := launchData(valueOf(version.LaunchTemplateData))
+	return data.describe(rack.Template{
+		ID:      aws.ToString(version.LaunchTemplateId),
+		Name:    aws.ToString(version.LaunchTemplateName),
+		Version: strconv.FormatInt(aws.ToInt64(version.VersionNumber), 10),
+		Device:  ref.Device,
+	}), nil
 }
 
 func (a *awsClient) CopyTemplate(ctx context.Context, source, want rack.Template, token string) (rack.Template, error) {
@@ -40,13 +34,22 @@ func (a *awsClient) CopyTemplate(ctx context.Context, source, want rack.Template
 	if existing, err := a.Template(ctx, copied); !Is(err, NotFound) {
 		return existing, err
 	}
-	version, err := a.templateVersion(ctx, source)
-	if err != nil {
+	var contents launchData
+	if source.ID != "" || source.Name != "" {
+		version, err := a.templateVersion(ctx, source)
+		if err != nil {
+			return rack.Template{}, err
+		}
+		contents = launchData(valueOf(version.LaunchTemplateData))
+	}
+	var err error
+	if contents.UserData, err = a.userData(ctx, &contents, source, want); err != nil {
 		return rack.Template{}, err
 	}
+	contents.edit(source, want)
+
 	op := "create launch template " + want.Name
-	contents := valueOf(version.LaunchTemplateData)
-	data, err := templateRequest(contents, want)
+	data, err := contents.request()
 	if err != nil {
 		return rack.Template{}, &Error{Fault: Refused, Op: op, Message: err.Error()}
 	}
@@ -65,9 +68,7 @@ func (a *awsClient) CopyTemplate(ctx context.Context, source, want rack.Template
 	made := valueOf(out.LaunchTemplate)
 	copied.ID = aws.ToString(made.LaunchTemplateId)
 	copied.Version = strconv.FormatInt(aws.ToInt64(made.DefaultVersionNumber), 10)
-	copied.InstanceType, copied.ImageID = string(data.InstanceType), aws.ToString(data.ImageId)
-	copied.Disk = cmp.Or(want.Disk, diskSize(contents, want.Device))
-	return copied, nil
+	return contents.describe(copied), nil
 }
 
 func (a *awsClient) DeleteTemplate(ctx context.Context, name string) error {
@@ -108,45 +109,13 @@ func idOrName(template rack.Template) (id, name *string) {
 	return nil, &template.Name
 }
 
-// diskIndex is the index of a device's mapping, or -1. No device means the root disk.
-func diskIndex(data types.ResponseLaunchTemplateData, device string) int {
-	return slices.IndexFunc(data.BlockDeviceMappings, func(mapping types.LaunchTemplateBlockDeviceMapping) bool {
-		name := aws.ToString(mapping.DeviceName)
-		return name == device || device == "" && slices.Contains(rootDevices, name)
-	})
-}
-
-func diskSize(data types.ResponseLaunchTemplateData, device string) int {
-	if i := diskIndex(data, device); i >= 0 {
-		return toInt(valueOf(data.BlockDeviceMappings[i].Ebs).VolumeSize)
-	}
-	return 0
-}
-
-// templateRequest goes through JSON: the SDK's two trees of types share their field names, so
-// fields that it gains later are copied too.
-func templateRequest(source types.ResponseLaunchTemplateData, want rack.Template) (*types.RequestLaunchTemplateData, error) {
-	encoded, err := json.Marshal(source)
+// request goes through JSON: the SDK's two trees of types share their field names, so fields that
+// it gains later are copied too.
+func (d *launchData) request() (*types.RequestLaunchTemplateData, error) {
+	encoded, err := json.Marshal(d)
 	if err != nil {
 		return nil, err
 	}
 	var data types.RequestLaunchTemplateData
-	if err := json.Unmarshal(encoded, &data); err != nil {
-		return nil, err
-	}
-	if want.InstanceType != "" {
-		data.InstanceType = types.InstanceType(want.InstanceType)
-	}
-	if want.Disk > 0 {
-		i := diskIndex(source, want.Device)
-		if i < 0 {
-			i = len(data.BlockDeviceMappings)
-			device := cmp.Or(want.Device, rootDevices[0])
-			data.BlockDeviceMappings = append(data.BlockDeviceMappings, types.LaunchTemplateBlockDeviceMappingRequest{DeviceName: &device})
-		}
-		root := &data.BlockDeviceMappings[i]
-		root.Ebs = new(valueOf(root.Ebs))
-		root.Ebs.VolumeSize = toInt32(&want.Disk)
-	}
-	return &data, nil
+	return &data, json.Unmarshal(encoded, &data)
 }

@@ -20,10 +20,14 @@ func TestATemplateCopyDiffersOnlyWhereAsked(t *testing.T) {
 	require.Empty(t, group.InstanceType(), "EKS does not return a template's contents")
 	source, err := a.AWS.Template(t.Context(), *group.Template)
 	require.NoError(t, err)
-	require.Equal(t, rack.Template{ID: group.Template.ID, Name: group.Template.Name, Version: "1", InstanceType: "t3.small", Disk: 30}, source)
+	require.Equal(t, rack.Template{
+		ID: group.Template.ID, Name: group.Template.Name, Version: "1", InstanceType: "t3.small", Disk: 30, VolumeType: "gp3",
+		IMDSTokens: "optional", IMDSHopLimit: 3, Tags: map[string]string{"Rack": "my-rack"}, HasUserData: true,
+	}, source)
 
 	a.sandbox.Inject(sandbox.Fault{Kind: sandbox.LostReply, Op: "CreateLaunchTemplate", Times: 1})
-	want := rack.Template{Name: "my-rack-copy", InstanceType: "m5.large"}
+	want := source
+	want.Name, want.InstanceType, want.Disk = "my-rack-copy", "m5.large", 0
 	copied, err := a.AWS.CopyTemplate(t.Context(), source, want, uuid.NewString())
 	require.NoError(t, err)
 	require.Equal(t, 30, copied.Disk)

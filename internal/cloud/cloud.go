@@ -4,7 +4,6 @@ package cloud
 
 import (
 	"context"
-	"time"
 
 	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/rack"
@@ -13,9 +12,7 @@ import (
 // AWS is one cluster's side of EKS, EC2, Auto Scaling, SSM, SQS and EventBridge. A token makes a write idempotent.
 type AWS interface {
 	AWSProbes
-
-	// Backlog is how long a call made now would wait for its turn in the account and region.
-	Backlog() time.Duration
+	Pacing
 
 	// ClusterName calls nothing.
 	ClusterName() string
@@ -61,8 +58,9 @@ type AWS interface {
 
 	// Template fills in the contents of the template version that ref names.
 	Template(ctx context.Context, ref rack.Template) (rack.Template, error)
-	// CopyTemplate makes a template named want.Name with all the contents of source, but for the
-	// instance type and root disk size where want has them. If the name exists it returns that one.
+	// CopyTemplate makes the template of a node group named want.Name. It has all the live contents of
+	// source, but for the instance type and disk size where want has them, and for each other setting
+	// in which want differs from source. A zero source has no contents. If the name exists it returns that one.
 	CopyTemplate(ctx context.Context, source, want rack.Template, token string) (rack.Template, error)
 	// DeleteTemplate deletes the template of that name if CopyTemplate made it. Any other
 	// template is left alone, and a missing one is no error.
@@ -88,6 +86,8 @@ type ClusterInfo struct {
 	AuthMode rack.AuthMode
 	Endpoint string
 	CA       []byte // PEM
+	// ServiceCIDR is the range of Services' addresses.
+	ServiceCIDR string
 }
 
 // Kube is a cluster's Kubernetes API. Lists are whole, and sorted by namespace and name.

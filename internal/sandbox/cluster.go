@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/rackd/rackd/internal/k8s"
@@ -23,6 +24,8 @@ type Cluster struct {
 	backend Backend // Kube, unless real controllers run
 	key     clusterKey
 	real    bool // Kube drives a real API server, which no saved state can bring back
+
+	kubeBytes atomic.Int64
 
 	mu      sync.Mutex
 	state   clusterState
@@ -62,6 +65,9 @@ type group struct {
 	Health                 []rack.Issue
 	Updating               string // the id of its update in progress
 	Served                 *int
+	// Unlaunchable is why EC2 launches nothing from its template. BootsInto is the group that the
+	// user data of its custom image names, or noGroup if the image has none to join the cluster with.
+	Unlaunchable, BootsInto string `json:",omitempty"`
 	// ScalingTags are those of the Auto Scaling group, but for the ones that EKS sets. Like
 	// Schedules, they are sorted, and are replaced and never edited.
 	ScalingTags []rack.ScalingTag      `json:",omitempty"`
@@ -252,7 +258,8 @@ func changed(g rack.NodeGroup, change rack.GroupUpdate) rack.NodeGroup {
 		return slices.ContainsFunc(replaced, func(other k8s.Taint) bool { return other.Key == taint.Key && other.Effect == taint.Effect })
 	}), change.SetTaints...)
 	if pace := change.Pace; pace != nil {
-		g.MaxUnavailable, g.MaxUnavailablePercent = pace.Nodes, pace.Percent
+		// AWS does not say what an omitted strategy does. The worst reading is that it is reset.
+		g.MaxUnavailable, g.MaxUnavailablePercent, g.UpdateStrategy = pace.Nodes, pace.Percent, change.UpdateStrategy
 	}
 	return g
 }

@@ -162,6 +162,6 @@ func (c *Cluster) fillTemplate(g *group) *refusal {
 	if found == nil || !isFirstVersion(ref.Version) {
 		return invalidParameter("Launch template could not be found: %s", ref.ID+ref.Name)
 	}
-	g.Template = new(found.summary())
+	g.Template, g.Unlaunchable, g.BootsInto = new(found.summary()), found.launchProblem(), found.bootsInto()
 	return checkBesideTemplate(g.NodeGroup)
 }

@@ -57,10 +57,14 @@ func (w wireGroup) check() *refusal {
 		return invalidParameter("Either all or none of minSize, maxSize, desiredSize must be provided")
 	case w.Version != "" && w.Version != kubernetesVersion:
 		return invalidParameter("Requested Nodegroup Kubernetes version %s is different from the cluster's version %s", w.Version, kubernetesVersion)
+	case min(w.Repair.MaxUnhealthyCount, w.Repair.MaxUnhealthyPercent) > 0 || min(w.Repair.MaxParallelCount, w.Repair.MaxParallelPercent) > 0:
+		return invalidParameter("A limit on node repair is either a count or a percentage")
+	case len(w.Tags) > maxTags:
+		return invalidParameter("A node group may have at most %d tags", maxTags)
 	}
-	for key := range w.Tags {
-		if strings.HasPrefix(key, "aws:") {
-			return invalidParameter("Tag keys may not start with aws:")
+	for key, value := range w.Tags {
+		if !validTag(key, value) {
+			return invalidParameter("Tag keys may not start with aws:, and have 1 to %d characters; values have at most %d", maxTagKey, maxTagValue)
 		}
 	}
 	return w.Pace.check()

@@ -30,10 +30,9 @@ type wireGroup struct {
 	Pace          wirePace          `json:"updateConfig"`
 	Template      *wireTemplate     `json:"launchTemplate,omitempty"`
 	RemoteAccess  *wireRemoteAccess `json:"remoteAccess,omitempty"`
-	Repair        struct {
-		Enabled bool `json:"enabled"`
-	} `json:"nodeRepairConfig,omitzero"`
-	Health struct {
+	Repair        wireRepair        `json:"nodeRepairConfig,omitzero"`
+	WarmPool      *wireWarmPool     `json:"warmPoolConfig,omitempty"`
+	Health        struct {
 		Issues []rack.Issue `json:"issues"`
 	} `json:"health"`
 	Resources struct {
@@ -62,6 +61,56 @@ type wireTemplate struct {
 type wireRemoteAccess struct {
 	SSHKey         string   `json:"ec2SshKey,omitempty"`
 	SecurityGroups []string `json:"sourceSecurityGroups,omitempty"`
+}
+
+type wireRepair struct {
+	Enabled             bool           `json:"enabled"`
+	MaxUnhealthyCount   int            `json:"maxUnhealthyNodeThresholdCount,omitempty"`
+	MaxUnhealthyPercent int            `json:"maxUnhealthyNodeThresholdPercentage,omitempty"`
+	MaxParallelCount    int            `json:"maxParallelNodesRepairedCount,omitempty"`
+	MaxParallelPercent  int            `json:"maxParallelNodesRepairedPercentage,omitempty"`
+	Overrides           []wireOverride `json:"nodeRepairConfigOverrides,omitempty"`
+}
+
+type wireOverride struct {
+	Condition   string `json:"nodeMonitoringCondition"`
+	Reason      string `json:"nodeUnhealthyReason"`
+	WaitMinutes int    `json:"minRepairWaitTimeMins"`
+	Action      string `json:"repairAction"`
+}
+
+type wireWarmPool struct {
+	Enabled        bool   `json:"enabled"`
+	MinSize        *int   `json:"minSize,omitempty"`
+	MaxPrepared    *int   `json:"maxGroupPreparedCapacity,omitempty"`
+	State          string `json:"poolState,omitempty"`
+	ReuseOnScaleIn bool   `json:"reuseOnScaleIn,omitempty"`
+}
+
+func (w wireRepair) config() *rack.RepairConfig {
+	if w.MaxUnhealthyCount+w.MaxUnhealthyPercent+w.MaxParallelCount+w.MaxParallelPercent+len(w.Overrides) == 0 {
+		return nil
+	}
+	config := &rack.RepairConfig{
+		MaxUnhealthyCount: w.MaxUnhealthyCount, MaxUnhealthyPercent: w.MaxUnhealthyPercent,
+		MaxParallelCount: w.MaxParallelCount, MaxParallelPercent: w.MaxParallelPercent,
+	}
+	for _, override := range w.Overrides {
+		config.Overrides = append(config.Overrides, rack.RepairOverride(override))
+	}
+	return config
+}
+
+func repairOf(g rack.NodeGroup) wireRepair {
+	w := wireRepair{Enabled: g.NodeRepair}
+	if config := g.RepairConfig; config != nil {
+		w.MaxUnhealthyCount, w.MaxUnhealthyPercent = config.MaxUnhealthyCount, config.MaxUnhealthyPercent
+		w.MaxParallelCount, w.MaxParallelPercent = config.MaxParallelCount, config.MaxParallelPercent
+		for _, override := range config.Overrides {
+			w.Overrides = append(w.Overrides, wireOverride(override))
+		}
+	}
+	return w
 }
 
 // wireChange is the request of UpdateNodegroupConfig.
@@ -125,7 +174,7 @@ func (w wireChange) change() rack.GroupUpdate {
 		change.SetTaints, change.RemoveTaints = respelled(w.Taints.Set, effectsFromEKS), respelled(w.Taints.Remove, effectsFromEKS)
 	}
 	if w.Pace != nil {
-		change.Pace = new(w.Pace.pace())
+		change.Pace, change.UpdateStrategy = new(w.Pace.pace()), w.Pace.Strategy
 	}
 	return change
 }
@@ -137,6 +186,7 @@ func (w wireGroup) group() rack.NodeGroup {
 		Role:  w.Role, Subnets: w.Subnets, Labels: w.Labels, Taints: respelled(w.Taints, effectsFromEKS), Tags: w.Tags,
 		MaxUnavailable: orZero(w.Pace.Nodes), MaxUnavailablePercent: orZero(w.Pace.Percent), UpdateStrategy: w.Pace.Strategy,
 		NodeRepair: w.Repair.Enabled, KubernetesVersion: w.Version, ReleaseVersion: w.Release, RemoteAccess: (*rack.RemoteAccess)(w.RemoteAccess),
+		RepairConfig: w.Repair.config(), WarmPool: (*rack.WarmPool)(w.WarmPool),
 	}
 	if t := w.Template; t != nil {
 		g.Template = &rack.Template{ID: t.ID, Name: t.Name, Version: t.Version}
@@ -153,7 +203,7 @@ func (c *Cluster) groupReply(stored *group) reply {
 		Role: g.Role, Subnets: g.Subnets, Labels: g.Labels, Taints: respelled(g.Taints, effectsToEKS), Tags: g.Tags,
 		Scaling:      wireScaling{&g.Sizes.Min, &g.Sizes.Desired, &g.Sizes.Max},
 		Pace:         wirePace{Nodes: &g.MaxUnavailable, Strategy: g.UpdateStrategy},
-		RemoteAccess: (*wireRemoteAccess)(g.RemoteAccess),
+		RemoteAccess: (*wireRemoteAccess)(g.RemoteAccess), Repair: repairOf(g), WarmPool: (*wireWarmPool)(g.WarmPool),
 	}
 	if g.MaxUnavailablePercent > 0 {
 		w.Pace.Nodes, w.Pace.Percent = nil, &g.MaxUnavailablePercent
@@ -161,7 +211,6 @@ func (c *Cluster) groupReply(stored *group) reply {
 	if t := g.Template; t != nil {
 		w.Template = &wireTemplate{t.ID, t.Name, t.Version}
 	}
-	w.Repair.Enabled = g.NodeRepair
 	w.Health.Issues = append([]rack.Issue{}, g.Issues...)
 	w.Resources.AutoScalingGroups = []wireTemplate{{Name: g.AutoScalingGroups[0]}}
 	return object{"nodegroup": w}

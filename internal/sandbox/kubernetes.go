@@ -42,12 +42,16 @@ func (s *Sandbox) serveKube(w http.ResponseWriter, r *http.Request) {
 	held := httptest.NewRecorder()
 	s.run(w, x, kubeProtocol{held}, func() (reply, *refusal) {
 		c.backend.ServeHTTP(held, inner)
+		c.kubeBytes.Add(int64(held.Body.Len()))
 		if held.Code >= http.StatusBadRequest {
 			return nil, refuse(held.Code, http.StatusText(held.Code), "%s", bytes.TrimSpace(held.Body.Bytes()))
 		}
 		return nil, nil
 	})
 }
+
+// KubeBytes is the size of all the reply bodies that the cluster's Kubernetes API has sent.
+func (c *Cluster) KubeBytes() int64 { return c.kubeBytes.Load() }
 
 // kubeCall reads /api/v1/ or /apis/GROUP/VERSION/, then [namespaces/NS/]RESOURCE[/NAME[/SUB]].
 func kubeCall(r *http.Request) Call {

@@ -176,6 +176,8 @@ func (p *pass) launch(g *group) {
 	if !offeredIn(typeTable()[g.InstanceType()], g.Zone) {
 		g.Health = []rack.Issue{launchIssue(g, fmt.Sprintf("Unsupported - Your requested instance type (%s) is not supported "+
 			"in your requested Availability Zone (%s).", g.InstanceType(), g.Zone))}
+	} else if g.Unlaunchable != "" {
+		g.Health = []rack.Issue{launchIssue(g, g.Unlaunchable)}
 	} else if fault := p.strikes(g, VCPUQuota, NoCapacity); fault != nil {
 		g.Health = []rack.Issue{launchFailure(fault.Kind, g)}
 	}
@@ -212,7 +214,7 @@ func (p *pass) join(g *group) {
 		if each.Joined || p.held || !p.due(each.JoinsAt) {
 			continue
 		}
-		if p.strikes(g, NeverJoin) != nil {
+		if cmp.Or(g.BootsInto, g.Name) != g.Name || p.strikes(g, NeverJoin) != nil {
 			p.retry()
 			timeout := cmp.Or(p.sandbox.Timing().JoinTimeout, defaultJoinTimeout)
 			if g.Status == rack.GroupCreating && p.due(g.Created.Add(timeout)) {

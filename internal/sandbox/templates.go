@@ -14,6 +14,8 @@ import (
 	"github.com/rackd/rackd/internal/rack"
 )
 
+const rootDevice = "/dev/xvda"
+
 var templateNamePattern = regexp.MustCompile(`^[\w()./-]{3,128}$`)
 
 // template is a launch template with its one version. It never changes once made.
@@ -36,14 +38,35 @@ func (c *Cluster) Templates() map[string]map[string]string {
 	return all
 }
 
-func (t *template) summary() rack.Template {
-	summary := rack.Template{ID: t.ID, Name: t.Name, Version: "1", InstanceType: t.Data["InstanceType"], ImageID: t.Data["ImageId"]}
-	for key, value := range t.Data {
-		if mapping, ok := strings.CutSuffix(key, ".DeviceName"); ok && value == "/dev/xvda" {
-			summary.Disk, _ = strconv.Atoi(t.Data[mapping+".Ebs.VolumeSize"])
+// rootDisk has the keys below Ebs, such as VolumeSize.
+func (t *template) rootDisk() map[string]string {
+	for _, mapping := range itemsOf(under(t.Data, "BlockDeviceMapping")) {
+		if mapping["DeviceName"] == rootDevice {
+			return under(mapping, "Ebs")
 		}
 	}
+	return nil
+}
+
+func (t *template) summary() rack.Template {
+	disk, imds := t.rootDisk(), under(t.Data, "MetadataOptions")
+	summary := rack.Template{
+		ID: t.ID, Name: t.Name, Version: "1", InstanceType: t.Data["InstanceType"], ImageID: t.Data["ImageId"],
+		Disk: atoi(disk["VolumeSize"]), VolumeType: disk["VolumeType"], Encrypted: disk["Encrypted"] == "true",
+		IOPS: atoi(disk["Iops"]), Throughput: atoi(disk["Throughput"]),
+		IMDSTokens: imds["HttpTokens"], IMDSHopLimit: atoi(imds["HttpPutResponseHopLimit"]), IMDSTags: imds["InstanceMetadataTags"] == "enabled",
+		KeyPair: t.Data["KeyName"], HasUserData: t.Data["UserData"] != "",
+	}
+	if tags := instanceTags(t.Data); len(tags) > 0 {
+		summary.Tags = tags
+	}
 	return summary
+}
+
+// atoi reads what is not a number as zero.
+func atoi(text string) int {
+	n, _ := strconv.Atoi(text)
+	return n
 }
 
 func (r *regionState) addTemplate(name string, data map[string]string) *template {
@@ -98,7 +121,11 @@ func (s *Sandbox) createTemplate(call *rpc) (reply, *refusal) {
 			"A launch template name must be between 3 and 128 characters, and may contain letters, numbers, and the following characters: - ( ) . / _")
 	case made == nil:
 		form := call.fields()
-		made = call.region.addTemplate(call.Target, under(form, "LaunchTemplateData"))
+		data := under(form, "LaunchTemplateData")
+		if refused := checkTemplate(data); refused != nil {
+			return nil, refused
+		}
+		made = call.region.addTemplate(call.Target, data)
 		made.Token, made.Tags = call.Token, under(form, "TagSpecification.1.Tag")
 	case made.Token == "" || made.Token != call.Token:
 		return nil, refuse(http.StatusBadRequest, "InvalidLaunchTemplateName.AlreadyExistsException", "Launch template name already in use.")
