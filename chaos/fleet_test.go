@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/rackd/rackd/internal/postgres/pgtest"
 	"github.com/rackd/rackd/internal/racktest"
 	"github.com/rackd/rackd/internal/sandbox"
 	"github.com/rackd/rackd/internal/sandbox/kubesim"
@@ -28,7 +29,8 @@ type fleet struct {
 
 type replica struct {
 	*racktest.Process
-	wakesAt time.Time // zero unless it is paused
+	database *pgtest.Proxy
+	wakesAt  time.Time // zero unless it is paused
 }
 
 func newFleet(t *testing.T, replicas, racks int) *fleet {
@@ -59,7 +61,8 @@ func newFleet(t *testing.T, replicas, racks int) *fleet {
 }
 
 func (f *fleet) spawn(i int) {
-	f.replicas[i] = &replica{Process: f.Spawn()}
+	database := pgtest.NewProxy(f.t, f.DatabaseURL)
+	f.replicas[i] = &replica{Process: f.Spawn("DATABASE_URL=" + database.URL + "&pool_max_conns=10"), database: database}
 	f.clients.network.replicas[i].Store(&f.replicas[i].URL)
 }
 
@@ -81,6 +84,18 @@ var processFaults = []processFault{
 	}},
 	{"Postgres crash", func(f *fleet, _ int, random *rand.Rand) { f.restartPostgres(f.Postgres.Crash, random) }},
 	{"Postgres restart", func(f *fleet, _ int, random *rand.Rand) { f.restartPostgres(f.Postgres.Stop, random) }},
+	{"silent connections", func(f *fleet, i int, _ *rand.Rand) { f.replicas[i].database.Silence() }},
+	// Postgres never learns that the replica is gone. Unless the replica is idle, it was in the middle of a write.
+	{"vanished replica", func(f *fleet, i int, random *rand.Rand) {
+		statements := []string{"COMMIT", "INSERT INTO events", "UPDATE applies SET planned"}
+		select {
+		case <-f.replicas[i].database.VanishAt(statements[random.IntN(len(statements))]):
+		case <-time.After(2 * time.Second):
+			f.replicas[i].database.Vanish()
+		}
+		f.replicas[i].Kill()
+		f.spawn(i)
+	}},
 }
 
 func (f *fleet) restartPostgres(halt func(), random *rand.Rand) {
@@ -113,8 +128,8 @@ func (f *fleet) storm(ctx context.Context, random *rand.Rand, opened func()) map
 		strike(fault)
 	}
 	opened()
-	// A replica is struck three times as often as Postgres.
-	hat := []int{0, 0, 0, 1, 1, 1, 2, 3}
+	// A replica is struck four times as often as Postgres.
+	hat := []int{0, 0, 0, 1, 1, 1, 2, 3, 4, 5}
 	// Paced by the work as well as the clock, so that a slow machine meets no more faults than a fast one.
 	for f.rest(ctx, between(random, 200*time.Millisecond, 2*time.Second), 3+random.Int64N(10)) {
 		strike(processFaults[hat[random.IntN(len(hat))]])

@@ -34,7 +34,9 @@ func rootCommand() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
-	root.AddCommand(serveCommand(), devCommand(), sandboxCommand(), tokenCommand(), &cobra.Command{
+	dev := devCommand()
+	dev.PreRun = func(*cobra.Command, []string) { app.LimitMemory() }
+	root.AddCommand(serveCommand(), dev, sandboxCommand(), tokenCommand(), &cobra.Command{
 		Use:   "version",
 		Short: "Print the version",
 		Args:  cobra.NoArgs,

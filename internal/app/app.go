@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	awsconfig "github.com/aws/aws-sdk-go-v2/config"
@@ -48,7 +49,8 @@ func Start(ctx context.Context, config Config, awsConfig aws.Config, log *slog.L
 		}
 	}()
 	metrics := newMetrics(config)
-	db, err := store.Open(ctx, config.DatabaseURL, store.WithLeaseTerm(config.LeaseTerm), store.OnTransition(metrics.transition))
+	db, err := store.Open(ctx, config.DatabaseURL,
+		store.WithLeaseTerm(config.LeaseTerm), store.WithLogger(log), store.OnTransition(metrics.transition))
 	if err != nil {
 		return nil, fmt.Errorf("DATABASE_URL: %w", err)
 	}
@@ -102,6 +104,7 @@ func Serve(ctx context.Context, config Config, logs io.Writer) error {
 	}
 	log := config.Logger(logs)
 	slog.SetDefault(log)
+	LimitMemory()
 	awsConfig, err := awsconfig.LoadDefaultConfig(ctx)
 	if err != nil {
 		return fmt.Errorf("the AWS settings (AWS_PROFILE, AWS_CONFIG_FILE and the other AWS_ variables): %w", err)
@@ -116,9 +119,19 @@ func Serve(ctx context.Context, config Config, logs io.Writer) error {
 	return a.Wait()
 }
 
-// UntilSignalled ends at SIGINT or SIGTERM. A second signal kills the process, which loses nothing.
+// shutdownLimit fits the 30 seconds that Kubernetes allows by default. An orderly shutdown takes less.
+const shutdownLimit = 28 * time.Second
+
+// UntilSignalled ends at SIGINT or SIGTERM. A second signal ends the process at once, and so does a shutdown
+// that outlasts its limit. Neither loses anything.
 func UntilSignalled() context.Context {
 	ctx, restore := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, restore)
+	context.AfterFunc(ctx, func() {
+		restore()
+		time.Sleep(shutdownLimit)
+		time.AfterFunc(time.Second, func() { os.Exit(1) }) // in case the log is what hangs
+		slog.Error("exiting, because the shutdown did not end in time", "seconds", shutdownLimit.Seconds())
+		os.Exit(1)
+	})
 	return ctx
 }

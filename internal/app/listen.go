@@ -18,7 +18,7 @@ const (
 	// idleTimeout outlasts the minute after which load balancers drop a connection, so they never reuse a closed one.
 	idleTimeout    = 2 * time.Minute
 	maxHeaderBytes = 64 << 10
-	// drainTimeout is for requests in flight at shutdown. It fits the 30 seconds that Kubernetes allows by default.
+	// drainTimeout is for requests in flight at shutdown. With the closing of the store, it fits shutdownLimit.
 	drainTimeout = 20 * time.Second
 )
 

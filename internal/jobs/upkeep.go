@@ -4,27 +4,15 @@ import (
 	"context"
 	"sync"
 	"time"
+
+	"github.com/rackd/rackd/internal/periodic"
 )
 
 // startUpkeep runs the periodic passes on every replica, so that none waits for River to elect a leader.
 func (r *runner) startUpkeep(ctx context.Context, running *sync.WaitGroup) {
 	every := func(period time.Duration, name string, pass func(context.Context) error) {
-		running.Go(func() {
-			ticker := time.NewTicker(period)
-			defer ticker.Stop()
-			for failing := false; ; {
-				err := pass(ctx)
-				if err != nil && !failing && ctx.Err() == nil {
-					r.Logger.Warn("upkeep failed, and will be tried again", "pass", name, "error", err)
-				}
-				failing = err != nil
-				select {
-				case <-ctx.Done():
-					return
-				case <-ticker.C:
-				}
-			}
-		})
+		repeated := periodic.Pass{Name: name, Period: period, Timeout: max(period, r.Store.SweepTimeout()), Do: pass}
+		running.Go(func() { repeated.Run(ctx, r.Logger) })
 	}
 	every(r.Store.LeaseTerm()/checksPerTerm, "sweep", r.sweep)
 	warnOutdated := sync.OnceFunc(func() {

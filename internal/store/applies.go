@@ -14,6 +14,8 @@ import (
 const applyColumns = `id, rack_id, rack, request, status, changes, risks, steps, warnings, leftovers, failure,
 	cancel_requested, forward_only, deadline, coalesce(actor_id, ''), actor, on_behalf_of, reason, created_at, started_at, finished_at`
 
+var largeApplyColumns = []string{"request", "changes", "risks", "steps", "warnings", "leftovers", "failure", "reason"}
+
 // scanApply reads applyColumns, and then any further columns into more.
 func scanApply(row pgx.Row, more ...any) (rack.Apply, error) {
 	var (
@@ -49,8 +51,7 @@ func (s *Store) ApplyPage(ctx context.Context, rackID int64, status rack.Status,
 		rows: `SELECT * FROM applies WHERE rack_id = $2 AND $3 IN ('', status)
 			AND position < CASE $4 WHEN '' THEN 9223372036854775807 ELSE (SELECT position FROM applies WHERE id = $4) END
 			ORDER BY position DESC` + pageLimit,
-		args: []any{rackID, status, before}, order: "position DESC", columns: applyColumns,
-		large: []string{"request", "changes", "risks", "steps", "warnings", "leftovers", "failure", "reason"},
+		args: []any{rackID, status, before}, order: "position DESC", columns: applyColumns, large: largeApplyColumns,
 	}, limit, func(row pgx.Row) (rack.Apply, error) { return scanApply(row) })
 	return page, failed(ctx, "list applies", err)
 }
@@ -59,6 +60,17 @@ func (s *Store) ApplyPage(ctx context.Context, rackID int64, status rack.Status,
 func (s *Store) Queue(ctx context.Context, r rack.Rack) ([]rack.Apply, error) {
 	queue, err := queuedApplies(ctx, s.pool, r)
 	return queue, failed(ctx, "read a rack's queue", err)
+}
+
+// QueuePage is Queue, bounded by bytes. If it has More, the queue is too large to work through under the lock.
+func (tx *RackTx) QueuePage(ctx context.Context) (Page[rack.Apply], error) {
+	if tx.Rack.Queued == 0 {
+		return Page[rack.Apply]{}, nil
+	}
+	return readPage(ctx, tx.db, pageQuery{
+		rows: `SELECT * FROM applies WHERE rack_id = $2 AND status = 'queued' ORDER BY position` + pageLimit,
+		args: []any{tx.Rack.ID}, order: "position", columns: applyColumns, large: largeApplyColumns,
+	}, tx.Rack.Queued, func(row pgx.Row) (rack.Apply, error) { return scanApply(row) })
 }
 
 func queuedApplies(ctx context.Context, db querier, r rack.Rack) ([]rack.Apply, error) {
@@ -72,7 +84,7 @@ func queuedApplies(ctx context.Context, db querier, r rack.Rack) ([]rack.Apply, 
 // LiveApplies counts the applies that are running or rolling back, and returns how long the oldest
 // queued one has waited.
 func (s *Store) LiveApplies(ctx context.Context) (n int, oldestQueued time.Duration, err error) {
-	err = s.pool.QueryRow(ctx, `SELECT (SELECT count(*) FROM applies WHERE status IN ('running', 'rolling_back')),
+	err = s.background.QueryRow(ctx, `SELECT (SELECT count(*) FROM applies WHERE status IN ('running', 'rolling_back')),
 		(SELECT greatest(now() - min(created_at), '0') FROM applies WHERE status = 'queued')`).Scan(&n, &oldestQueued)
 	return n, oldestQueued, failed(ctx, "count live applies", err)
 }

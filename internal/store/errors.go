@@ -22,6 +22,7 @@ var ErrLeaseLost = errors.New("the lease on the apply is lost")
 const (
 	leaseLostState   = "RK001" // raised by hold_lease
 	outdatedState    = "25RK1" // raised by refuse_outdated_replica
+	readOnlyState    = "25006"
 	lockTimeoutState = "55P03"
 	deadlockState    = "40P01"
 )
@@ -41,6 +42,10 @@ func KeyReused() error {
 	return rack.Errorf(rack.CodeIdempotencyMismatch, "this Idempotency-Key was already used for a different request: send a new key")
 }
 
+func readOnlyDatabase() error {
+	return rack.Errorf(rack.CodeUnavailable, "the database is read-only, so nothing can be changed: try again once it accepts writes")
+}
+
 // failed adds what we were doing to an error, and marks an outage as one. Refusals pass as they are.
 func failed(ctx context.Context, doing string, err error) error {
 	if _, refusal := errors.AsType[*rack.Error](err); err == nil || refusal {
@@ -54,6 +59,13 @@ func failed(ctx context.Context, doing string, err error) error {
 			"a newer rackd has upgraded the database, so this replica can only read: nothing was changed; try again, or send the request to an upgraded replica")
 		outdated.RetryAfter = time.Second
 		return fmt.Errorf("%s: %w: %w", doing, outdated, err)
+	}
+	if hasState(err, lockTimeoutState) {
+		busy := rack.Busy("another session holds a lock in the database that this request needs: nothing was changed; try again shortly")
+		return fmt.Errorf("%s: %w: %w", doing, busy, err)
+	}
+	if hasState(err, readOnlyState) {
+		return fmt.Errorf("%s: %w: %w", doing, readOnlyDatabase(), err)
 	}
 	if ctx.Err() == nil && isOutage(err) {
 		unavailable := rack.Errorf(rack.CodeUnavailable, "the database is unavailable: try again shortly")

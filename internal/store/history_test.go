@@ -133,8 +133,9 @@ func TestAPageWaitsForAnEarlierRowThatCommitsLater(t *testing.T) {
 		return err
 	})
 	require.Eventually(t, func() bool {
-		return count(t, s, `pg_stat_activity WHERE datname = current_database() AND wait_event = 'advisory'`) == 1
+		return count(t, s, `pg_stat_activity WHERE datname = current_database() AND query LIKE 'SELECT ARRAY(SELECT log_writers()%'`) > 0
 	}, patience, tick)
+	storetest.AddRack(t, s, "later", rack.Values{"a": "1"}) // nor for a reader
 	require.NoError(t, slow.Commit(t.Context()))
 	require.NoError(t, reader.Wait())
 	require.Len(t, rows, 2)

@@ -90,7 +90,7 @@ func (s *Store) insertJobs(ctx context.Context, tx *transaction) error {
 // addJobsFor runs a statement that returns ids, and adds a job for each in the same transaction.
 func addJobsFor[ID any](ctx context.Context, s *Store, job func(ID) river.JobArgs, sql string, args ...any) (added int, err error) {
 	var ids []ID
-	err = s.transact(ctx, func(reads *pgx.Batch) {
+	err = s.transactOn(ctx, s.background, func(reads *pgx.Batch) {
 		reads.Queue(sql, args...).Query(func(rows pgx.Rows) (err error) {
 			ids, err = pgx.CollectRows(rows, pgx.RowTo[ID])
 			return err
@@ -107,18 +107,28 @@ func addJobsFor[ID any](ctx context.Context, s *Store, job func(ID) river.JobArg
 	return len(ids), nil
 }
 
+// SweepTimeout is how long a sweep may take.
+func (s *Store) SweepTimeout() time.Duration { return max(s.leaseTerm, 2*time.Second) }
+
 // Sweep gives a new job to each live apply whose lease has run out and whose job is missing,
 // finalized or stuck running. A job that waits for a worker is left alone: a backlog is not a crash.
+//
+// It takes over at most 1,000, so that it ends in time. From the first call on, Ping fails if sweeps stop completing.
 func (s *Store) Sweep(ctx context.Context) (takeovers int, err error) {
+	s.swept.CompareAndSwap(nil, new(time.Now()))
 	// The fresh lease_until keeps a sweeper that began at the same moment from taking over again.
 	takeovers, err = addJobsFor(ctx, s, func(id string) river.JobArgs { return ApplyArgs{ApplyID: id} }, `WITH abandoned AS (
 			SELECT a.id FROM applies a
 			WHERE a.status IN ('running', 'rolling_back') AND a.lease_until < now() AND NOT EXISTS (
 				SELECT FROM river_job j WHERE j.id = a.job_id AND j.finalized_at IS NULL
 					AND (j.state <> 'running' OR j.attempted_at > now() - $1::interval))
-			FOR NO KEY UPDATE SKIP LOCKED
+			LIMIT 1000 FOR NO KEY UPDATE SKIP LOCKED
 		)
 		UPDATE applies SET epoch = epoch + 1, takeovers = takeovers + 1, lease_until = now() + $1::interval
 		WHERE id IN (SELECT id FROM abandoned) RETURNING id`, s.leaseTerm)
+	// An outdated replica stays ready, so that reads have somewhere to go during an upgrade.
+	if err == nil || hasState(err, outdatedState) {
+		s.swept.Store(new(time.Now()))
+	}
 	return takeovers, failed(ctx, "sweep abandoned applies", err)
 }

@@ -63,7 +63,7 @@ func (l *Lease) fence(batch *pgx.Batch) {
 func (l *Lease) Renew(ctx context.Context) error {
 	var batch pgx.Batch
 	l.fence(&batch)
-	return failed(ctx, "renew a lease", l.store.send(ctx, &batch))
+	return failed(ctx, "renew a lease", l.store.background.SendBatch(ctx, &batch).Close())
 }
 
 // Progress is what a worker has to record. A nil field changes nothing.

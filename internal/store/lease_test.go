@@ -159,8 +159,9 @@ func TestAPausedTransactionLosesItsLocks(t *testing.T) {
 	s, lease := leased(t)
 	err := s.WithRack(t.Context(), "prod", func(tx *store.RackTx) error {
 		tx.Delete()
-		// This needs the lock that we hold, so it returns only once Postgres has ended us.
-		return finish(t.Context(), lease, rack.StatusSucceeded)
+		// This needs the lock that we hold, so it succeeds only once Postgres has ended us.
+		eventually(t, func() error { return finish(t.Context(), lease, rack.StatusSucceeded) })
+		return nil
 	})
 	require.Equal(t, rack.CodeUnavailable, rack.CodeOf(err), err)
 	require.Equal(t, rack.RackRunning, readProd(t, s).Status)

@@ -45,9 +45,11 @@ type match struct{ column, value string }
 
 func readLog[T any](ctx context.Context, s *Store, q logQuery, scan func(pgx.Row) (T, error)) (Page[T], error) {
 	if q.before.Time.IsZero() {
-		if err := s.pool.QueryRow(ctx, `SELECT log_horizon()`).Scan(&q.before.Time); err != nil {
+		horizon, err := s.logHorizon(ctx)
+		if err != nil {
 			return Page[T]{}, err
 		}
+		q.before.Time = horizon
 	}
 	// One upper bound, so that the index scan starts at the page whichever is the tighter.
 	if end := q.until.Truncate(time.Microsecond).Add(time.Microsecond); !q.until.IsZero() && !end.After(q.before.Time) {
@@ -63,6 +65,23 @@ func readLog[T any](ctx context.Context, s *Store, q logQuery, scan func(pgx.Row
 		}
 	}
 	return readPage(ctx, s.pool, q.build(), q.limit, scan)
+}
+
+// logHorizon returns a time before which every row of the logs is visible, and no more will come. It waits
+// for the writers that had taken their time by then, and holds neither a lock nor a connection meanwhile.
+func (s *Store) logHorizon(ctx context.Context) (horizon time.Time, err error) {
+	var writers []string
+	err = s.pool.QueryRow(ctx, `SELECT statement_timestamp(), ARRAY(SELECT log_writers())`).Scan(&horizon, &writers)
+	giveUp := time.Now().Add(s.timeouts.call)
+	for pause := 250 * time.Microsecond; err == nil && len(writers) > 0; pause = min(2*pause, 250*time.Millisecond) {
+		if time.Now().After(giveUp) {
+			return horizon, rack.Busy("a write that began before this read has not ended yet: try again shortly")
+		}
+		if err = sleep(ctx, pause); err == nil {
+			err = s.pool.QueryRow(ctx, `SELECT ARRAY(SELECT log_writers() INTERSECT SELECT unnest($1::text[]))`, writers).Scan(&writers)
+		}
+	}
+	return horizon, err
 }
 
 // racksInLog finds the names within scope that a log holds, those of deleted racks included. It

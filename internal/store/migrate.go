@@ -1,10 +1,11 @@
 package store
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
+	"strconv"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -28,41 +29,24 @@ const (
 	handBackTerms = 3
 )
 
-// migrate applies River's migrations and ours, under a lock so that replicas can start together.
-func migrate(ctx context.Context, config *pgxpool.Config, leaseTerm time.Duration) error {
-	// The lock has a connection of its own, and goes with it.
-	lock, err := pgx.ConnectConfig(ctx, config.ConnConfig)
+// migrate applies River's migrations and ours. Its statements have no timeout.
+func (s *Store) migrate(ctx context.Context, config *pgxpool.Config) error {
+	// goose holds one connection while it migrates, and may read the version on another.
+	pool, err := pgxpool.NewWithConfig(ctx, derive(config, 2,
+		fmt.Sprintf(`%s; SELECT pg_advisory_lock_shared(hashtext('rackd'), %d)`, lockTimeout(migrationLockTimeout), migrationMark)))
 	if err != nil {
 		return fmt.Errorf("connect to the database: %w", err)
 	}
-	defer lock.Close(context.WithoutCancel(ctx))
-	if err := config.AfterConnect(ctx, lock); err != nil {
-		return fmt.Errorf("connect to the database: %w", err)
-	}
-	if _, err := lock.Exec(ctx, `SELECT pg_advisory_lock(hashtext('rackd'), 1)`); err != nil {
-		return fmt.Errorf("lock the schema: %w", err)
-	}
-
-	withLockTimeout := config.Copy()
-	withLockTimeout.AfterConnect = func(ctx context.Context, conn *pgx.Conn) error {
-		_, err := conn.Exec(ctx, fmt.Sprintf(`SET lock_timeout = %d`, migrationLockTimeout.Milliseconds()))
-		return errors.Join(err, config.AfterConnect(ctx, conn))
-	}
-	pool, err := pgxpool.NewWithConfig(ctx, withLockTimeout)
-	if err != nil {
-		return fmt.Errorf("connect to the database: %w", err)
-	}
-	defer pool.Close()
+	defer closePools(pool)
 
 	migrated, err := applyMigrations(ctx, pool)
 	for attempt := 1; hasState(err, lockTimeoutState, deadlockState); attempt++ {
 		if attempt%60 == 5 {
-			slog.WarnContext(ctx, "the migration is waiting for a table that another session holds, such as a backup or an open transaction")
+			s.log.Warn("the migration is waiting for a table that another session holds, such as a backup or an open transaction")
 		}
-		select {
-		case <-ctx.Done():
-			return fmt.Errorf("%w: %w", ctx.Err(), err)
-		case <-time.After(migrationRetryPause):
+		// The holder may be a replica that has vanished, with no other running.
+		if err := cmp.Or(s.endStalledSessions(ctx, pool), sleep(ctx, migrationRetryPause)); err != nil {
+			return err
 		}
 		migrated, err = applyMigrations(ctx, pool)
 	}
@@ -70,9 +54,11 @@ func migrate(ctx context.Context, config *pgxpool.Config, leaseTerm time.Duratio
 		return err
 	}
 	// No sweeper can run yet: the older ones are refused, and the newer ones wait for the lock.
-	handBackTime := handBackTerms * max(leaseTerm, DefaultLeaseTerm) // the older replicas may not have the setting
-	_, err = lock.Exec(ctx, `UPDATE applies SET lease_until = lease_until + $1::interval WHERE status IN ('running', 'rolling_back')`, handBackTime)
-	return failed(ctx, "extend the leases of older workers", err)
+	handBackTime := handBackTerms * max(s.leaseTerm, DefaultLeaseTerm) // the older replicas may not have the setting
+	var batch pgx.Batch
+	batch.Queue(`SELECT set_config('lock_timeout', $1, true)`, strconv.FormatInt(s.timeouts.call.Milliseconds(), 10))
+	batch.Queue(`UPDATE applies SET lease_until = lease_until + $1::interval WHERE status IN ('running', 'rolling_back')`, handBackTime)
+	return failed(ctx, "extend the leases of older workers", pool.SendBatch(ctx, &batch).Close())
 }
 
 // applyMigrations reports whether any of ours was due.

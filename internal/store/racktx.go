@@ -24,9 +24,12 @@ type RackTx struct {
 }
 
 // WithRack runs decide under the lock of the named rack, and commits its writes unless it fails.
+// It refuses as busy if the lock does not come soon.
 func (s *Store) WithRack(ctx context.Context, name string, decide func(*RackTx) error) error {
 	tx := &RackTx{store: s}
-	err := tx.run(ctx, func(reads *pgx.Batch) { tx.lock(reads, "name", name, NoRack(name)) }, decide)
+	err := s.inTurn(ctx, rackSubject(name), func() error {
+		return tx.run(ctx, func(reads *pgx.Batch) { tx.lock(reads, "name", name, NoRack(name)) }, decide)
+	})
 	if violates(err, "idempotency_keys_key") {
 		return KeyReused() // at the same moment, on another rack
 	}

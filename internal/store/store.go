@@ -5,37 +5,45 @@
 // or its queue holds the rack's row. Whatever a worker writes is fenced by its Lease.
 // Every change of an apply's status goes through RackTx.transition.
 //
+// No wait is endless: see timeouts for the limits, deadlines for how every call gets one, and
+// endStalledSessions for how a vanished replica loses its locks.
+//
 // Each session declares the schema version that this binary knows. Once a newer release has migrated,
 // the database refuses its changes (see replica_is_outdated in the migrations).
 package store
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"strings"
+	"log/slog"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgtype"
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/riverqueue/river"
+	"golang.org/x/sync/singleflight"
 
+	"github.com/rackd/rackd/internal/periodic"
 	"github.com/rackd/rackd/migrations"
-)
-
-const (
-	defaultConnections = 20
-	connectTimeout     = 5 * time.Second
 )
 
 // Store is a handle on the database, safe for concurrent use.
 type Store struct {
-	pool    *pgxpool.Pool
-	watcher *watcher
+	pools
+	watcher watcher
+	locks   lockQueues
 	jobs    *river.Client[pgx.Tx]
+	pings   singleflight.Group
+	swept   atomic.Pointer[time.Time] // when the last sweep completed, or else the first began
+
+	stopPasses context.CancelFunc
+	passes     sync.WaitGroup
 
 	leaseTerm    time.Duration
+	timeouts     timeouts
+	log          *slog.Logger
 	onTransition func(Transition)
 }
 
@@ -48,71 +56,58 @@ func WithLeaseTerm(term time.Duration) Option { return func(s *Store) { s.leaseT
 // LeaseTerm is how long this store's claims and renewals keep the sweeper away.
 func (s *Store) LeaseTerm() time.Duration { return s.leaseTerm }
 
+// WithLogger sets where the store reports its waits and the failures of its background work.
+func WithLogger(log *slog.Logger) Option { return func(s *Store) { s.log = log } }
+
 // Open connects to the database at url and brings its schema up to date. It refuses a schema
 // that a newer release has written.
 func Open(ctx context.Context, url string, options ...Option) (*Store, error) {
-	s := &Store{leaseTerm: DefaultLeaseTerm, onTransition: func(Transition) {}}
+	s := &Store{
+		watcher:   watcher{waiting: map[string]map[chan struct{}]int64{}},
+		locks:     lockQueues{queues: map[string]*lockQueue{}},
+		leaseTerm: DefaultLeaseTerm, timeouts: defaultTimeouts, log: slog.Default(), onTransition: func(Transition) {},
+	}
 	for _, option := range options {
 		option(s)
-	}
-	config, err := pgxpool.ParseConfig(url)
-	if err != nil {
-		// pgx's error quotes the URL, and cannot always hide the password in a malformed one.
-		return nil, errors.New("the database URL is not valid: it should look like postgres://USER:PASSWORD@HOST:5432/DATABASE")
-	}
-	if !strings.Contains(url, "pool_max_conns") {
-		config.MaxConns = defaultConnections
-	}
-	if config.ConnConfig.ConnectTimeout == 0 {
-		config.ConnConfig.ConnectTimeout = connectTimeout
 	}
 	schema, err := migrations.Latest()
 	if err != nil {
 		return nil, err
 	}
-	config.AfterConnect = func(ctx context.Context, conn *pgx.Conn) error { return prepareSession(ctx, conn, schema) }
-	if err := migrate(ctx, config, s.leaseTerm); err != nil {
+	config, err := poolConfig(url, schema, s.timeouts)
+	if err != nil {
 		return nil, err
 	}
-	pool, err := pgxpool.NewWithConfig(ctx, config)
-	if err != nil {
-		return nil, fmt.Errorf("connect to the database: %w", err)
+	if err := s.withSchemaLock(ctx, config, func(ctx context.Context) error { return s.migrate(ctx, config) }); err != nil {
+		return nil, err
 	}
-	if s.jobs, err = newJobClient(pool); err != nil {
-		pool.Close()
+	if err := s.open(ctx, config, s.timeouts); err != nil {
+		return nil, err
+	}
+	if s.jobs, err = newJobClient(s.pool); err != nil {
+		closePools(s.all()...)
 		return nil, fmt.Errorf("set up the job queue: %w", err)
 	}
-	s.pool, s.watcher = pool, newWatcher(pool)
+
+	ctx, s.stopPasses = context.WithCancel(context.WithoutCancel(ctx))
+	for _, pass := range []periodic.Pass{
+		{Name: "watch", Period: watchPeriod, Timeout: watchTimeout, Do: s.wakeWatchers},
+		{Name: "monitor", Period: monitorPeriod, Timeout: probeTimeout, Do: s.monitor},
+	} {
+		s.passes.Go(func() { pass.Run(ctx, s.log) })
+	}
 	return s, nil
 }
 
-func prepareSession(ctx context.Context, conn *pgx.Conn, schema int64) error {
-	conn.TypeMap().RegisterType(&pgtype.Type{
-		Name: "timestamptz", OID: pgtype.TimestamptzOID, Codec: &pgtype.TimestamptzCodec{ScanLocation: time.UTC},
-	})
-	// A process that is paused inside a transaction must not keep its locks from the replica that
-	// takes over. Reads that follow a lock rely on seeing what its last holder committed.
-	_, err := conn.Exec(ctx, fmt.Sprintf(`SET idle_in_transaction_session_timeout = '5s';
-		SET default_transaction_isolation = 'read committed'; SET jit = off; SET rackd.schema_version = %d`, schema))
-	return err
-}
-
-// Close ends the store's background work and closes its connections.
+// Close ends the store's background work and closes its connections, within a few seconds.
 func (s *Store) Close() {
-	s.watcher.close()
-	s.pool.Close()
+	s.stopPasses()
+	s.passes.Wait()
+	closePools(s.all()...)
 }
 
-// Pool is the connection pool, for River.
+// Pool is the pool that requests use.
 func (s *Store) Pool() *pgxpool.Pool { return s.pool }
 
-// Ping reports whether the database answers.
-func (s *Store) Ping(ctx context.Context) error {
-	return failed(ctx, "reach the database", s.pool.Ping(ctx))
-}
-
-// Prune deletes the idempotency keys that have expired.
-func (s *Store) Prune(ctx context.Context) error {
-	_, err := s.pool.Exec(ctx, `DELETE FROM idempotency_keys WHERE created_at < now() - $1::interval`, keyLifetime)
-	return failed(ctx, "prune idempotency keys", err)
-}
+// JobPool is the pool for River, which requests cannot use up.
+func (s *Store) JobPool() *pgxpool.Pool { return s.background }

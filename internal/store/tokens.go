@@ -81,7 +81,7 @@ func (s *Store) RevokeToken(ctx context.Context, t rack.Token, entry rack.AuditE
 // writeToken runs a write of t's row, and records the entry if the write changed it.
 func (s *Store) writeToken(ctx context.Context, t rack.Token, entry rack.AuditEntry, sql string, args ...any) (rack.Token, error) {
 	changed := false
-	err := s.transact(ctx, func(first *pgx.Batch) {
+	write := func(first *pgx.Batch) {
 		// Writes are serialised, so that replicas that start together agree on the bootstrap token,
 		// and positions commit in order. Reads are not held up.
 		first.Queue(`SELECT pg_advisory_xact_lock(hashtext('rackd'), 3)`)
@@ -91,11 +91,13 @@ func (s *Store) writeToken(ctx context.Context, t rack.Token, entry rack.AuditEn
 			t, err = scanToken(row)
 			return err
 		})
-	}, func(tx *transaction) error {
+	}
+	record := func(tx *transaction) error {
 		if changed {
 			queueAudit(&tx.logs, entry)
 		}
 		return nil
-	})
+	}
+	err := s.inTurn(ctx, "tokens", func() error { return s.transact(ctx, write, record) })
 	return t, err
 }

@@ -20,7 +20,11 @@ type transaction struct {
 
 // transact sends the reads, lets decide queue its jobs and writes, and commits them unless it fails.
 func (s *Store) transact(ctx context.Context, reads func(*pgx.Batch), decide func(*transaction) error) error {
-	conn, err := s.pool.Acquire(ctx)
+	return s.transactOn(ctx, s.pool, reads, decide)
+}
+
+func (s *Store) transactOn(ctx context.Context, pool *pgxpool.Pool, reads func(*pgx.Batch), decide func(*transaction) error) error {
+	conn, err := pool.Acquire(ctx)
 	if err != nil {
 		return err
 	}
@@ -43,7 +47,7 @@ func (s *Store) transact(ctx context.Context, reads func(*pgx.Batch), decide fun
 	}
 	tx.writes.QueuedQueries = append(tx.writes.QueuedQueries, tx.logs.QueuedQueries...)
 	// COMMIT goes in the batch. With tx.db.Commit, a process that paused between the two calls would hold
-	// the log lock, and one reader waiting for it would block the writes of every rack.
+	// the log lock, and every reader of the logs would wait for it.
 	tx.writes.Queue("COMMIT")
 	return tx.db.SendBatch(ctx, &tx.writes).Close()
 }

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgxpool"
 )
 
 const (
@@ -20,7 +19,7 @@ const (
 // numbered after, which may be so already. Call stop when done with it. Watching holds no
 // connection: one query a period serves every watcher of the process.
 func (s *Store) Watch(applyID string, after int64) (moved <-chan struct{}, stop func()) {
-	w, wake := s.watcher, make(chan struct{})
+	w, wake := &s.watcher, make(chan struct{})
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.waiting[applyID] == nil {
@@ -36,41 +35,18 @@ func (s *Store) Watch(applyID string, after int64) (moved <-chan struct{}, stop 
 
 // watcher polls, because a NOTIFY in every commit would make all commits wait for each other.
 type watcher struct {
-	pool *pgxpool.Pool
-	stop context.CancelFunc
-	loop sync.WaitGroup
-
 	mu      sync.Mutex
 	waiting map[string]map[chan struct{}]int64 // by apply, the last event that each waiter has seen
 }
 
-func newWatcher(pool *pgxpool.Pool) *watcher {
-	ctx, stop := context.WithCancel(context.Background())
-	w := &watcher{pool: pool, stop: stop, waiting: map[string]map[chan struct{}]int64{}}
-	w.loop.Go(func() {
-		for ticks := time.Tick(watchPeriod); ; {
-			select {
-			case <-ctx.Done():
-				return
-			case <-ticks:
-				w.poll(ctx)
-			}
-		}
-	})
-	return w
-}
-
-func (w *watcher) close() {
-	w.stop()
-	w.loop.Wait()
-}
-
-func (w *watcher) poll(ctx context.Context) {
+// wakeWatchers reads state and not changes, so the next call makes up for one that fails.
+func (s *Store) wakeWatchers(ctx context.Context) error {
+	w := &s.watcher
 	w.mu.Lock()
 	ids := slices.Collect(maps.Keys(w.waiting))
 	w.mu.Unlock()
 	if len(ids) == 0 {
-		return
+		return nil
 	}
 
 	type mark struct {
@@ -78,14 +54,12 @@ func (w *watcher) poll(ctx context.Context) {
 		lastSeq int64
 		ended   bool
 	}
-	ctx, cancel := context.WithTimeout(ctx, watchTimeout)
-	defer cancel()
-	marks, err := collect(ctx, w.pool, func(row pgx.Row) (m mark, err error) {
+	marks, err := collect(ctx, s.pool, func(row pgx.Row) (m mark, err error) {
 		err = row.Scan(&m.id, &m.lastSeq, &m.ended)
 		return m, err
 	}, `SELECT id, last_seq, finished_at IS NOT NULL FROM applies WHERE id = ANY ($1)`, ids)
 	if err != nil {
-		return // a poll reads state and not changes, so the next one makes up for this one
+		return failed(ctx, "watch applies", err)
 	}
 
 	w.mu.Lock()
@@ -98,6 +72,7 @@ func (w *watcher) poll(ctx context.Context) {
 			}
 		}
 	}
+	return nil
 }
 
 func (w *watcher) forget(applyID string, wake chan struct{}) {
