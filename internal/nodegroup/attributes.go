@@ -5,7 +5,6 @@ import (
 	"maps"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
@@ -18,7 +17,11 @@ type Attribute string
 const (
 	Exists       Attribute = "exists" // it has no row, since it is the group itself
 	InstanceType Attribute = "instance_type"
+	Disk         Attribute = "disk"
 	CapacityType Attribute = "capacity_type"
+	Image        Attribute = "ami_id"
+	IOPS         Attribute = "volume_iops"
+	Tags         Attribute = "tags"
 	MinSize      Attribute = "min_size"
 	MaxSize      Attribute = "max_size"
 	Labels       Attribute = "labels"
@@ -28,8 +31,17 @@ const (
 // attributes is the table of all that rackd manages of a group, in the order of diffs.
 var attributes = []row{
 	launchSetting(InstanceType, params.NodeType, rack.NodeGroup.InstanceType, setInstanceType),
-	launchSetting("disk", params.NodeDisk, rack.NodeGroup.DiskSize, setDisk),
+	launchSetting(Disk, params.NodeDisk, rack.NodeGroup.DiskSize, setDisk),
 	capacityRow,
+	imageRow,
+	templateSetting("encrypted", params.EBSEncryption, func(t *rack.Template) *bool { return &t.Encrypted }),
+	volumeSetting(IOPS, params.NodeVolumeIOPS, func(t *rack.Template) *int { return &t.IOPS }),
+	volumeSetting("volume_throughput", params.NodeVolumeThroughput, func(t *rack.Template) *int { return &t.Throughput }),
+	metadataSetting("imds_http_tokens", params.IMDSTokens, func(t *rack.Template) *string { return &t.IMDSTokens }),
+	metadataSetting("imds_http_hop_limit", params.IMDSHopLimit, func(t *rack.Template) *int { return &t.IMDSHopLimit }),
+	templateSetting("imds_tags", params.IMDSTags, func(t *rack.Template) *bool { return &t.IMDSTags }),
+	templateSetting("key_pair", params.KeyPair, func(t *rack.Template) *string { return &t.KeyPair }),
+	tagsRow,
 	sizeRow(MinSize, func(s rack.Sizes) int { return s.Min }, func(u *rack.GroupUpdate) **int { return &u.Min }),
 	sizeRow(MaxSize, func(s rack.Sizes) int { return s.Max }, func(u *rack.GroupUpdate) **int { return &u.Max }),
 	paceRow,
@@ -47,9 +59,13 @@ type row struct {
 	param  params.Info
 	render func(*rack.NodeGroup, rack.Values)
 	adopt  func(rack.NodeGroup) string // the value of param that describes a live group
+	// optional means that a rack may leave param unmanaged.
+	optional bool
+	// eksChooses means that an empty text leaves the value to EKS. That passes for param's default, but for no stored value.
+	eksChooses bool
 
 	// copy is set for a launch setting. EKS fixes those when it creates a group, so a change replaces the group.
-	copy func(to *rack.NodeGroup, from rack.NodeGroup)
+	copy func(to *rack.NodeGroup, from Spec)
 
 	// These are set for an attribute that EKS changes in place.
 	goal func(*rack.GroupUpdate, Spec)
@@ -57,46 +73,6 @@ type row struct {
 }
 
 func (r row) replaces() bool { return r.copy != nil }
-
-// launchSetting is the row of a launch setting that has the value of a parameter.
-func launchSetting[T comparable](name Attribute, param params.Param[T], get func(rack.NodeGroup) T, set func(*rack.NodeGroup, T)) row {
-	text := func(group rack.NodeGroup) string { return fmt.Sprint(get(group)) }
-	return row{
-		name: name, text: text, param: param.Info, adopt: text,
-		render: func(group *rack.NodeGroup, values rack.Values) { set(group, param.Of(values)) },
-		copy:   func(to *rack.NodeGroup, from rack.NodeGroup) { set(to, get(from)) },
-	}
-}
-
-// setInstanceType writes the type where the group keeps it: in its launch template, or in the group itself.
-func setInstanceType(group *rack.NodeGroup, name string) {
-	if group.Template != nil && group.Template.InstanceType != "" {
-		group.Template.InstanceType, group.InstanceTypes = name, nil
-	} else {
-		group.InstanceTypes = []string{name}
-	}
-}
-
-func setDisk(group *rack.NodeGroup, size int) {
-	if group.Template != nil {
-		group.Template.Disk = size
-	} else {
-		group.Disk = size
-	}
-}
-
-var capacityRow = row{
-	name: CapacityType, param: params.NodeCapacityType.Info,
-	text:  func(group rack.NodeGroup) string { return string(group.CapacityType) },
-	adopt: func(group rack.NodeGroup) string { return strings.ToLower(string(group.CapacityType)) },
-	render: func(group *rack.NodeGroup, values rack.Values) {
-		group.CapacityType = rack.Spot
-		if params.NodeCapacityType.Of(values) == params.CapacityOnDemand {
-			group.CapacityType = rack.OnDemand
-		}
-	},
-	copy: func(to *rack.NodeGroup, from rack.NodeGroup) { to.CapacityType = from.CapacityType },
-}
 
 func sizeRow(name Attribute, get func(rack.Sizes) int, field func(*rack.GroupUpdate) **int) row {
 	return row{
@@ -171,13 +147,15 @@ type SharedParam struct {
 	params.Info
 	// Read returns the parameter's value that describes a live group.
 	Read func(rack.NodeGroup) string
+	// Optional means that a rack may leave it unmanaged.
+	Optional bool
 }
 
 // SharedParams lists the parameters that adoption reads from the system groups.
 func SharedParams() (shared []SharedParam) {
 	for _, row := range attributes {
 		if row.adopt != nil {
-			shared = append(shared, SharedParam{row.param, row.adopt})
+			shared = append(shared, SharedParam{row.param, row.adopt, row.optional})
 		}
 	}
 	return shared

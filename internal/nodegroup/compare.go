@@ -37,6 +37,9 @@ type Change struct {
 // Removes reports whether a live group with this key has to go.
 func (c Change) Removes() bool { return c.Enforced[Exists] && !c.After.Exists() }
 
+// Unlisted is the change for a live additional group that no entry asks for, before or after. named is as for Compare.
+func Unlisted(key Key, named []string) Change { return compare(key, Spec{}, Spec{}, named) }
+
 // Compare returns a Change for each group that is rendered before or after, and for each optional group,
 // since a cluster can have one although it is turned off. named lists the parameters that the request sets.
 func Compare(before, after Specs, named []string) []Change {
@@ -58,6 +61,12 @@ func Compare(before, after Specs, named []string) []Change {
 
 func compare(key Key, before, after Spec, named []string) Change {
 	c := Change{Key: key, Before: before, After: after, Changed: Set{}, Enforced: Set{}}
+	if c.After.keepsOtherTags && before.Exists() {
+		c.After.droppedTags = map[string]bool{}
+		for key := range before.Template.Tags {
+			c.After.droppedTags[key] = true
+		}
+	}
 	if before.Exists() != after.Exists() {
 		c.Changed, c.Enforced = All(), All()
 		return c
@@ -67,6 +76,9 @@ func compare(key Key, before, after Spec, named []string) Change {
 		c.Enforced[Exists] = true
 	}
 	for _, row := range attributes {
+		if after.unmanaged[row.name] {
+			continue
+		}
 		if row.text(before.NodeGroup) != row.text(after.NodeGroup) {
 			c.Changed[row.name] = true
 		}

@@ -19,7 +19,10 @@ const (
 	OldBuildMax  = 1
 )
 
-var buildKey = Key{Role: rack.RoleBuild}
+var (
+	buildKey   = Key{Role: rack.RoleBuild}
+	buildTaint = k8s.Taint{Key: "dedicated", Value: "build", Effect: "NoSchedule"}
+)
 
 // optionalGroups lists the groups that a parameter turns on and off.
 var optionalGroups = []struct {
@@ -29,6 +32,9 @@ var optionalGroups = []struct {
 
 // EnabledBy returns the parameter that turns the group on and off, or "" if there is none.
 func EnabledBy(key Key) string {
+	if key.Additional() {
+		return listOf(key).Name
+	}
 	for _, optional := range optionalGroups {
 		if optional.key == key {
 			return optional.param
@@ -49,24 +55,54 @@ func Render(settings rack.Settings) Specs {
 	if params.BuildEnabled.Of(settings.Values) {
 		specs = append(specs, buildGroup(settings))
 	}
+	for _, list := range Lists {
+		for _, entry := range list.Of(settings.Values) {
+			specs = append(specs, additionalGroup(settings, list, entry))
+		}
+	}
+	for _, s := range specs {
+		if limitIOPS(s.Template); !s.unmanaged[IOPS] { // or else only the live group shows what limits the throughput
+			limitThroughput(s.Template)
+		}
+	}
 	return specs
 }
 
+// Manages reports whether the rack holds its groups to the parameter. It cannot if its version lacks the parameter.
+func Manages(settings rack.Settings, param params.Info) bool {
+	return settings.Manages(param.Name) && (param.MinVersion == nil || !settings.Version.Before(*param.MinVersion))
+}
+
 // newSpec returns a group of one node, with the attributes that a parameter sets on every group.
-func newSpec(key Key, values rack.Values) Spec {
-	s := Spec{Key: key, decidedBy: map[Attribute][]string{}}
+func newSpec(key Key, settings rack.Settings) Spec {
+	s := Spec{Key: key, decidedBy: map[Attribute][]string{}, unmanaged: Set{Image: true}, byDefault: Set{}}
 	s.Template, s.Sizes = &rack.Template{}, rack.Sizes{Min: 1, Desired: 1, Max: defaultMax}
 	for _, row := range attributes {
-		if row.render != nil {
-			row.render(&s.NodeGroup, values)
-			s.decide(row.name, row.param.Name)
+		if row.render == nil {
+			continue
+		}
+		row.render(&s.NodeGroup, settings.Values)
+		s.decide(row.name, row.param.Name)
+		if row.optional && !Manages(settings, row.param) {
+			s.unmanaged[row.name] = true
+		}
+		if _, stored := settings.Values[row.param.Name]; !stored {
+			s.byDefault[row.name] = true
 		}
 	}
 	return s
 }
 
 // decide records which parameters decide an attribute, in place of any that did before.
-func (s *Spec) decide(attribute Attribute, names ...string) { s.decidedBy[attribute] = names }
+func (s *Spec) decide(attribute Attribute, names ...string) {
+	s.decidedBy[attribute] = names
+	delete(s.unmanaged, attribute)
+}
+
+// leavePaceAlone is for build groups, which Convox gives no pace. A new one gets EKS's default.
+func (s *Spec) leavePaceAlone() {
+	s.MaxUnavailablePercent, s.decidedBy[maxUnavailable], s.unmanaged[maxUnavailable] = 0, nil, true
+}
 
 func (s *Spec) setMin(size int, decidedBy ...string) {
 	s.Sizes.Min, s.Sizes.Desired = size, size
@@ -83,7 +119,7 @@ func (s *Spec) limitByVersion(version rack.Version, oldMax int) {
 
 func systemGroup(settings rack.Settings, index int) Spec {
 	values := settings.Values
-	s := newSpec(Key{rack.RoleSystem, index}, values)
+	s := newSpec(Key{Role: rack.RoleSystem, Index: index}, settings)
 	if params.AuthMode.Of(values) {
 		s.Labels = map[string]string{SystemLabel: "true"}
 		s.decide(Labels, params.AuthMode.Name)
@@ -109,9 +145,10 @@ func systemGroup(settings rack.Settings, index int) Spec {
 
 func buildGroup(settings rack.Settings) Spec {
 	values := settings.Values
-	s := newSpec(buildKey, values)
+	s := newSpec(buildKey, settings)
+	s.leavePaceAlone()
 	s.Labels = map[string]string{params.LabelBuild: "true"}
-	s.Taints = []k8s.Taint{{Key: "dedicated", Value: "build", Effect: "NoSchedule"}}
+	s.Taints = []k8s.Taint{buildTaint}
 	s.decide(Labels, params.BuildEnabled.Name)
 	s.decide(Taints, params.BuildEnabled.Name)
 

@@ -15,18 +15,27 @@ import (
 // Key identifies a group within its rack. A replacement has a new name and the same key.
 type Key struct {
 	Role  rack.GroupRole
-	Index int
+	Index int  // of an additional group, its entry's id
+	Build bool // of an additional group, that it is for builds
 }
 
 // KeyOf returns the key that a live group's name gives it.
-func KeyOf(group rack.GroupView) Key { return Key{group.Kind, group.Index} }
+func KeyOf(group rack.GroupView) Key { return Key{group.Kind, group.Index, group.AdditionalBuild} }
 
 // System reports whether the group is one of those that run the cluster's own pods.
 func (k Key) System() bool { return k.Role == rack.RoleSystem }
 
+// Additional reports whether the group is an entry of one of the Lists.
+func (k Key) Additional() bool { return k.Role == rack.RoleAdditional }
+
 // String names the group in messages. The only group of a role needs no index.
 func (k Key) String() string {
-	if Optional(k) {
+	switch {
+	case k.Build:
+		return fmt.Sprintf("%s-%s-%d", rack.RoleBuild, k.Role, k.Index)
+	case k.Additional():
+		return fmt.Sprintf("%s-%d", k.Role, k.Index)
+	case k == buildKey:
 		return string(k.Role)
 	}
 	return fmt.Sprintf("%s %d", k.Role, k.Index)
@@ -43,6 +52,11 @@ type Spec struct {
 
 	// decidedBy lists the parameters that are in force for each attribute.
 	decidedBy map[Attribute][]string
+	// unmanaged has the attributes in which a live group may hold anything. byDefault has those whose parameter is not stored.
+	unmanaged, byDefault Set
+	// keepsOtherTags means that only an entry's own tags are managed. droppedTags are the keys that the entry had before a change.
+	keepsOtherTags bool
+	droppedTags    map[string]bool
 }
 
 // Exists reports whether the settings ask for the group.
@@ -75,25 +89,36 @@ func (all Specs) MinimumNodes() (total int) {
 // Goal is the update that gives a live group the selected attributes, of those that EKS changes in place.
 func (s Spec) Goal(selected Set) (goal rack.GroupUpdate) {
 	for _, row := range attributes {
-		if row.goal != nil && selected[row.name] {
+		if row.goal != nil && selected[row.name] && !s.unmanaged[row.name] {
 			row.goal(&goal, s)
 		}
 	}
 	return goal
 }
 
-// WithLaunchSettings returns a copy of the group that has the spec's value for each selected launch setting.
-// The copy does not share the group's launch template.
+// WithLaunchSettings returns a copy of the group that has the spec's value for each selected launch setting
+// that it manages. The copy does not share the group's launch template.
 func (s Spec) WithLaunchSettings(group rack.NodeGroup, selected Set) rack.NodeGroup {
 	if group.Template != nil {
 		group.Template = new(*group.Template)
 	}
+	changed := false
 	for _, row := range attributes {
-		if row.replaces() && selected[row.name] && row.text(group) != row.text(s.NodeGroup) {
-			row.copy(&group, s.NodeGroup)
+		if row.replaces() && selected[row.name] && !s.accepts(row, row.text(group)) {
+			row.copy(&group, s)
+			changed = true
 		}
 	}
+	if changed && group.Template != nil { // what the group keeps has to suit a smaller disk, or fewer IOPS
+		limitIOPS(group.Template)
+		limitThroughput(group.Template)
+	}
 	return group
+}
+
+// accepts reports whether a live group may have that text in a row.
+func (s Spec) accepts(r row, text string) bool {
+	return s.unmanaged[r.name] || text == r.text(s.NodeGroup) || text == "" && r.eksChooses && s.byDefault[r.name]
 }
 
 // Matches reports whether the group has the spec's value for each selected launch setting.
@@ -106,9 +131,27 @@ func (s Spec) Matches(group rack.NodeGroup, selected Set) bool {
 func (s Spec) CopyOf(system rack.NodeGroup) rack.NodeGroup {
 	goal := s.Goal(All())
 	if !s.Key.System() {
-		goal.RemoveLabels, goal.RemoveTaints = []string{SystemLabel}, []k8s.Taint{SystemTaint}
+		goal.RemoveLabels, goal.RemoveTaints, goal.Pace = []string{SystemLabel}, []k8s.Taint{SystemTaint}, new(s.Pace())
 	}
 	group := system.Updated(goal)
 	group.Sizes = s.Sizes
+	// As in Convox, the system nodes share their user data only with an additional node group that has an image of its own.
+	// A copy of a custom image needs it too, to join the cluster.
+	shares := s.Key.System() || s.CustomImage() && !s.Key.Build || group.CustomImage()
+	if !shares && group.Template != nil {
+		group.Template = new(*group.Template)
+		group.Template.HasUserData = false
+	}
+	return group
+}
+
+// FirstGroup is the start of a group on a cluster that has no system group to copy.
+func (s Spec) FirstGroup(cluster, role string) rack.NodeGroup {
+	group := s.NodeGroup
+	group.Role, group.AMIType, group.InstanceTypes = role, DefaultAMIType, nil
+	group.Template = new(*s.Template)
+	group.Template.InstanceType, group.Template.ImageID = s.InstanceType(), ""
+	group.Tags = retagged(s.Template.Tags, nil, NameTags(cluster))
+	group.Template.Tags = group.Tags
 	return group
 }

@@ -24,7 +24,7 @@ const (
 	balanceFlag      = "--balance-similar-node-groups"
 )
 
-// planAutoscaler keeps Cluster Autoscaler off the rack's groups while Karpenter is on, and in charge
+// planAutoscaler keeps Cluster Autoscaler off the system and build groups while Karpenter is on, and in charge
 // of them while it is off.
 func (p *planner) planAutoscaler() {
 	switch on := params.KarpenterEnabled.Of(p.After.Values); {
@@ -41,16 +41,17 @@ func (p *planner) planAutoscaler() {
 	}
 }
 
-// parkAutoscaler confines the autoscaler to the groups that are not the rack's, or stops it if
-// there are none.
+// parkAutoscaler takes the system and build groups from the autoscaler, and stops it if there are no others.
 func (p *planner) parkAutoscaler(autoscaler k8s.Workload) {
 	container := autoscaler.Container(k8s.AutoscalerName)
 	var ours, others []string
-	for _, group := range Groups(p.Rack, p.cluster) {
+	for _, group := range p.liveGroups() {
 		for _, name := range group.AutoScalingGroups {
-			if group.Kind == rack.RoleOther {
-				others = append(others, fmt.Sprintf("%s=%d:%d:%s", nodesFlag, group.Sizes.Min, group.Sizes.Max, name))
-			} else {
+			switch {
+			case group.AdditionalBuild: // it needs no flag, and one that it has may stay
+			case group.Kind == rack.RoleOther || group.Kind == rack.RoleAdditional:
+				others = append(others, nodesFlagOf(group.Sizes, name))
+			default:
 				ours = append(ours, name)
 			}
 		}
@@ -69,7 +70,7 @@ func (p *planner) parkAutoscaler(autoscaler k8s.Workload) {
 	summary := "stop Cluster Autoscaler"
 	if len(others) > 0 || slices.ContainsFunc(listed, func(word string) bool { return strings.HasPrefix(word, nodesFlag) }) {
 		edit = k8s.DeploymentEdit{Container: container.Name, Command: &command, Args: new(append(args, others...))}
-		summary = "confine Cluster Autoscaler to the node groups that are not the rack's own"
+		summary = "confine Cluster Autoscaler to the node groups other than the system and build groups"
 	}
 	back, _ := json.Marshal(inverseEdit(autoscaler, edit)) // plain data, which cannot fail
 	edit.Annotations = map[string]*string{parkedAnnotation: new(string(back))}
@@ -137,7 +138,7 @@ func (p *planner) findsRackGroups(words []string) bool {
 	}
 	// No flag can name a group that does not exist yet.
 	creates := slices.ContainsFunc(p.steps, isKind[steps.CreateGroup])
-	return !creates && !slices.ContainsFunc(Groups(p.Rack, p.cluster), func(group rack.GroupView) bool {
+	return !creates && !slices.ContainsFunc(p.liveGroups(), func(group rack.GroupView) bool {
 		return group.Kind != rack.RoleOther && !group.Retiring && len(withoutGroups(words, group.AutoScalingGroups)) == len(words)
 	})
 }
@@ -154,17 +155,15 @@ func (p *planner) withDiscovery(oldCommand, oldArgs []string) (command, args []s
 	if !slices.ContainsFunc(slices.Concat(command, args), func(word string) bool { return strings.HasPrefix(word, balanceFlag) }) {
 		flags = append(flags, balanceFlag)
 	}
-	if len(command) > 0 && len(args) == 0 {
-		return append(command, flags...), args
-	}
-	return command, append(args, flags...)
+	line := commandLine{command, args}.with(flags...)
+	return line.command, line.args
 }
 
-func (p *planner) editAutoscaler(when stage, autoscaler k8s.Workload, edit k8s.DeploymentEdit, summary string) {
+func (p *planner) editAutoscaler(when stage, autoscaler k8s.Workload, edit k8s.DeploymentEdit, summary string, diff ...rack.FieldDiff) {
 	if edit.Replicas == nil && (edit.Command != nil || edit.Args != nil) {
 		p.checkRestart(autoscaler)
 	}
-	p.add(when, &steps.EditDeployment{Edit: edit, Restore: inverseEdit(autoscaler, edit)}, rack.Step{Target: k8s.AutoscalerName, Summary: summary})
+	p.add(when, &steps.EditDeployment{Edit: edit, Restore: inverseEdit(autoscaler, edit)}, rack.Step{Target: k8s.AutoscalerName, Summary: summary, Diff: diff})
 }
 
 // inverseEdit is the edit that brings back the replicas, command line and annotations that edit changes.

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/rackd/rackd/internal/k8s"
+	"github.com/rackd/rackd/internal/nodegroup"
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
 )
@@ -25,9 +26,9 @@ func autoscalersOf(cluster rack.Cluster) (running []k8s.Workload) {
 	return slices.DeleteFunc(running, func(workload k8s.Workload) bool { return workload.Replicas == 0 })
 }
 
-// autoscales reports whether a Cluster Autoscaler may grow the rack's groups under these values.
+// autoscales reports whether a Cluster Autoscaler may grow the system and build groups under these values.
 func (p *planner) autoscales(values rack.Values) bool {
-	// The one that rackd manages has the rack's groups exactly while Karpenter is off, whatever its replicas are now.
+	// The one that rackd manages has those groups exactly while Karpenter is off, whatever its replicas are now.
 	others := rack.Cluster{Workloads: p.cluster.Workloads}
 	return p.cluster.Autoscaler != nil && !params.KarpenterEnabled.Of(values) || len(autoscalersOf(others)) > 0
 }
@@ -43,6 +44,9 @@ func scales(autoscaler k8s.Workload, group rack.NodeGroup) bool {
 // autoscaled reports whether a Cluster Autoscaler sizes the group once the plan has run.
 func (p *planner) autoscaled(group rack.GroupView) bool {
 	cluster := p.cluster
+	if key := nodegroup.KeyOf(group); p.needsFlag(key) && p.setsFlag(key) {
+		return true
+	}
 	if cluster.Autoscaler != nil && p.names(params.KarpenterEnabled.Name) {
 		if !params.KarpenterEnabled.Of(p.After.Values) {
 			return true

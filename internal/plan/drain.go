@@ -96,7 +96,7 @@ func (p *planner) planCaps() {
 	if !p.autoscales(p.After.Values) {
 		return
 	}
-	for _, group := range Groups(p.Rack, p.cluster) {
+	for _, group := range p.liveGroups() {
 		limit := group.Cap(group.Nodes)
 		if !slices.Contains(p.drained, group.Name) || unusable(group) || group.Status == rack.GroupDeleting || limit == group.Sizes.Max {
 			continue

@@ -8,7 +8,7 @@ import (
 
 // DriftScope says what Drift has to see.
 func DriftScope(r rack.Rack) rack.Scope {
-	return rack.Scope{Groups: true, Templates: true, Karpenter: true, AuthMode: params.AuthMode.Of(r.Values), Queue: wantsQueue(r.Values)}
+	return rack.Scope{Groups: true, Templates: true, Schedules: true, Karpenter: true, AuthMode: params.AuthMode.Of(r.Values), Queue: wantsQueue(r.Values)}
 }
 
 // Drift compares the stored values with the cluster. It is what a reconcile would fix, from the

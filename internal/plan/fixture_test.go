@@ -93,7 +93,7 @@ func worldOf(t *testing.T, values rack.Values) *world {
 		w.add(group)
 	}
 	if on {
-		objects, err := karpenter.Render("prod", values)
+		objects, err := karpenter.Render("prod", w.rack.Settings)
 		require.NoError(t, err)
 		for _, object := range objects {
 			object = karpenter.Defaulted(object)

@@ -16,6 +16,7 @@ import (
 // planGroups creates, updates, replaces or removes each group that the change affects.
 func (p *planner) planGroups() {
 	live := p.layout()
+	p.addUnlisted(live)
 	var overfull []overfullGroup
 	for _, change := range p.groups {
 		group, found := live.byKey[change.Key]
@@ -30,10 +31,10 @@ func (p *planner) planGroups() {
 		case change.Removes():
 		case !found:
 			p.differ(groupResource(change.Key.String()), "exists", true, false)
-			if model, ok := p.modelFor(change.Key, live); ok && change.Enforced[nodegroup.Exists] {
+			if model, ok := p.modelFor(change.After, live); ok && change.Enforced[nodegroup.Exists] {
 				p.createMissing(change.After, model)
 			} else {
-				p.blockMissing(change.Key, live)
+				p.blockMissing(change.After, live)
 			}
 		default:
 			if tooMany := p.updateOrReplace(change, group); tooMany {
@@ -45,15 +46,46 @@ func (p *planner) planGroups() {
 	p.planSpares(live)
 	p.checkArchitectures()
 	p.checkGroupQuota()
+	p.warnOfUnreadSchedules()
+}
+
+// finishGroups plans what depends on both the groups' steps and Karpenter's.
+func (p *planner) finishGroups() {
+	p.planAutoscalerFlags()
+	p.riskRelabelling()
+}
+
+// addUnlisted adds a change for each live additional group that has no entry. A reconcile removes those, and so
+// does a request that names their list.
+func (p *planner) addUnlisted(live layout) {
+	for _, group := range p.liveGroups() {
+		key := nodegroup.KeyOf(group)
+		if _, inUse := live.byKey[key]; inUse && key.Additional() && p.changeOf(key).Key != key {
+			change := nodegroup.Unlisted(key, p.named())
+			if p.reconciling() {
+				change.Enforced = nodegroup.All()
+			}
+			p.groups = append(p.groups, change)
+		}
+	}
+}
+
+// changeOf is the zero Change for a group that the settings do not know.
+func (p *planner) changeOf(key nodegroup.Key) nodegroup.Change {
+	if i := slices.IndexFunc(p.groups, func(change nodegroup.Change) bool { return change.Key == key }); i >= 0 {
+		return p.groups[i]
+	}
+	return nodegroup.Change{}
 }
 
 // updateOrReplace gives a live group the enforced attributes. It reports whether the group runs more
 // nodes than its new maximum allows.
 func (p *planner) updateOrReplace(change nodegroup.Change, group rack.GroupView) (tooMany bool) {
+	change.Enforced = p.withoutScheduledSizes(change.Enforced, group)
 	spec, resource := change.After, groupResource(group.Name)
 	launchDiff := nodegroup.LaunchDiff(group.NodeGroup, spec.WithLaunchSettings(group.NodeGroup, change.Enforced))
 	for _, field := range launchDiff {
-		p.differ(resource, field.Path, field.New, field.Old)
+		p.differ(resource, field.Path, cmp.Or(field.New, "absent"), cmp.Or(field.Old, "absent"))
 	}
 	// A group that an apply gave up on stays in use when there is no other, but EKS will never repair it.
 	broken := p.reconciling() && group.Retiring && unusable(group)
@@ -66,6 +98,7 @@ func (p *planner) updateOrReplace(change nodegroup.Change, group rack.GroupView)
 	for _, field := range nodegroup.UpdateDiff(group.NodeGroup, goal) {
 		p.differ(resource, field.Path, cmp.Or(field.New, "absent"), cmp.Or(field.Old, "absent"))
 	}
+	p.warnOfWaking(group, goal)
 	// Nodes can outnumber an unchanged maximum for a while, as when EKS updates the group.
 	tooMany = goal.Max != nil && *goal.Max < min(group.Running(), group.Sizes.Max)
 
@@ -77,10 +110,10 @@ func (p *planner) updateOrReplace(change nodegroup.Change, group rack.GroupView)
 	}
 	if replacing {
 		p.replace(change, group, goal)
-		if spec.Matches(group.NodeGroup, change.Changed) {
+		if spec.Matches(group.NodeGroup, change.Changed) || change.Key.Additional() && !change.Before.Exists() {
 			p.riskReplacing(group)
 		}
-		return tooMany && !karpenterOn && !p.trims(group)
+		return tooMany && !p.startsAtConfiguredCount(change.Key) && !p.trims(group)
 	}
 	if labelsFirst {
 		goal.SetLabels = nil
@@ -89,11 +122,14 @@ func (p *planner) updateOrReplace(change nodegroup.Change, group rack.GroupView)
 		goal, tooMany = p.sizeAroundTrim(group, goal, tooMany)
 	}
 	update, when := steps.UpdateGroup{Want: goal}, stageGroups
-	if least := spec.Sizes.Min; p.reconciling() || least > change.Before.Sizes.Min || least > group.Sizes.Min && goal.Min != nil {
+	if change.Key.Additional() {
+		update.OldScalingTags, update.ScalingTags = relabelTags(group.Labels, group.Toward(goal).SetLabels)
+	}
+	if least := spec.Sizes.Min; change.Enforced[nodegroup.MinSize] && (p.reconciling() || least > min(change.Before.Sizes.Min, group.Sizes.Min)) {
 		update.Nodes = least
 		update.Autoscaled = autoscaledNow(p.cluster, group.NodeGroup)
 	}
-	if len(goal.RemoveTaints) > 0 {
+	if change.Key.System() && len(goal.RemoveTaints) > 0 {
 		when = stageUntaint
 	}
 	p.update(when, group, update)
@@ -105,6 +141,9 @@ func (p *planner) goal(change nodegroup.Change, group rack.GroupView) rack.Group
 	goal := change.After.Goal(change.Enforced)
 	if goal.Min != nil && *goal.Min > group.Sizes.Max {
 		goal.Max = new(change.After.Sizes.Max)
+	}
+	if change.Key.Additional() {
+		return goal
 	}
 	// Many clusters have the authentication mode for reasons of their own and no label. That is not drift:
 	// rackd sets the labels when it changes the mode or is asked for them, and whenever it sets a taint.
@@ -179,6 +218,9 @@ func (p *planner) planSpares(live layout) {
 
 // removes reports whether the request removes the group with that key, or every group of its role.
 func (p *planner) removes(key nodegroup.Key) bool {
+	if key.Additional() {
+		return p.changeOf(key).Removes()
+	}
 	roleRemains := slices.ContainsFunc(p.groups, func(change nodegroup.Change) bool { return change.Key.Role == key.Role && change.After.Exists() })
 	return slices.ContainsFunc(p.groups, func(change nodegroup.Change) bool {
 		return change.Removes() && (change.Key == key || change.Key.Role == key.Role && !roleRemains)

@@ -15,11 +15,15 @@ const lastAL2Minor = 32
 // keepImage gives a new group its model's Kubernetes version and AMI release where EKS allows that.
 // Where it does not, it warns, and returns what changes.
 func (p *planner) keepImage(model rack.NodeGroup, group *rack.NodeGroup) []rack.FieldDiff {
-	if model.CustomImage() { // which the copied launch template names, and EKS takes no version beside it
+	if group.CustomImage() { // which the launch template names, and EKS takes no version beside it
 		group.KubernetesVersion, group.ReleaseVersion = "", ""
 		return nil
 	}
 	group.KubernetesVersion = p.cluster.KubernetesVersion
+	if model.Name == "" || model.CustomImage() { // so there is no release to keep
+		group.ReleaseVersion = ""
+		return nil
+	}
 
 	var diff []rack.FieldDiff
 	var why string

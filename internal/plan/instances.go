@@ -8,8 +8,8 @@ import (
 	"github.com/rackd/rackd/internal/wording"
 )
 
-// checkOffered blocks an instance type that EC2 does not sell in the zone.
-func (p *planner) checkOffered(group rack.NodeGroup, zone string) (rack.InstanceType, bool) {
+// checkOffered blocks an instance type that EC2 does not sell in each of the zones.
+func (p *planner) checkOffered(group rack.NodeGroup, zones ...string) (rack.InstanceType, bool) {
 	instance, exists := p.cluster.InstanceType(group.InstanceType())
 	if !exists {
 		names := make([]string, len(p.cluster.InstanceTypes))
@@ -23,10 +23,10 @@ func (p *planner) checkOffered(group rack.NodeGroup, zone string) (rack.Instance
 		})
 		return instance, false
 	}
-	if !slices.ContainsFunc(instance.Zones, func(offered rack.Zone) bool { return offered.Name == zone }) {
+	if i := slices.IndexFunc(zones, func(zone string) bool { return !offeredIn(instance, zone) }); i >= 0 {
 		p.block(rack.Finding{
 			Code:    "instance_type_not_offered",
-			Message: fmt.Sprintf("instance type %s is not offered in zone %s", group.InstanceType(), zone),
+			Message: fmt.Sprintf("instance type %s is not offered in zone %s", group.InstanceType(), zones[i]),
 			Remedy:  "choose one that aws ec2 describe-instance-type-offerings lists for every zone of the rack",
 		})
 	}
@@ -38,4 +38,8 @@ func (p *planner) checkOffered(group rack.NodeGroup, zone string) (rack.Instance
 		})
 	}
 	return instance, true
+}
+
+func offeredIn(instance rack.InstanceType, zone string) bool {
+	return slices.ContainsFunc(instance.Zones, func(offered rack.Zone) bool { return offered.Name == zone })
 }

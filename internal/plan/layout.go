@@ -13,7 +13,7 @@ func Groups(r rack.Rack, cluster rack.Cluster) []rack.GroupView {
 	views := make([]rack.GroupView, len(cluster.Groups))
 	for i, group := range cluster.Groups {
 		key, zone := nodegroup.ParseName(r, group.Name)
-		view := rack.GroupView{NodeGroup: group, Kind: key.Role, Index: key.Index, Zone: zone, Retiring: slices.Contains(r.Retiring, group.Name)}
+		view := rack.GroupView{NodeGroup: group, Kind: key.Role, AdditionalBuild: key.Build, Index: key.Index, Zone: zone, Retiring: slices.Contains(r.Retiring, group.Name)}
 		for _, node := range cluster.Nodes {
 			if node.Group() != group.Name {
 				continue
@@ -22,7 +22,7 @@ func Groups(r rack.Rack, cluster rack.Cluster) []rack.GroupView {
 			if node.Usable() {
 				view.Ready++
 			}
-			if view.Zone == "" {
+			if view.Zone == "" && (!key.Additional() || len(group.Subnets) == 1) {
 				view.Zone = node.Labels["topology.kubernetes.io/zone"]
 			}
 		}
@@ -31,12 +31,17 @@ func Groups(r rack.Rack, cluster rack.Cluster) []rack.GroupView {
 	return views
 }
 
-// Zones lists the zones of the rack's system groups.
+// Zones lists the zones of the rack's system groups, or those that are recorded for them if there is none.
 func Zones(r rack.Rack, cluster rack.Cluster) []string {
 	var zones []string
 	for _, group := range Groups(r, cluster) {
 		if group.Kind == rack.RoleSystem {
 			zones = append(zones, group.Zone)
+		}
+	}
+	if len(zones) == 0 {
+		for _, recorded := range r.SystemZones {
+			zones = append(zones, recorded.Zone)
 		}
 	}
 	slices.Sort(zones)
@@ -65,7 +70,7 @@ func SystemZones(r rack.Rack, cluster rack.Cluster) []rack.SystemZone {
 // layout says which live group is in use for each key.
 type layout struct {
 	byKey map[nodegroup.Key]rack.GroupView
-	// spare are the system and build groups that are not in use: half-removed ones, and duplicates.
+	// spare are the rack's groups that are not in use: half-removed ones, and duplicates.
 	spare []rack.GroupView
 }
 
@@ -120,11 +125,25 @@ func rank(group rack.GroupView, want nodegroup.Spec, nodes []k8s.Node) []int {
 	}
 }
 
+// takingOver is the rack before the change, but for the lists of additional groups that the change begins to manage.
+func (in Input) takingOver() rack.Rack {
+	r := in.Rack
+	for _, list := range nodegroup.Lists {
+		if !r.Manages(list.Name) && in.After.Manages(list.Name) {
+			r.Settings = r.Managing(list.Name)
+		}
+	}
+	return r
+}
+
+// liveGroups describes every node group of the cluster, with the role that it has for the plan.
+func (p *planner) liveGroups() []rack.GroupView { return Groups(p.takingOver(), p.cluster) }
+
 // layout is the groups as the plan's steps will find them.
 func (p *planner) layout() layout {
 	cluster := p.cluster
 	cluster.Nodes = p.nodesAtStart()
-	return layoutOf(p.Rack, cluster)
+	return layoutOf(p.takingOver(), cluster)
 }
 
 // nodesAtStart are the nodes as the group steps will find them: a reconcile first frees those that a drain has marked.

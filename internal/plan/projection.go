@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/rackd/rackd/internal/jobs/steps"
 	"github.com/rackd/rackd/internal/k8s"
@@ -194,13 +195,26 @@ func (p *projection) editDeployment(name string, change steps.EditDeployment) {
 			container.Env[k8s.EnvFeatureGates] = karpenter.WithGate(container.Env[k8s.EnvFeatureGates], *gate)
 		}
 		if edit.Command != nil {
-			container.Command = *edit.Command
+			container.Command = p.withScalingGroups(*edit.Command)
 		}
 		if edit.Args != nil {
-			container.Args = *edit.Args
+			container.Args = p.withScalingGroups(*edit.Args)
 		}
 	}
 	*target = &next
+}
+
+// withScalingGroups is the command line with the names of the Auto Scaling groups that exist by now.
+func (p *projection) withScalingGroups(words []string) []string {
+	words = slices.Clone(words)
+	for i := range words {
+		for _, group := range p.cluster.Groups {
+			if len(group.AutoScalingGroups) > 0 {
+				words[i] = strings.ReplaceAll(words[i], steps.PendingScalingGroup(group.Name), group.AutoScalingGroups[0])
+			}
+		}
+	}
+	return words
 }
 
 // patched is a copy of a map with some entries set, and those that are nil removed.

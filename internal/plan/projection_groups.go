@@ -70,10 +70,17 @@ func (p *projection) createGroup(made steps.CreateGroup) {
 		group.Status = rack.GroupActive
 	}
 	if len(group.AutoScalingGroups) == 0 {
-		group.AutoScalingGroups = []string{"eks-" + group.Name} // EKS will add a suffix
+		group.AutoScalingGroups = []string{steps.PendingScalingGroup(group.Name)}
 	}
-	if _, read := p.cluster.ScalingGroups[group.Name]; !read && p.cluster.ScalingGroups != nil {
-		p.cluster.ScalingGroups[group.Name] = rack.ScalingGroup{Name: group.AutoScalingGroups[0], Sizes: group.Sizes}
+	if all := p.cluster.ScalingGroups; all != nil {
+		scaling, read := all[group.Name]
+		if !read {
+			scaling = rack.ScalingGroup{Name: group.AutoScalingGroups[0], Sizes: group.Sizes}
+		}
+		if len(scaling.Schedules) == 0 {
+			scaling.Schedules = all[made.Replaces].Schedules
+		}
+		all[group.Name] = scaling
 	}
 	p.awaitNodes(group.Name, group.Sizes.Desired, made.Replaces)
 }

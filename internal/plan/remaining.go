@@ -11,7 +11,11 @@ import (
 
 // remaining is the cluster as the steps before the drain will leave it.
 func (p *planner) remaining(waves [][]k8s.Node) fit.Input {
-	after, earlier := newProjection(p.Rack, p.cluster), p.stepsBeforeDrain()
+	return p.remainingAfter(p.stepsBeforeDrain(), waves)
+}
+
+func (p *planner) remainingAfter(earlier []step, waves [][]k8s.Node) fit.Input {
+	after := newProjection(p.Rack, p.cluster)
 	for _, step := range earlier {
 		after.prepare(step)
 	}
@@ -36,7 +40,9 @@ func (p *planner) stepsBeforeDrain() []step {
 func (p *projection) prepare(step step) {
 	switch spec := step.spec.(type) {
 	case *steps.CreateGroup:
-		p.cluster.Groups = append(p.cluster.Groups, spec.Group)
+		group := spec.Group
+		group.AutoScalingGroups = []string{steps.PendingScalingGroup(group.Name)}
+		p.cluster.Groups = append(p.cluster.Groups, group)
 	case *steps.UpdateGroup:
 		p.updateGroup(step.Target, spec.Want)
 	case *steps.FreeNodes:
@@ -75,7 +81,7 @@ func (p *planner) growth(cluster rack.Cluster, earlier []step) (all []fit.Growth
 		}
 	}
 	autoscalers := autoscalersOf(cluster)
-	for _, group := range Groups(p.Rack, cluster) {
+	for _, group := range Groups(p.takingOver(), cluster) {
 		if slices.Contains(p.drained, group.Name) || group.Status == rack.GroupDeleting || group.Status == rack.GroupCreateFailed {
 			continue
 		}

@@ -2,8 +2,6 @@ package plan
 
 import (
 	"fmt"
-	"slices"
-	"strings"
 
 	"k8s.io/utils/ptr"
 
@@ -14,16 +12,17 @@ import (
 	"github.com/rackd/rackd/internal/wording"
 )
 
-const maxGroupName = 63
-
 // replace plans a copy of the old group with new launch settings, and the old group's retirement.
 func (p *planner) replace(change nodegroup.Change, old rack.GroupView, goal rack.GroupUpdate) {
 	group, running := old.Updated(goal), old.Running()
 	group.Sizes.Desired = max(group.Sizes.Desired, min(running, group.Sizes.Max))
 	limit := "its maximum"
-	if params.KarpenterEnabled.Of(p.After.Values) {
+	switch {
+	case p.startsAtConfiguredCount(change.Key):
 		group.Sizes, limit = change.After.Sizes, "the configured count"
-	} else if p.trims(old) {
+	case group.Sizes.Max == 0:
+		group.Sizes = p.sizesWhileAsleep(old, change.After)
+	case p.trims(old):
 		group.Sizes.Desired, limit = max(group.Sizes.Min, change.After.Sizes.Min), "its minimum"
 		group.Sizes.Max = max(group.Sizes.Desired, ptr.Deref(goal.Max, group.Sizes.Max))
 	}
@@ -39,58 +38,14 @@ func (p *planner) replace(change nodegroup.Change, old rack.GroupView, goal rack
 	}
 	p.plan.NodesReplaced += running
 	p.plan.NodesAdded += max(0, group.Sizes.Desired-running)
-	p.create(change.After, change.Enforced, old.Zone, group, old.Name)
+	p.create(change.After, change.Enforced, model{NodeGroup: group, zone: old.Zone, source: old.Template}, old.Name)
 	p.retire(old)
 }
 
-// create plans a copy of model with a new name and the selected launch settings of the spec.
-func (p *planner) create(spec nodegroup.Spec, selected nodegroup.Set, zone string, model rack.NodeGroup, replaces string) {
-	group := spec.WithLaunchSettings(model, selected)
-	group.AutoScalingGroups = nil // EKS makes new ones
-	group.Name, group.Status = nodegroup.NewName(p.Rack.Cluster, spec.Key, zone, model, group, p.nameTaken), ""
-	if group.MaxUnavailable > group.Sizes.Max {
-		group.MaxUnavailable = group.Sizes.Max
-	}
-	if model.Template != nil {
-		// The group gets a template of its own, since the old group's is deleted with the old group.
-		group.Template.ID, group.Template.Name, group.Template.Version = "", group.Name, ""
-	}
-	if instance, ok := p.checkOffered(group, zone); ok && group.InstanceType() != model.InstanceType() {
-		group.AMIType = p.fitAMI(model, instance)
-	}
-	imageDiff := p.keepImage(model, &group)
-	if len(group.Name) > maxGroupName {
-		p.block(rack.Finding{
-			Code: "name_too_long", Resource: groupResource(group.Name),
-			Message: fmt.Sprintf("the new node group's name %s has %d characters, and EKS allows %d", group.Name, len(group.Name), maxGroupName),
-			Remedy:  "this group needs a cluster with a shorter name",
-		})
-	}
-
-	p.started += group.Sizes.Desired
-	p.nodeDelta[group.InstanceType()] += group.Sizes.Desired
-	step := rack.Step{
-		Target: group.Name, UndoRemoves: true, Retires: group.Name,
-		Summary: fmt.Sprintf("create node group %s with %s (%s, %d GiB, %s)",
-			group.Name, wording.Count(group.Sizes.Desired, "node"), group.InstanceType(), group.DiskSize(), strings.ToLower(string(group.CapacityType))),
-		Progress: &rack.Progress{Want: group.Sizes.Desired, Unit: rack.NodesReady},
-	}
-	if replaces != "" {
-		step.Summary += " to replace " + replaces
-		step.Diff = nodegroup.LaunchDiff(model, group)
-		if group.AMIType != model.AMIType {
-			step.Diff = append(step.Diff, rack.FieldDiff{Path: "ami_type", Old: model.AMIType, New: group.AMIType})
-		}
-	}
-	step.Diff = append(step.Diff, imageDiff...)
-	p.add(stageGroups, &steps.CreateGroup{
-		Group: group, Source: model.Template, Replaces: replaces,
-		Drain: p.undoDrainOf([]string{group.Name}, nil), Cap: p.autoscales(p.Rack.Values),
-	}, step)
-}
-
-func (p *planner) nameTaken(name string) bool {
-	return slices.Contains(p.Rack.Retiring, name) || slices.ContainsFunc(p.cluster.Groups, func(group rack.NodeGroup) bool { return group.Name == name })
+// startsAtConfiguredCount reports whether a replacement ignores the running size. Under Karpenter nothing scales
+// the system and build groups, so that size says nothing about their load.
+func (p *planner) startsAtConfiguredCount(key nodegroup.Key) bool {
+	return params.KarpenterEnabled.Of(p.After.Values) && !key.Additional()
 }
 
 // retire plans a group's deletion. planDrain empties it first.

@@ -51,7 +51,7 @@ func (p *planner) planRoll() {
 // groupsToRoll are the groups that the request names, or else the rack's own, in the order of their turns.
 func (p *planner) groupsToRoll() []rack.GroupView {
 	named := len(p.Request.Groups) > 0
-	groups := groupsInUse(p.Rack, p.cluster)
+	groups := groupsInUse(p.takingOver(), p.cluster)
 	if named {
 		groups = p.namedGroups()
 	}
@@ -77,7 +77,7 @@ func (p *planner) groupsToRoll() []rack.GroupView {
 
 // namedGroups are the groups that the request names, each once.
 func (p *planner) namedGroups() (groups []rack.GroupView) {
-	all := Groups(p.Rack, p.cluster)
+	all := p.liveGroups()
 	names := make([]string, len(all))
 	for i, group := range all {
 		names[i] = group.Name

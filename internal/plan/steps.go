@@ -26,6 +26,7 @@ const (
 	stageParkAutoscaler
 	stageGroups // the taint comes only after the pools are Ready
 	stageRestoreAutoscaler
+	stageAutoscalerFlags // once the new groups exist, and before the old ones are drained
 	stageCapGroups
 	stageDrainGroups
 	stageRollClasses // late, since a rollback cannot bring back the nodes that these replace

@@ -15,7 +15,7 @@ import (
 // planSuccessors says, for each step that takes capacity away forwards or in its undo, which capacity
 // has to exist at that moment.
 func (p *planner) planSuccessors() {
-	live := layoutOf(p.Rack, p.cluster)
+	live := layoutOf(p.takingOver(), p.cluster)
 	before, after := p.capacityBefore(live), p.capacityAfter(live)
 	for i := range p.steps {
 		step := &p.steps[i]
@@ -38,7 +38,7 @@ func (p *planner) planSuccessors() {
 }
 
 func (p *planner) group(name string) rack.GroupView {
-	groups := Groups(p.Rack, p.cluster)
+	groups := p.liveGroups()
 	if i := slices.IndexFunc(groups, func(group rack.GroupView) bool { return group.Name == name }); i >= 0 {
 		return groups[i]
 	}
@@ -132,6 +132,11 @@ func (p *planner) capacityBefore(live layout) (successors []rack.Successor) {
 
 // capacityAfter is what takes the pods of a pool or a group that has no successor of its own.
 func (p *planner) capacityAfter(live layout) (successors []rack.Successor) {
+	for _, made := range ofKind[steps.CreateGroup](p.steps) {
+		if key, _ := nodegroup.ParseName(p.takingOver(), made.Group.Name); key.Additional() && made.Replaces == "" {
+			successors = append(successors, rack.Successor{Group: made.Group.Name, Nodes: made.Group.Sizes.Min})
+		}
+	}
 	if !params.KarpenterEnabled.Of(p.After.Values) {
 		for _, group := range p.workingSystemGroups(live) {
 			if successor, stays := p.afterPlan(group, 1); stays {

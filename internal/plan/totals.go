@@ -15,7 +15,7 @@ import (
 // the first one goes. What Karpenter or an autoscaler will start is not counted.
 func (p *planner) countNodes() {
 	now := len(p.cluster.Nodes)
-	for _, group := range Groups(p.Rack, p.cluster) {
+	for _, group := range p.liveGroups() {
 		now += group.Running() - group.Nodes
 	}
 	if check := p.Rack.LastCheck; check != nil && !p.scope.Groups && !p.scope.Karpenter {

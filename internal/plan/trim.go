@@ -64,7 +64,7 @@ func (p *planner) groupsToTrim() []rack.GroupView {
 	if len(p.Request.Groups) > 0 {
 		return p.namedGroups()
 	}
-	return groupsInUse(p.Rack, p.cluster)
+	return groupsInUse(p.takingOver(), p.cluster)
 }
 
 // trimGroup chooses the nodes by which a group is above the larger of its stored and live minimums.

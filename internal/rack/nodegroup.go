@@ -128,6 +128,9 @@ type Template struct {
 	HasUserData bool `json:"has_user_data,omitempty"`
 }
 
+// BottlerocketDataDevice is the Device of a Bottlerocket node, whose root disk holds only the system.
+const BottlerocketDataDevice = "/dev/xvdb"
+
 // RepairConfig limits EKS's repair of a group's nodes. Zero leaves a limit to EKS.
 type RepairConfig struct {
 	MaxUnhealthyCount   int              `json:"max_unhealthy_count,omitempty"`
@@ -230,7 +233,7 @@ type GroupView struct {
 	Kind GroupRole
 	// AdditionalBuild tells an additional build group from an additional node group.
 	AdditionalBuild bool
-	Zone            string // empty for an additional group, which spans the rack's zones
+	Zone            string // empty for an additional group that spans several
 	Index           int    // of an additional group, its id
 	Nodes           int
 	Ready           int
