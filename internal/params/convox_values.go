@@ -15,10 +15,13 @@ import (
 // convoxCLI is the release of the convox CLI whose rules this file follows.
 var convoxCLI = rack.Version{Major: 3, Minor: 24, Patch: 9}
 
+// convoxOverlaysSince is the first version of Convox with Overlays, which rackd has at any version.
+var convoxOverlaysSince = rack.Version{Major: 3, Minor: 25, Patch: 1}
+
 // ConvoxValue is a parameter's value as `convox rack params set` takes it.
 type ConvoxValue struct {
 	Text string
-	// Lost names the parts of the value that Convox cannot hold. Each can follow "cannot hold".
+	// Lost names the parts of the value that Convox cannot hold. Each is a noun phrase.
 	Lost []string
 	// NeedsForce means that a CLI which is older than the parameter sends it only with --force.
 	NeedsForce bool
@@ -41,7 +44,7 @@ func ForConvox(s rack.Settings, name string) (value ConvoxValue, ok bool) {
 			value.lose("%s, since it gives Karpenter a queue of its own", name)
 		}
 	case Overlays.Name:
-		if ok = convoxCLI.Before(s.Version); !ok && value.Text != "" {
+		if ok = !s.Version.Before(convoxOverlaysSince); !ok && value.Text != "" {
 			value.lose("%s at version %s", name, s.Version)
 		}
 		if value.NeedsForce = true; value.Text == "" {
@@ -58,7 +61,13 @@ func ForConvox(s rack.Settings, name string) (value ConvoxValue, ok bool) {
 	case AdditionalBuildGroups.Name:
 		value.setGroups(name, AdditionalBuildGroups.Of(s.Values), true)
 	case ExtraPools.Name:
-		value.setPools(ExtraPools.Of(s.Values))
+		value.setPools(s)
+	case PoolTaints.Name:
+		value.Text = value.taints(name, value.Text)
+	case PoolVolumeType.Name:
+		if ok = !BuildEnabled.Of(s.Values) || !needsIOPS(value.Text); !ok {
+			value.lose("%s=%s on the build pool, for which it sets no IOPS", name, value.Text)
+		}
 	case KarpenterConfig.Name:
 		value.setConfig(value.Text)
 	}
@@ -115,19 +124,42 @@ func (v *ConvoxValue) setGroups(name string, groups []AdditionalGroup, build boo
 	}
 }
 
-func (v *ConvoxValue) setPools(pools []rack.Values) {
+// taints leaves out those with no value: Convox writes an empty one, which Karpenter refuses.
+func (v *ConvoxValue) taints(where, list string) string {
+	return strings.Join(slices.DeleteFunc(items(list), func(item string) bool {
+		taint, _ := cutTaint(item)
+		if taint.Value == "" {
+			v.lose("taint %s of %s, which has no value", item, where)
+		}
+		return taint.Value == ""
+	}), ",")
+}
+
+func needsIOPS(volumeType string) bool { return strings.HasPrefix(volumeType, "io") }
+
+func (v *ConvoxValue) setPools(s rack.Settings) {
+	pools := ExtraPools.Of(s.Values)
 	for _, pool := range pools {
+		if _, inherited := s.Values[PoolExpiry.Name]; inherited && !s.Manages(PoolEntryDefaults) {
+			pool[FieldExpiry.Name] = FieldExpiry.Text(pool) // Convox may let it inherit, where rackd does not yet
+		}
 		where := func(field string) string { return field + " of pool " + FieldName.Of(pool) }
 		for _, key := range slices.Sorted(maps.Keys(pool)) {
 			kept := true
 			switch key {
-			case "nodePool", "ec2NodeClass":
+			case FieldNodePool.Name, FieldNodeClass.Name:
 				kept = false
-				v.lose("%s", where(key))
+				v.lose("the %s", where(key))
+			case FieldVolumeType.Name:
+				if kept = !needsIOPS(pool[key]); !kept {
+					v.lose("the %s, since it sets no IOPS for %s", where(key), pool[key])
+				}
+			case FieldTaints.Name:
+				pool[key] = v.taints("pool "+FieldName.Of(pool), pool[key])
 			case FieldConsolidateAfter.Name:
-				pool[key], kept = v.delay("in pool "+FieldName.Of(pool)+" "+key, pool[key])
+				pool[key], kept = v.delay("pool "+FieldName.Of(pool)+"'s "+key, pool[key])
 			case FieldExpiry.Name:
-				pool[key], kept = v.expiry("in pool "+FieldName.Of(pool)+" "+key, pool[key])
+				pool[key], kept = v.expiry("pool "+FieldName.Of(pool)+"'s "+key, pool[key])
 			case FieldLabels.Name:
 				valued := slices.DeleteFunc(items(pool[key]), func(item string) bool { return strings.HasSuffix(item, "=") })
 				if len(valued) < len(items(pool[key])) {

@@ -49,7 +49,7 @@ func convoxCommand(cluster string, s rack.Settings, names []string) (command str
 		for _, lost := range value.Lost {
 			cannotHold = append(cannotHold, rack.Finding{
 				Code: codeWillRevert, Resource: "param/" + name,
-				Message: "Convox cannot hold " + lost + ", so its next apply undoes that",
+				Message: "Convox's next apply undoes what it cannot hold: " + lost,
 				Remedy:  "set it again after each of Convox's applies, or stop using Convox on this cluster and make rackd the rack's owner",
 			})
 		}

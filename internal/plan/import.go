@@ -3,6 +3,7 @@ package plan
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -161,4 +162,39 @@ func OwnerAdvice(r rack.Rack, cluster rack.Cluster) (advice []rack.Finding) {
 		})
 	}
 	return advice
+}
+
+// checkFirstGroupList blocks a list of additional groups with no ids that would change groups which the rack does
+// not manage yet. No stored list says which entry is which group, and a position is only a guess.
+func (p *planner) checkFirstGroupList() {
+	managing := p.Rack
+	managing.Settings = p.After
+	for _, spelling := range slices.Sorted(maps.Keys(p.Request.Params)) {
+		info, _ := params.Lookup(spelling)
+		list, build := params.AdditionalNodeGroups, info.Name == params.AdditionalBuildGroups.Name
+		if build {
+			list = params.AdditionalBuildGroups
+		}
+		if info.Name != list.Name || p.Rack.Manages(info.Name) {
+			continue
+		}
+		// A list that has its ids is stored as it parses.
+		if parsed, _ := list.Parse(p.Request.Params[spelling]); parsed == p.After.Values[info.Name] {
+			continue
+		}
+		var touched []string
+		for _, group := range Groups(managing, p.cluster) {
+			if group.Kind == rack.RoleAdditional && group.AdditionalBuild == build &&
+				slices.ContainsFunc(p.steps, func(s step) bool { return s.Target == group.Name }) {
+				touched = append(touched, group.Name)
+			}
+		}
+		if len(touched) > 0 {
+			p.block(rack.Finding{
+				Code:    "import_first",
+				Message: fmt.Sprintf("%s has no ids, and would change node groups that the rack does not manage yet: %s", info.Name, wording.Some(touched)),
+				Remedy:  "run " + importCommand(p.Rack) + " and edit the list that it reads, or give each entry the id in its group's name",
+			})
+		}
+	}
 }

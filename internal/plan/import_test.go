@@ -111,3 +111,19 @@ func TestOwnerAdvice(t *testing.T) {
 	w.rack.Owner, w.rack.Settings = rack.OwnerConvox, w.imported()
 	require.Empty(t, plan.OwnerAdvice(w.rack, w.cluster))
 }
+
+func TestAFirstListWithoutIDsLeavesUnmanagedGroupsAlone(t *testing.T) {
+	const list = "additional_node_groups_config"
+	w := classicWorld(t)
+	w.rack.Unmanaged = []string{list}
+	require.Empty(t, w.set(list+`=[{"type":"c6i.large"}]`).Blockers)
+
+	group := w.newGroup("prod-additional-0-0123456789abcdef", "m6i.large", 1)
+	group.Labels = pairs("convox.io/label=custom")
+	w.add(group)
+	require.Contains(t, message(t, w.set(list+`=[{"type":"c6i.large"}]`).Blockers, "import_first"), group.Name)
+	require.Empty(t, w.set(list+`=[{"id":0,"type":"c6i.large"}]`).Blockers)
+
+	p := w.set(list + `=[{"id":1,"type":"c6i.large"}]`)
+	require.Contains(t, riskCodes(p.Risks), "removes_group")
+}

@@ -66,7 +66,7 @@ func render(cluster string, s rack.Settings) ([]rack.Object, error) {
 	if !params.KarpenterEnabled.Of(s.Values) {
 		return nil, nil
 	}
-	return karpenter.Render(cluster, s.Values)
+	return karpenter.Render(cluster, s)
 }
 
 // rendered returns one side of p.objects, and blocks the plan if that side does not render.

@@ -157,6 +157,7 @@ func Build(in Input, cluster rack.Cluster) Plan {
 	p.addStepRisks()
 	p.plan.Changes = in.Rack.Diff(in.After)
 	p.plan.Warnings = append(valueWarnings(in.Rack, in.After, in.Request), p.plan.Warnings...)
+	p.checkFirstGroupList()
 	p.checkOwner()
 	p.countNodes()
 	p.estimateCost()

@@ -30,7 +30,7 @@ func Resolve(r rack.Rack, req rack.Request) (Resolution, error) {
 		res.Changes, res.Warnings = r.Diff(res.After), req.Import.Findings
 		return res, nil
 	}
-	if problems = append(problems, karpenter.Validate(r.With().Values, res.After.Values)...); len(problems) > 0 {
+	if problems = append(problems, karpenter.Validate(r.With(), res.After)...); len(problems) > 0 {
 		return Resolution{}, rack.Invalid(problems...)
 	}
 	res.Changes = r.Diff(res.After)
