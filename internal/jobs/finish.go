@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/rackd/rackd/internal/plan"
 	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/store"
 )
@@ -41,6 +42,17 @@ func (r *run) giveUp(ctx context.Context, cause rack.Failure, values string) (ne
 	return r.finish(ctx, rack.StatusNeedsAttention, &cause)
 }
 
+// warnings are the apply's latest, which this run may have planned.
+func (r *run) warnings() []rack.Finding {
+	switch {
+	case r.pending.Warnings != nil:
+		return r.pending.Warnings
+	case r.savedWarnings != nil:
+		return r.savedWarnings
+	}
+	return r.apply.Warnings
+}
+
 // finish ends the apply, with a NOTICE for each thing that it leaves behind.
 func (r *run) finish(ctx context.Context, status rack.Status, failure *rack.Failure) (next, error) {
 	if r.broken != nil {
@@ -60,6 +72,11 @@ func (r *run) finish(ctx context.Context, status rack.Status, failure *rack.Fail
 				leftover.Message += "; to remove what remains, run: " + leftover.Command
 			}
 			r.emit(rack.LevelNotice, "%s", leftover.Message)
+		}
+	}
+	if status == rack.StatusSucceeded {
+		for _, notice := range plan.ClosingNotices(r.warnings()) {
+			r.emit(rack.LevelNotice, "%s", notice)
 		}
 	}
 	level := rack.LevelInfo

@@ -19,6 +19,8 @@ type ledger struct {
 	steps   []rack.Step
 	pending store.Progress
 	dirty   bool
+	// savedWarnings are the warnings that this run has recorded, or nil.
+	savedWarnings []rack.Finding
 	// broken ends the run at the first failed save. That save may have committed, so trying it
 	// again could repeat its events.
 	broken error
@@ -72,6 +74,9 @@ func (l *ledger) save(ctx context.Context) error {
 	l.pending.Steps = l.steps
 	if l.broken = l.store.Save(ctx, l.pending); l.broken != nil {
 		return l.broken
+	}
+	if l.pending.Warnings != nil {
+		l.savedWarnings = l.pending.Warnings
 	}
 	l.pending, l.dirty = store.Progress{}, false
 	return nil
