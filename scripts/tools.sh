@@ -6,13 +6,16 @@
 # not, the script stops with the one command to run.
 set -euo pipefail
 cd "$(dirname "$0")/.."
-tools=$PWD/.tools
+mkdir -p .tools
+tools=$(cd -P .tools && pwd) # installed programs record this path, and checkouts may share it by a link
 export PATH=$tools/bin:$PATH
 
 kubernetes_version=1.34
 golangci_lint_version=2.12.2
 oapi_codegen_version=v2.9.0
 postgres_version=17
+helm_version=4.2.0
+cfn_lint_version=1.47.1
 
 have() {
 	local program
@@ -120,6 +123,29 @@ need_controllers() {
 		fi
 	fi
 	link "$dir" "${programs[@]}"
+}
+
+need_helm() {
+	have helm && return
+	if conda "$tools/helm" "kubernetes-helm=$helm_version"; then
+		link "$tools/helm/bin" helm
+	else
+		go_install "helm.sh/helm/v4/cmd/helm@v$helm_version"
+	fi
+}
+
+# Each version has other rules, so one that is already on PATH is not used.
+need_cfn_lint() {
+	local prefix=$tools/cfn-lint
+	[[ -x $tools/bin/cfn-lint ]] && return
+	if ! conda "$prefix" "cfn-lint=$cfn_lint_version"; then
+		python3 -c 'import ensurepip' 2>/dev/null || system "Python with venv" python3-venv python3 python
+		echo "==> Fetching cfn-lint from PyPI into $prefix"
+		python3 -m venv --clear "$prefix"
+		"$prefix/bin/pip" install --quiet "cfn-lint==$cfn_lint_version"
+	fi
+	mkdir -p "$tools/bin"
+	ln -sf "$prefix/bin/cfn-lint" "$tools/bin/cfn-lint"
 }
 
 need_docker_compose() {
