@@ -134,18 +134,12 @@ need_helm() {
 	fi
 }
 
-# Each version has other rules, so one that is already on PATH is not used.
 need_cfn_lint() {
-	local prefix=$tools/cfn-lint
-	[[ -x $tools/bin/cfn-lint ]] && return
-	if ! conda "$prefix" "cfn-lint=$cfn_lint_version"; then
-		python3 -c 'import ensurepip' 2>/dev/null || system "Python with venv" python3-venv python3 python
-		echo "==> Fetching cfn-lint from PyPI into $prefix"
-		python3 -m venv --clear "$prefix"
-		"$prefix/bin/pip" install --quiet "cfn-lint==$cfn_lint_version"
-	fi
-	mkdir -p "$tools/bin"
-	ln -sf "$prefix/bin/cfn-lint" "$tools/bin/cfn-lint"
+	local dir=$tools/cfn-lint/bin
+	have cfn-lint && return
+	conda "$tools/cfn-lint" "cfn-lint=$cfn_lint_version" && "$dir/cfn-lint" --version >/dev/null 2>&1 ||
+		stop "A cfn-lint that starts" "pipx install cfn-lint==$cfn_lint_version"
+	link "$dir" cfn-lint
 }
 
 need_docker_compose() {

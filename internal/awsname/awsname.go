@@ -22,3 +22,12 @@ func Fit(name string, limit int) string {
 	suffix := fmt.Sprintf("-%x", digest[:6])
 	return name[:limit-len(suffix)] + suffix
 }
+
+// DiscoveryTag marks, with a cluster's name as its value, the subnets and security groups of Karpenter's nodes.
+const DiscoveryTag = "karpenter.sh/discovery"
+
+// RoleLimit is the length of the longest name that IAM allows a role.
+const RoleLimit = 64
+
+// KarpenterNodeRole is the name of the IAM role of a cluster's Karpenter nodes.
+func KarpenterNodeRole(cluster string) string { return cluster + "-karpenter-nodes" }
