@@ -16,6 +16,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	authorizationv1 "k8s.io/api/authorization/v1"
 	"sigs.k8s.io/yaml"
 
 	"github.com/rackd/rackd/internal/cloud"
@@ -26,15 +27,20 @@ import (
 
 // checkedOnOurBehalf are the actions that AWS demands of the caller during some other call.
 var checkedOnOurBehalf = []string{
-	"ec2:CreateTags", "ec2:RunInstances", "eks:TagResource", "sqs:TagQueue",
-	"iam:GetRole", "iam:ListAttachedRolePolicies", "iam:PassRole",
+	"ec2:CreateTags", "eks:TagResource", "iam:PassRole", "sqs:TagQueue",
 }
+
+// Every identity may make these calls.
+const (
+	openAWSCall  = "sts:GetCallerIdentity"
+	openKubeCall = "create selfsubjectaccessreviews"
+)
 
 func TestThePermissionsPageListsExactlyTheAWSCalls(t *testing.T) {
 	t.Parallel()
 	calls := awsCallsInSource(t)
 	require.Contains(t, calls, "eks:UpdateNodegroupConfig")
-	require.ElementsMatch(t, append(calls, checkedOnOurBehalf...), documentedActions(t))
+	require.ElementsMatch(t, append(calls, checkedOnOurBehalf...), append(documentedActions(t), openAWSCall))
 }
 
 // awsCallsInSource finds each call by its input type, which no call to the SDK goes without.
@@ -113,7 +119,7 @@ func TestThePermissionsPageGrantsEveryKubernetesCall(t *testing.T) {
 	require.NoError(t, err)
 	for _, kind := range []rack.Kind{rack.KindNodePool, rack.KindNodeClass, rack.KindNodeOverlay} {
 		pool.Kind = kind
-		samples := []any{t.Context(), true, kind, pool, pods[0], k8s.DeploymentEdit{Replicas: new(1)}, k8s.NodeMarks{Tainted: true}}
+		samples := []any{t.Context(), true, kind, pool, pods[0], k8s.DeploymentEdit{Replicas: new(1)}, k8s.NodeMarks{Tainted: true}, authorizationv1.ResourceAttributes{}}
 		for method := range reflect.TypeFor[cloud.Kube]().Methods() {
 			names := []string{k8s.SystemNamespace, k8s.ControllerName}
 			var arguments []reflect.Value
@@ -128,7 +134,7 @@ func TestThePermissionsPageGrantsEveryKubernetesCall(t *testing.T) {
 		}
 	}
 
-	granted := documentedVerbs(t)
+	granted := append(documentedVerbs(t), openKubeCall)
 	require.Contains(t, a.sandbox.Calls(), "kubernetes:patch deployments")
 	for call := range a.sandbox.Calls() {
 		if op, ok := strings.CutPrefix(call, sandbox.Kubernetes+":"); ok {
@@ -138,7 +144,7 @@ func TestThePermissionsPageGrantsEveryKubernetesCall(t *testing.T) {
 }
 
 func documentedVerbs(t *testing.T) (granted []string) {
-	for document := range strings.SplitSeq(permissionBlocks(t, "yaml")[0], "---\n") {
+	for document := range strings.SplitSeq(permissionBlocks(t, "yaml")[1], "---\n") {
 		var role struct {
 			Rules []struct{ Resources, Verbs []string }
 		}

@@ -9,6 +9,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
+	"github.com/rackd/rackd/internal/awsname"
 	"github.com/rackd/rackd/internal/rack"
 )
 
@@ -54,4 +55,30 @@ func (a *awsClient) subnets(ctx context.Context, filter types.Filter) ([]rack.Su
 		}
 	}
 	return subnets, nil
+}
+
+func (a *awsClient) discoveryFilter() types.Filter {
+	return types.Filter{Name: new("tag:" + awsname.DiscoveryTag), Values: []string{a.access.Cluster}}
+}
+
+func (a *awsClient) DiscoverySubnets(ctx context.Context) (ids []string, err error) {
+	subnets, err := a.subnets(ctx, a.discoveryFilter())
+	for _, subnet := range subnets {
+		ids = append(ids, subnet.ID)
+	}
+	return ids, err
+}
+
+func (a *awsClient) DiscoverySecurityGroups(ctx context.Context) (ids []string, err error) {
+	in := &ec2.DescribeSecurityGroupsInput{Filters: []types.Filter{a.discoveryFilter()}}
+	for pages := ec2.NewDescribeSecurityGroupsPaginator(a.ec2(), in); pages.HasMorePages(); {
+		page, err := pages.NextPage(ctx)
+		if err != nil {
+			return nil, a.failed("describe security groups", err)
+		}
+		for _, group := range page.SecurityGroups {
+			ids = append(ids, aws.ToString(group.GroupId))
+		}
+	}
+	return ids, nil
 }

@@ -22,6 +22,19 @@ func ec2Page[T any](s *Sandbox, call *rpc, set string, items []T, most int, item
 	return []element{list, leaf("nextToken", next)}
 }
 
+// ownDryRuns are the operations whose handlers check a dry run's parameters. Any other dry run only needs permission.
+var ownDryRuns = map[string]bool{"RunInstances": true, "CreateFleet": true}
+
+// answerDryRun also denies a creation with tags while CreateTags is denied, as EC2 does.
+func (s *Sandbox) answerDryRun(call *rpc) *refusal {
+	tagging := *call.exchange
+	tagging.Op = "CreateTags"
+	if call.form.Has("TagSpecification.1.ResourceType") && s.faults.holds(tagging.Call, AccessDenied) {
+		return queryProtocol{}.injected(&tagging, AccessDenied)
+	}
+	return dryRunPassed
+}
+
 func (s *Sandbox) describeZones(call *rpc) (reply, *refusal) {
 	list := parent("availabilityZoneInfo")
 	for _, letter := range zoneLetters {
@@ -45,9 +58,6 @@ func (s *Sandbox) describeOfferings(call *rpc) (reply, *refusal) {
 }
 
 func (s *Sandbox) describeInstanceTypes(call *rpc) (reply, *refusal) {
-	if call.dryRun() {
-		return nil, dryRunPassed
-	}
 	return ec2Page(s, call, "instanceTypeSet", InstanceTypes(call.Region), 100, typeElement), nil
 }
 

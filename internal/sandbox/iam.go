@@ -4,10 +4,30 @@ import (
 	"cmp"
 	"net/http"
 	"strings"
+
+	"github.com/rackd/rackd/internal/awsname"
 )
 
-// nodeRoleSuffix follows a cluster's name in the name of the role of Karpenter's nodes.
-const nodeRoleSuffix = "-karpenter-nodes"
+// onRole takes every role to exist, unless a fault says that it is Missing.
+func onRole(op func(call *rpc, name string) reply) func(*Sandbox, *rpc) (reply, *refusal) {
+	return func(s *Sandbox, call *rpc) (reply, *refusal) {
+		name := call.form.Get("RoleName")
+		if s.faults.holds(call.Call, Missing) {
+			return nil, noRole(name)
+		}
+		return op(call, name), nil
+	}
+}
+
+func noRole(name string) *refusal {
+	return refuse(http.StatusNotFound, "NoSuchEntity", "The role with name %s cannot be found.", name)
+}
+
+func getRole(call *rpc, name string) reply {
+	return call.result(parent("Role", leaf("RoleName", name), leaf("Path", "/"), leaf("Arn", "arn:aws:iam::"+call.Account+":role/"+name)))
+}
+
+func listRolePolicies(call *rpc, _ string) reply { return call.result(parent("AttachedPolicies")) }
 
 // profile is an IAM instance profile.
 type profile struct{ name, path, role string }
@@ -68,12 +88,12 @@ func (*Sandbox) deleteProfile(call *rpc, p *profile) (reply, *refusal) {
 func (s *Sandbox) addProfileRole(call *rpc, p *profile) (reply, *refusal) {
 	role := call.form.Get("RoleName")
 	for key := range s.clusters {
-		if key.Account == call.Account && role == key.name+nodeRoleSuffix {
+		if key.Account == call.Account && role == awsname.KarpenterNodeRole(key.name) {
 			p.role = role
 			return call.result(), nil
 		}
 	}
-	return nil, refuse(http.StatusNotFound, "NoSuchEntity", "The role with name %s cannot be found.", role)
+	return nil, noRole(role)
 }
 
 func (*Sandbox) removeProfileRole(call *rpc, p *profile) (reply, *refusal) {

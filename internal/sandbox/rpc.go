@@ -32,6 +32,7 @@ type rpcInput struct {
 // rpcOps run under Sandbox.mu.
 var rpcOps = map[string]func(*Sandbox, *rpc) (reply, *refusal){
 	"sts:AssumeRole":                     (*Sandbox).assumeRole,
+	"sts:GetCallerIdentity":              (*Sandbox).getCallerIdentity,
 	"ec2:DescribeAvailabilityZones":      (*Sandbox).describeZones,
 	"ec2:DescribeInstanceTypes":          (*Sandbox).describeInstanceTypes,
 	"ec2:DescribeInstanceTypeOfferings":  (*Sandbox).describeOfferings,
@@ -49,6 +50,8 @@ var rpcOps = map[string]func(*Sandbox, *rpc) (reply, *refusal){
 	"ec2:CreateTags":                     (*Sandbox).tagInstances,
 	"ec2:TerminateInstances":             (*Sandbox).terminateInstances,
 	"ssm:GetParameter":                   (*Sandbox).getParameter,
+	"iam:GetRole":                        onRole(getRole),
+	"iam:ListAttachedRolePolicies":       onRole(listRolePolicies),
 	"iam:CreateInstanceProfile":          (*Sandbox).createProfile,
 	"iam:ListInstanceProfiles":           (*Sandbox).listProfiles,
 	"iam:GetInstanceProfile":             onProfile((*Sandbox).getProfile),
@@ -102,6 +105,9 @@ func (s *Sandbox) serveRPC(w http.ResponseWriter, r *http.Request) {
 	s.run(w, call.exchange, wire, func() (reply, *refusal) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
+		if call.dryRun() && !ownDryRuns[call.Op] {
+			return nil, s.answerDryRun(call)
+		}
 		return op(s, call)
 	})
 }
@@ -114,7 +120,7 @@ func (s *Sandbox) classify(call *rpc) {
 	in, form := call.input, call.form
 	call.Token = form.Get("ClientToken")
 	call.Target = cmp.Or(in.QueueName, in.QueueURL[strings.LastIndex(in.QueueURL, "/")+1:], in.Name, in.Rule,
-		in.TargetARN[strings.LastIndex(in.TargetARN, ":")+1:], form.Get("RoleArn"),
+		in.TargetARN[strings.LastIndex(in.TargetARN, ":")+1:], form.Get("RoleArn"), form.Get("RoleName"), call.discoveredCluster(),
 		form.Get("LaunchTemplateName"), form.Get("LaunchTemplateName.1"), form.Get("LaunchTemplateId"))
 
 	s.mu.Lock()

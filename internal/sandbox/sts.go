@@ -35,6 +35,10 @@ func (s *Sandbox) AddRole(roleARN, externalID string) {
 	s.changed()
 }
 
+func (*Sandbox) getCallerIdentity(call *rpc) (reply, *refusal) {
+	return call.result(leaf("Account", call.Account), leaf("Arn", "arn:aws:iam::"+call.Account+":user/sandbox")), nil
+}
+
 func (s *Sandbox) assumeRole(call *rpc) (reply, *refusal) {
 	invalid := func(value, field string) *refusal {
 		return refuse(http.StatusBadRequest, "ValidationError",

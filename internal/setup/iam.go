@@ -16,6 +16,8 @@ type Statement struct {
 	TagKey, TagValue string
 	// NeededFor completes the sentence "rackd needs it for".
 	NeededFor string
+	// ForChecks means that only a rack's checks use it.
+	ForChecks bool
 }
 
 // Statements lists the policy's statements, for their actions and purposes. Their resources name no rack.
@@ -94,11 +96,11 @@ func (v view) Statements() []Statement {
 		Actions:   []string{"eks:UpdateNodegroupVersion"},
 		Resources: []string{groups},
 	}, {
-		Sid: "CheckKarpenterRole", NeededFor: "checking Karpenter's node role and its access entry",
+		Sid: "CheckKarpenterRole", NeededFor: "checking Karpenter's node role and its access entry", ForChecks: true,
 		Actions:   []string{"eks:DescribeAccessEntry", "iam:GetRole"},
 		Resources: append(v.roleAtAnyPath(awsname.KarpenterNodeRole(v.Cluster)), v.ARN("eks", "access-entry/"+v.Cluster+"/*")),
 	}, {
-		Sid: "CheckKarpenterTags", NeededFor: "checking Karpenter's discovery tags",
+		Sid: "CheckKarpenterTags", NeededFor: "checking Karpenter's discovery tags", ForChecks: true,
 		Actions:   []string{"ec2:DescribeSecurityGroups"},
 		Resources: everything,
 	}}

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
+	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -22,6 +23,9 @@ var errNoSuchResource = &apierrors.StatusError{ErrStatus: metav1.Status{
 	Status: metav1.StatusFailure, Code: http.StatusNotFound, Reason: metav1.StatusReasonNotFound,
 	Message: "the server could not find the requested resource",
 }}
+
+// accessReviews are all allowed, since this server has no RBAC.
+const accessReviews = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 
 // target is what a request's path addresses.
 type target struct {
@@ -51,6 +55,8 @@ func (m *memory) serve(r *http.Request, body []byte) reply {
 	t, ok := m.route(r.URL.Path)
 	whole := t.name != "" && t.sub == ""
 	switch {
+	case r.Method == http.MethodPost && r.URL.Path == accessReviews:
+		return replyOf(authorizationv1.SelfSubjectAccessReview{Status: authorizationv1.SubjectAccessReviewStatus{Allowed: true}}, nil)
 	case !ok:
 		return replyOf(nil, errNoSuchResource)
 	case r.Method == http.MethodGet && t.name == "":

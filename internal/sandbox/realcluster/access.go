@@ -25,7 +25,8 @@ import (
 
 const permissionsPage = "docs/permissions.md"
 
-var yamlBlock = regexp.MustCompile("(?s)```yaml\n(.*?)```")
+// yamlBlock leaves out the lines for aws-auth, which are no object.
+var yamlBlock = regexp.MustCompile("(?s)```yaml\n(apiVersion:.*?)```")
 
 // applyDocumentedRBAC creates the objects that the permissions page tells an operator to apply.
 func applyDocumentedRBAC(ctx context.Context, client kubernetes.Interface) error {
