@@ -57,6 +57,9 @@ func TestAParameterDecidesTheAttributesThatItChanges(t *testing.T) {
 
 		restated := nodegroup.Compare(after, after, []string{info.Name})
 		for i, change := range nodegroup.Compare(before, after, nil) {
+			if change.Changed[nodegroup.Exists] { // a new group takes its other attributes from other parameters
+				change.Changed = nodegroup.Set{nodegroup.Exists: true}
+			}
 			for attribute := range change.Changed {
 				require.True(t, restated[i].Enforced[attribute], "%s changes %s of %s", info.Name, attribute, change.Key)
 			}

@@ -191,13 +191,16 @@ func (a *adoption) readSizes(karpenterOn bool, cluster rack.Cluster) {
 		return
 	}
 	first := a.system[0]
-	if minimum, maximum := scheduledSizes(cluster, first); !asleep(first) && (!minimum || !maximum) {
-		a.store(params.MaxOnDemand.Info, strconv.Itoa(first.Sizes.Max))
-		a.store(params.MinOnDemand.Info, strconv.Itoa(first.Sizes.Min))
-		return
+	read := func(param params.Info, size int, scheduled bool) {
+		if scheduled || asleep(first) {
+			a.keepStored(param)
+		} else {
+			a.store(param, strconv.Itoa(size))
+		}
 	}
-	a.keepStored(params.MaxOnDemand.Info)
-	a.keepStored(params.MinOnDemand.Info)
+	minimum, maximum := scheduledSizes(cluster, first)
+	read(params.MaxOnDemand.Info, first.Sizes.Max, maximum)
+	read(params.MinOnDemand.Info, first.Sizes.Min, minimum)
 	if asleep(first) {
 		a.findings = append(a.findings, rack.Finding{
 			Code: karpenter.CodeNotAdopted, Resource: groupResource(first.Name),

@@ -65,7 +65,7 @@ func TestARestatedValueIsBroughtIntoForceAndNoOther(t *testing.T) {
 		{mixed, "max_on_demand_count=100", pairs("max_size=0"), 0},
 		{mixed, "build_node_min_count=2", pairs("min_size=b"), 0},
 		{mixed, "build_node_enabled=true", pairs("labels=b", "taints=b"), 0},
-		{mixed, "node_max_unavailable_percentage=0", pairs("max_unavailable=012b"), 0},
+		{mixed, "node_max_unavailable_percentage=0", pairs("max_unavailable=012"), 0},
 		{mixed, "node_disk=20", pairs("disk=012b"), 4},
 		{mixed, "node_disk=21", pairs("disk=012b"), 0},
 		{mixed, "node_capacity_type=mixed", pairs("capacity_type=012"), 3},
