@@ -29,7 +29,7 @@ func classConfig(fields string) string { return `karpenter_config={"ec2NodeClass
 func (s *scene) foreign(kind rack.Kind) rack.Object {
 	s.t.Helper()
 	const name = "theirs"
-	objects, err := karpenter.Render(s.cluster.Name(), rack.Values{poolsName: fmt.Sprintf(`[{"name":%q,"dedicated":true}]`, name)})
+	objects, err := karpenter.Render(s.cluster.Name(), rack.Settings{Values: rack.Values{poolsName: fmt.Sprintf(`[{"name":%q,"dedicated":true}]`, name)}})
 	require.NoError(s.t, err)
 	object := objects[slices.IndexFunc(objects, func(o rack.Object) bool { return o.Kind == kind && o.Name == name })]
 	object.Labels = map[string]string{k8s.LabelManagedBy: "Helm"}

@@ -22,6 +22,7 @@ import (
 	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/sandbox"
 	"github.com/rackd/rackd/internal/service"
+	"github.com/rackd/rackd/internal/wording"
 )
 
 const devRackVersion = "3.25.7"
@@ -32,8 +33,8 @@ func devCommand() *cobra.Command {
 	var flags devFlags
 	cmd := &cobra.Command{
 		Use:   "dev",
-		Short: "Serve with a private Postgres and a stand-in cloud that has three racks",
-		Long: `Serve with a private Postgres and a stand-in cloud that has three racks.
+		Short: "Serve with a private Postgres and a stand-in cloud that has four racks",
+		Long: `Serve with a private Postgres and a stand-in cloud that has four racks.
 
 Everything stays on loopback. DATABASE_URL, RACKD_BOOTSTRAP_TOKEN and your AWS settings are ignored;
 the other settings of serve apply. Remove the data directory to start afresh.`,
@@ -86,19 +87,26 @@ func runDev(ctx context.Context, flags devFlags, out, logs io.Writer) (err error
 		stop()
 		return errors.Join(err, server.Wait())
 	}
+	plain := cloud.Cluster(sandbox.DevPlainCluster)
 	fmt.Fprintf(out, banner, server.URL, config.BootstrapToken, url.QueryEscape(config.BootstrapToken),
-		shellWord(config.BootstrapToken), cloud.URL(), flags.dataDir)
+		wording.ShellWord(config.BootstrapToken), cloud.URL(), flags.dataDir,
+		plain.Name(), plain.Access().Region, strings.Join(plain.Subnets(), ","), plain.NodeRoleARN())
 	return server.Wait()
 }
 
 const banner = `
-rackd is running, with my-rack, solo-rack and classic-rack in a stand-in cloud. Ctrl-C stops it.
+rackd is running, with my-rack, solo-rack, classic-rack and convox-rack in a stand-in cloud. Ctrl-C stops it.
 
   URL      %[1]s
   Token    %[2]s
   Console  %[1]s/login?token=%[3]s
   Sandbox  %[5]s
   Data     %[6]s
+
+The cluster %[7]s in %[8]s has no system groups, and is there for you to register:
+
+  Subnets    %[9]s
+  Node role  %[10]s
 
 Try this in another terminal:
 
@@ -158,6 +166,9 @@ func keptToken(file, given string) (string, error) {
 // registerDevRacks registers each rack once: one that someone deleted stays deleted.
 func registerDevRacks(ctx context.Context, svc *service.Service) error {
 	for _, spec := range sandbox.DevSpecs() {
+		if spec.Plain {
+			continue
+		}
 		filter := rack.AuditFilter{Rack: spec.Name, Action: rack.ActionRackRegister, Outcome: rack.AuditAccepted}
 		past, err := svc.AuditLog(ctx, service.Local(), filter, service.Paging{Limit: 1})
 		if err != nil {
@@ -172,12 +183,4 @@ func registerDevRacks(ctx context.Context, svc *service.Service) error {
 		}
 	}
 	return nil
-}
-
-// shellWord quotes text if a shell would read it otherwise.
-func shellWord(text string) string {
-	if url.QueryEscape(text) == text && !strings.Contains(text, "~") {
-		return text
-	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }

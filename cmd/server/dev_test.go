@@ -12,6 +12,7 @@ import (
 
 	"github.com/rackd/rackd/client"
 	"github.com/rackd/rackd/internal/racktest"
+	"github.com/rackd/rackd/internal/wording"
 )
 
 func runDevIn(t *testing.T, dir string, variables []string, args ...string) *racktest.Program {
@@ -57,8 +58,10 @@ func TestDevKeepsItsDataThroughAKill(t *testing.T) {
 	first := runDevIn(t, dir, usersOwn)
 	admin := signIn(t, first)
 	require.NotEqual(t, "the-token-of-production", admin.Token)
-	require.ElementsMatch(t, []string{"my-rack", "solo-rack", "classic-rack"}, rackNames(admin))
+	require.ElementsMatch(t, []string{"my-rack", "solo-rack", "classic-rack", "convox-rack"}, rackNames(admin))
 	require.Contains(t, first.Stdout.String(), "export TOKEN="+admin.Token+"\n")
+
+	require.Contains(t, first.Stdout.String(), "subnet-us-east-2a,subnet-us-east-2b,subnet-us-east-2c\n  Node role  arn:aws:iam::123456789012:role/plain-cluster-nodes\n")
 
 	rival := runDevIn(t, dir, nil, "--token", "the-token-of-a-rival")
 	require.Equal(t, 1, rival.ExitCode())
@@ -75,7 +78,7 @@ func TestDevKeepsItsDataThroughAKill(t *testing.T) {
 	second := runDevIn(t, dir, usersOwn)
 	again := signIn(t, second)
 	require.Equal(t, admin.Token, again.Token)
-	require.ElementsMatch(t, []string{"my-rack", "classic-rack"}, rackNames(again))
+	require.ElementsMatch(t, []string{"my-rack", "classic-rack", "convox-rack"}, rackNames(again))
 	again.Expect(apply, client.StatusSucceeded)
 	require.Len(t, again.Notices(apply), 3)
 	second.Signal(os.Interrupt)
@@ -98,7 +101,7 @@ func TestDevKeepsItsDataThroughAKill(t *testing.T) {
 func TestShellWordSurvivesTheShell(t *testing.T) {
 	t.Parallel()
 	for _, token := range []string{"plain-token_1.0", `it's$HOME;"a"\b`, "~/x", "~", "*"} {
-		printed, err := exec.Command("sh", "-c", "TOKEN="+shellWord(token)+`; printf %s "$TOKEN"`).Output()
+		printed, err := exec.Command("sh", "-c", "TOKEN="+wording.ShellWord(token)+`; printf %s "$TOKEN"`).Output()
 		require.NoError(t, err)
 		require.Equal(t, token, string(printed))
 	}

@@ -30,6 +30,7 @@ func (a *awsClient) Cluster(ctx context.Context) (ClusterInfo, error) {
 	cluster := valueOf(out.Cluster)
 	info := ClusterInfo{
 		ARN:      aws.ToString(cluster.Arn),
+		VPC:      aws.ToString(valueOf(cluster.ResourcesVpcConfig).VpcId),
 		Status:   string(cluster.Status),
 		Version:  aws.ToString(cluster.Version),
 		AuthMode: rack.AuthConfigMap, // clusters from before access entries report no mode

@@ -81,6 +81,7 @@ type AWS interface {
 // ClusterInfo is what EKS says of a cluster.
 type ClusterInfo struct {
 	ARN      string
+	VPC      string
 	Status   string
 	Version  string // of Kubernetes
 	AuthMode rack.AuthMode

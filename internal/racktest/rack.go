@@ -11,7 +11,7 @@ import (
 	"github.com/rackd/rackd/internal/sandbox"
 )
 
-// Version is the version at which AddRack registers.
+// Version is the version at which AddRack registers a cluster that Convox does not run on.
 const Version = "3.25.7"
 
 // Rack is a registered rack: rackd's side through its own methods, and the cloud's through Cluster's.
@@ -27,7 +27,7 @@ type Rack struct {
 // is "my-rack" in three zones, with Karpenter off.
 func (e *Env) AddRack(spec sandbox.Spec, params ...string) *Rack {
 	e.t.Helper()
-	return e.AddRackAt(Version, spec, params...)
+	return e.AddRackAt(cmp.Or(spec.Convox, Version), spec, params...)
 }
 
 // AddRackAt is AddRack at another version.

@@ -120,7 +120,7 @@ func (c *Cluster) scalingView(g *group) rack.ScalingGroup {
 		} else if !each.Joined && time.Now().Before(each.JoinsAt) {
 			state = "Pending"
 		}
-		view.Instances = append(view.Instances, rack.Instance{ID: each.ID, Zone: g.Zone, State: state})
+		view.Instances = append(view.Instances, rack.Instance{ID: each.ID, Zone: g.zoneOf(each), State: state})
 	}
 	return view
 }

@@ -36,7 +36,7 @@ func (s *Sandbox) AddCluster(spec Spec) (*Cluster, error) {
 	if spec.Account != "" || spec.ExternalID != "" {
 		state.Access.RoleARN = "arn:aws:iam::" + state.Account + ":role/rackd-" + spec.Name
 	}
-	if spec.AuthMode {
+	if spec.AuthMode || convoxParams(spec.Values).on("eks_access_entries") {
 		state.AuthMode = rack.AuthAPIAndConfigMap
 	}
 	c, err := s.newCluster(state, kubesim.Options{Real: spec.Real, NoControllers: spec.Backend != nil})
@@ -75,7 +75,7 @@ func (s *Sandbox) register(c *Cluster) error {
 	}
 	for _, g := range c.state.Groups {
 		if g.Template != nil {
-			s.region(c.key.place).addTemplate(g.Template.Name, templateData(c.key.name, *g.Template))
+			s.region(c.key.place).addTemplate(g.Template.Name, g.builtFrom)
 		}
 	}
 	if access := c.state.Access; access.RoleARN != "" {
@@ -87,9 +87,20 @@ func (s *Sandbox) register(c *Cluster) error {
 }
 
 func (c *Cluster) build(spec Spec) error {
-	for _, g := range c.groupsOf(spec) {
-		if refused := cmp.Or(checkSettings(g.NodeGroup), checkInstanceTypes(g.NodeGroup)); refused != nil {
+	groups, err := c.groupsOf(spec)
+	if err != nil {
+		return err
+	}
+	for _, g := range groups {
+		refused := cmp.Or(checkSettings(g.NodeGroup), checkInstanceTypes(g.NodeGroup))
+		if g.Template != nil {
+			refused = cmp.Or(refused, checkTemplate(g.builtFrom))
+		}
+		if refused != nil {
 			return fmt.Errorf("node group %s: %s", g.Name, refused.message)
+		}
+		if c.state.Groups[g.Name] != nil {
+			return fmt.Errorf("two node groups would be named %s", g.Name)
 		}
 		c.state.Groups[g.Name] = g
 		for i := range g.Sizes.Desired {
@@ -99,6 +110,9 @@ func (c *Cluster) build(spec Spec) error {
 				return err
 			}
 		}
+	}
+	if spec.Convox != "" {
+		return c.installConvox(spec)
 	}
 	if spec.KarpenterInstalled {
 		if err := c.installKarpenter(spec); err != nil {
@@ -111,19 +125,50 @@ func (c *Cluster) build(spec Spec) error {
 		}
 	}
 	if spec.Workloads {
-		return c.installWorkloads()
+		err = c.installWorkloads()
 	}
-	return nil
+	if spec.Plain {
+		err = errors.Join(err, c.Kube.InstallSystemWorkloads(), c.Kube.UnpinDNS())
+	}
+	return err
 }
 
 func (c *Cluster) installKarpenter(spec Spec) (err error) {
 	var objects []rack.Object
 	if spec.Karpenter {
-		if objects, err = karpenter.Render(spec.Name, spec.renderValues()); err != nil {
+		if objects, err = karpenter.Render(spec.Name, rack.Settings{Values: spec.renderValues()}); err != nil {
 			return err
 		}
 	}
 	return c.Kube.InstallKarpenter(objects)
+}
+
+// installConvox adds what Convox runs in Kubernetes. With Workloads, an app has a service for each additional node group.
+func (c *Cluster) installConvox(spec Spec) error {
+	var errs []error
+	if spec.AuthMode || spec.KarpenterInstalled {
+		errs = append(errs, c.installKarpenter(spec))
+		if !spec.KarpenterInstalled { // karpenter_auth_mode alone installs only the CRDs
+			errs = append(errs, c.Kube.RemoveController())
+		}
+	}
+	var additional []rack.NodeGroup
+	services := []kubesim.Service{{App: "shop", Name: "web", Replicas: 3}, {App: "shop", Name: "worker", Replicas: 1}}
+	for _, g := range c.sortedGroups() {
+		if label := g.Labels[groupLabelKey]; label != "" && g.Labels[buildLabelKey] == "" {
+			additional = append(additional, c.view(g))
+			services = append(services, kubesim.Service{App: "jobs", Name: label, Replicas: min(1, g.Sizes.Min), NodeLabels: map[string]string{groupLabelKey: label}})
+		}
+	}
+	errs = append(errs, c.Kube.InstallSystemWorkloads(), c.Kube.InstallAutoscaler(additional...), c.Kube.InstallConvox(kubesim.Convox{
+		Version: spec.Convox, HighAvailability: spec.Zones > 1, AuthMode: spec.AuthMode, Karpenter: spec.Karpenter,
+	}))
+	if spec.Workloads {
+		for _, service := range services {
+			errs = append(errs, c.Kube.PutService(service))
+		}
+	}
+	return errors.Join(errs...)
 }
 
 func (c *Cluster) installWorkloads() error {
@@ -136,7 +181,25 @@ func (c *Cluster) installWorkloads() error {
 	)
 }
 
-func (c *Cluster) groupsOf(spec Spec) []*group {
+func (c *Cluster) groupsOf(spec Spec) (groups []*group, err error) {
+	if !spec.Plain {
+		groups = c.rackGroups(spec)
+	}
+	if spec.Convox != "" {
+		if groups, err = c.convoxGroups(spec, groups); err != nil {
+			return nil, err
+		}
+	}
+	for _, name := range spec.ExtraGroups {
+		g := c.groupOfType(Spec{NoTemplates: true, Disk: spec.Disk}, name, spec.Region+zoneLetters[:1], spec.InstanceType)
+		g.Sizes = rack.Sizes{Min: 1, Desired: 1, Max: 3}
+		groups = append(groups, g)
+	}
+	return groups, nil
+}
+
+// rackGroups are the system groups, and then the build group if there is one.
+func (c *Cluster) rackGroups(spec Spec) []*group {
 	systemMax, buildMax := 100, 100
 	if spec.OldLimits && spec.Karpenter {
 		systemMax, buildMax = 10, 1
@@ -144,7 +207,7 @@ func (c *Cluster) groupsOf(spec Spec) []*group {
 	var groups []*group
 	for i, letter := range zoneLetters[:spec.Zones] {
 		zone := spec.Region + string(letter)
-		g := c.convoxGroup(spec, fmt.Sprintf("%s-%s-%d%s", spec.Name, zone, i, groupHex), zone, spec.InstanceType)
+		g := c.groupOfType(spec, fmt.Sprintf("%s-%s-%d%s", spec.Name, zone, i, groupHex), zone, spec.InstanceType)
 		g.Sizes = rack.Sizes{Min: spec.Min, Desired: spec.Desired, Max: systemMax}
 		if spec.Capacity == "spot" || spec.Capacity == "mixed" && i > 0 {
 			g.CapacityType = rack.Spot
@@ -162,47 +225,55 @@ func (c *Cluster) groupsOf(spec Spec) []*group {
 	}
 	zone := groups[0].Zone
 	if spec.Build {
-		g := c.convoxGroup(spec, fmt.Sprintf("%s-build-%s-0%s", spec.Name, zone, groupHex), zone, spec.BuildType)
+		g := c.groupOfType(spec, fmt.Sprintf("%s-build-%s-0%s", spec.Name, zone, groupHex), zone, spec.BuildType)
 		g.Sizes = rack.Sizes{Min: spec.BuildMin, Desired: spec.BuildNodes, Max: buildMax}
 		if spec.Karpenter {
 			g.Sizes.Min = 0
 		}
-		g.Labels = map[string]string{"convox-build": "true"}
-		g.Taints = []k8s.Taint{{Key: "dedicated", Value: "build", Effect: "NoSchedule"}}
-		groups = append(groups, g)
-	}
-	for _, name := range spec.ExtraGroups {
-		g := c.convoxGroup(Spec{NoTemplates: true, Disk: spec.Disk}, name, zone, spec.InstanceType)
-		g.Sizes = rack.Sizes{Min: 1, Desired: 1, Max: 3}
+		g.Labels = map[string]string{buildLabelKey: "true"}
+		g.Taints = []k8s.Taint{buildTaint}
 		groups = append(groups, g)
 	}
 	return groups
 }
 
-func (c *Cluster) convoxGroup(spec Spec, name, zone, instanceType string) *group {
-	g := &group{Zone: zone, Created: time.Now(), NodeGroup: rack.NodeGroup{
-		Name: name, Status: rack.GroupActive, CapacityType: rack.OnDemand, AMIType: "AL2023_x86_64_STANDARD",
-		Role: "arn:aws:iam::" + c.key.Account + ":role/" + c.key.name + "-nodes", Subnets: []string{subnetPrefix + zone},
+func (c *Cluster) newBuiltGroup(name, zone string) *group {
+	return &group{Zone: zone, Created: time.Now(), NodeGroup: rack.NodeGroup{
+		Name: name, Status: rack.GroupActive, CapacityType: rack.OnDemand, Role: c.NodeRoleARN(), Subnets: []string{subnetPrefix + zone},
 		Tags: map[string]string{"Rack": c.key.name}, MaxUnavailable: 1, KubernetesVersion: kubernetesVersion,
 	}}
-	if typeTable()[instanceType].Arch == "arm64" {
-		g.AMIType = "AL2023_ARM_64_STANDARD"
-	}
+}
+
+func (c *Cluster) groupOfType(spec Spec, name, zone, instanceType string) *group {
+	g := c.newBuiltGroup(name, zone)
+	g.AMIType = standardAMIType(instanceType)
 	if spec.NoTemplates {
 		g.InstanceTypes, g.Disk = []string{instanceType}, spec.Disk
-		return g
+	} else {
+		g.useTemplate("terraform-"+name, templateData(c.key.name, instanceType, spec.Disk))
 	}
-	name = "terraform-" + name
-	g.Template = &rack.Template{ID: templateID(name), Name: name, Version: "1", InstanceType: instanceType, Disk: spec.Disk}
 	return g
 }
 
+func standardAMIType(instanceType string) string {
+	if typeTable()[instanceType].Arch == "arm64" {
+		return "AL2023_ARM_64_STANDARD"
+	}
+	return "AL2023_x86_64_STANDARD"
+}
+
+// useTemplate gives a group that is being built a template, which is made when its cluster is registered.
+func (g *group) useTemplate(name string, data map[string]string) {
+	g.launchFrom(&template{ID: templateID(name), Name: name, Data: data})
+	g.builtFrom = data
+}
+
 // templateData holds more than rackd reads, so that a copy which loses something shows.
-func templateData(cluster string, t rack.Template) map[string]string {
+func templateData(cluster, instanceType string, disk int) map[string]string {
 	return map[string]string{
-		"InstanceType":                            t.InstanceType,
-		"BlockDeviceMapping.1.DeviceName":         "/dev/xvda",
-		"BlockDeviceMapping.1.Ebs.VolumeSize":     strconv.Itoa(t.Disk),
+		"InstanceType":                            instanceType,
+		"BlockDeviceMapping.1.DeviceName":         rootDevice,
+		"BlockDeviceMapping.1.Ebs.VolumeSize":     strconv.Itoa(disk),
 		"BlockDeviceMapping.1.Ebs.VolumeType":     "gp3",
 		"MetadataOptions.HttpEndpoint":            "enabled",
 		"MetadataOptions.HttpPutResponseHopLimit": "3",

@@ -1,9 +1,11 @@
 package sandbox
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -54,7 +56,7 @@ type group struct {
 	// NodeGroup's Template has its contents filled in. Its Status is never UPDATING or DEGRADED,
 	// which follow from the fields below.
 	rack.NodeGroup
-	Zone      string
+	Zone      string // of its first subnet
 	Created   time.Time
 	Due       time.Time  // the earliest end of its creation or deletion
 	Instances []instance // oldest first
@@ -72,10 +74,34 @@ type group struct {
 	// Schedules, they are sorted, and are replaced and never edited.
 	ScalingTags []rack.ScalingTag      `json:",omitempty"`
 	Schedules   []rack.ScheduledAction `json:",omitempty"`
+
+	builtFrom map[string]string // the contents of its template, if AddCluster made it
+}
+
+func (g *group) launchFrom(t *template) {
+	g.Template, g.Unlaunchable, g.BootsInto = new(t.summary()), t.launchProblem(), t.bootsInto()
+}
+
+// zoneOf is an instance's zone. One that was saved before groups spanned zones is in its group's first.
+func (g *group) zoneOf(each instance) string { return cmp.Or(each.Zone, g.Zone) }
+
+// nextZone is the emptiest of the group's zones that offers its instance type, or empty if none does.
+func (g *group) nextZone() (emptiest string) {
+	count := map[string]int{}
+	for _, each := range g.Instances {
+		count[g.zoneOf(each)]++
+	}
+	for _, subnet := range g.Subnets {
+		zone := strings.TrimPrefix(subnet, subnetPrefix)
+		if offeredIn(typeTable()[g.InstanceType()], zone) && (emptiest == "" || count[zone] < count[emptiest]) {
+			emptiest = zone
+		}
+	}
+	return emptiest
 }
 
 type instance struct {
-	ID, Node            string
+	ID, Node, Zone      string
 	Kubernetes, Release string
 	JoinsAt             time.Time
 	Joined              bool
@@ -102,6 +128,21 @@ func (c *Cluster) Name() string { return c.key.name }
 
 // Access is how rackd reaches the cluster.
 func (c *Cluster) Access() rack.Access { return c.state.Access }
+
+// Subnets are those of the cluster's region, one in each zone.
+func (c *Cluster) Subnets() (ids []string) {
+	for _, letter := range zoneLetters {
+		ids = append(ids, subnetPrefix+c.key.Region+string(letter))
+	}
+	return ids
+}
+
+// NodeRoleARN is the role of the nodes of the cluster's groups.
+func (c *Cluster) NodeRoleARN() string { return c.roleARN("-nodes") }
+
+func (c *Cluster) roleARN(suffix string) string {
+	return "arn:aws:iam::" + c.key.Account + ":role/" + c.key.name + suffix
+}
 
 // AuthMode is the cluster's authentication mode.
 func (c *Cluster) AuthMode() rack.AuthMode {

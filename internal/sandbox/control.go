@@ -34,6 +34,7 @@ func (s *Sandbox) controlAPI() http.Handler {
 	route(http.MethodGet, "clusters", s.listClusters)
 	route(http.MethodPost, "clusters", s.postCluster)
 	route(http.MethodPatch, "clusters/{cluster}/groups/{group}", s.patchGroup)
+	route(http.MethodPost, "clusters/{cluster}/schedules/{action}", s.runSchedule)
 	route(http.MethodGet, "faults", func(*http.Request) (reply, error) { return object{"items": s.faults.list()}, nil })
 	route(http.MethodPost, "faults", s.postFault)
 	route(http.MethodDelete, "faults", func(*http.Request) (reply, error) { s.ClearFaults(); return nil, nil })
@@ -59,7 +60,7 @@ func (c *Cluster) summary() object {
 	access := c.Access()
 	return object{
 		"name": c.key.name, "region": c.key.Region, "account": c.key.Account, "role_arn": access.RoleARN,
-		"auth_mode": c.AuthMode(), "groups": c.Groups(), "nodes": len(c.Nodes("")),
+		"auth_mode": c.AuthMode(), "groups": c.Groups(), "nodes": len(c.Nodes("")), "subnets": c.Subnets(), "node_role_arn": c.NodeRoleARN(),
 	}
 }
 
@@ -83,11 +84,27 @@ func (s *Sandbox) postCluster(r *http.Request) (reply, error) {
 	return c.summary(), nil
 }
 
-func (s *Sandbox) patchGroup(r *http.Request) (reply, error) {
-	c, name := s.Cluster(r.PathValue("cluster")), r.PathValue("group")
-	if c == nil {
-		return nil, fmt.Errorf("cluster %q: %w", r.PathValue("cluster"), errMissing)
+func (s *Sandbox) pathCluster(r *http.Request) (*Cluster, error) {
+	if c := s.Cluster(r.PathValue("cluster")); c != nil {
+		return c, nil
 	}
+	return nil, fmt.Errorf("cluster %q: %w", r.PathValue("cluster"), errMissing)
+}
+
+func (s *Sandbox) runSchedule(r *http.Request) (reply, error) {
+	c, err := s.pathCluster(r)
+	if err != nil {
+		return nil, err
+	}
+	return nil, c.RunSchedule(r.PathValue("action"))
+}
+
+func (s *Sandbox) patchGroup(r *http.Request) (reply, error) {
+	c, err := s.pathCluster(r)
+	if err != nil {
+		return nil, err
+	}
+	name := r.PathValue("group")
 	if _, found := c.Group(name); !found {
 		return nil, fmt.Errorf("node group %q: %w", name, errMissing)
 	}
@@ -95,7 +112,7 @@ func (s *Sandbox) patchGroup(r *http.Request) (reply, error) {
 	if err := decodeBody(r, &change); err != nil {
 		return nil, err
 	}
-	err := c.Edit(name, change)
+	err = c.Edit(name, change)
 	edited, _ := c.Group(name)
 	return edited, err
 }

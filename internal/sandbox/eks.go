@@ -182,6 +182,7 @@ func (c *Cluster) describe(*eksCall) (reply, *refusal) {
 		"endpoint":                "https://" + front.Address + "/clusters/" + c.key.Account + "/" + c.key.Region + "/" + c.key.name,
 		"certificateAuthority":    object{"data": base64.StdEncoding.EncodeToString(front.Certificate)},
 		"kubernetesNetworkConfig": object{"serviceIpv4Cidr": "172.20.0.0/16"},
+		"resourcesVpcConfig":      object{"vpcId": "vpc-0" + digest(c.key.String()), "subnetIds": c.Subnets()},
 		"accessConfig":            object{"authenticationMode": c.state.AuthMode},
 	}}, nil
 }

@@ -3,6 +3,7 @@ package sandbox
 import (
 	"cmp"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -124,11 +125,13 @@ func (c *Cluster) newGroup(request wireGroup) (*group, *refusal) {
 		return nil, refused
 	}
 	for _, subnet := range g.Subnets {
-		zone, ours := strings.CutPrefix(subnet, subnetPrefix)
-		if !ours {
+		if !slices.Contains(c.Subnets(), subnet) {
 			return nil, invalidParameter("The subnet ID '%s' does not exist", subnet)
 		}
-		g.Zone = cmp.Or(g.Zone, zone)
+		g.Zone = cmp.Or(g.Zone, strings.TrimPrefix(subnet, subnetPrefix))
+	}
+	if !strings.Contains(g.Role, ":iam::"+c.key.Account+":role/") {
+		return nil, refuse(http.StatusForbidden, "AccessDeniedException", "Cross-account pass role is not allowed.")
 	}
 
 	g.Status, g.KubernetesVersion = rack.GroupCreating, kubernetesVersion
@@ -162,6 +165,6 @@ func (c *Cluster) fillTemplate(g *group) *refusal {
 	if found == nil || !isFirstVersion(ref.Version) {
 		return invalidParameter("Launch template could not be found: %s", ref.ID+ref.Name)
 	}
-	g.Template, g.Unlaunchable, g.BootsInto = new(found.summary()), found.launchProblem(), found.bootsInto()
+	g.launchFrom(found)
 	return checkBesideTemplate(g.NodeGroup)
 }

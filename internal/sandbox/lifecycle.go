@@ -173,7 +173,7 @@ func (p *pass) launch(g *group) {
 	if len(g.Instances) >= g.Sizes.Desired {
 		return
 	}
-	if !offeredIn(typeTable()[g.InstanceType()], g.Zone) {
+	if g.nextZone() == "" {
 		g.Health = []rack.Issue{launchIssue(g, fmt.Sprintf("Unsupported - Your requested instance type (%s) is not supported "+
 			"in your requested Availability Zone (%s).", g.InstanceType(), g.Zone))}
 	} else if g.Unlaunchable != "" {
@@ -197,7 +197,7 @@ func (c *Cluster) addInstance(g *group, joinsAt time.Time) {
 	c.state.Launched++
 	n := c.state.Launched
 	name := fmt.Sprintf("ip-10-1-%d-%d.%s.compute.internal", n/256, n%256, c.key.Region)
-	g.Instances = append(g.Instances, instance{Node: name, JoinsAt: joinsAt})
+	g.Instances = append(g.Instances, instance{Node: name, Zone: g.nextZone(), JoinsAt: joinsAt})
 	c.identifyInstance(g, &g.Instances[len(g.Instances)-1])
 }
 
@@ -255,7 +255,7 @@ func (c *Cluster) node(g *group, each instance) k8s.Node {
 		"kubernetes.io/os":                 "linux",
 		"node.kubernetes.io/instance-type": g.InstanceType(),
 		"topology.kubernetes.io/region":    c.key.Region,
-		"topology.kubernetes.io/zone":      g.Zone,
+		"topology.kubernetes.io/zone":      g.zoneOf(each),
 	}
 	if g.Template != nil {
 		labels["eks.amazonaws.com/sourceLaunchTemplateId"] = g.Template.ID

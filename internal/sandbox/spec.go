@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"net/http"
@@ -22,14 +23,20 @@ var (
 	accountPattern     = regexp.MustCompile(`^\d{12}$`)
 )
 
-// Spec describes a cluster as Convox would have built it. Only Name is needed: the rest defaults
-// to a rack with no parameter set, in three zones with Karpenter off.
+// Spec describes a cluster. Only Name is needed: the rest defaults to node groups that are laid out
+// as Convox's are, in three zones with Karpenter off, on a cluster where Convox does not run.
 type Spec struct {
 	Name   string `json:"name"`
 	Region string `json:"region,omitempty"`
 	// A cluster with an Account or an ExternalID gets a role, which its Access names.
 	Account    string `json:"account,omitempty"`
 	ExternalID string `json:"external_id,omitempty"`
+
+	// Convox, a version such as 3.25.7, builds the rack that this release of Convox makes of Values,
+	// with its API running. The fields below then only stand in for parameters.
+	Convox string `json:"convox,omitempty"`
+	// Plain builds an EKS cluster with no system groups. It has ExtraGroups, or else one named legacy.
+	Plain bool `json:"plain,omitempty"`
 
 	Zones        int    `json:"zones,omitempty"` // 1 to 3, with a system group in each
 	InstanceType string `json:"instance_type,omitempty"`
@@ -56,7 +63,8 @@ type Spec struct {
 	KarpenterInstalled bool `json:"karpenter_installed,omitempty"`
 	// AuthMode allows access entries, and labels the system groups.
 	AuthMode bool `json:"auth_mode,omitempty"`
-	// Values are the parameters from which Karpenter's objects are rendered.
+	// Values are the parameters from which Karpenter's objects are rendered. With Convox, they are
+	// the rack's parameters, those that rackd does not manage included.
 	Values     rack.Values `json:"values,omitempty"`
 	Autoscaler bool        `json:"autoscaler,omitempty"`
 	// Workloads adds a few system and application workloads.
@@ -77,12 +85,21 @@ type Backend interface {
 	RemoveNode(name string) error
 }
 
+// DevPlainCluster is the cluster that `rackd dev` leaves for its user to register.
+const DevPlainCluster = "plain-cluster"
+
 // DevSpecs are the clusters of `rackd dev`.
 func DevSpecs() []Spec {
 	return []Spec{
 		{Name: "my-rack", Karpenter: true, Workloads: true},
 		{Name: "solo-rack", Zones: 1, Karpenter: true, Workloads: true},
 		{Name: "classic-rack", Capacity: "mixed", OlderRelease: 1, KarpenterInstalled: true, Autoscaler: true, Workloads: true},
+		{Name: "convox-rack", Convox: "3.25.7", Workloads: true, Values: rack.Values{
+			"karpenter_auth_mode": "true", "karpenter_enabled": "true", "build_node_enabled": "true",
+			"ebs_volume_encryption_enabled": "true", "imds_http_tokens": "required", "tags": "team=platform",
+			"additional_node_groups_config": `[{"id":0,"type":"m5.large","max_size":5,"label":"batch","dedicated":true}]`,
+		}},
+		{Name: DevPlainCluster, Plain: true, AuthMode: true, Workloads: true},
 	}
 }
 
@@ -100,6 +117,12 @@ func (s *Sandbox) AddDevClusters() error {
 }
 
 func (spec Spec) withDefaults() Spec {
+	if spec.Convox != "" {
+		spec = spec.withConvoxDefaults()
+	}
+	if spec.Plain && len(spec.ExtraGroups) == 0 {
+		spec.ExtraGroups = []string{"legacy"}
+	}
 	spec.Region = cmp.Or(spec.Region, DefaultRegion)
 	spec.Zones = cmp.Or(spec.Zones, len(zoneLetters))
 	spec.InstanceType = cmp.Or(spec.InstanceType, params.NodeType.Of(spec.Values))
@@ -116,7 +139,14 @@ func (spec Spec) withDefaults() Spec {
 }
 
 func (spec Spec) check() error {
+	_, notVersion := rack.ParseVersion(spec.Convox)
 	switch {
+	case spec.Convox != "" && notVersion != nil:
+		return fmt.Errorf("convox must be a version such as 3.25.7, not %.40q", spec.Convox)
+	case spec.Convox != "" && (spec.Plain || spec.NoTemplates):
+		return errors.New("convox goes with neither plain nor no_templates")
+	case spec.Plain && (spec.Karpenter || spec.Build):
+		return errors.New("plain goes with neither karpenter nor build, which need system groups")
 	case !clusterNamePattern.MatchString(spec.Name):
 		return fmt.Errorf("name must be 1 to 100 letters, digits, hyphens and underscores, not %.110q", spec.Name)
 	case !regionPattern.MatchString(spec.Region):

@@ -10,10 +10,12 @@ import (
 	"github.com/rackd/rackd/internal/rack"
 )
 
+const systemNodeKey = "convox.io/system-node"
+
 // systemTolerations let a pod run on the system nodes once Karpenter is on.
 var systemTolerations = []k8s.Toleration{
 	{Key: "CriticalAddonsOnly", Operator: "Exists"},
-	{Key: "convox.io/system-node", Operator: "Equal", Value: "true", Effect: "NoSchedule"},
+	{Key: systemNodeKey, Operator: "Equal", Value: "true", Effect: "NoSchedule"},
 }
 
 // InstallKarpenter installs the CRDs and the controller, and puts the objects as PutObject does.
@@ -64,8 +66,8 @@ func (c *Cluster) InstallAutoscaler(additional ...rack.NodeGroup) error {
 		p.putWorkload(Workload{
 			Namespace: k8s.SystemNamespace, Name: k8s.AutoscalerName, Replicas: replicas, Tolerations: systemTolerations, AvoidPools: true,
 			Container: k8s.Container{Name: k8s.AutoscalerName, Image: "registry.k8s.io/autoscaling/cluster-autoscaler:v1.34.0", Command: slices.Concat(
-				[]string{"./cluster-autoscaler", "--v=4", "--cloud-provider=aws", "--skip-nodes-with-local-storage=false", "--expander=least-waste"},
-				groups, []string{"--skip-nodes-with-system-pods=false"},
+				[]string{"./cluster-autoscaler", "--v=4", "--stderrthreshold=info", "--cloud-provider=aws", "--skip-nodes-with-local-storage=false", "--expander=least-waste"},
+				groups, []string{"--skip-nodes-with-system-pods=false", "--max-pod-eviction-time=5m"},
 			)},
 		})
 	})

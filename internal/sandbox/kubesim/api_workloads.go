@@ -24,7 +24,7 @@ type Workload struct {
 	Name      string
 	Replicas  int
 
-	// The rest describes its pods, which always have the label app=NAME.
+	// The rest describes its pods, which have the label app=NAME unless Labels says otherwise. The workload has Labels too.
 	Labels       map[string]string
 	Annotations  map[string]string
 	NodeSelector map[string]string
@@ -42,6 +42,9 @@ func metaOf(namespace, name string) metav1.ObjectMeta {
 }
 
 func (w Workload) selector() *metav1.LabelSelector {
+	if w.Labels["app"] != "" { // which other workloads may share
+		return &metav1.LabelSelector{MatchLabels: maps.Clone(w.Labels)}
+	}
 	return &metav1.LabelSelector{MatchLabels: map[string]string{"app": w.Name}}
 }
 
@@ -69,16 +72,19 @@ func (w Workload) template() corev1.PodTemplateSpec {
 		}}
 	}
 	if w.AvoidPools {
-		noPool := corev1.NodeSelectorRequirement{Key: k8s.LabelNodePool, Operator: corev1.NodeSelectorOpDoesNotExist}
-		spec.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{
-			NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchExpressions: []corev1.NodeSelectorRequirement{noPool}}},
-		}}}
+		spec.Affinity = requiring(corev1.NodeSelectorRequirement{Key: k8s.LabelNodePool, Operator: corev1.NodeSelectorOpDoesNotExist})
 	}
 	if w.Customize != nil {
 		w.Customize(&spec)
 	}
 	template := corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels, Annotations: w.Annotations}, Spec: spec}
 	return *template.DeepCopy()
+}
+
+func requiring(requirements ...corev1.NodeSelectorRequirement) *corev1.Affinity {
+	return &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{
+		NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchExpressions: requirements}},
+	}}}
 }
 
 // PutWorkload adds a workload, or replaces the one of that name.
@@ -88,6 +94,7 @@ func (c *Cluster) PutWorkload(w Workload) error {
 
 func (p *pass) putWorkload(w Workload) {
 	meta, replicas := metaOf(w.Namespace, w.Name), new(int32(w.Replicas))
+	meta.Labels = maps.Clone(w.Labels)
 	switch r := p.workloadResource(w); r {
 	case deployments:
 		p.put(r, &appsv1.Deployment{ObjectMeta: meta, Spec: appsv1.DeploymentSpec{Replicas: replicas, Selector: w.selector(), Template: w.template()}})

@@ -178,6 +178,7 @@ func (c *Cluster) react(p *pass) {
 		p.runKubelets()
 		p.runKarpenter()
 		p.runBudgets()
+		p.runConvox()
 		if !p.wrote {
 			break
 		}

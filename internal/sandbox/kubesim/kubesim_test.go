@@ -37,7 +37,7 @@ func newRack(t testing.TB) *Cluster {
 		require.NoError(t, c.PutNode(k8s.Node{Name: fmt.Sprint("system-", i), Ready: true, Taints: taints}))
 	}
 	require.NoError(t, c.InstallSystemWorkloads())
-	require.NoError(t, c.InstallKarpenter(must(karpenter.Render("demo", rack.Values{}))))
+	require.NoError(t, c.InstallKarpenter(must(karpenter.Render("demo", rack.Settings{}))))
 	return c
 }
 
