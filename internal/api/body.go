@@ -52,7 +52,9 @@ func jsonObject(sent []byte) (string, error) {
 	if trimmed == "" {
 		return "{}", nil
 	}
-	if err := formats.CheckJSON(body); err != nil {
+	if err := formats.CheckJSON(body); err != nil && err.TooLarge {
+		return "", rack.Errorf(rack.CodeTooLarge, "the body has %s, at line %d, column %d", err.Cause, err.Line, err.Column)
+	} else if err != nil {
 		return "", rack.Errorf(rack.CodeBadRequest, "the body is not valid JSON: %s at line %d, column %d", err.Cause, err.Line, err.Column)
 	}
 	if trimmed[0] != '{' {

@@ -16,7 +16,7 @@ func ParseJSON(text string) (Value, *Error) {
 	open := []Value{{Kind: List}} // the unfinished lists and maps, after a list that receives the document
 	var key Value
 	line, counted := 1, 0
-	err := scanJSON(text, jsonRules{maxDepth: MaxDepth, allowNUL: true}, func(token jsontext.Token, d *jsontext.Decoder) {
+	err := scanJSON(text, jsonRules{maxDepth: MaxDepth, maxValues: MaxValues, allowNUL: true}, func(token jsontext.Token, d *jsontext.Decoder) {
 		end := int(d.InputOffset())
 		line, counted = line+strings.Count(text[counted:end], "\n"), end
 		if kind, length := d.StackIndex(d.StackDepth()); token.Kind() == '"' && kind == '{' && length%2 == 1 {
@@ -66,24 +66,41 @@ func CompactJSON(text string, maxDepth int) (string, *Error) {
 	return strings.TrimSpace(out.String()), nil
 }
 
-// CheckJSON checks the syntax of one JSON document, and refuses a NUL in a string. It leaves
-// duplicate keys to UnmarshalJSON.
+// The outer levels of a request are decoded into Go values, which take many times the room of their text.
+// Documents within it lie deeper, and stay text until their size has been checked.
+const (
+	outerLevels     = 3
+	maxOuterEntries = 1000
+)
+
+// CheckJSON checks the syntax of one JSON request, and refuses a NUL in a string and overlong lists and
+// objects in its outer levels. It leaves duplicate keys to UnmarshalJSON.
 func CheckJSON(text string) *Error {
-	return scanJSON(text, jsonRules{options: deferredChecks}, func(jsontext.Token, *jsontext.Decoder) {})
+	return scanJSON(text, jsonRules{request: true, options: deferredChecks}, func(jsontext.Token, *jsontext.Decoder) {})
 }
 
 type jsonRules struct {
-	maxDepth int // 0 leaves the limit to the library
-	allowNUL bool
-	options  jsontext.Options
+	maxDepth  int // 0 leaves the limit to the library
+	maxValues int // 0: any number
+	request   bool
+	allowNUL  bool
+	options   jsontext.Options
 }
 
 // scanJSON calls visit after it reads each token of a document.
 func scanJSON(text string, rules jsonRules, visit func(jsontext.Token, *jsontext.Decoder)) *Error {
 	decoder := jsontext.NewDecoder(strings.NewReader(text), rules.options)
-	for {
+	for values := 0; ; {
 		token, err := decoder.ReadToken()
 		end := int(decoder.InputOffset())
+		parent, entries := decoder.StackIndex(decoder.StackDepth())
+		isKey := parent == '{' && entries%2 == 1
+		if parent == '{' {
+			entries /= 2
+		}
+		if !isKey && token.Kind() != ']' && token.Kind() != '}' {
+			values++
+		}
 		switch {
 		case err != nil:
 			return jsonError(text, err)
@@ -91,6 +108,10 @@ func scanJSON(text string, rules jsonRules, visit func(jsontext.Token, *jsontext
 			return errorAt(text, end-1, Unsupported, `a NUL character (\u0000) in the string that ends here`)
 		case rules.maxDepth > 0 && decoder.StackDepth() > rules.maxDepth:
 			return errorAt(text, end-1, Unsupported, tooDeep, rules.maxDepth)
+		case rules.maxValues > 0 && values > rules.maxValues:
+			return tooLargeAt(text, end-1, tooMany, rules.maxValues)
+		case rules.request && decoder.StackDepth() <= outerLevels && entries > maxOuterEntries:
+			return tooLargeAt(text, end-1, "a list or an object with more than %d entries", maxOuterEntries)
 		}
 		visit(token, decoder)
 		if decoder.StackDepth() > 0 {

@@ -19,6 +19,7 @@ type Error struct {
 	Line, Column int // they count from 1, and are 0 if unknown
 	Offset       int // in bytes; an error in YAML has none
 	Cause        string
+	TooLarge     bool // it is Unsupported for its number of values
 }
 
 // ErrorKind lets a caller add a remedy that suits its users.
@@ -44,6 +45,12 @@ func errorAt(text string, offset int, kind ErrorKind, format string, args ...any
 		Offset: len(before),
 		Cause:  fmt.Sprintf(format, args...),
 	}
+}
+
+func tooLargeAt(text string, offset int, format string, limit int) *Error {
+	err := errorAt(text, offset, Unsupported, format, limit)
+	err.TooLarge = true
+	return err
 }
 
 // Decode reads bytes as UTF-8, or as what their byte order mark says. CheckText validates the result.

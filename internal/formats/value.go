@@ -3,7 +3,14 @@ package formats
 // MaxDepth is how deeply a Value may be nested. It is several times the depth of any Kubernetes object.
 const MaxDepth = 64
 
-const tooDeep = "more than %d levels of nesting"
+// MaxValues is how many values a document may hold. Each takes some hundred bytes of memory while it is
+// read, however short its text. A NodePool has about fifty.
+const MaxValues = 50_000
+
+const (
+	tooDeep = "more than %d levels of nesting"
+	tooMany = "it holds too many values (the limit is %d): leave out what is not needed"
+)
 
 // Kind is the type of a Value.
 type Kind int

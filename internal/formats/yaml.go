@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	maxExpanded = 4 << 20 // the size to which aliases may grow the documents
-	valueCost   = 8       // what a value counts towards that size, besides its text
+	maxExpanded = 4 << 20                     // the size to which aliases may grow the documents
+	valueCost   = maxExpanded / 2 / MaxValues // what a value counts towards that size, besides its text
 )
 
 // plainNumber matches the numbers that read back as they were written. Any other unquoted scalar,
@@ -24,6 +24,9 @@ var lineBreak = regexp.MustCompile(`\r\n?|\n`)
 
 // ParseYAML reads the documents of a YAML stream that are not empty, and expands aliases and merge keys.
 func ParseYAML(text string) (documents []Value, _ *Error) {
+	if err := checkIndicators(text); err != nil {
+		return nil, err
+	}
 	decoder, walker := yaml.NewDecoder(strings.NewReader(text)), yamlWalker{budget: maxExpanded}
 	for {
 		var root yaml.Node
@@ -40,6 +43,26 @@ func ParseYAML(text string) (documents []Value, _ *Error) {
 			documents = append(documents, document)
 		}
 	}
+}
+
+// checkIndicators applies MaxValues before the library builds its tree, which it does whole. Every value but a
+// document's first follows an indicator, so counting those gives an upper bound without parsing.
+func checkIndicators(text string) *Error {
+	count := 0
+	for i := range len(text) {
+		switch text[i] {
+		case ',', ':', '?', '[', '{':
+			count++
+		case '-', '.': // a list's entry, or the end of a document's marker
+			if i+1 < len(text) && (text[i+1] <= ' ' || text[i+1] > unicode.MaxASCII) {
+				count++
+			}
+		}
+		if count > MaxValues {
+			return tooLargeAt(text, i, tooMany, MaxValues)
+		}
+	}
+	return nil
 }
 
 func yamlError(text string, err error) *Error {
