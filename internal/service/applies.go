@@ -26,17 +26,18 @@ var statuses = []rack.Status{
 
 // Applies lists a rack's applies, newest first: those with the status, or all if it is empty.
 func (s *Service) Applies(ctx context.Context, c Caller, name string, status rack.Status, paging Paging) (Page[rack.Apply], error) {
-	r, err := s.Rack(ctx, c, name)
+	r, err := s.storedRack(ctx, c, name)
 	if err = cmp.Or(err, cleanChoice("status", &status, statuses)); err != nil {
 		return Page[rack.Apply]{}, err
 	}
 	return listing[rack.Apply]{
 		name: fmt.Sprint("applies ", r.ID),
-		read: func(after cursor, limit int) ([]rack.Apply, error) {
-			return s.store.Applies(ctx, r.ID, status, after.Key, limit)
+		read: func(after cursor, limit int) (store.Page[rack.Apply], error) {
+			return s.store.ApplyPage(ctx, r.ID, status, after.Key, limit)
 		},
 		mark: func(a rack.Apply) cursor { return cursor{Key: a.ID} },
-	}.page(paging)
+		mask: maskApply,
+	}.page(ctx, s, c, paging)
 }
 
 // Apply reads an apply, even one whose rack has been deleted.
@@ -51,7 +52,7 @@ func (s *Service) Apply(ctx context.Context, c Caller, id string) (rack.Apply, e
 	if err == nil && !c.Racks.Match(a.Rack) {
 		return rack.Apply{}, store.NoApply(id)
 	}
-	return a, err
+	return masked(c, a, maskApply), err
 }
 
 // Wait is Apply, once the apply has ended or the time is up.
@@ -63,10 +64,15 @@ func (s *Service) Wait(ctx context.Context, c Caller, id string, wait time.Durat
 	if err != nil || wait == 0 || a.Status.Ended() {
 		return a, err
 	}
+	release, err := s.capacity.watchers.acquire(ctx, c.ID, 1)
+	if err != nil {
+		return rack.Apply{}, err
+	}
+	defer release()
 	if err := s.await(ctx, c, id, math.MaxInt64, wait); err != nil {
 		return rack.Apply{}, err
 	}
-	return s.store.Apply(ctx, id)
+	return s.Apply(ctx, c, id)
 }
 
 // await returns when the apply has ended or has an event beyond after, or when the time is up.
@@ -97,11 +103,12 @@ func (s *Service) Events(ctx context.Context, c Caller, id string, after int64, 
 	}
 	return listing[rack.Event]{
 		name: "events " + id,
-		read: func(last cursor, limit int) ([]rack.Event, error) {
-			return s.store.Events(ctx, id, max(after, last.Number), limit)
+		read: func(last cursor, limit int) (store.Page[rack.Event], error) {
+			return s.store.EventPage(ctx, id, max(after, last.Number), limit)
 		},
 		mark: func(e rack.Event) cursor { return cursor{Number: e.Seq} },
-	}.page(paging)
+		mask: maskEvent,
+	}.page(ctx, s, c, paging)
 }
 
 // Follow passes emit every event beyond the one numbered after, once each and in order, and
@@ -110,29 +117,50 @@ func (s *Service) Events(ctx context.Context, c Caller, id string, after int64, 
 // Nothing is emitted before a refusal. Otherwise emit is called at once and then at least every
 // 15 seconds, with no events if need be, so that a stream can be opened and kept alive.
 func (s *Service) Follow(ctx context.Context, c Caller, id string, after int64, emit func([]rack.Event) error) (rack.Apply, error) {
+	release, err := s.capacity.watchers.acquire(ctx, c.ID, 1)
+	if err != nil {
+		return rack.Apply{}, err
+	}
+	defer release()
 	for {
 		// The status is read first: an apply that had ended by then has no events still to come.
 		a, err := s.Apply(ctx, c, id)
 		if err != nil {
 			return rack.Apply{}, err
 		}
-		events, err := s.store.Events(ctx, id, after, MaxPageSize)
+		ended := a.Status.Ended() // the rest can be large, and is not kept while a slow reader takes the events
+		events, err := s.store.EventPage(ctx, id, after, MaxPageSize)
 		if err != nil {
 			return rack.Apply{}, err
 		}
-		if len(events) > 0 {
-			after = events[len(events)-1].Seq
+		if len(events.Items) > 0 {
+			after = events.Items[len(events.Items)-1].Seq
 		}
-		if err := emit(events); err != nil {
+		more := events.More
+		if err := s.emitEvents(ctx, c, events, emit); err != nil {
 			return rack.Apply{}, err
 		}
-		if a.Status.Ended() && len(events) < MaxPageSize {
-			return a, nil
+		if ended && !more {
+			return s.Apply(ctx, c, id)
 		}
 		if err := s.await(ctx, c, id, after, heartbeat); err != nil {
 			return rack.Apply{}, err
 		}
 	}
+}
+
+// emitEvents counts the events as a reply until the reader has taken them.
+func (s *Service) emitEvents(ctx context.Context, c Caller, events store.Page[rack.Event], emit func([]rack.Event) error) error {
+	size := 0
+	for i, event := range events.Items {
+		events.Items[i], size = masked(c, event, maskEvent), size+events.Sizes[i]
+	}
+	release, err := s.HoldReply(ctx, c, size)
+	if err != nil {
+		return err
+	}
+	defer release()
+	return emit(events.Items)
 }
 
 // Cancel ends a queued apply at once, and asks a running one to roll back. For one that is

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/store"
 )
 
 const auditTimeout = 5 * time.Second
@@ -62,9 +63,9 @@ func (s *Service) AuditLog(ctx context.Context, c Caller, f rack.AuditFilter, pa
 	}
 	return listing[rack.AuditEntry]{
 		name: "audit",
-		read: func(after cursor, limit int) ([]rack.AuditEntry, error) {
-			return s.store.AuditLog(ctx, f, c.Racks, after.position(), limit)
+		read: func(after cursor, limit int) (store.Page[rack.AuditEntry], error) {
+			return s.store.AuditPage(ctx, f, c.Racks, after.position(), limit)
 		},
 		mark: func(e rack.AuditEntry) cursor { return cursor{Time: e.Time, Number: e.ID} },
-	}.page(paging)
+	}.page(ctx, s, c, paging)
 }

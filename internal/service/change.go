@@ -3,6 +3,7 @@ package service
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -33,30 +34,42 @@ func (s *Service) Change(ctx context.Context, c Caller, name string, ch Change) 
 			return first, err
 		}
 	}
-	ready, refusal := s.prepare(ctx, name, ch)
-
-	err = s.store.WithRack(ctx, name, func(tx *store.RackTx) error {
-		// The replay comes before any refusal, which the first request's own apply may have caused.
-		first, replayed, err := tx.Replay(ctx, key)
-		if a = first; replayed || err != nil {
-			return err
+	commit := func(ready prepared) error {
+		return s.store.WithRack(ctx, name, func(tx *store.RackTx) error {
+			first, replayed, err := tx.Replay(ctx, key)
+			if a = first; replayed || err != nil {
+				return err
+			}
+			if a, err = accept(ctx, tx, c, ready); err != nil {
+				return err
+			}
+			tx.Remember(key, a.ID)
+			switch {
+			case ch.Trim: // history has the values, if any change, but not that nodes were to go
+				tx.Audit(Write{Action: rack.ActionTrim, Rack: name, Target: a.ID}.accepted(c, a.Reason))
+			case traits.Audited():
+				write.Target = a.ID
+				tx.Audit(write.accepted(c, a.Reason))
+			}
+			return nil
+		})
+	}
+	ready, err := s.prepare(ctx, c, name, ch)
+	if err == nil {
+		err = errNotValidated
+		if validatesQuickly(ready.Request) {
+			err = commit(ready)
 		}
-		if refusal != nil {
-			return refusal
+	}
+	if errors.Is(err, errNotValidated) {
+		err = s.commitValidated(ctx, c, name, ready, commit)
+	}
+	if refusalIn(err) != nil {
+		// A replay comes before any refusal, which the first request's own apply may have caused.
+		if first, replayed, failed := s.store.Replay(ctx, key); replayed || failed != nil {
+			return first, failed
 		}
-		if a, err = accept(ctx, tx, c, ready); err != nil {
-			return err
-		}
-		tx.Remember(key, a.ID)
-		switch {
-		case ch.Trim: // history has the values, if any change, but not that nodes were to go
-			tx.Audit(Write{Action: rack.ActionTrim, Rack: name, Target: a.ID}.accepted(c, a.Reason))
-		case !traits.ChangesValues():
-			write.Target = a.ID
-			tx.Audit(write.accepted(c, a.Reason))
-		}
-		return nil
-	})
+	}
 	if err != nil {
 		return rack.Apply{}, err
 	}
@@ -68,14 +81,16 @@ type prepared struct {
 	Change
 	rackID int64       // the rack that was read, if any
 	risks  []rack.Risk // of the live plan
+	// validated is nil unless the change was too slow to validate under the lock.
+	validated *validation
 }
 
-func (s *Service) prepare(ctx context.Context, name string, ch Change) (ready prepared, err error) {
+func (s *Service) prepare(ctx context.Context, c Caller, name string, ch Change) (ready prepared, err error) {
 	ready.Change = ch
 	if !ch.PlanFirst && !ch.Kind.Traits().RestoresRevision {
 		return ready, nil
 	}
-	r, err := s.store.Rack(ctx, name)
+	r, err := s.storedRack(ctx, c, name)
 	if err == nil {
 		err = checkPreconditions(r, ch) // a gate checks again; this avoids planning a change that it would refuse
 	}
@@ -86,7 +101,7 @@ func (s *Service) prepare(ctx context.Context, name string, ch Change) (ready pr
 	if ready.Request, err = s.withTarget(ctx, r, ch.Request); err != nil || !ch.PlanFirst {
 		return ready, err
 	}
-	live, r, err := s.planLive(ctx, r, ready.Request, false)
+	live, r, err := s.planLive(ctx, c, r, ready.Request, false)
 	if err == nil && len(live.Blockers) > 0 {
 		err = blocked(r, live.Blockers)
 	}
@@ -105,13 +120,7 @@ func accept(ctx context.Context, tx *store.RackTx, c Caller, ready prepared) (ra
 			ID: uuid.Must(uuid.NewV7()).String(), Request: ready.Request, Risks: ready.risks,
 			ActorID: c.ID, Actor: c.Name, OnBehalfOf: c.OnBehalfOf, Reason: strings.TrimSpace(ready.Reason),
 		},
-		resolve: func() (plan.Resolution, error) {
-			queue, err := tx.Queue(ctx)
-			if err != nil {
-				return plan.Resolution{}, err
-			}
-			return plan.Resolve(plan.AfterQueue(tx.Rack, queue), ready.Request)
-		},
+		resolve: func() (plan.Resolution, error) { return ready.resolveLocked(ctx, tx) },
 	}
 	if err := next.passGates(ctx); err != nil {
 		return rack.Apply{}, err

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 	_ "time/tzdata" // a container image may have no zone files
@@ -18,37 +19,35 @@ import (
 	"github.com/rackd/rackd/internal/rack"
 )
 
-// Advice lists what to fix in a rack's Karpenter settings and workloads while Karpenter is on, and then
-// the node groups that are behind.
+// Advice lists what to fix in a rack's Karpenter settings and workloads while Karpenter is on, then the node
+// groups that are behind, and then where the rack is out of step with whoever else manages its cluster.
 func (s *Service) Advice(ctx context.Context, c Caller, name string) ([]rack.Finding, error) {
 	r, objects, err := s.rendered(ctx, c, name)
 	if err != nil {
 		return nil, err
 	}
-	if len(objects) == 0 {
-		return s.releaseAdvice(ctx, r)
+	scope := groupsScope.Union(plan.OwnerAdviceScope)
+	if len(objects) > 0 {
+		scope = scope.Union(foresight.Scope)
 	}
-	in, err := s.foresee(ctx, r, objects, foresight.Scope.Union(groupsScope))
-	if err != nil {
-		return nil, err
-	}
-	return append(foresight.Advise(in), plan.ReleaseAdvice(r, in.Cluster)...), nil
-}
-
-// releaseAdvice is the advice for a rack without Karpenter. The first release gave that without reading the
-// cluster, so one that cannot be read is a finding, and no error.
-func (s *Service) releaseAdvice(ctx context.Context, r rack.Rack) ([]rack.Finding, error) {
-	switch cluster, err := s.observe(ctx, r.Access, groupsScope); {
-	case err == nil:
-		return plan.ReleaseAdvice(r, cluster), nil
-	case rack.CodeOf(err) == rack.CodeCloudError:
+	in, err := s.foresee(ctx, r, objects, scope)
+	if len(objects) == 0 && rack.CodeOf(err) == rack.CodeCloudError {
+		// The first release advised a rack without Karpenter without reading its cluster, so this is no error.
 		return []rack.Finding{{
 			Code: "cluster_unreadable", Message: "It is not known whether the node groups are behind: " + err.Error(),
 			Remedy: "Check the rack's role and the cluster's endpoint.",
 		}}, nil
-	default:
+	}
+	if err != nil {
 		return nil, err
 	}
+	advice, err := inTurn(ctx, s, c, func() (advice []rack.Finding, _ error) {
+		if len(objects) > 0 {
+			advice = foresight.Advise(in)
+		}
+		return slices.Concat(advice, plan.ReleaseAdvice(r, in.Cluster), plan.OwnerAdvice(r, in.Cluster)), nil
+	})
+	return masked(c, advice, maskFindings), err
 }
 
 // Placement reports which pools and instance types could run the pod that a document describes.
@@ -61,7 +60,7 @@ func (s *Service) Placement(ctx context.Context, c Caller, name, document string
 	if err != nil {
 		return foresight.Placement{}, err
 	}
-	return foresight.Place(in, document)
+	return inTurn(ctx, s, c, func() (foresight.Placement, error) { return foresight.Place(in, document) })
 }
 
 func (s *Service) foresee(ctx context.Context, r rack.Rack, objects []rack.Object, scope rack.Scope) (foresight.Input, error) {
@@ -73,12 +72,17 @@ func (s *Service) foresee(ctx context.Context, r rack.Rack, objects []rack.Objec
 	return foresight.Input{Values: r.Values, Objects: objects, Cluster: cluster, Scope: scope, Zones: plan.Zones(r, cluster)}, nil
 }
 
-// Convert turns an older Karpenter document into parameters.
+// Convert is ConvertDocument without a context.
 func (s *Service) Convert(c Caller, document string) (convert.Conversion, error) {
+	return s.ConvertDocument(context.Background(), c, document)
+}
+
+// ConvertDocument turns an older Karpenter document into parameters.
+func (s *Service) ConvertDocument(ctx context.Context, c Caller, document string) (convert.Conversion, error) {
 	if err := cmp.Or(c.Require(rack.Viewer), checkDocument(document)); err != nil {
 		return convert.Conversion{}, err
 	}
-	return convert.Convert(document)
+	return inTurn(ctx, s, c, func() (convert.Conversion, error) { return convert.Convert(document) })
 }
 
 func checkDocument(document string) error {
@@ -109,11 +113,14 @@ func (s *Service) Disruption(ctx context.Context, c Caller, name string, q Disru
 	if err != nil {
 		return foresight.Calendar{}, err
 	}
+	week := func(size func(pool string) int) (foresight.Calendar, error) {
+		return inTurn(ctx, s, c, func() (foresight.Calendar, error) { return foresight.Week(objects, size, from), nil })
+	}
 	if q.Nodes != nil {
 		if *q.Nodes < 0 || *q.Nodes > mostPoolNodes {
 			return foresight.Calendar{}, rack.Errorf(rack.CodeBadRequest, "nodes must be from 0 to %d, not %d", mostPoolNodes, *q.Nodes)
 		}
-		return foresight.Week(objects, func(string) int { return *q.Nodes }, from), nil
+		return week(func(string) int { return *q.Nodes })
 	}
 	sizes := map[string]int{}
 	if len(objects) > 0 {
@@ -127,7 +134,7 @@ func (s *Service) Disruption(ctx context.Context, c Caller, name string, q Disru
 			sizes[node.Pool()]++
 		}
 	}
-	return foresight.Week(objects, func(pool string) int { return sizes[pool] }, from), nil
+	return week(func(pool string) int { return sizes[pool] })
 }
 
 var zoneWord = regexp.MustCompile(`[a-z]+`)

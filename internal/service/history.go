@@ -30,27 +30,42 @@ func (s *Service) History(ctx context.Context, c Caller, f rack.HistoryFilter, p
 	}
 	return listing[rack.HistoryRow]{
 		name: "history",
-		read: func(after cursor, limit int) ([]rack.HistoryRow, error) {
+		read: func(after cursor, limit int) (store.Page[rack.HistoryRow], error) {
 			if f.Rack != "" && !c.Racks.Match(f.Rack) {
-				return nil, nil
+				return store.Page[rack.HistoryRow]{}, nil
 			}
-			return s.store.History(ctx, f, c.Racks, after.position(), limit)
+			return s.store.HistoryPage(ctx, f, c.Racks, after.position(), limit)
 		},
 		mark: func(row rack.HistoryRow) cursor { return cursor{Time: row.Time, Number: row.ID} },
-	}.page(paging)
+		mask: maskHistoryRow,
+	}.page(ctx, s, c, paging)
 }
 
 // ExportHistory yields every row that History would list, as of this call. A refusal of the query
 // comes at once; a later failure is the sequence's last element. It holds one page in memory and
 // no connection between pages, so a slow reader costs the database nothing.
+//
+// The export counts as open until the sequence or ctx ends.
 func (s *Service) ExportHistory(ctx context.Context, c Caller, f rack.HistoryFilter) (iter.Seq2[rack.HistoryRow, error], error) {
-	first, err := s.History(ctx, c, f, Paging{Limit: MaxPageSize})
+	release, err := s.capacity.exports.acquire(ctx, c.ID, 1)
 	if err != nil {
 		return nil, err
 	}
+	page, err := s.History(ctx, c, f, Paging{Limit: MaxPageSize})
+	if err != nil {
+		release()
+		return nil, err
+	}
+	context.AfterFunc(ctx, release)
 	return func(yield func(rack.HistoryRow, error) bool) {
-		for page := first; ; {
+		defer release()
+		for {
 			for _, row := range page.Items {
+				// A reader may have taken any time over the row before.
+				if err := s.Recheck(ctx, c); err != nil {
+					yield(rack.HistoryRow{}, err)
+					return
+				}
 				if !yield(row, nil) {
 					return
 				}
@@ -58,11 +73,7 @@ func (s *Service) ExportHistory(ctx context.Context, c Caller, f rack.HistoryFil
 			if page.NextCursor == "" {
 				return
 			}
-			err := s.Recheck(ctx, c)
-			if err == nil {
-				page, err = s.History(ctx, c, f, Paging{Limit: MaxPageSize, Cursor: page.NextCursor})
-			}
-			if err != nil {
+			if page, err = s.History(ctx, c, f, Paging{Limit: MaxPageSize, Cursor: page.NextCursor}); err != nil {
 				yield(rack.HistoryRow{}, err)
 				return
 			}
@@ -84,8 +95,8 @@ func (s *Service) checkSpelling(ctx context.Context, c Caller, param string) err
 	if hint == "" {
 		return nil
 	}
-	rows, err := s.store.History(ctx, rack.HistoryFilter{Param: param}, c.Racks, store.Position{}, 1)
-	if err != nil || len(rows) > 0 {
+	rows, err := s.store.HistoryPage(ctx, rack.HistoryFilter{Param: param}, c.Racks, store.Position{}, 1)
+	if err != nil || len(rows.Items) > 0 {
 		return err
 	}
 	return rack.Errorf(rack.CodeBadRequest, "param %q is not a parameter%s", param, hint)

@@ -8,6 +8,7 @@ import (
 	"github.com/rackd/rackd/internal/formats"
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/userdata"
 	"github.com/rackd/rackd/internal/wording"
 )
 
@@ -21,21 +22,26 @@ func (p *problems) add(field, format string, args ...any) {
 	*p = append(*p, rack.Problem{Param: field, Message: field + " " + fmt.Sprintf(format, args...)})
 }
 
-// addTyped notes the parameters whose names or values are not text.
+// addTyped notes the parameters whose names or values are not text, and those whose values are masked.
 func (p *problems) addTyped(typed map[string]string) {
 	var names []string
 	for name, value := range typed {
-		if !formats.IsText(name) || !formats.IsText(value) {
+		if !formats.IsText(name) || !formats.IsText(value) || userdata.HoldsMask(value) {
 			names = append(names, name)
 		}
 	}
 	slices.Sort(names)
 	for _, name := range names {
-		if formats.IsText(name) {
-			*p = append(*p, rack.Problem{Param: name, Message: fmt.Sprintf("param %s %s", wording.Quote(name), notText)})
-		} else {
+		if !formats.IsText(name) {
 			p.add("params", "has the name %.40q, but a name %s", name, notText)
+			continue
 		}
+		wrong := notText
+		if formats.IsText(typed[name]) {
+			wrong = fmt.Sprintf("holds %q in place of the real user data, so it was read with a viewer's token: "+
+				"read it again with an operator's token, and edit that", userdata.Mask)
+		}
+		*p = append(*p, rack.Problem{Param: name, Message: fmt.Sprintf("param %s %s", wording.Quote(name), wrong)})
 	}
 }
 

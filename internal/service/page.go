@@ -2,6 +2,7 @@ package service
 
 import (
 	"cmp"
+	"context"
 	"encoding/base64"
 	"encoding/json"
 	"time"
@@ -42,12 +43,14 @@ func (c cursor) position() store.Position { return store.Position{Time: c.Time, 
 // listing is how one list is paged.
 type listing[T any] struct {
 	name string
-	read func(after cursor, limit int) ([]T, error)
+	read func(after cursor, limit int) (store.Page[T], error)
 	mark func(T) cursor
-	keep func(T) bool // a filter that the database cannot apply; nil keeps all
+	mask func(T) T    // nil if the items hold no user data
+	keep func(T) bool // a filter that the database cannot apply; it sees what the caller may, and nil keeps all
 }
 
-func (l listing[T]) page(paging Paging) (Page[T], error) {
+// page reads one page, which ends at its limit or at store.PageBytes.
+func (l listing[T]) page(ctx context.Context, s *Service, c Caller, paging Paging) (Page[T], error) {
 	limit := cmp.Or(paging.Limit, DefaultPageSize)
 	if limit < 1 || limit > MaxPageSize {
 		return Page[T]{}, rack.Errorf(rack.CodeBadRequest, "limit must be from 1 to %d, not %d", MaxPageSize, limit)
@@ -56,30 +59,46 @@ func (l listing[T]) page(paging Paging) (Page[T], error) {
 	if err != nil {
 		return Page[T]{}, err
 	}
-	batch := limit + 1 // one more shows whether another page follows
-	if l.keep != nil {
-		batch = max(batch, MaxPageSize/4)
+	release, err := s.capacity.reads.acquire(ctx, c.ID, 1)
+	if err != nil {
+		return Page[T]{}, err
 	}
-	page := Page[T]{Items: []T{}}
-	for {
-		items, err := l.read(after, batch)
+	defer release()
+	items, more, err := l.collect(c, after, limit)
+	page := Page[T]{Items: items}
+	if more {
+		page.NextCursor, err = l.encode(l.mark(items[len(items)-1]))
+	}
+	return page, err
+}
+
+func (l listing[T]) collect(c Caller, after cursor, limit int) (items []T, more bool, err error) {
+	batch := limit
+	if l.keep != nil {
+		batch = max(limit+1, MaxPageSize/4) // one more shows whether another page follows
+	}
+	items = []T{}
+	for size := 0; ; {
+		read, err := l.read(after, batch)
 		if err != nil {
-			return Page[T]{}, err
+			return nil, false, err
 		}
-		for _, item := range items {
+		for i, item := range read.Items {
+			if l.mask != nil {
+				item = masked(c, item, l.mask)
+			}
 			if l.keep != nil && !l.keep(item) {
 				continue
 			}
-			if len(page.Items) == limit {
-				page.NextCursor, err = l.encode(l.mark(page.Items[limit-1]))
-				return page, err
+			if len(items) == limit || size >= store.PageBytes {
+				return items, true, nil
 			}
-			page.Items = append(page.Items, item)
+			items, size = append(items, item), size+read.Sizes[i]
 		}
-		if len(items) < batch {
-			return page, nil
+		if !read.More || l.keep == nil {
+			return items, read.More, nil
 		}
-		after = l.mark(items[len(items)-1])
+		after = l.mark(read.Items[len(read.Items)-1])
 	}
 }
 

@@ -54,7 +54,7 @@ type ParamsQuery struct {
 	Revision  *int64    // or at a revision
 }
 
-// Params are a rack's values at one revision.
+// Params are a rack's values at one revision. Unmanaged lists only what the query and the version cover.
 type Params struct {
 	Rack     string
 	Revision int64
@@ -75,9 +75,16 @@ func (s *Service) Params(ctx context.Context, c Caller, name string, q ParamsQue
 	if err != nil {
 		return Params{}, err
 	}
+	p.Values = masked(c, p.Values, maskValues)
 	if q.Effective {
-		p.Values = effective(p.Settings)
+		values := effective(p.Settings)
+		maps.DeleteFunc(values, func(name, _ string) bool { return !p.Manages(name) }) // their defaults are not in force
+		p.Values = values
 	}
+	p.Unmanaged = slices.DeleteFunc(slices.Clone(p.Unmanaged), func(name string) bool {
+		_, known := params.Lookup(name)
+		return !known || p.Manages(name) || !inGroup(name, q.Group) || len(params.ForVersion(rack.Values{name: ""}, p.Version)) == 0
+	})
 	if q.Group != "" {
 		maps.DeleteFunc(p.Values, func(name, _ string) bool { return !inGroup(name, q.Group) })
 	}

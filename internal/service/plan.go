@@ -14,7 +14,7 @@ import (
 // Plan previews a change against the live cluster, and changes nothing. It refuses the values
 // that Change would; blockers and risks are part of the plan.
 func (s *Service) Plan(ctx context.Context, c Caller, name string, ch Change) (plan.Plan, error) {
-	r, err := s.Rack(ctx, c, name)
+	r, err := s.storedRack(ctx, c, name)
 	if err = cmp.Or(err, ch.validate()); err != nil {
 		return plan.Plan{}, err
 	}
@@ -22,11 +22,11 @@ func (s *Service) Plan(ctx context.Context, c Caller, name string, ch Change) (p
 	if err != nil {
 		return plan.Plan{}, err
 	}
-	preview, r, err := s.planLive(ctx, r, req, true)
+	preview, r, err := s.planLive(ctx, c, r, req, true)
 	if err == nil && r.LiveApply != "" {
 		preview.Warnings = append(preview.Warnings, appliesAhead(r))
 	}
-	return preview, err
+	return masked(c, preview, maskPlan), masked(c, err, maskRefusal)
 }
 
 func appliesAhead(r rack.Rack) rack.Finding {
@@ -41,14 +41,14 @@ func appliesAhead(r rack.Rack) rack.Finding {
 // planLive plans a request against the cluster as the rack's queue will leave it, and returns the
 // rack as the plan found it. The queue and the cluster cannot be read at one instant, so it starts
 // over if the queue has moved meanwhile: the cluster might show work that the plan knows nothing of.
-func (s *Service) planLive(ctx context.Context, r rack.Rack, req rack.Request, preview bool) (plan.Plan, rack.Rack, error) {
+func (s *Service) planLive(ctx context.Context, c Caller, r rack.Rack, req rack.Request, preview bool) (plan.Plan, rack.Rack, error) {
 	const attempts = 4
-	queue, err := s.readQueue(ctx, r)
+	queue, err := s.readQueue(ctx, c, r)
 	if err != nil {
 		return plan.Plan{}, r, err
 	}
 	for attempt := 1; ; attempt++ {
-		planned, err := s.planAfterQueue(ctx, queue, req, preview)
+		planned, err := s.planAfterQueue(ctx, c, queue, req, preview)
 		if err != nil || attempt == attempts {
 			return planned, queue.Rack, err
 		}
@@ -60,30 +60,49 @@ func (s *Service) planLive(ctx context.Context, r rack.Rack, req rack.Request, p
 			return plan.Plan{}, r, changedMeanwhile(r.Name)
 		}
 		earlier := queue
-		if queue, err = s.readQueue(ctx, now); err != nil || markOf(queue) == markOf(earlier) {
+		if queue, err = s.readQueue(ctx, c, now); err != nil || markOf(queue) == markOf(earlier) {
 			return planned, earlier.Rack, err
 		}
 	}
 }
 
-func (s *Service) planAfterQueue(ctx context.Context, queue plan.Queue, req rack.Request, preview bool) (plan.Plan, error) {
-	r := plan.AfterQueue(queue.Rack, queue.Waiting)
-	resolved, err := plan.Resolve(r, req)
+// planAfterQueue holds a turn only while it computes, so a cluster that hangs keeps nobody else waiting.
+func (s *Service) planAfterQueue(ctx context.Context, c Caller, queue plan.Queue, req rack.Request, preview bool) (plan.Plan, error) {
+	size := appliesSize(queue.Waiting...) + textSize(req.Target.Values)
+	if queue.Live != nil {
+		size += appliesSize(*queue.Live)
+	}
+	release, err := s.capacity.loaded.holdBytes(ctx, c.ID, size)
 	if err != nil {
 		return plan.Plan{}, err
 	}
-	in := plan.Input{Rack: r, After: resolved.After, Request: req, Preview: preview}
-	return readCloud(ctx, s, r.Access, func(ctx context.Context, conn cloud.Conn) (plan.Plan, error) {
-		return liveplan.AfterQueue(ctx, conn, queue, in)
+	defer release()
+
+	in := plan.Input{Request: req, Preview: preview}
+	if err := s.costly(ctx, c, func() error {
+		in.Rack = plan.AfterQueue(queue.Rack, queue.Waiting)
+		resolved, err := s.resolve(in.Rack, req)
+		in.After = resolved.After
+		return err
+	}); err != nil {
+		return plan.Plan{}, err
+	}
+	return readCloud(ctx, s, in.Rack.Access, func(ctx context.Context, conn cloud.Conn) (plan.Plan, error) {
+		return liveplan.InTurns(ctx, conn, queue, in, func(work func()) error {
+			return s.costly(ctx, c, func() error {
+				work()
+				return nil
+			})
+		})
 	})
 }
 
-func (s *Service) readQueue(ctx context.Context, r rack.Rack) (queue plan.Queue, err error) {
+func (s *Service) readQueue(ctx context.Context, c Caller, r rack.Rack) (queue plan.Queue, err error) {
 	queue.Rack = r
 	if r.LiveApply == "" {
 		return queue, nil
 	}
-	if queue.Waiting, err = s.store.Queue(ctx, r); err != nil {
+	if queue.Waiting, err = s.readWaiting(ctx, c, r); err != nil {
 		return queue, err
 	}
 	live, err := s.store.Apply(ctx, r.LiveApply)

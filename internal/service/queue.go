@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"reflect"
 	"runtime/debug"
 
 	"github.com/rackd/rackd/internal/params"
@@ -30,10 +29,15 @@ func (s *Service) Finish(ctx context.Context, lease *store.Lease, outcome store.
 			return err
 		}
 		result := validation{on: missing.on}
-		result.err = s.failOnPanic(missing.apply, func() (err error) {
-			result.resolved, err = s.resolve(missing.on, missing.apply.Request)
+		if err := s.capacity.background.run(ctx, ended.Rack, func() error {
+			result.err = s.failOnPanic(missing.apply, func() (err error) {
+				result.resolved, err = s.resolve(missing.on, missing.apply.Request)
+				return err
+			})
+			return nil
+		}); err != nil {
 			return err
-		})
+		}
 		validated[missing.apply.ID] = result
 	}
 }
@@ -101,17 +105,11 @@ func start(tx *store.RackTx, a rack.Apply, resolved plan.Resolution) rack.Apply 
 // validations holds the results of validating queued applies, by their ids.
 type validations map[string]validation
 
-type validation struct {
-	on       rack.Rack // what the apply was validated against
-	resolved plan.Resolution
-	err      error
-}
-
 // lookUp returns the result of validating the apply against r, or a *notValidatedError.
 func (v validations) lookUp(r rack.Rack, a rack.Apply) (plan.Resolution, error) {
-	// Validation reads none of these, so applies that join or leave the queue do not make it start again.
-	r.Queued, r.QueueEdits, r.LastCheck = 0, 0, nil
-	if result, ok := v[a.ID]; ok && reflect.DeepEqual(result.on, r) {
+	// This apply is first in the queue, so those that join or leave it do not make validation start again.
+	r.Queued, r.QueueEdits = 0, 0
+	if result, ok := v[a.ID]; ok && result.holdsFor(r) {
 		return result.resolved, result.err
 	}
 	return plan.Resolution{}, &notValidatedError{on: r, apply: a}

@@ -5,14 +5,14 @@ import (
 	"context"
 
 	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/store"
 )
 
-// Rack reads a rack. Its ExternalID is a secret, which no front end may show.
+// Rack reads a rack. Its ExternalID is a secret, which no front end may show. Its user data is masked
+// for a viewer, so code that compares its values with a cluster starts from storedRack.
 func (s *Service) Rack(ctx context.Context, c Caller, name string) (rack.Rack, error) {
-	if err := c.requireOnRack(name, rack.Viewer); err != nil {
-		return rack.Rack{}, err
-	}
-	return s.store.Rack(ctx, name)
+	r, err := s.storedRack(ctx, c, name)
+	return masked(c, r, maskRack), err
 }
 
 // RackFilter selects racks. The zero filter selects all.
@@ -35,10 +35,11 @@ func (s *Service) Racks(ctx context.Context, c Caller, f RackFilter, paging Pagi
 	}
 	return listing[rack.Rack]{
 		name: "racks",
-		read: func(after cursor, limit int) ([]rack.Rack, error) {
-			return s.store.Racks(ctx, c.Racks, fold(f.Search), after.Key, limit)
+		read: func(after cursor, limit int) (store.Page[rack.Rack], error) {
+			return s.store.RackPage(ctx, c.Racks, fold(f.Search), after.Key, limit)
 		},
 		mark: func(r rack.Rack) cursor { return cursor{Key: r.Name} },
+		mask: maskRack,
 		keep: keep,
-	}.page(paging)
+	}.page(ctx, s, c, paging)
 }

@@ -7,6 +7,9 @@
 //
 // A refusal is a *rack.Error, whose Detail is fit to show; any other error is not. Refused writes reach
 // the audit log from here. No transaction is open during a call to a cloud.
+//
+// What a method returns is masked for its caller (mask.go), and what it may cost is bounded (limits.go). Memory
+// counts against a caller until the call's context ends, so that context must end with the request.
 package service
 
 import (
@@ -38,9 +41,11 @@ type Service struct {
 	log    *slog.Logger
 	tokens *tokenCache
 	limits *rateLimits
+	// capacity is shared by all callers, while limits counts each one's requests.
+	capacity *capacity
 	// authenticators are asked in this order, until one recognises the secret.
 	authenticators []authenticator
-	// resolve validates a queued apply when its turn comes. Tests replace it.
+	// resolve validates a change while no lock is held. Tests replace it.
 	resolve func(rack.Rack, rack.Request) (plan.Resolution, error)
 }
 
@@ -54,6 +59,7 @@ func New(config Config) *Service {
 		tokens:         tokens,
 		authenticators: []authenticator{tokens},
 		limits:         newRateLimits(config.RateLimit),
+		capacity:       newCapacity(),
 		resolve:        plan.Resolve,
 	}
 }

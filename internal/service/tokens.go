@@ -14,6 +14,7 @@ import (
 
 	"github.com/rackd/rackd/internal/formats"
 	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/store"
 )
 
 // The actors that are not made by CreateToken.
@@ -55,6 +56,9 @@ func (s *Service) CreateToken(ctx context.Context, c Caller, spec TokenSpec) (to
 		return rack.Token{}, "", err
 	}
 	if err := c.mayGrant(token); err != nil {
+		return rack.Token{}, "", err
+	}
+	if err := s.checkNameInReach(ctx, c, token.Name); err != nil {
 		return rack.Token{}, "", err
 	}
 	token.ID, token.CreatedBy = uuid.NewString(), c.Name
@@ -99,19 +103,29 @@ func (spec TokenSpec) token() (rack.Token, error) {
 	return token, wrong.err()
 }
 
-// mayGrant keeps an admin with rack patterns from making a token that is wider than its own.
+// mayGrant keeps an admin from making a token that outlives its own and, if it has rack patterns, one that is wider.
 func (c Caller) mayGrant(token rack.Token) error {
 	switch {
-	case c.Racks.All():
-		return nil
 	case !c.Racks.Cover(token.Racks):
 		return rack.Errorf(rack.CodeForbidden, "token %q reaches only %s: give racks that lie within that", c.Name, strings.Join(c.Racks, ", "))
-	case token.Delegate && !c.Delegate:
+	case !c.Racks.All() && token.Delegate && !c.Delegate:
 		return rack.Errorf(rack.CodeForbidden, "token %q is not a delegate, so it cannot make one", c.Name)
 	case !c.ExpiresAt.IsZero() && (token.ExpiresAt.IsZero() || token.ExpiresAt.After(c.ExpiresAt)):
 		return rack.Errorf(rack.CodeForbidden, "token %q expires at %s: give an expires_at no later than that", c.Name, c.ExpiresAt.Format(time.RFC3339))
 	}
 	return nil
+}
+
+// checkNameInReach keeps an admin with rack patterns from passing, in history, for a token that it could not have made.
+func (s *Service) checkNameInReach(ctx context.Context, c Caller, name string) error {
+	if c.Racks.All() {
+		return nil
+	}
+	last, found, err := s.store.Token(ctx, name)
+	if !found || c.Racks.Cover(last.Racks) {
+		return err
+	}
+	return rack.Errorf(rack.CodeConflict, "the name %q belongs to a token, present or revoked, that reaches other racks: choose another name", name)
 }
 
 func describeToken(token rack.Token) string {
@@ -135,10 +149,13 @@ func (s *Service) Tokens(ctx context.Context, c Caller, paging Paging) (Page[rac
 	}
 	return listing[rack.Token]{
 		name: "tokens",
-		read: func(after cursor, limit int) ([]rack.Token, error) { return s.store.Tokens(ctx, after.Key, limit) },
+		read: func(after cursor, limit int) (store.Page[rack.Token], error) {
+			tokens, err := s.store.Tokens(ctx, after.Key, limit) // they are all small
+			return store.Page[rack.Token]{Items: tokens, Sizes: make([]int, len(tokens)), More: len(tokens) == limit}, err
+		},
 		mark: func(t rack.Token) cursor { return cursor{Key: t.ID} },
 		keep: func(t rack.Token) bool { return c.Racks.Cover(t.Racks) },
-	}.page(paging)
+	}.page(ctx, s, c, paging)
 }
 
 // RevokeToken revokes the token with that name or id. Revoking it again is no error.

@@ -29,7 +29,7 @@ func (s *Service) valueFilter(c Caller, f RackFilter) (keep func(rack.Rack) bool
 	}
 	return func(r rack.Rack) bool {
 		value, stored := ValueOf(r.Settings, info.Name)
-		return (!f.Default || !stored) && (f.Value == nil || sameValue(info, value, want))
+		return (!f.Default || !stored) && (f.Value == nil || r.Manages(info.Name) && sameValue(info, value, want))
 	}, nil
 }
 

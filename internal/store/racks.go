@@ -68,14 +68,6 @@ func (s *Store) findRack(ctx context.Context, sql string, key any) (rack.Rack, b
 	return r, err == nil, failed(ctx, "read a rack", err)
 }
 
-// Racks lists, by name, the racks within scope whose names contain search and sort behind after.
-func (s *Store) Racks(ctx context.Context, scope rack.Patterns, search, after string, limit int) ([]rack.Rack, error) {
-	racks, err := collect(ctx, s.pool, func(row pgx.Row) (rack.Rack, error) { return scanRack(row) },
-		`SELECT `+rackColumns+` FROM racks WHERE name > $1 AND strpos(name, $2) > 0 AND name LIKE ANY ($3) ORDER BY name LIMIT $4`,
-		after, search, likePatterns(scope), limit)
-	return racks, failed(ctx, "list racks", err)
-}
-
 // likePatterns needs no escaping, because patterns hold only what rack names do, and stars.
 func likePatterns(scope rack.Patterns) []string {
 	if scope.All() {
