@@ -1,5 +1,5 @@
 // Package exchange is what every HTTP front end shares: a request's id, its one log line, the limits
-// on its text, and the status of a refusal.
+// on its text and its memory, and the status of a refusal.
 package exchange
 
 import (
@@ -16,6 +16,8 @@ import (
 
 	"github.com/go-chi/chi/v5"
 	"github.com/go-chi/chi/v5/middleware"
+
+	"github.com/rackd/rackd/internal/service"
 )
 
 const (
@@ -37,6 +39,9 @@ type record struct {
 	writer middleware.WrapResponseWriter
 	attrs  []slog.Attr
 	failed bool
+
+	service *service.Service // nil until Identify has a caller who is signed in
+	caller  service.Caller
 }
 
 type recordKey struct{}
@@ -55,6 +60,20 @@ func ID(ctx context.Context) string { return recordOf(ctx).id }
 func Note(ctx context.Context, key, value string) {
 	rec := recordOf(ctx)
 	rec.attrs = append(rec.attrs, slog.String(key, value))
+}
+
+// Identify names the result of Authenticate in the log line. From then on the request's body and its reply
+// count against the caller, and a reply that stalls is cut off once the caller's token is no longer valid.
+func Identify(ctx context.Context, svc *service.Service, caller service.Caller) {
+	Note(ctx, "actor", caller.Name)
+	if caller.Role == "" {
+		return
+	}
+	rec := recordOf(ctx)
+	rec.service, rec.caller = svc, caller
+	if conn, ok := ctx.Value(connKey{}).(*limitedConn); ok {
+		conn.signedIn.Store(true)
+	}
 }
 
 // Record is the outermost middleware of a chi router. It gives each request an id and one log line,
@@ -82,7 +101,9 @@ func Record(logger *slog.Logger, observe Observer, refuse func(http.ResponseWrit
 					refuse(rec.writer, r, fmt.Errorf("panic: %v\n%s", cause, debug.Stack()))
 				}
 			}()
-			next.ServeHTTP(rec.writer, r)
+			out := &reply{ResponseWriter: rec.writer, request: r, record: rec, refuse: refuse}
+			next.ServeHTTP(out, r)
+			out.sendHeader()
 		})
 	}
 }

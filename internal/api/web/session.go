@@ -64,9 +64,9 @@ func (c *console) signedIn(serve handler) http.HandlerFunc {
 		v := &visit{Request: r, w: w}
 		var err error
 		v.caller, err = c.service.Authenticate(r.Context(), v.secret(), "")
-		exchange.Note(r.Context(), "actor", v.caller.Name)
+		exchange.Identify(r.Context(), c.service, v.caller)
 		if err == nil {
-			err = v.readFields()
+			err = v.readFields(exchange.ReadBody)
 		}
 		if err != nil {
 			c.audit(v, err)

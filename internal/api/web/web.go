@@ -83,6 +83,7 @@ func New(config Config) http.Handler {
 	router.Post("/racks/{rack}/plan", c.signedIn(c.drafting(rack.KindSet, c.review)))
 	router.Get("/racks/{rack}/revert", c.signedIn(c.drafting(rack.KindRevert, c.review)))
 	router.Get("/racks/{rack}/reconcile", c.signedIn(c.drafting(rack.KindReconcile, c.review)))
+	router.Get("/racks/{rack}/import", c.signedIn(c.drafting(rack.KindImport, c.review)))
 	for _, kind := range []rack.ApplyKind{rack.KindTrim, rack.KindRoll} {
 		form := "/racks/{rack}/" + string(kind)
 		router.Get(form, c.signedIn(c.drafting(kind, c.chooseGroups)))
@@ -141,7 +142,7 @@ type handler func(*visit) error
 func open(serve handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		v := &visit{Request: r, w: w}
-		err := v.readFields()
+		err := v.readFields(exchange.ReadSmallBody)
 		if err == nil {
 			err = serve(v)
 		}
@@ -151,12 +152,12 @@ func open(serve handler) http.HandlerFunc {
 	}
 }
 
-func (v *visit) readFields() (err error) {
+func (v *visit) readFields(readBody func(http.ResponseWriter, *http.Request) ([]byte, error)) (err error) {
 	if v.Method != http.MethodPost {
 		v.fields, err = exchange.ParseFields("the address", v.URL.RawQuery)
 		return err
 	}
-	body, err := exchange.ReadBody(v.w, v.Request)
+	body, err := readBody(v.w, v.Request)
 	if err == nil {
 		v.fields, err = exchange.ParseFields("the form", string(body))
 	}
