@@ -38,6 +38,9 @@ func (s *Store) withSchemaLock(ctx context.Context, config *pgxpool.Config, do f
 		_, _ = conn.Exec(ctx, "ROLLBACK") // if this fails, closing rolls back too
 		conn.Close(ctx)
 	}()
+	if err := s.requireOwnSession(ctx, conn); err != nil {
+		return err
+	}
 	if err := s.takeSchemaLock(ctx, conn); err != nil {
 		return fmt.Errorf("take the migration lock: %w", err)
 	}
@@ -64,6 +67,28 @@ func (s *Store) withSchemaLock(ctx context.Context, config *pgxpool.Config, do f
 			return fmt.Errorf("keep the migration lock: %w", err)
 		}
 	}
+}
+
+// requireOwnSession refuses a pooler that gives two connections the same session, where rackd's settings and
+// prepared statements would reach other clients. It may miss one that is busy.
+func (s *Store) requireOwnSession(ctx context.Context, conn *pgx.Conn) error {
+	ctx, cancel := context.WithTimeout(ctx, s.timeouts.call)
+	defer cancel()
+	other, err := pgx.ConnectConfig(ctx, conn.Config())
+	if err != nil {
+		return fmt.Errorf("connect to the database: %w", err)
+	}
+	defer other.Close(ctx)
+	var pids [2]int
+	for i, each := range []*pgx.Conn{conn, other} {
+		if err := each.QueryRow(ctx, `SELECT pg_backend_pid()`).Scan(&pids[i]); err != nil {
+			return fmt.Errorf("connect to the database: %w", err)
+		}
+	}
+	if pids[0] == pids[1] {
+		return errors.New("two connections share one session, as behind a pooler in transaction mode: connect directly, or use session mode")
+	}
+	return nil
 }
 
 // takeSchemaLock leaves conn in a transaction that holds the lock.

@@ -322,3 +322,13 @@ func TestAMigrationMayBeSlowButNotSilent(t *testing.T) {
 		require.NoError(t, openAndClose(t, url, quick)())
 	})
 }
+
+func TestAPoolerInTransactionModeIsRefused(t *testing.T) {
+	t.Parallel()
+	url := pgtest.URL(t)
+	psql := outsider(t, url)
+	// What such a pooler shows: every connection has the same backend.
+	mustExec(t, psql, `CREATE FUNCTION pg_backend_pid() RETURNS integer LANGUAGE sql AS 'SELECT 1';
+		ALTER DATABASE `+psql.Config().ConnConfig.Database+` SET search_path = public, pg_catalog`)
+	require.ErrorContains(t, openAndClose(t, url)(), "use session mode")
+}
