@@ -53,7 +53,7 @@ var (
 		Name: "node_max_unavailable_percentage", Default: "0", Groups: []string{groupNodes, groupScaling},
 		Example: "25",
 		Description: "The share of a group's nodes that an EKS update or a drain by rackd takes out at once. " +
-			"With 0 they go one at a time.",
+			"With 0 they go one at a time. It does not reach the build groups.",
 	})
 	UpdateTimeout = declare(timeout(), Info{
 		Name: "terraform_update_timeout", Default: "2h", Groups: []string{groupNodes},

@@ -163,7 +163,7 @@ func (v *ConvoxValue) setPools(s rack.Settings) {
 			case FieldLabels.Name:
 				valued := slices.DeleteFunc(items(pool[key]), func(item string) bool { return strings.HasSuffix(item, "=") })
 				if len(valued) < len(items(pool[key])) {
-					v.lose("the empty %s", where(key))
+					v.lose("the %s that have no value", where(key))
 				}
 				pool[key] = strings.Join(valued, ",")
 			}

@@ -3,10 +3,10 @@ package params
 import "github.com/rackd/rackd/internal/rack"
 
 // ManagedAfter returns s without the unmanaged parameters that a request takes over: those that it names,
-// even at their defaults, and those that it changes. An import takes over all of them.
+// even at their defaults, and those that it changes. An import takes over all that it could read.
 func ManagedAfter(s rack.Settings, req rack.Request, changes []rack.Change) rack.Settings {
 	if req.Kind.Traits().Imports {
-		return s.Managing(s.Unmanaged...)
+		return s.Managing(s.Managing(req.Target.Unmanaged...).Unmanaged...)
 	}
 	names := Named(req.Params, req.Unset...)
 	for _, change := range changes {

@@ -17,12 +17,15 @@ func ConvoxCommand(r rack.Rack) (command string, cannotHold []rack.Finding) {
 	for _, info := range params.Catalogue() {
 		_, stored := r.Values[info.Name]
 		_, idle := params.UnmetCondition(info.Name, r.Values)
+		value, _ := params.ForConvox(r.Settings, info.Name)
 		switch {
 		case r.Owner == rack.OwnerConvox && info.Name == params.NodeType.Name:
 			// Convox may hold a list, of which the cluster shows the first type. Any other text replaces its groups.
 		case stored:
 			names = append(names, info.Name)
 		case idle || info.OneWay || !r.Manages(info.Name):
+		case value.NeedsForce && value.Text == "":
+			// A CLI that is older than the parameter refuses to clear it, even with --force.
 		case r.Owner == rack.OwnerConvox && needsConvox(r.Settings, r.With(rack.Change{Param: info.Name, New: &info.Example})):
 			// rackd cannot have unset it, and its default would undo whatever rackd could not adopt.
 		default:

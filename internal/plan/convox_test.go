@@ -156,6 +156,12 @@ func TestTheConvoxCommandSurvivesTheShell(t *testing.T) {
 	require.NotContains(t, command, "high_availability", "Convox takes it only at installation")
 	require.NotContains(t, command, "karpenter_cpu_limit", "it is neither stored nor in force")
 
+	r.Values["karpenter_enabled"] = "true"
+	command, _ = plan.ConvoxCommand(r)
+	require.Contains(t, command, " karpenter_node_labels= ")
+	require.NotContains(t, command, "karpenter_ami_alias", "the CLI of 3.24.9 would refuse it empty")
+	delete(r.Values, "karpenter_enabled")
+
 	r.Owner, r.Values["node_type"], r.Unmanaged = rack.OwnerConvox, "m6i.large", []string{"node_max_unavailable_percentage"}
 	command, _ = plan.ConvoxCommand(r)
 	for _, name := range []string{"node_type", "node_disk", "karpenter_enabled", "node_max_unavailable_percentage"} {

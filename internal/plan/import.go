@@ -22,7 +22,8 @@ var (
 
 // Import reads the cluster into the rack's settings again. A stored value stays if the cluster does not
 // contradict it, as with a timeout, a value that is not in force, or another way to write the same thing.
-// A rack that Convox owns also takes Convox's version. The findings say what no value could express.
+// A rack that Convox owns also takes Convox's version. The findings say what no value could express, and an
+// unmanaged parameter that cannot be read stays unmanaged.
 func Import(r rack.Rack, cluster rack.Cluster) (rack.Settings, []rack.Finding, error) {
 	version := r.Version
 	if running, err := rack.ParseVersion(cluster.ConvoxVersion); err == nil && r.Owner == rack.OwnerConvox {
@@ -38,8 +39,7 @@ func readCluster(r rack.Rack, version rack.Version, cluster rack.Cluster) (rack.
 			"the rack has %s and the cluster has %d, so its values cannot be read: reconcile the rack first",
 			wording.Count(want, "system node group"), len(system))})
 	}
-	stored := r.Settings
-	r.Settings = rack.Settings{Version: version, Values: params.ForVersion(r.Values, version)}
+	r.Version, r.Values = version, params.ForVersion(r.Values, version)
 
 	typed := map[string]string{}
 	on := find(cluster.Objects, rack.KindNodePool, karpenter.WorkloadPool) != nil
@@ -49,36 +49,45 @@ func readCluster(r rack.Rack, version rack.Version, cluster rack.Cluster) (rack.
 	if params.AuthMode.Of(r.Values) { // it goes one way
 		typed[params.AuthMode.Name] = "true"
 	}
-	values, findings, err := Adopt(r, typed, cluster)
-	if refusal, refused := errors.AsType[*rack.Error](err); refused {
-		var kept []rack.Finding
-		if kept, err = keepDisputed(refusal, stored, typed); err == nil {
-			values, findings, err = Adopt(r, typed, cluster)
-			findings = append(findings, kept...)
+	// Where adoption cannot read a parameter that the rack manages, its default has to stand like a stored value.
+	held := r
+	held.Settings = r.With()
+	for _, info := range params.Catalogue() {
+		if _, stored := r.Values[info.Name]; !stored && info.DefaultFrom == "" && r.Manages(info.Name) {
+			held.Values[info.Name] = info.Default
 		}
+	}
+	held.Values = params.ForVersion(held.Values, version)
+
+	found, findings, err := AdoptSettings(held, typed, cluster)
+	if kept := keepDisputed(err, held.Values, typed); len(kept) > 0 {
+		found, findings, err = AdoptSettings(held, typed, cluster)
+		findings = append(findings, kept...)
 	}
 	if err != nil {
 		return rack.Settings{}, nil, err
 	}
-	return keepUnshown(r, rack.Settings{Version: version, Values: values}), findings, nil
+	maps.DeleteFunc(found.Values, func(name, value string) bool {
+		info, _ := params.Lookup(name)
+		return value == info.Default
+	})
+	found.Unmanaged = slices.DeleteFunc(found.Unmanaged, r.Manages)
+	return keepUnshown(r, found), findings, nil
 }
 
-// keepDisputed adds to typed the rack's value of each parameter on which its groups disagree.
-// It returns an error if Adopt's refusal has another cause.
-func keepDisputed(refusal *rack.Error, stored rack.Settings, typed map[string]string) (findings []rack.Finding, err error) {
-	for _, problem := range refusal.Problems {
-		cause, disputed := strings.CutSuffix(problem.Message, ": give the right value in params")
-		value := params.Effective(stored.Values)[problem.Param]
-		switch {
-		case !disputed:
-			return nil, refusal
-		case !stored.Manages(problem.Param) || value == "": // its default would be a guess
-			return nil, rack.Invalid(rack.Problem{Param: problem.Param, Message: cause + ": set the right value, and then import again"})
-		}
-		typed[problem.Param] = value
-		findings = append(findings, rack.Finding{Code: karpenter.CodeNotAdopted, Message: cause + ", so the rack keeps its value"})
+// keepDisputed adds to typed the rack's value of each parameter for which adoption was refused because the groups disagree.
+func keepDisputed(err error, held rack.Values, typed map[string]string) (findings []rack.Finding) {
+	refusal, refused := errors.AsType[*rack.Error](err)
+	if !refused {
+		return nil
 	}
-	return findings, nil
+	for _, problem := range refusal.Problems {
+		if cause, disputed := strings.CutSuffix(problem.Message, ": give the right value in params"); disputed {
+			typed[problem.Param] = held[problem.Param]
+			findings = append(findings, rack.Finding{Code: karpenter.CodeNotAdopted, Message: cause + ", so the rack keeps its value"})
+		}
+	}
+	return findings
 }
 
 // keepUnshown puts the rack's stored values back into those that were found, wherever that asks for the same cluster.
@@ -167,8 +176,6 @@ func OwnerAdvice(r rack.Rack, cluster rack.Cluster) (advice []rack.Finding) {
 // checkFirstGroupList blocks a list of additional groups with no ids that would change groups which the rack does
 // not manage yet. No stored list says which entry is which group, and a position is only a guess.
 func (p *planner) checkFirstGroupList() {
-	managing := p.Rack
-	managing.Settings = p.After
 	for _, spelling := range slices.Sorted(maps.Keys(p.Request.Params)) {
 		info, _ := params.Lookup(spelling)
 		list, build := params.AdditionalNodeGroups, info.Name == params.AdditionalBuildGroups.Name
@@ -183,7 +190,7 @@ func (p *planner) checkFirstGroupList() {
 			continue
 		}
 		var touched []string
-		for _, group := range Groups(managing, p.cluster) {
+		for _, group := range p.liveGroups() {
 			if group.Kind == rack.RoleAdditional && group.AdditionalBuild == build &&
 				slices.ContainsFunc(p.steps, func(s step) bool { return s.Target == group.Name }) {
 				touched = append(touched, group.Name)

@@ -127,3 +127,17 @@ func TestAFirstListWithoutIDsLeavesUnmanagedGroupsAlone(t *testing.T) {
 	p := w.set(list + `=[{"id":1,"type":"c6i.large"}]`)
 	require.Contains(t, riskCodes(p.Risks), "removes_group")
 }
+
+func TestAnUnreadableSettingStaysAsManagedAsItWas(t *testing.T) {
+	const encryption = "ebs_volume_encryption_enabled"
+	w := classicWorld(t)
+	w.cluster.Groups[0].Template.Encrypted, w.cluster.Groups[0].Template.KeyPair = true, "ops"
+	w.rack.Unmanaged = []string{encryption, "tags"}
+
+	found, findings, err := plan.Import(w.rack, w.cluster)
+	require.NoError(t, err)
+	require.Empty(t, found.Values)
+	require.Len(t, findings, 2)
+	require.Contains(t, findings[0].Message+findings[1].Message, "key_pair_name was not adopted, and the rack keeps its value")
+	require.Equal(t, []string{encryption}, w.input(rack.Request{Kind: rack.KindImport, Target: found}).After.Unmanaged)
+}

@@ -135,7 +135,7 @@ func tolerates(w k8s.Workload, taint k8s.Taint) bool {
 // hasOtherNode reports whether a Deployment can use a node that stays, outside the system groups and the pools.
 func (p *planner) hasOtherNode(w k8s.Workload) bool {
 	leaving := slices.Clone(p.drained)
-	for _, group := range Groups(p.Rack, p.cluster) {
+	for _, group := range p.liveGroups() {
 		if group.Kind == rack.RoleSystem {
 			leaving = append(leaving, group.Name)
 		}

@@ -117,22 +117,7 @@ func Scope(in Input) rack.Scope {
 		scope.Workloads, scope.InstanceTypes, scope.GroupQuota, scope.Version = true, true, true, true
 		return scope
 	}
-	for _, change := range in.groupChanges() {
-		if len(change.Enforced) == 0 {
-			continue
-		}
-		scope.Groups = true
-		scope.Templates = scope.Templates || in.Preview // the cost needs the instance type
-		if (change.Enforced[nodegroup.MinSize] || change.Enforced[nodegroup.MaxSize]) && !params.KarpenterEnabled.Of(after) {
-			scope.Karpenter = true // whether the autoscaler runs decides what becomes of surplus nodes
-		}
-		if change.Enforced[nodegroup.Exists] || change.Enforced.HasLaunchSetting() {
-			scope.Workloads = true
-			if change.After.Exists() { // so a group may be created
-				scope.GroupQuota, scope.Version = true, true
-			}
-		}
-	}
+	widenForGroups(in, &scope)
 	widenForKarpenter(in, &scope)
 	if in.Request.Trims() {
 		scope.ScalingGroups, scope.Workloads = true, true
@@ -183,6 +168,7 @@ func run(in Input, cluster rack.Cluster, scope rack.Scope) *planner {
 	if scope.Karpenter {
 		p.planKarpenter()
 	}
+	p.finishGroups()
 	if in.Request.Trims() {
 		p.planTrim()
 	}
