@@ -108,7 +108,7 @@ var imageRow = row{
 	text: func(group rack.NodeGroup) string { return templateOf(group).ImageID },
 	copy: func(to *rack.NodeGroup, from Spec) {
 		template := ownTemplate(to)
-		template.ImageID, to.AMIType = from.Template.ImageID, "CUSTOM"
+		template.ImageID, to.AMIType = templateOf(from.NodeGroup).ImageID, "CUSTOM"
 		if template.ImageID == "" { // a custom image joins the cluster through its user data, which EKS's own must not run
 			template.HasUserData, to.AMIType = false, DefaultAMIType
 		}

@@ -135,6 +135,12 @@ func (s Spec) CopyOf(system rack.NodeGroup) rack.NodeGroup {
 	}
 	group := system.Updated(goal)
 	group.Sizes = s.Sizes
+	if !s.Key.System() {
+		group.WarmPool = nil
+	}
+	if s.Key.Additional() { // any further ones were meant for system nodes
+		group.Labels, group.Taints = s.Labels, s.Taints
+	}
 	// As in Convox, the system nodes share their user data only with an additional node group that has an image of its own.
 	// A copy of a custom image needs it too, to join the cluster.
 	shares := s.Key.System() || s.CustomImage() && !s.Key.Build || group.CustomImage()

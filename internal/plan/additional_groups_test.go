@@ -137,7 +137,7 @@ func TestANewAdditionalGroupSpansTheZonesAndStartsTheAutoscaler(t *testing.T) {
 	require.Equal(t, rack.Sizes{Min: 2, Desired: 2, Max: 10}, group.Sizes)
 	require.Equal(t, "AL2023_x86_64_NVIDIA", group.AMIType)
 	require.Equal(t, []k8s.Taint{{Key: "dedicated-node", Value: "batch", Effect: "NoSchedule"}}, group.Taints)
-	require.NotContains(t, group.Labels, systemTaint.Key)
+	require.Equal(t, pairs("convox.io/label=batch"), group.Labels)
 	require.Equal(t, []bool{true, false}, []bool{group.Template.Encrypted, group.Template.HasUserData})
 	require.Equal(t, pairs(labelTag+"=batch", "team=a"), made.ScalingTags)
 	require.Equal(t, []string{"1", "--nodes=2:10:" + steps.PendingScalingGroup(group.Name)}, autoscalerAfter(p))
@@ -208,7 +208,8 @@ func TestAnAdditionalGroupIsReplacedAtItsRunningSize(t *testing.T) {
 	p := w.set(batchWith("m5.large", "m6g.large"))
 
 	require.Equal(t, []string{"create_node_group", "edit_deployment cluster-autoscaler", "drain_nodes", "delete_node_group"}, outline(p))
-	require.Empty(t, p.Risks)
+	require.Equal(t, []string{"architecture_change"}, riskCodes(p.Risks))
+	require.Empty(t, w.set(batchWith("m5.large", "m5.xlarge")).Risks)
 	group := creations(t, p)[0].Group
 	require.Equal(t, []any{rack.Sizes{Min: 2, Desired: 6, Max: 10}, "narrow", "AL2023_ARM_64_STANDARD"}, []any{group.Sizes, group.Role, group.AMIType})
 	require.Equal(t, []string{"--nodes=2:10:" + steps.PendingScalingGroup(group.Name)}, autoscalerAfter(p))
@@ -299,6 +300,16 @@ func TestUnmanagedAdditionalGroupsAreOthers(t *testing.T) {
 		p := w.set(word)
 		require.NotZero(t, len(p.Risks)+len(p.Blockers), word)
 	}
+}
+
+func TestUnlistedGroupsThatShareAnIDAreBothRemovedAfterConfirmation(t *testing.T) {
+	w := withAdditional(classicWorld(t), `{"id":0,"type":"m5.large","ami_id":"ami-1"}`)
+	twin := w.cluster.Groups[3]
+	twin.Name = "prod-additional-0-ffffffffffffffff"
+	w.add(twin)
+	delete(w.rack.Values, nodeList)
+	require.Empty(t, w.set("node_max_unavailable_percentage=0").Steps)
+	require.Equal(t, []string{"removes_group", "removes_group"}, riskCodes(w.set(nodeList+"=").Risks))
 }
 
 func TestAnEntrysTagsLeaveUnmanagedRackTagsAlone(t *testing.T) {

@@ -1,14 +1,31 @@
 package plan
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/rackd/rackd/internal/jobs/steps"
 	"github.com/rackd/rackd/internal/k8s"
+	"github.com/rackd/rackd/internal/nodegroup"
+	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/plan/fit"
 	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/wording"
 )
+
+// additionalArchitectureRisks finds the additional groups whose instance type changes to another architecture.
+func additionalArchitectureRisks(before, after nodegroup.Specs) (found []rack.Risk) {
+	for _, spec := range after {
+		old := before.Find(spec.Key)
+		if was, is := old.InstanceType(), spec.InstanceType(); spec.Key.Additional() && old.Exists() && params.Arch(was) != params.Arch(is) {
+			found = append(found, rack.Risk{
+				Code: "architecture_change", Resource: groupResource(spec.Key.String()),
+				Message: fmt.Sprintf("changes the architecture of node group %s from %s (%s) to %s (%s)", spec.Key, params.Arch(was), was, params.Arch(is), is),
+			})
+		}
+	}
+	return found
+}
 
 // riskRelabelling asks to confirm new labels or taints that leave an additional group's pods no node to start on.
 // They keep running, so the harm would only show at their next restart.
