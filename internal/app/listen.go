@@ -8,6 +8,8 @@ import (
 	"net"
 	"net/http"
 	"time"
+
+	"github.com/rackd/rackd/internal/api/exchange"
 )
 
 const (
@@ -71,14 +73,15 @@ func (l *listener) serve(ctx context.Context, handler http.Handler, log *slog.Lo
 		IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes,
 	}
 	defer server.Close()
+	limited := exchange.LimitConnections(server, l.Listener)
 	failed := make(chan error, 1)
 	go func() {
 		if l.certificate == nil {
-			failed <- server.Serve(l.Listener)
+			failed <- server.Serve(limited)
 			return
 		}
 		server.TLSConfig = &tls.Config{Certificates: []tls.Certificate{*l.certificate}, MinVersion: tls.VersionTLS12}
-		failed <- server.ServeTLS(l.Listener, "", "")
+		failed <- server.ServeTLS(limited, "", "")
 	}()
 	select {
 	case err := <-failed:

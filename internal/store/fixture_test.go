@@ -68,9 +68,11 @@ func readApply(t testing.TB, s *store.Store, id string) rack.Apply {
 	return a
 }
 
+func itemsOf[T any](page store.Page[T], err error) ([]T, error) { return page.Items, err }
+
 func readHistory(t testing.TB, s *store.Store, f rack.HistoryFilter) []rack.HistoryRow {
 	t.Helper()
-	rows, err := s.History(t.Context(), f, nil, store.Position{}, 100_000)
+	rows, err := itemsOf(s.HistoryPage(t.Context(), f, nil, store.Position{}, 100_000))
 	require.NoError(t, err)
 	return rows
 }

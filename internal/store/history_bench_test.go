@@ -94,7 +94,7 @@ func BenchmarkHistory(b *testing.B) {
 				if page == "deep" {
 					before.Time = h.at(0.7)
 				}
-				rows, err := h.History(b.Context(), c.filter, c.scope, before, pageSize)
+				rows, err := itemsOf(h.HistoryPage(b.Context(), c.filter, c.scope, before, pageSize))
 				require.NoError(b, err)
 				require.Len(b, rows, pageSize)
 			})

@@ -51,7 +51,7 @@ func TestHistoryOutlivesItsRackAndIsNotInherited(t *testing.T) {
 	past, err := s.SettingsAt(t.Context(), heir.ID, revision)
 	require.NoError(t, err)
 	require.Equal(t, rack.Settings{Version: storetest.Version, Values: rack.Values{}}, past)
-	applies, err := s.Applies(t.Context(), heir.ID, "", "", 10)
+	applies, err := itemsOf(s.ApplyPage(t.Context(), heir.ID, "", "", 10))
 	require.NoError(t, err)
 	require.Empty(t, applies)
 }
@@ -85,7 +85,7 @@ func TestHistoryFilters(t *testing.T) {
 	} {
 		var got []int64
 		for before := (store.Position{}); ; {
-			page, err := s.History(t.Context(), c.filter, c.scope, before, 1)
+			page, err := itemsOf(s.HistoryPage(t.Context(), c.filter, c.scope, before, 1))
 			require.NoError(t, err, name)
 			if len(page) == 0 {
 				break
@@ -102,11 +102,11 @@ func TestAScopeOfAnySizeGetsItsNewestRows(t *testing.T) {
 	exec(t, s, `INSERT INTO history (at, rack_id, rack, revision, param, kind, apply_id, actor, on_behalf_of, reason)
 		SELECT '2020-01-01Z'::timestamptz + n / 3 * interval '1 second', n % 300, 'rack-' || n % 300, n, 'a', 'set', '', 'ops', '', ''
 		FROM generate_series(1, 900) n`)
-	all, err := s.History(t.Context(), rack.HistoryFilter{}, nil, store.Position{}, 1000)
+	all, err := itemsOf(s.HistoryPage(t.Context(), rack.HistoryFilter{}, nil, store.Position{}, 1000))
 	require.NoError(t, err)
 	for _, scope := range []rack.Patterns{{"rack-7"}, {"rack-29*", "*7"}, {"rack-1*"}, {"rack-*"}} {
 		want := slices.DeleteFunc(slices.Clone(all), func(row rack.HistoryRow) bool { return !scope.Match(row.Rack) })
-		got, err := s.History(t.Context(), rack.HistoryFilter{}, scope, store.Position{}, 50)
+		got, err := itemsOf(s.HistoryPage(t.Context(), rack.HistoryFilter{}, scope, store.Position{}, 50))
 		require.NoError(t, err)
 		require.Equal(t, want[:min(len(want), 50)], got, scope)
 	}
@@ -129,7 +129,7 @@ func TestAPageWaitsForAnEarlierRowThatCommitsLater(t *testing.T) {
 		rows   []rack.HistoryRow
 	)
 	reader.Go(func() (err error) {
-		rows, err = s.History(t.Context(), rack.HistoryFilter{}, nil, store.Position{}, 10)
+		rows, err = itemsOf(s.HistoryPage(t.Context(), rack.HistoryFilter{}, nil, store.Position{}, 10))
 		return err
 	})
 	require.Eventually(t, func() bool {
@@ -175,7 +175,7 @@ func TestPagingSkipsAndRepeatsNothingWhileWritesGoOn(t *testing.T) {
 		var fresh []int64
 	pass:
 		for before := (store.Position{}); ; {
-			page, err := s.History(t.Context(), rack.HistoryFilter{}, nil, before, 3)
+			page, err := itemsOf(s.HistoryPage(t.Context(), rack.HistoryFilter{}, nil, before, 3))
 			require.NoError(t, err)
 			for _, row := range page {
 				if len(collected) > 0 && row.ID == collected[0] {

@@ -99,7 +99,7 @@ func TestConcurrentEventsHaveNoGaps(t *testing.T) {
 	}
 	require.NoError(t, group.Wait())
 
-	events, err := s.Events(t.Context(), lease.Apply.ID, 0, 100)
+	events, err := itemsOf(s.EventPage(t.Context(), lease.Apply.ID, 0, 100))
 	require.NoError(t, err)
 	require.Len(t, events, 2*writers)
 	for i, event := range events {
