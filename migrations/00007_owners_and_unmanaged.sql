@@ -10,6 +10,7 @@ ALTER TABLE racks
     ADD COLUMN managed_since jsonb NOT NULL DEFAULT '{}',
     ADD COLUMN unmanaged text[] NOT NULL DEFAULT ARRAY[
         'additional_build_groups_config',
+        'additional_karpenter_nodepools_config.defaults', -- no parameter: see params.PoolEntryDefaults
         'additional_node_groups_config',
         'ebs_volume_encryption_enabled',
         'imds_http_hop_limit',

@@ -3,10 +3,11 @@ package params
 import "github.com/rackd/rackd/internal/rack"
 
 // ManagedAfter returns s without the unmanaged parameters that a request takes over: those that it names,
-// even at their defaults, and those that it changes. An import takes over all that it could read.
+// even at their defaults, and those that it changes. An import leaves only those that it could not read.
 func ManagedAfter(s rack.Settings, req rack.Request, changes []rack.Change) rack.Settings {
 	if req.Kind.Traits().Imports {
-		return s.Managing(s.Managing(req.Target.Unmanaged...).Unmanaged...)
+		s.Unmanaged = req.Target.Unmanaged
+		return s
 	}
 	names := Named(req.Params, req.Unset...)
 	for _, change := range changes {

@@ -15,8 +15,8 @@ type Values map[string]string
 type Settings struct {
 	Version Version `json:"version"`
 	Values  Values  `json:"values"`
-	// Unmanaged names the parameters that rackd gained after the rack was stored, and that no request has
-	// named since. The cluster may hold anything for them, so their defaults are not enforced. See Manages.
+	// Unmanaged names the parameters that rackd gained after the rack was stored, or could not read from its cluster,
+	// and that no request has named since. The cluster may hold anything for them, so their defaults are not enforced. See Manages.
 	Unmanaged []string `json:"unmanaged,omitempty"`
 }
 

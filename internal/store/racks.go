@@ -95,11 +95,12 @@ func (s *Store) CreateRack(ctx context.Context, r rack.Rack, entry rack.AuditEnt
 	var created rack.Rack
 	err := s.transact(ctx, func(reads *pgx.Batch) {
 		reads.Queue(`INSERT INTO racks (name, cluster_arn, region, cluster, role_arn, external_id, first_version, version,
-				params, revision, max_node_increase, last_check, system_zones, owner, subnets, node_role_arn)
-			VALUES ($1, $2, $3, $4, $5, $6, $7, $7, coalesce($8::jsonb, '{}'), $9, $10, $11, $12, $13, coalesce($14::text[], '{}'), $15)
+				params, revision, max_node_increase, last_check, system_zones, owner, subnets, node_role_arn, unmanaged)
+			VALUES ($1, $2, $3, $4, $5, $6, $7, $7, coalesce($8::jsonb, '{}'), $9, $10, $11, $12, $13, coalesce($14::text[], '{}'), $15,
+				coalesce($16::text[], '{}'))
 			RETURNING `+rackColumns,
 			r.Name, r.ClusterARN, r.Region, r.Cluster, r.RoleARN, r.ExternalID, r.Version.String(),
-			r.Values, rack.FirstRevision, r.MaxNodeIncrease, r.LastCheck, r.SystemZones, r.Owner, r.Subnets, r.NodeRoleARN,
+			r.Values, rack.FirstRevision, r.MaxNodeIncrease, r.LastCheck, r.SystemZones, r.Owner, r.Subnets, r.NodeRoleARN, r.Unmanaged,
 		).QueryRow(func(row pgx.Row) (err error) {
 			created, err = scanRack(row)
 			return err
@@ -122,8 +123,11 @@ func (s *Store) CreateRack(ctx context.Context, r rack.Rack, entry rack.AuditEnt
 // RecordCheck stores the result of a drift check and, unless nil, the system zones that it found. It
 // does nothing if an apply or new subnets have overtaken r, the rack as it was when the check began.
 func (s *Store) RecordCheck(ctx context.Context, r rack.Rack, check rack.DriftCheck, zones []rack.SystemZone) error {
-	_, err := s.pool.Exec(ctx, `UPDATE racks SET last_check = $3, system_zones = coalesce($4, system_zones)
-		WHERE id = $1 AND queue_edits = $2 AND live_apply = '' AND subnets = coalesce($5::text[], '{}')`,
-		r.ID, r.QueueEdits, check, zones, r.Subnets)
+	err := s.inTurn(ctx, rackSubject(r.Name), func() error {
+		_, err := s.pool.Exec(ctx, `UPDATE racks SET last_check = $3, system_zones = coalesce($4, system_zones)
+			WHERE id = $1 AND queue_edits = $2 AND live_apply = '' AND subnets = coalesce($5::text[], '{}')`,
+			r.ID, r.QueueEdits, check, zones, r.Subnets)
+		return err
+	})
 	return failed(ctx, "record a drift check", err)
 }

@@ -39,6 +39,10 @@ func TestARackOfTheFirstReleaseManagesNoLaterParameter(t *testing.T) {
 		require.Equal(t, slices.Contains(firstParams, info.Name), prod.Manages(info.Name),
 			"%s: a new parameter needs a migration that adds it to racks.unmanaged", info.Name)
 	}
+	for _, name := range prod.Unmanaged {
+		_, known := params.Lookup(name)
+		require.True(t, known || name == params.PoolEntryDefaults, "%s is no parameter", name)
+	}
 	require.Empty(t, storetest.AddRack(t, s, "new", nil).Unmanaged)
 }
 
@@ -90,4 +94,8 @@ func TestAParameterIsManagedOnceAnApplyThatNamesItStands(t *testing.T) {
 		require.NoError(t, err)
 		require.Equal(t, want, past.Unmanaged, "revision %d", revision)
 	}
+
+	unreadable := rack.Request{Kind: rack.KindImport, Target: rack.Settings{Version: storetest.Version, Unmanaged: []string{"b"}}}
+	require.NoError(t, finish(ctx, begin(unreadable), rack.StatusSucceeded))
+	require.Equal(t, []string{"b"}, readProd(t, s).Unmanaged)
 }
