@@ -10,7 +10,7 @@ info:
     - A body is JSON whatever its `Content-Type`, and 1 MiB at most. Unknown and repeated fields are
       errors. An empty body is `{}`.
     - Every error is an RFC 9457 problem document with a stable `code`.
-    - A list is `{"items": [...], "next_cursor": "..."}`. The cursor is empty on the last page.
+    - A list is `{"items": [...], "next_cursor": "..."}`. Only an empty cursor marks the last page: a large one ends early.
     - A time in a query is RFC 3339, or a date in UTC: its first instant for `since`, its last for `until` and `at`.
     - Every response has an `X-Request-Id`, which is also in the server's log. A request may bring its own.
 servers:
@@ -47,11 +47,13 @@ paths:
       operationId: getReadiness
       tags: [server]
       summary: Check whether the server can take requests
-      description: 503 while the database does not answer, and once the server is shutting down.
+      description: |
+        Ready while the database answers and accepts writes and, on a replica with workers, the check for abandoned
+        applies completes. Otherwise 503, as also once the server is shutting down.
       security: []
       responses:
         "200":
-          description: The database answers.
+          description: The server is ready.
           content:
             application/json:
               schema: {$ref: "#/components/schemas/Health"}
@@ -179,7 +181,9 @@ paths:
         the default and `params` is silent. Where `params` differs from the cluster, the reply lists
         the drift, and a reconcile applies it.
 
-        409 if the name or the cluster is taken; 422 if the system groups are missing or disagree.
+        A cluster with no system groups needs `subnets` and `node_role_arn`, and its first reconcile creates them.
+
+        409 if the name or the cluster is taken; 422 if the system groups are incomplete or disagree.
       x-role: admin
       parameters:
         - $ref: "#/components/parameters/OnBehalfOf"
@@ -216,8 +220,8 @@ paths:
     patch:
       operationId: updateRack
       tags: [racks]
-      summary: Change how rackd reaches and guards a rack
-      description: A change of role gets 409 while the rack has applies that have not ended.
+      summary: Change a rack's owner, and how rackd reaches and guards it
+      description: A change of role, subnets or node role gets 409 while the rack has applies that have not ended.
       x-role: admin
       parameters:
         - $ref: "#/components/parameters/OnBehalfOf"
@@ -358,7 +362,7 @@ paths:
       summary: Go back to the values of a revision
       description: |
         An ordinary apply with every guard. What was unset then is unset again. One-way and fixed
-        parameters and the version are skipped, with a NOTICE.
+        parameters, those that were unmanaged then, and the version are skipped, with a NOTICE.
       x-role: operator
       parameters:
         - $ref: "#/components/parameters/IfMatch"
@@ -394,6 +398,51 @@ paths:
             schema: {$ref: "#/components/schemas/ReconcileRequest"}
       responses:
         "202": {$ref: "#/components/responses/Accepted"}
+        default: {$ref: "#/components/responses/Refusal"}
+
+  /v1/racks/{rack}/import:
+    parameters:
+      - $ref: "#/components/parameters/RackName"
+    post:
+      operationId: importRack
+      tags: [changes]
+      summary: Make the stored values match the cluster
+      description: |
+        Reads the cluster into the values before it answers, keeps the values that a cluster cannot show, and writes
+        nothing to the cluster. It takes over each unmanaged parameter that it can read. It does not queue: 409 while
+        the rack has applies that have not ended.
+      x-role: operator
+      parameters:
+        - $ref: "#/components/parameters/IfMatch"
+        - $ref: "#/components/parameters/IdempotencyKey"
+        - $ref: "#/components/parameters/OnBehalfOf"
+      requestBody:
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/ImportRequest"}
+      responses:
+        "202": {$ref: "#/components/responses/Accepted"}
+        default: {$ref: "#/components/responses/Refusal"}
+
+  /v1/racks/{rack}/export:
+    parameters:
+      - $ref: "#/components/parameters/RackName"
+    get:
+      operationId: exportRack
+      tags: [changes]
+      summary: Write the command that gives Convox the rack's values
+      x-role: viewer
+      parameters:
+        - name: format
+          in: query
+          description: "`convox`, which is the default and the only one."
+          schema: {type: string}
+      responses:
+        "200":
+          description: The command, and what it leaves out.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Export"}
         default: {$ref: "#/components/responses/Refusal"}
 
   /v1/racks/{rack}/trim:
@@ -628,13 +677,30 @@ paths:
               schema: {$ref: "#/components/schemas/Drift"}
         default: {$ref: "#/components/responses/Refusal"}
 
+  /v1/racks/{rack}/checks:
+    parameters:
+      - $ref: "#/components/parameters/RackName"
+    get:
+      operationId: listChecks
+      tags: [views]
+      summary: Check that rackd can reach the cluster, and has the permissions and prerequisites that it needs
+      description: Changes nothing. A check that fails is an item of the answer, and no error.
+      x-role: viewer
+      responses:
+        "200":
+          description: Every check, on one page.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/CheckList"}
+        default: {$ref: "#/components/responses/Refusal"}
+
   /v1/racks/{rack}/advice:
     parameters:
       - $ref: "#/components/parameters/RackName"
     get:
       operationId: listAdvice
       tags: [views]
-      summary: List the node groups that are behind, and what could go wrong with the rack's Karpenter settings
+      summary: List advice on the rack's owner, its unmanaged parameters, node groups that are behind, and its Karpenter settings
       x-role: viewer
       responses:
         "200":
@@ -810,7 +876,7 @@ paths:
     get:
       operationId: listAudit
       tags: [access]
-      summary: List registrations, deletions, setting and token changes, trims, rolls, cancels and refused writes
+      summary: List registrations, deletions, setting and token changes, imports, trims, rolls, cancels and refused writes
       x-role: admin
       parameters:
         - $ref: "#/components/parameters/RackFilter"
@@ -929,7 +995,7 @@ components:
       description: The request was refused or failed.
       headers:
         Retry-After:
-          description: With 429, the seconds to wait before trying again.
+          description: With 429, and with 503 from a busy server, the seconds to wait before trying again.
           schema: {type: integer}
       content:
         application/problem+json:
@@ -1047,6 +1113,19 @@ components:
         revision: {type: integer, format: int64, description: It rises with every change of the values and with every rollback.}
         version: {type: string, description: The rack's version at that revision.}
         params: {$ref: "#/components/schemas/Values"}
+        unmanaged:
+          description: |
+            The parameters that rackd gained after the rack was registered, or could not read from its cluster. It leaves them as
+            the cluster has them until a change names them or an import reads them. The effective view has no value for them.
+          type: array
+          items: {type: string}
+    Export:
+      type: object
+      additionalProperties: false
+      required: [command, warnings]
+      properties:
+        command: {type: string, description: "A `convox rack params set` command, quoted for a POSIX shell."}
+        warnings: {type: array, items: {$ref: "#/components/schemas/Finding"}, description: "The values that Convox cannot hold, and so would undo."}
     FleetValue:
       description: One parameter on one rack.
       type: object
@@ -1056,6 +1135,7 @@ components:
         rack: {type: string}
         value: {type: string, description: The value in force.}
         stored: {type: boolean, description: "False if the parameter is unset, so that the value is the default."}
+        unmanaged: {type: boolean, description: "True if rackd does not manage the parameter on this rack yet, so that the value is unknown and empty."}
     FleetValueList:
       type: object
       additionalProperties: false
@@ -1068,15 +1148,25 @@ components:
       description: "`running` is idle. `needs_attention` lasts until a reconcile succeeds."
       type: string
       enum: [running, updating, needs_attention]
+    Owner:
+      description: |
+        Who creates, replaces and deletes the rack's node groups. With `convox`, whose Terraform would undo such a change,
+        rackd blocks it and gives the Convox command instead.
+      type: string
+      enum: [rackd, convox]
     Rack:
       description: One EKS cluster that rackd manages. Its external id is never returned.
       type: object
       additionalProperties: false
-      required: [name, region, cluster, role_arn, has_external_id, version, status, revision, max_node_increase, live_apply, queued, retiring_groups, last_check, created_at]
+      required: [name, region, cluster, cluster_arn, owner, subnets, node_role_arn, role_arn, has_external_id, version, status, revision, max_node_increase, live_apply, queued, retiring_groups, last_check, created_at]
       properties:
         name: {type: string}
         region: {type: string}
         cluster: {type: string}
+        cluster_arn: {type: string}
+        owner: {$ref: "#/components/schemas/Owner"}
+        subnets: {type: array, items: {type: string}, description: The subnets given for its system groups. Empty if none were.}
+        node_role_arn: {type: string, description: The IAM role given for the nodes of its system groups. Empty if none was.}
         role_arn: {type: string, description: Empty if rackd uses its own credentials.}
         has_external_id: {type: boolean}
         version: {type: string}
@@ -1121,14 +1211,29 @@ components:
     RegisterRequest:
       type: object
       additionalProperties: false
-      required: [name, region, version]
+      required: [name, region]
       properties:
         name: {type: string, example: my-rack}
         region: {type: string, example: us-east-2}
-        version: {type: string, example: 3.25.7}
+        version:
+          description: |
+            The Convox version whose limits and parameters the rack has. If omitted, that of the Convox found on the cluster, or
+            the newest for a cluster with no system groups. Any other cluster needs it.
+          type: string
+          example: 3.25.7
         cluster: {type: string, description: The EKS cluster's name. The rack's name if omitted.}
         role_arn: {type: string, description: The IAM role to assume. The server's own credentials if omitted.}
         external_id: {type: string, description: The external id that the role asks for.}
+        owner:
+          description: If omitted, `convox` where Convox's API runs on the cluster, and otherwise `rackd`.
+          allOf: [{$ref: "#/components/schemas/Owner"}]
+        max_node_increase: {type: integer, minimum: 0, description: How far a change may raise the minimum node count without confirmation. 50 if omitted., x-go-type-skip-optional-pointer: false}
+        subnets:
+          description: For a cluster with no system groups, the ids of subnets in three zones, or in one if `high_availability` is false.
+          type: array
+          maxItems: 48
+          items: {type: string}
+        node_role_arn: {type: string, description: "For a cluster with no system groups, the IAM role of their nodes."}
         params: {$ref: "#/components/schemas/TypedValues"}
     UpdateRackRequest:
       description: What is omitted stays as it is.
@@ -1138,6 +1243,16 @@ components:
         role_arn: {type: string, description: Empty for the server's own credentials., x-go-type-skip-optional-pointer: false}
         external_id: {type: string, description: Empty for none., x-go-type-skip-optional-pointer: false}
         max_node_increase: {type: integer, minimum: 0, x-go-type-skip-optional-pointer: false}
+        owner:
+          allOf: [{$ref: "#/components/schemas/Owner"}]
+          x-go-type-skip-optional-pointer: false
+        subnets:
+          description: They place the system groups of a cluster that has none. Groups that exist keep their own.
+          type: array
+          maxItems: 48
+          items: {type: string}
+          x-go-type-skip-optional-pointer: false
+        node_role_arn: {type: string, description: The IAM role for the nodes of a cluster that has no system groups., x-go-type-skip-optional-pointer: false}
 
     SetParamsRequest:
       description: "`params` and `unset` name at least one parameter between them, and none in both."
@@ -1179,6 +1294,13 @@ components:
         reason: {$ref: "#/components/schemas/Reason"}
         confirm: {$ref: "#/components/schemas/Confirm"}
         risk_digest: {$ref: "#/components/schemas/RiskDigest"}
+    ImportRequest:
+      type: object
+      additionalProperties: false
+      properties:
+        reason: {$ref: "#/components/schemas/Reason"}
+        confirm: {$ref: "#/components/schemas/Confirm"}
+        risk_digest: {$ref: "#/components/schemas/RiskDigest"}
     TrimRequest:
       type: object
       additionalProperties: false
@@ -1210,7 +1332,7 @@ components:
         force: {type: boolean, description: "Have EKS remove the pods that it cannot evict, whatever their disruption budgets say. It is a risk of its own."}
     PlanRequest:
       description: |
-        The body of the change to preview, with exactly one of `params`, `version`, `revision`, `reconcile`, `trim`
+        The body of the change to preview, with exactly one of `params`, `version`, `revision`, `reconcile`, `import`, `trim`
         and `roll`. `unset` counts as `params`, and `trim` may also go with `params` or `revision`.
       type: object
       additionalProperties: false
@@ -1220,6 +1342,7 @@ components:
         version: {type: string, description: Preview a change to this version.}
         revision: {type: integer, format: int64, minimum: 1, description: Preview a revert to this revision.}
         reconcile: {type: boolean, description: Preview a reconcile.}
+        import: {type: boolean, description: Preview an import.}
         trim: {type: boolean, description: "Alone, preview a trim. With `params`, `unset` or `revision`, preview that change with its trim."}
         groups: {type: array, items: {type: string}, description: "With `trim` alone, the node groups to trim."}
         roll: {$ref: "#/components/schemas/Roll"}
@@ -1380,7 +1503,7 @@ components:
 
     ApplyKind:
       type: string
-      enum: [set, version, revert, reconcile, trim, roll]
+      enum: [set, version, revert, reconcile, trim, roll, import]
     Status:
       description: Where an apply stands. All but `queued`, `running` and `rolling_back` are final.
       type: string
@@ -1467,7 +1590,7 @@ components:
     GroupRole:
       description: What a node group is for. rackd lists `other` groups and leaves them alone.
       type: string
-      enum: [system, build, other]
+      enum: [system, build, additional, other]
     NodeGroup:
       description: An EKS managed node group.
       type: object
@@ -1476,7 +1599,7 @@ components:
       properties:
         name: {type: string}
         kind: {$ref: "#/components/schemas/GroupRole"}
-        zone: {type: string, description: Empty for an `other` group.}
+        zone: {type: string, description: Empty for an `additional` or `other` group.}
         status: {type: string, description: "EKS's status, such as `ACTIVE` or `DEGRADED`."}
         capacity_type: {type: string, description: "`ON_DEMAND` or `SPOT`."}
         instance_type: {type: string}
@@ -1490,6 +1613,8 @@ components:
         kubernetes_version: {type: string, description: Empty if EKS does not report it., x-omitempty: false, x-omitzero: false}
         release_version: {type: string, description: The release of the image that its nodes run., x-omitempty: false, x-omitzero: false}
         latest_release: {type: string, description: "The newest release for its image and Kubernetes version. Empty for a custom image, or if it cannot be read.", x-omitempty: false, x-omitzero: false}
+        subnets: {type: array, items: {type: string}, x-omitempty: false, x-omitzero: false}
+        node_role_arn: {type: string, description: The IAM role of its nodes., x-omitempty: false, x-omitzero: false}
         labels: {type: object, additionalProperties: {type: string}}
         taints: {type: array, items: {type: string}, description: "Each as `key[=value]:Effect`."}
         issues: {type: array, items: {$ref: "#/components/schemas/Issue"}}
@@ -1556,6 +1681,27 @@ components:
         differences: {type: array, items: {$ref: "#/components/schemas/Difference"}}
         surplus: {type: array, items: {$ref: "#/components/schemas/Surplus"}}
         nodes: {type: integer, description: Every node of the cluster.}
+    CheckStatus:
+      description: "`unknown` is what cannot be found out without changing something."
+      type: string
+      enum: [ok, failed, unknown]
+    Check:
+      description: One thing that rackd needs of a cluster or its account.
+      type: object
+      additionalProperties: false
+      required: [name, status, message, remedy]
+      properties:
+        name: {type: string}
+        status: {$ref: "#/components/schemas/CheckStatus"}
+        message: {type: string}
+        remedy: {type: string, description: Empty if there is nothing to do.}
+    CheckList:
+      type: object
+      additionalProperties: false
+      required: [items, next_cursor]
+      properties:
+        items: {type: array, items: {$ref: "#/components/schemas/Check"}}
+        next_cursor: {type: string}
     Difference:
       description: One field that the cluster has otherwise than the stored values say.
       type: object
@@ -1685,7 +1831,7 @@ components:
         old: {type: string, nullable: true, description: Null is unset.}
         new: {type: string, nullable: true, description: Null is unset.}
         kind: {$ref: "#/components/schemas/HistoryKind"}
-        apply_id: {type: string, nullable: true, description: Null for an import.}
+        apply_id: {type: string, nullable: true, description: Null for the import at registration.}
         apply_status: {type: string, nullable: true, description: "Where that apply stands now, which shows whether the change held."}
         actor: {type: string, description: The token's name.}
         actor_id: {type: string, nullable: true, description: "The caller's id, which is never reused as a name can be. Null if a release that did not record it wrote this."}

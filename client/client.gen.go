@@ -17,6 +17,7 @@ import (
 
 // Defines values for ApplyKind.
 const (
+	ApplyKindImport    ApplyKind = "import"
 	ApplyKindReconcile ApplyKind = "reconcile"
 	ApplyKindRevert    ApplyKind = "revert"
 	ApplyKindRoll      ApplyKind = "roll"
@@ -28,6 +29,8 @@ const (
 // Valid indicates whether the value is a known member of the ApplyKind enum.
 func (e ApplyKind) Valid() bool {
 	switch e {
+	case ApplyKindImport:
+		return true
 	case ApplyKindReconcile:
 		return true
 	case ApplyKindRevert:
@@ -39,6 +42,27 @@ func (e ApplyKind) Valid() bool {
 	case ApplyKindTrim:
 		return true
 	case ApplyKindVersion:
+		return true
+	default:
+		return false
+	}
+}
+
+// Defines values for CheckStatus.
+const (
+	CheckStatusFailed  CheckStatus = "failed"
+	CheckStatusOk      CheckStatus = "ok"
+	CheckStatusUnknown CheckStatus = "unknown"
+)
+
+// Valid indicates whether the value is a known member of the CheckStatus enum.
+func (e CheckStatus) Valid() bool {
+	switch e {
+	case CheckStatusFailed:
+		return true
+	case CheckStatusOk:
+		return true
+	case CheckStatusUnknown:
 		return true
 	default:
 		return false
@@ -110,14 +134,17 @@ func (e Code) Valid() bool {
 
 // Defines values for GroupRole.
 const (
-	GroupRoleBuild  GroupRole = "build"
-	GroupRoleOther  GroupRole = "other"
-	GroupRoleSystem GroupRole = "system"
+	GroupRoleAdditional GroupRole = "additional"
+	GroupRoleBuild      GroupRole = "build"
+	GroupRoleOther      GroupRole = "other"
+	GroupRoleSystem     GroupRole = "system"
 )
 
 // Valid indicates whether the value is a known member of the GroupRole enum.
 func (e GroupRole) Valid() bool {
 	switch e {
+	case GroupRoleAdditional:
+		return true
 	case GroupRoleBuild:
 		return true
 	case GroupRoleOther:
@@ -174,6 +201,24 @@ func (e Level) Valid() bool {
 	case LevelNotice:
 		return true
 	case LevelWarning:
+		return true
+	default:
+		return false
+	}
+}
+
+// Defines values for Owner.
+const (
+	OwnerConvox Owner = "convox"
+	OwnerRackd  Owner = "rackd"
+)
+
+// Valid indicates whether the value is a known member of the Owner enum.
+func (e Owner) Valid() bool {
+	switch e {
+	case OwnerConvox:
+		return true
+	case OwnerRackd:
 		return true
 	default:
 		return false
@@ -423,6 +468,27 @@ type Change struct {
 	Param string  `json:"param"`
 }
 
+// Check One thing that rackd needs of a cluster or its account.
+type Check struct {
+	Message string `json:"message"`
+	Name    string `json:"name"`
+
+	// Remedy Empty if there is nothing to do.
+	Remedy string `json:"remedy"`
+
+	// Status `unknown` is what cannot be found out without changing something.
+	Status CheckStatus `json:"status"`
+}
+
+// CheckList defines model for CheckList.
+type CheckList struct {
+	Items      []Check `json:"items"`
+	NextCursor string  `json:"next_cursor"`
+}
+
+// CheckStatus `unknown` is what cannot be found out without changing something.
+type CheckStatus string
+
 // Code A kind of refusal. A code keeps its meaning in every release.
 type Code string
 
@@ -551,6 +617,15 @@ type EventList struct {
 	NextCursor string  `json:"next_cursor"`
 }
 
+// Export defines model for Export.
+type Export struct {
+	// Command A `convox rack params set` command, quoted for a POSIX shell.
+	Command string `json:"command"`
+
+	// Warnings The values that Convox cannot hold, and so would undo.
+	Warnings []Finding `json:"warnings"`
+}
+
 // Failure Why an apply did not succeed. Null while nothing has gone wrong.
 type Failure struct {
 	// Code Such as `blocked`, `cancelled`, `deadline_exceeded` or `quota_exceeded`.
@@ -593,6 +668,9 @@ type FleetValue struct {
 	// Stored False if the parameter is unset, so that the value is the default.
 	Stored bool `json:"stored"`
 
+	// Unmanaged True if rackd does not manage the parameter on this rack yet, so that the value is unknown and empty.
+	Unmanaged bool `json:"unmanaged,omitempty,omitzero"`
+
 	// Value The value in force.
 	Value string `json:"value"`
 }
@@ -632,7 +710,7 @@ type HistoryRow struct {
 	// ActorID The caller's id, which is never reused as a name can be. Null if a release that did not record it wrote this.
 	ActorID *string `json:"actor_id"`
 
-	// ApplyID Null for an import.
+	// ApplyID Null for the import at registration.
 	ApplyID *string `json:"apply_id"`
 
 	// ApplyStatus Where that apply stands now, which shows whether the change held.
@@ -667,6 +745,21 @@ type Identity struct {
 
 	// Role A viewer reads and plans. An operator also changes values. An admin also manages racks and tokens, and reads the audit log.
 	Role Role `json:"role"`
+}
+
+// ImportRequest defines model for ImportRequest.
+type ImportRequest struct {
+	// Confirm Without `risk_digest`, accept the change's risks as they stand now, and any more that the cluster shows
+	// when a worker plans it, except in a reconcile, a trim or a roll. A queued change whose values are riskier when it starts is rejected.
+	Confirm Confirm `json:"confirm,omitempty,omitzero"`
+
+	// Reason Why the change is made. History keeps it.
+	Reason Reason `json:"reason,omitempty,omitzero"`
+
+	// RiskDigest The `risk_digest` of a plan or of a 409, unchanged. It confirms the risks that came with it and no others,
+	// with or without `confirm`. A new or larger risk stops the change: at acceptance, when its turn comes,
+	// or when a worker plans it. A risk that has gone or shrunk does not. Empty or altered text gets 422.
+	RiskDigest RiskDigest `json:"risk_digest,omitempty,omitzero"`
 }
 
 // Interval A stretch of time with one allowance. It includes its start and excludes its end.
@@ -761,6 +854,9 @@ type NodeGroup struct {
 	Min           int    `json:"min"`
 	Name          string `json:"name"`
 
+	// NodeRoleARN The IAM role of its nodes.
+	NodeRoleARN string `json:"node_role_arn"`
+
 	// Nodes The nodes that Kubernetes knows.
 	Nodes int `json:"nodes"`
 
@@ -774,12 +870,13 @@ type NodeGroup struct {
 	Retiring bool `json:"retiring"`
 
 	// Status EKS's status, such as `ACTIVE` or `DEGRADED`.
-	Status string `json:"status"`
+	Status  string   `json:"status"`
+	Subnets []string `json:"subnets"`
 
 	// Taints Each as `key[=value]:Effect`.
 	Taints []string `json:"taints"`
 
-	// Zone Empty for an `other` group.
+	// Zone Empty for an `additional` or `other` group.
 	Zone string `json:"zone"`
 }
 
@@ -791,6 +888,10 @@ type NodeGroupList struct {
 
 // OverwriteDrift Write Karpenter objects even where someone has edited them by hand.
 type OverwriteDrift = bool
+
+// Owner Who creates, replaces and deletes the rack's node groups. With `convox`, whose Terraform would undo such a change,
+// rackd blocks it and gives the Convox command instead.
+type Owner string
 
 // ParamInfo One parameter of the catalogue.
 type ParamInfo struct {
@@ -874,7 +975,7 @@ type Plan struct {
 	Waves int `json:"waves"`
 }
 
-// PlanRequest The body of the change to preview, with exactly one of `params`, `version`, `revision`, `reconcile`, `trim`
+// PlanRequest The body of the change to preview, with exactly one of `params`, `version`, `revision`, `reconcile`, `import`, `trim`
 // and `roll`. `unset` counts as `params`, and `trim` may also go with `params` or `revision`.
 type PlanRequest struct {
 	// Confirm Without `risk_digest`, accept the change's risks as they stand now, and any more that the cluster shows
@@ -883,6 +984,9 @@ type PlanRequest struct {
 
 	// Groups With `trim` alone, the node groups to trim.
 	Groups []string `json:"groups,omitempty,omitzero"`
+
+	// Import Preview an import.
+	Import bool `json:"import,omitempty,omitzero"`
 
 	// OverwriteDrift Write Karpenter objects even where someone has edited them by hand.
 	OverwriteDrift OverwriteDrift `json:"overwrite_drift,omitempty,omitzero"`
@@ -1009,8 +1113,9 @@ type Progress struct {
 
 // Rack One EKS cluster that rackd manages. Its external id is never returned.
 type Rack struct {
-	Cluster   string    `json:"cluster"`
-	CreatedAt time.Time `json:"created_at"`
+	Cluster    string    `json:"cluster"`
+	ClusterARN string    `json:"cluster_arn"`
+	CreatedAt  time.Time `json:"created_at"`
 
 	// Drift Where the cluster differs from the stored values. Only in the reply to a registration.
 	Drift         []Difference `json:"drift,omitempty,omitzero"`
@@ -1025,6 +1130,13 @@ type Rack struct {
 	// MaxNodeIncrease How far a change may raise the minimum node count without confirmation.
 	MaxNodeIncrease int    `json:"max_node_increase"`
 	Name            string `json:"name"`
+
+	// NodeRoleARN The IAM role given for the nodes of its system groups. Empty if none was.
+	NodeRoleARN string `json:"node_role_arn"`
+
+	// Owner Who creates, replaces and deletes the rack's node groups. With `convox`, whose Terraform would undo such a change,
+	// rackd blocks it and gives the Convox command instead.
+	Owner Owner `json:"owner"`
 
 	// Params The stored values. Only in the reply to a registration.
 	Params map[string]string `json:"params,omitempty,omitzero"`
@@ -1041,8 +1153,11 @@ type Rack struct {
 	RoleARN string `json:"role_arn"`
 
 	// Status `running` is idle. `needs_attention` lasts until a reconcile succeeds.
-	Status  RackStatus `json:"status"`
-	Version string     `json:"version"`
+	Status RackStatus `json:"status"`
+
+	// Subnets The subnets given for its system groups. Empty if none were.
+	Subnets []string `json:"subnets"`
+	Version string   `json:"version"`
 
 	// Warnings What adoption noticed. Only in the reply to a registration.
 	Warnings []Finding `json:"warnings,omitempty,omitzero"`
@@ -1061,6 +1176,10 @@ type RackParams struct {
 
 	// Revision It rises with every change of the values and with every rollback.
 	Revision int64 `json:"revision"`
+
+	// Unmanaged The parameters that rackd gained after the rack was registered, or could not read from its cluster. It leaves them as
+	// the cluster has them until a change names them or an import reads them. The effective view has no value for them.
+	Unmanaged []string `json:"unmanaged,omitempty,omitzero"`
 
 	// Version The rack's version at that revision.
 	Version string `json:"version"`
@@ -1111,8 +1230,17 @@ type RegisterRequest struct {
 	// ExternalID The external id that the role asks for.
 	ExternalID string `json:"external_id,omitempty,omitzero"`
 
+	// MaxNodeIncrease How far a change may raise the minimum node count without confirmation. 50 if omitted.
+	MaxNodeIncrease *int `json:"max_node_increase,omitempty"`
+
 	// Name Example: my-rack
 	Name string `json:"name"`
+
+	// NodeRoleARN For a cluster with no system groups, the IAM role of their nodes.
+	NodeRoleARN string `json:"node_role_arn,omitempty,omitzero"`
+
+	// Owner If omitted, `convox` where Convox's API runs on the cluster, and otherwise `rackd`.
+	Owner Owner `json:"owner,omitempty,omitzero"`
 
 	// Params Parameters by name. A value is a string, a number, a boolean, an array (the items of a list
 	// parameter), or for a JSON parameter the document itself, its text, or that text in base64.
@@ -1128,8 +1256,15 @@ type RegisterRequest struct {
 	// RoleARN The IAM role to assume. The server's own credentials if omitted.
 	RoleARN string `json:"role_arn,omitempty,omitzero"`
 
-	// Version Example: 3.25.7
-	Version string `json:"version"`
+	// Subnets For a cluster with no system groups, the ids of subnets in three zones, or in one if `high_availability` is false.
+	Subnets []string `json:"subnets,omitempty,omitzero"`
+
+	// Version The Convox version whose limits and parameters the rack has. If omitted, that of the Convox found on the cluster, or
+	// the newest for a cluster with no system groups. Any other cluster needs it.
+	//
+	//
+	// Example: 3.25.7
+	Version string `json:"version,omitempty,omitzero"`
 }
 
 // RevertRequest defines model for RevertRequest.
@@ -1390,8 +1525,15 @@ type UpdateRackRequest struct {
 	ExternalID      *string `json:"external_id,omitempty"`
 	MaxNodeIncrease *int    `json:"max_node_increase,omitempty"`
 
+	// NodeRoleARN The IAM role for the nodes of a cluster that has no system groups.
+	NodeRoleARN *string `json:"node_role_arn,omitempty"`
+	Owner       *Owner  `json:"owner,omitempty"`
+
 	// RoleARN Empty for the server's own credentials.
 	RoleARN *string `json:"role_arn,omitempty"`
+
+	// Subnets They place the system groups of a cluster that has none. Groups that exist keep their own.
+	Subnets *[]string `json:"subnets,omitempty"`
 }
 
 // Values Parameters by name, as canonical strings. A JSON parameter is compact JSON.
@@ -1616,6 +1758,24 @@ type GetDisruptionParams struct {
 	Nodes *int `form:"nodes,omitempty" json:"nodes,omitempty"`
 }
 
+// ExportRackParams defines parameters for ExportRack.
+type ExportRackParams struct {
+	// Format `convox`, which is the default and the only one.
+	Format *string `form:"format,omitempty" json:"format,omitempty"`
+}
+
+// ImportRackParams defines parameters for ImportRack.
+type ImportRackParams struct {
+	// IfMatch The `ETag` of the rack's params. 412 if the values or the queue have changed since.
+	IfMatch *IfMatch `json:"If-Match,omitempty"`
+
+	// IdempotencyKey Makes a retry safe. The same token, key and request get the first apply again; another request gets 422.
+	IdempotencyKey *IdempotencyKey `json:"Idempotency-Key,omitempty"`
+
+	// OnBehalfOf The user for whom a delegate token acts. History keeps both names. From any other token it is a 403, on every route.
+	OnBehalfOf *OnBehalfOf `json:"X-Rackd-Actor,omitempty"`
+}
+
 // GetParamsParams defines parameters for GetParams.
 type GetParamsParams struct {
 	// Group Only the parameters of this group, such as `karpenter` or `scaling`.
@@ -1739,6 +1899,9 @@ type RegisterRackJSONRequestBody = RegisterRequest
 // UpdateRackJSONRequestBody defines body for UpdateRack for application/json ContentType.
 type UpdateRackJSONRequestBody = UpdateRackRequest
 
+// ImportRackJSONRequestBody defines body for ImportRack for application/json ContentType.
+type ImportRackJSONRequestBody = ImportRequest
+
 // SetParamsJSONRequestBody defines body for SetParams for application/json ContentType.
 type SetParamsJSONRequestBody = SetParamsRequest
 
@@ -1852,7 +2015,8 @@ type ClientInterface interface {
 
 	// GetReadiness Check whether the server can take requests
 	//
-	// 503 while the database does not answer, and once the server is shutting down.
+	// Ready while the database answers and accepts writes and, on a replica with workers, the check for abandoned
+	// applies completes. Otherwise 503, as also once the server is shutting down.
 	//
 	// Corresponds with GET /readyz (the `GetReadiness` operationId).
 	GetReadiness(ctx context.Context, reqEditors ...RequestEditorFn) (*http.Response, error)
@@ -1878,7 +2042,7 @@ type ClientInterface interface {
 	// Corresponds with GET /v1/applies/{id}/events (the `ListEvents` operationId).
 	ListEvents(ctx context.Context, id ApplyID, params *ListEventsParams, reqEditors ...RequestEditorFn) (*http.Response, error)
 
-	// ListAudit List registrations, deletions, setting and token changes, trims, rolls, cancels and refused writes
+	// ListAudit List registrations, deletions, setting and token changes, imports, trims, rolls, cancels and refused writes
 	//
 	// Corresponds with GET /v1/audit (the `ListAudit` operationId).
 	ListAudit(ctx context.Context, params *ListAuditParams, reqEditors ...RequestEditorFn) (*http.Response, error)
@@ -1939,7 +2103,9 @@ type ClientInterface interface {
 	// the default and `params` is silent. Where `params` differs from the cluster, the reply lists
 	// the drift, and a reconcile applies it.
 	//
-	// 409 if the name or the cluster is taken; 422 if the system groups are missing or disagree.
+	// A cluster with no system groups needs `subnets` and `node_role_arn`, and its first reconcile creates them.
+	//
+	// 409 if the name or the cluster is taken; 422 if the system groups are incomplete or disagree.
 	//
 	// Takes any type of body and a specified content type.
 	//
@@ -1952,7 +2118,9 @@ type ClientInterface interface {
 	// the default and `params` is silent. Where `params` differs from the cluster, the reply lists
 	// the drift, and a reconcile applies it.
 	//
-	// 409 if the name or the cluster is taken; 422 if the system groups are missing or disagree.
+	// A cluster with no system groups needs `subnets` and `node_role_arn`, and its first reconcile creates them.
+	//
+	// 409 if the name or the cluster is taken; 422 if the system groups are incomplete or disagree.
 	//
 	// Takes a body of the `application/json` content type.
 	//
@@ -1971,25 +2139,25 @@ type ClientInterface interface {
 	// Corresponds with GET /v1/racks/{rack} (the `GetRack` operationId).
 	GetRack(ctx context.Context, rack RackName, reqEditors ...RequestEditorFn) (*http.Response, error)
 
-	// UpdateRackWithBody Change how rackd reaches and guards a rack
+	// UpdateRackWithBody Change a rack's owner, and how rackd reaches and guards it
 	//
-	// A change of role gets 409 while the rack has applies that have not ended.
+	// A change of role, subnets or node role gets 409 while the rack has applies that have not ended.
 	//
 	// Takes any type of body and a specified content type.
 	//
 	// Corresponds with PATCH /v1/racks/{rack} (the `UpdateRack` operationId).
 	UpdateRackWithBody(ctx context.Context, rack RackName, params *UpdateRackParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error)
 
-	// UpdateRack Change how rackd reaches and guards a rack
+	// UpdateRack Change a rack's owner, and how rackd reaches and guards it
 	//
-	// A change of role gets 409 while the rack has applies that have not ended.
+	// A change of role, subnets or node role gets 409 while the rack has applies that have not ended.
 	//
 	// Takes a body of the `application/json` content type.
 	//
 	// Corresponds with PATCH /v1/racks/{rack} (the `UpdateRack` operationId).
 	UpdateRack(ctx context.Context, rack RackName, params *UpdateRackParams, body UpdateRackJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error)
 
-	// ListAdvice List the node groups that are behind, and what could go wrong with the rack's Karpenter settings
+	// ListAdvice List advice on the rack's owner, its unmanaged parameters, node groups that are behind, and its Karpenter settings
 	//
 	// Corresponds with GET /v1/racks/{rack}/advice (the `ListAdvice` operationId).
 	ListAdvice(ctx context.Context, rack RackName, reqEditors ...RequestEditorFn) (*http.Response, error)
@@ -1998,6 +2166,13 @@ type ClientInterface interface {
 	//
 	// Corresponds with GET /v1/racks/{rack}/applies (the `ListApplies` operationId).
 	ListApplies(ctx context.Context, rack RackName, params *ListAppliesParams, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// ListChecks Check that rackd can reach the cluster, and has the permissions and prerequisites that it needs
+	//
+	// Changes nothing. A check that fails is an item of the answer, and no error.
+	//
+	// Corresponds with GET /v1/racks/{rack}/checks (the `ListChecks` operationId).
+	ListChecks(ctx context.Context, rack RackName, reqEditors ...RequestEditorFn) (*http.Response, error)
 
 	// GetDiff Compare two revisions or two racks
 	//
@@ -2015,6 +2190,33 @@ type ClientInterface interface {
 	//
 	// Corresponds with GET /v1/racks/{rack}/drift (the `GetDrift` operationId).
 	GetDrift(ctx context.Context, rack RackName, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// ExportRack Write the command that gives Convox the rack's values
+	//
+	// Corresponds with GET /v1/racks/{rack}/export (the `ExportRack` operationId).
+	ExportRack(ctx context.Context, rack RackName, params *ExportRackParams, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// ImportRackWithBody Make the stored values match the cluster
+	//
+	// Reads the cluster into the values before it answers, keeps the values that a cluster cannot show, and writes
+	// nothing to the cluster. It takes over each unmanaged parameter that it can read. It does not queue: 409 while
+	// the rack has applies that have not ended.
+	//
+	// Takes any type of body and a specified content type.
+	//
+	// Corresponds with POST /v1/racks/{rack}/import (the `ImportRack` operationId).
+	ImportRackWithBody(ctx context.Context, rack RackName, params *ImportRackParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// ImportRack Make the stored values match the cluster
+	//
+	// Reads the cluster into the values before it answers, keeps the values that a cluster cannot show, and writes
+	// nothing to the cluster. It takes over each unmanaged parameter that it can read. It does not queue: 409 while
+	// the rack has applies that have not ended.
+	//
+	// Takes a body of the `application/json` content type.
+	//
+	// Corresponds with POST /v1/racks/{rack}/import (the `ImportRack` operationId).
+	ImportRack(ctx context.Context, rack RackName, params *ImportRackParams, body ImportRackJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error)
 
 	// ListManifests Render the rack's Karpenter objects
 	//
@@ -2123,7 +2325,7 @@ type ClientInterface interface {
 	// RevertRackWithBody Go back to the values of a revision
 	//
 	// An ordinary apply with every guard. What was unset then is unset again. One-way and fixed
-	// parameters and the version are skipped, with a NOTICE.
+	// parameters, those that were unmanaged then, and the version are skipped, with a NOTICE.
 	//
 	// Takes any type of body and a specified content type.
 	//
@@ -2133,7 +2335,7 @@ type ClientInterface interface {
 	// RevertRack Go back to the values of a revision
 	//
 	// An ordinary apply with every guard. What was unset then is unset again. One-way and fixed
-	// parameters and the version are skipped, with a NOTICE.
+	// parameters, those that were unmanaged then, and the version are skipped, with a NOTICE.
 	//
 	// Takes a body of the `application/json` content type.
 	//
@@ -2264,7 +2466,8 @@ func (c *Client) GetSpec(ctx context.Context, reqEditors ...RequestEditorFn) (*h
 
 // GetReadiness Check whether the server can take requests
 //
-// 503 while the database does not answer, and once the server is shutting down.
+// Ready while the database answers and accepts writes and, on a replica with workers, the check for abandoned
+// applies completes. Otherwise 503, as also once the server is shutting down.
 //
 // Corresponds with GET /readyz (the `GetReadiness` operationId).
 func (c *Client) GetReadiness(ctx context.Context, reqEditors ...RequestEditorFn) (*http.Response, error) {
@@ -2330,7 +2533,7 @@ func (c *Client) ListEvents(ctx context.Context, id ApplyID, params *ListEventsP
 	return c.Client.Do(req)
 }
 
-// ListAudit List registrations, deletions, setting and token changes, trims, rolls, cancels and refused writes
+// ListAudit List registrations, deletions, setting and token changes, imports, trims, rolls, cancels and refused writes
 //
 // Corresponds with GET /v1/audit (the `ListAudit` operationId).
 func (c *Client) ListAudit(ctx context.Context, params *ListAuditParams, reqEditors ...RequestEditorFn) (*http.Response, error) {
@@ -2471,7 +2674,9 @@ func (c *Client) ListRacks(ctx context.Context, params *ListRacksParams, reqEdit
 // the default and `params` is silent. Where `params` differs from the cluster, the reply lists
 // the drift, and a reconcile applies it.
 //
-// 409 if the name or the cluster is taken; 422 if the system groups are missing or disagree.
+// A cluster with no system groups needs `subnets` and `node_role_arn`, and its first reconcile creates them.
+//
+// 409 if the name or the cluster is taken; 422 if the system groups are incomplete or disagree.
 //
 // Takes any type of body and a specified content type.
 //
@@ -2494,7 +2699,9 @@ func (c *Client) RegisterRackWithBody(ctx context.Context, params *RegisterRackP
 // the default and `params` is silent. Where `params` differs from the cluster, the reply lists
 // the drift, and a reconcile applies it.
 //
-// 409 if the name or the cluster is taken; 422 if the system groups are missing or disagree.
+// A cluster with no system groups needs `subnets` and `node_role_arn`, and its first reconcile creates them.
+//
+// 409 if the name or the cluster is taken; 422 if the system groups are incomplete or disagree.
 //
 // Takes a body of the `application/json` content type.
 //
@@ -2543,9 +2750,9 @@ func (c *Client) GetRack(ctx context.Context, rack RackName, reqEditors ...Reque
 	return c.Client.Do(req)
 }
 
-// UpdateRackWithBody Change how rackd reaches and guards a rack
+// UpdateRackWithBody Change a rack's owner, and how rackd reaches and guards it
 //
-// A change of role gets 409 while the rack has applies that have not ended.
+// A change of role, subnets or node role gets 409 while the rack has applies that have not ended.
 //
 // Takes any type of body and a specified content type.
 //
@@ -2562,9 +2769,9 @@ func (c *Client) UpdateRackWithBody(ctx context.Context, rack RackName, params *
 	return c.Client.Do(req)
 }
 
-// UpdateRack Change how rackd reaches and guards a rack
+// UpdateRack Change a rack's owner, and how rackd reaches and guards it
 //
-// A change of role gets 409 while the rack has applies that have not ended.
+// A change of role, subnets or node role gets 409 while the rack has applies that have not ended.
 //
 // Takes a body of the `application/json` content type.
 //
@@ -2581,7 +2788,7 @@ func (c *Client) UpdateRack(ctx context.Context, rack RackName, params *UpdateRa
 	return c.Client.Do(req)
 }
 
-// ListAdvice List the node groups that are behind, and what could go wrong with the rack's Karpenter settings
+// ListAdvice List advice on the rack's owner, its unmanaged parameters, node groups that are behind, and its Karpenter settings
 //
 // Corresponds with GET /v1/racks/{rack}/advice (the `ListAdvice` operationId).
 func (c *Client) ListAdvice(ctx context.Context, rack RackName, reqEditors ...RequestEditorFn) (*http.Response, error) {
@@ -2601,6 +2808,23 @@ func (c *Client) ListAdvice(ctx context.Context, rack RackName, reqEditors ...Re
 // Corresponds with GET /v1/racks/{rack}/applies (the `ListApplies` operationId).
 func (c *Client) ListApplies(ctx context.Context, rack RackName, params *ListAppliesParams, reqEditors ...RequestEditorFn) (*http.Response, error) {
 	req, err := NewListAppliesRequest(c.Server, rack, params)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// ListChecks Check that rackd can reach the cluster, and has the permissions and prerequisites that it needs
+//
+// Changes nothing. A check that fails is an item of the answer, and no error.
+//
+// Corresponds with GET /v1/racks/{rack}/checks (the `ListChecks` operationId).
+func (c *Client) ListChecks(ctx context.Context, rack RackName, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewListChecksRequest(c.Server, rack)
 	if err != nil {
 		return nil, err
 	}
@@ -2648,6 +2872,63 @@ func (c *Client) GetDisruption(ctx context.Context, rack RackName, params *GetDi
 // Corresponds with GET /v1/racks/{rack}/drift (the `GetDrift` operationId).
 func (c *Client) GetDrift(ctx context.Context, rack RackName, reqEditors ...RequestEditorFn) (*http.Response, error) {
 	req, err := NewGetDriftRequest(c.Server, rack)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// ExportRack Write the command that gives Convox the rack's values
+//
+// Corresponds with GET /v1/racks/{rack}/export (the `ExportRack` operationId).
+func (c *Client) ExportRack(ctx context.Context, rack RackName, params *ExportRackParams, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewExportRackRequest(c.Server, rack, params)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// ImportRackWithBody Make the stored values match the cluster
+//
+// Reads the cluster into the values before it answers, keeps the values that a cluster cannot show, and writes
+// nothing to the cluster. It takes over each unmanaged parameter that it can read. It does not queue: 409 while
+// the rack has applies that have not ended.
+//
+// Takes any type of body and a specified content type.
+//
+// Corresponds with POST /v1/racks/{rack}/import (the `ImportRack` operationId).
+func (c *Client) ImportRackWithBody(ctx context.Context, rack RackName, params *ImportRackParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewImportRackRequestWithBody(c.Server, rack, params, contentType, body)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// ImportRack Make the stored values match the cluster
+//
+// Reads the cluster into the values before it answers, keeps the values that a cluster cannot show, and writes
+// nothing to the cluster. It takes over each unmanaged parameter that it can read. It does not queue: 409 while
+// the rack has applies that have not ended.
+//
+// Takes a body of the `application/json` content type.
+//
+// Corresponds with POST /v1/racks/{rack}/import (the `ImportRack` operationId).
+func (c *Client) ImportRack(ctx context.Context, rack RackName, params *ImportRackParams, body ImportRackJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewImportRackRequest(c.Server, rack, params, body)
 	if err != nil {
 		return nil, err
 	}
@@ -2885,7 +3166,7 @@ func (c *Client) ReconcileRack(ctx context.Context, rack RackName, params *Recon
 // RevertRackWithBody Go back to the values of a revision
 //
 // An ordinary apply with every guard. What was unset then is unset again. One-way and fixed
-// parameters and the version are skipped, with a NOTICE.
+// parameters, those that were unmanaged then, and the version are skipped, with a NOTICE.
 //
 // Takes any type of body and a specified content type.
 //
@@ -2905,7 +3186,7 @@ func (c *Client) RevertRackWithBody(ctx context.Context, rack RackName, params *
 // RevertRack Go back to the values of a revision
 //
 // An ordinary apply with every guard. What was unset then is unset again. One-way and fixed
-// parameters and the version are skipped, with a NOTICE.
+// parameters, those that were unmanaged then, and the version are skipped, with a NOTICE.
 //
 // Takes a body of the `application/json` content type.
 //
@@ -4324,6 +4605,40 @@ func NewListAppliesRequest(server string, rack RackName, params *ListAppliesPara
 	return req, nil
 }
 
+// NewListChecksRequest constructs an http.Request for the ListChecks method
+func NewListChecksRequest(server string, rack RackName) (*http.Request, error) {
+	var err error
+
+	var pathParam0 string
+
+	pathParam0, err = runtime.StyleParamWithOptions("simple", false, "rack", rack, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationPath, Type: "string", Format: ""})
+	if err != nil {
+		return nil, err
+	}
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/v1/racks/" + pathParam0 + "/checks"
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := serverURL.Parse(operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	req, err := http.NewRequest(http.MethodGet, queryURL.String(), nil)
+	if err != nil {
+		return nil, err
+	}
+
+	return req, nil
+}
+
 // NewGetDiffRequest constructs an http.Request for the GetDiff method
 func NewGetDiffRequest(server string, rack RackName, params *GetDiffParams) (*http.Request, error) {
 	var err error
@@ -4523,6 +4838,151 @@ func NewGetDriftRequest(server string, rack RackName) (*http.Request, error) {
 	req, err := http.NewRequest(http.MethodGet, queryURL.String(), nil)
 	if err != nil {
 		return nil, err
+	}
+
+	return req, nil
+}
+
+// NewExportRackRequest constructs an http.Request for the ExportRack method
+func NewExportRackRequest(server string, rack RackName, params *ExportRackParams) (*http.Request, error) {
+	var err error
+
+	var pathParam0 string
+
+	pathParam0, err = runtime.StyleParamWithOptions("simple", false, "rack", rack, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationPath, Type: "string", Format: ""})
+	if err != nil {
+		return nil, err
+	}
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/v1/racks/" + pathParam0 + "/export"
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := serverURL.Parse(operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	if params != nil {
+		// queryValues collects non-styled parameters (passthrough, JSON)
+		// that are safe to round-trip through url.Values.Encode().
+		queryValues := queryURL.Query()
+		// rawQueryFragments collects pre-encoded query fragments from
+		// styled parameters, preserving literal commas as delimiters
+		// per the OpenAPI spec (e.g. "color=blue,black,brown").
+		var rawQueryFragments []string
+
+		if params.Format != nil {
+
+			if queryFrag, err := runtime.StyleParamWithOptions("form", true, "format", *params.Format, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationQuery, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			} else {
+				for _, qp := range strings.Split(queryFrag, "&") {
+					rawQueryFragments = append(rawQueryFragments, qp)
+				}
+			}
+
+		}
+
+		if encoded := queryValues.Encode(); encoded != "" {
+			rawQueryFragments = append(rawQueryFragments, encoded)
+		}
+		queryURL.RawQuery = strings.Join(rawQueryFragments, "&")
+	}
+
+	req, err := http.NewRequest(http.MethodGet, queryURL.String(), nil)
+	if err != nil {
+		return nil, err
+	}
+
+	return req, nil
+}
+
+// NewImportRackRequest calls the generic ImportRack builder with application/json body
+func NewImportRackRequest(server string, rack RackName, params *ImportRackParams, body ImportRackJSONRequestBody) (*http.Request, error) {
+	var bodyReader io.Reader
+	buf, err := runtime.JSONMarshal(body)
+	if err != nil {
+		return nil, err
+	}
+	bodyReader = bytes.NewReader(buf)
+	return NewImportRackRequestWithBody(server, rack, params, "application/json", bodyReader)
+}
+
+// NewImportRackRequestWithBody constructs an http.Request for the ImportRack method, with any body, and a specified content type
+func NewImportRackRequestWithBody(server string, rack RackName, params *ImportRackParams, contentType string, body io.Reader) (*http.Request, error) {
+	var err error
+
+	var pathParam0 string
+
+	pathParam0, err = runtime.StyleParamWithOptions("simple", false, "rack", rack, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationPath, Type: "string", Format: ""})
+	if err != nil {
+		return nil, err
+	}
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/v1/racks/" + pathParam0 + "/import"
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := serverURL.Parse(operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	req, err := http.NewRequest(http.MethodPost, queryURL.String(), body)
+	if err != nil {
+		return nil, err
+	}
+
+	req.Header.Add("Content-Type", contentType)
+
+	if params != nil {
+
+		if params.IfMatch != nil {
+			var headerParam0 string
+
+			headerParam0, err = runtime.StyleParamWithOptions("simple", false, "If-Match", *params.IfMatch, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
+			if err != nil {
+				return nil, err
+			}
+
+			req.Header.Set("If-Match", headerParam0)
+		}
+
+		if params.IdempotencyKey != nil {
+			var headerParam1 string
+
+			headerParam1, err = runtime.StyleParamWithOptions("simple", false, "Idempotency-Key", *params.IdempotencyKey, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
+			if err != nil {
+				return nil, err
+			}
+
+			req.Header.Set("Idempotency-Key", headerParam1)
+		}
+
+		if params.OnBehalfOf != nil {
+			var headerParam2 string
+
+			headerParam2, err = runtime.StyleParamWithOptions("simple", false, "X-Rackd-Actor", *params.OnBehalfOf, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
+			if err != nil {
+				return nil, err
+			}
+
+			req.Header.Set("X-Rackd-Actor", headerParam2)
+		}
+
 	}
 
 	return req, nil
@@ -5597,7 +6057,8 @@ type ClientWithResponsesInterface interface {
 
 	// GetReadinessWithResponse Check whether the server can take requests
 	//
-	// 503 while the database does not answer, and once the server is shutting down.
+	// Ready while the database answers and accepts writes and, on a replica with workers, the check for abandoned
+	// applies completes. Otherwise 503, as also once the server is shutting down.
 	//
 	// Returns a wrapper object for the known response body format(s).
 	//
@@ -5631,7 +6092,7 @@ type ClientWithResponsesInterface interface {
 	// Corresponds with GET /v1/applies/{id}/events (the `ListEvents` operationId).
 	ListEventsWithResponse(ctx context.Context, id ApplyID, params *ListEventsParams, reqEditors ...RequestEditorFn) (*ListEventsResponse, error)
 
-	// ListAuditWithResponse List registrations, deletions, setting and token changes, trims, rolls, cancels and refused writes
+	// ListAuditWithResponse List registrations, deletions, setting and token changes, imports, trims, rolls, cancels and refused writes
 	//
 	// Returns a wrapper object for the known response body format(s).
 	//
@@ -5704,7 +6165,9 @@ type ClientWithResponsesInterface interface {
 	// the default and `params` is silent. Where `params` differs from the cluster, the reply lists
 	// the drift, and a reconcile applies it.
 	//
-	// 409 if the name or the cluster is taken; 422 if the system groups are missing or disagree.
+	// A cluster with no system groups needs `subnets` and `node_role_arn`, and its first reconcile creates them.
+	//
+	// 409 if the name or the cluster is taken; 422 if the system groups are incomplete or disagree.
 	//
 	// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
 	//
@@ -5717,7 +6180,9 @@ type ClientWithResponsesInterface interface {
 	// the default and `params` is silent. Where `params` differs from the cluster, the reply lists
 	// the drift, and a reconcile applies it.
 	//
-	// 409 if the name or the cluster is taken; 422 if the system groups are missing or disagree.
+	// A cluster with no system groups needs `subnets` and `node_role_arn`, and its first reconcile creates them.
+	//
+	// 409 if the name or the cluster is taken; 422 if the system groups are incomplete or disagree.
 	//
 	// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
 	//
@@ -5740,25 +6205,25 @@ type ClientWithResponsesInterface interface {
 	// Corresponds with GET /v1/racks/{rack} (the `GetRack` operationId).
 	GetRackWithResponse(ctx context.Context, rack RackName, reqEditors ...RequestEditorFn) (*GetRackResponse, error)
 
-	// UpdateRackWithBodyWithResponse Change how rackd reaches and guards a rack
+	// UpdateRackWithBodyWithResponse Change a rack's owner, and how rackd reaches and guards it
 	//
-	// A change of role gets 409 while the rack has applies that have not ended.
+	// A change of role, subnets or node role gets 409 while the rack has applies that have not ended.
 	//
 	// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
 	//
 	// Corresponds with PATCH /v1/racks/{rack} (the `UpdateRack` operationId).
 	UpdateRackWithBodyWithResponse(ctx context.Context, rack RackName, params *UpdateRackParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*UpdateRackResponse, error)
 
-	// UpdateRackWithResponse Change how rackd reaches and guards a rack
+	// UpdateRackWithResponse Change a rack's owner, and how rackd reaches and guards it
 	//
-	// A change of role gets 409 while the rack has applies that have not ended.
+	// A change of role, subnets or node role gets 409 while the rack has applies that have not ended.
 	//
 	// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
 	//
 	// Corresponds with PATCH /v1/racks/{rack} (the `UpdateRack` operationId).
 	UpdateRackWithResponse(ctx context.Context, rack RackName, params *UpdateRackParams, body UpdateRackJSONRequestBody, reqEditors ...RequestEditorFn) (*UpdateRackResponse, error)
 
-	// ListAdviceWithResponse List the node groups that are behind, and what could go wrong with the rack's Karpenter settings
+	// ListAdviceWithResponse List advice on the rack's owner, its unmanaged parameters, node groups that are behind, and its Karpenter settings
 	//
 	// Returns a wrapper object for the known response body format(s).
 	//
@@ -5771,6 +6236,15 @@ type ClientWithResponsesInterface interface {
 	//
 	// Corresponds with GET /v1/racks/{rack}/applies (the `ListApplies` operationId).
 	ListAppliesWithResponse(ctx context.Context, rack RackName, params *ListAppliesParams, reqEditors ...RequestEditorFn) (*ListAppliesResponse, error)
+
+	// ListChecksWithResponse Check that rackd can reach the cluster, and has the permissions and prerequisites that it needs
+	//
+	// Changes nothing. A check that fails is an item of the answer, and no error.
+	//
+	// Returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with GET /v1/racks/{rack}/checks (the `ListChecks` operationId).
+	ListChecksWithResponse(ctx context.Context, rack RackName, reqEditors ...RequestEditorFn) (*ListChecksResponse, error)
 
 	// GetDiffWithResponse Compare two revisions or two racks
 	//
@@ -5794,6 +6268,35 @@ type ClientWithResponsesInterface interface {
 	//
 	// Corresponds with GET /v1/racks/{rack}/drift (the `GetDrift` operationId).
 	GetDriftWithResponse(ctx context.Context, rack RackName, reqEditors ...RequestEditorFn) (*GetDriftResponse, error)
+
+	// ExportRackWithResponse Write the command that gives Convox the rack's values
+	//
+	// Returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with GET /v1/racks/{rack}/export (the `ExportRack` operationId).
+	ExportRackWithResponse(ctx context.Context, rack RackName, params *ExportRackParams, reqEditors ...RequestEditorFn) (*ExportRackResponse, error)
+
+	// ImportRackWithBodyWithResponse Make the stored values match the cluster
+	//
+	// Reads the cluster into the values before it answers, keeps the values that a cluster cannot show, and writes
+	// nothing to the cluster. It takes over each unmanaged parameter that it can read. It does not queue: 409 while
+	// the rack has applies that have not ended.
+	//
+	// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with POST /v1/racks/{rack}/import (the `ImportRack` operationId).
+	ImportRackWithBodyWithResponse(ctx context.Context, rack RackName, params *ImportRackParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*ImportRackResponse, error)
+
+	// ImportRackWithResponse Make the stored values match the cluster
+	//
+	// Reads the cluster into the values before it answers, keeps the values that a cluster cannot show, and writes
+	// nothing to the cluster. It takes over each unmanaged parameter that it can read. It does not queue: 409 while
+	// the rack has applies that have not ended.
+	//
+	// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with POST /v1/racks/{rack}/import (the `ImportRack` operationId).
+	ImportRackWithResponse(ctx context.Context, rack RackName, params *ImportRackParams, body ImportRackJSONRequestBody, reqEditors ...RequestEditorFn) (*ImportRackResponse, error)
 
 	// ListManifestsWithResponse Render the rack's Karpenter objects
 	//
@@ -5910,7 +6413,7 @@ type ClientWithResponsesInterface interface {
 	// RevertRackWithBodyWithResponse Go back to the values of a revision
 	//
 	// An ordinary apply with every guard. What was unset then is unset again. One-way and fixed
-	// parameters and the version are skipped, with a NOTICE.
+	// parameters, those that were unmanaged then, and the version are skipped, with a NOTICE.
 	//
 	// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
 	//
@@ -5920,7 +6423,7 @@ type ClientWithResponsesInterface interface {
 	// RevertRackWithResponse Go back to the values of a revision
 	//
 	// An ordinary apply with every guard. What was unset then is unset again. One-way and fixed
-	// parameters and the version are skipped, with a NOTICE.
+	// parameters, those that were unmanaged then, and the version are skipped, with a NOTICE.
 	//
 	// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
 	//
@@ -6795,6 +7298,46 @@ func (r ListAppliesResponse) ContentType() string {
 	return ""
 }
 
+// ListChecksResponseDefaultHeaders the declared response headers of an HTTP default response for ListChecks
+type ListChecksResponseDefaultHeaders struct {
+	RetryAfter int
+}
+
+type ListChecksResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON200 the response for an HTTP 200 `application/json` response
+	JSON200 *CheckList
+	// ApplicationProblemJSONDefault the response for an HTTP default `application/problem+json` response
+	ApplicationProblemJSONDefault *Refusal
+	// HeadersDefault the parsed response headers for an HTTP default response
+	HeadersDefault *ListChecksResponseDefaultHeaders
+}
+
+// Status returns HTTPResponse.Status
+func (r ListChecksResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r ListChecksResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r ListChecksResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
 // GetDiffResponseDefaultHeaders the declared response headers of an HTTP default response for GetDiff
 type GetDiffResponseDefaultHeaders struct {
 	RetryAfter int
@@ -6909,6 +7452,93 @@ func (r GetDriftResponse) StatusCode() int {
 
 // ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
 func (r GetDriftResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
+// ExportRackResponseDefaultHeaders the declared response headers of an HTTP default response for ExportRack
+type ExportRackResponseDefaultHeaders struct {
+	RetryAfter int
+}
+
+type ExportRackResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON200 the response for an HTTP 200 `application/json` response
+	JSON200 *Export
+	// ApplicationProblemJSONDefault the response for an HTTP default `application/problem+json` response
+	ApplicationProblemJSONDefault *Refusal
+	// HeadersDefault the parsed response headers for an HTTP default response
+	HeadersDefault *ExportRackResponseDefaultHeaders
+}
+
+// Status returns HTTPResponse.Status
+func (r ExportRackResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r ExportRackResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r ExportRackResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
+// ImportRackResponse202Headers the declared response headers of an HTTP 202 response for ImportRack
+type ImportRackResponse202Headers struct {
+	Location string
+}
+
+// ImportRackResponseDefaultHeaders the declared response headers of an HTTP default response for ImportRack
+type ImportRackResponseDefaultHeaders struct {
+	RetryAfter int
+}
+
+type ImportRackResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON202 the response for an HTTP 202 `application/json` response
+	JSON202 *Accepted
+	// ApplicationProblemJSONDefault the response for an HTTP default `application/problem+json` response
+	ApplicationProblemJSONDefault *Refusal
+	// Headers202 the parsed response headers for an HTTP 202 response
+	Headers202 *ImportRackResponse202Headers
+	// HeadersDefault the parsed response headers for an HTTP default response
+	HeadersDefault *ImportRackResponseDefaultHeaders
+}
+
+// Status returns HTTPResponse.Status
+func (r ImportRackResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r ImportRackResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r ImportRackResponse) ContentType() string {
 	if r.HTTPResponse != nil {
 		return r.HTTPResponse.Header.Get("Content-Type")
 	}
@@ -7630,7 +8260,8 @@ func (c *ClientWithResponses) GetSpecWithResponse(ctx context.Context, reqEditor
 
 // GetReadinessWithResponse Check whether the server can take requests
 //
-// 503 while the database does not answer, and once the server is shutting down.
+// Ready while the database answers and accepts writes and, on a replica with workers, the check for abandoned
+// applies completes. Otherwise 503, as also once the server is shutting down.
 //
 // Returns a wrapper object for the known response body format(s).
 //
@@ -7688,7 +8319,7 @@ func (c *ClientWithResponses) ListEventsWithResponse(ctx context.Context, id App
 	return ParseListEventsResponse(rsp)
 }
 
-// ListAuditWithResponse List registrations, deletions, setting and token changes, trims, rolls, cancels and refused writes
+// ListAuditWithResponse List registrations, deletions, setting and token changes, imports, trims, rolls, cancels and refused writes
 //
 // Returns a wrapper object for the known response body format(s).
 //
@@ -7809,7 +8440,9 @@ func (c *ClientWithResponses) ListRacksWithResponse(ctx context.Context, params 
 // the default and `params` is silent. Where `params` differs from the cluster, the reply lists
 // the drift, and a reconcile applies it.
 //
-// 409 if the name or the cluster is taken; 422 if the system groups are missing or disagree.
+// A cluster with no system groups needs `subnets` and `node_role_arn`, and its first reconcile creates them.
+//
+// 409 if the name or the cluster is taken; 422 if the system groups are incomplete or disagree.
 //
 // Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
 //
@@ -7828,7 +8461,9 @@ func (c *ClientWithResponses) RegisterRackWithBodyWithResponse(ctx context.Conte
 // the default and `params` is silent. Where `params` differs from the cluster, the reply lists
 // the drift, and a reconcile applies it.
 //
-// 409 if the name or the cluster is taken; 422 if the system groups are missing or disagree.
+// A cluster with no system groups needs `subnets` and `node_role_arn`, and its first reconcile creates them.
+//
+// 409 if the name or the cluster is taken; 422 if the system groups are incomplete or disagree.
 //
 // Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
 //
@@ -7869,9 +8504,9 @@ func (c *ClientWithResponses) GetRackWithResponse(ctx context.Context, rack Rack
 	return ParseGetRackResponse(rsp)
 }
 
-// UpdateRackWithBodyWithResponse Change how rackd reaches and guards a rack
+// UpdateRackWithBodyWithResponse Change a rack's owner, and how rackd reaches and guards it
 //
-// A change of role gets 409 while the rack has applies that have not ended.
+// A change of role, subnets or node role gets 409 while the rack has applies that have not ended.
 //
 // Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
 //
@@ -7884,9 +8519,9 @@ func (c *ClientWithResponses) UpdateRackWithBodyWithResponse(ctx context.Context
 	return ParseUpdateRackResponse(rsp)
 }
 
-// UpdateRackWithResponse Change how rackd reaches and guards a rack
+// UpdateRackWithResponse Change a rack's owner, and how rackd reaches and guards it
 //
-// A change of role gets 409 while the rack has applies that have not ended.
+// A change of role, subnets or node role gets 409 while the rack has applies that have not ended.
 //
 // Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
 //
@@ -7899,7 +8534,7 @@ func (c *ClientWithResponses) UpdateRackWithResponse(ctx context.Context, rack R
 	return ParseUpdateRackResponse(rsp)
 }
 
-// ListAdviceWithResponse List the node groups that are behind, and what could go wrong with the rack's Karpenter settings
+// ListAdviceWithResponse List advice on the rack's owner, its unmanaged parameters, node groups that are behind, and its Karpenter settings
 //
 // Returns a wrapper object for the known response body format(s).
 //
@@ -7923,6 +8558,21 @@ func (c *ClientWithResponses) ListAppliesWithResponse(ctx context.Context, rack 
 		return nil, err
 	}
 	return ParseListAppliesResponse(rsp)
+}
+
+// ListChecksWithResponse Check that rackd can reach the cluster, and has the permissions and prerequisites that it needs
+//
+// Changes nothing. A check that fails is an item of the answer, and no error.
+//
+// Returns a wrapper object for the known response body format(s).
+//
+// Corresponds with GET /v1/racks/{rack}/checks (the `ListChecks` operationId).
+func (c *ClientWithResponses) ListChecksWithResponse(ctx context.Context, rack RackName, reqEditors ...RequestEditorFn) (*ListChecksResponse, error) {
+	rsp, err := c.ListChecks(ctx, rack, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseListChecksResponse(rsp)
 }
 
 // GetDiffWithResponse Compare two revisions or two racks
@@ -7964,6 +8614,53 @@ func (c *ClientWithResponses) GetDriftWithResponse(ctx context.Context, rack Rac
 		return nil, err
 	}
 	return ParseGetDriftResponse(rsp)
+}
+
+// ExportRackWithResponse Write the command that gives Convox the rack's values
+//
+// Returns a wrapper object for the known response body format(s).
+//
+// Corresponds with GET /v1/racks/{rack}/export (the `ExportRack` operationId).
+func (c *ClientWithResponses) ExportRackWithResponse(ctx context.Context, rack RackName, params *ExportRackParams, reqEditors ...RequestEditorFn) (*ExportRackResponse, error) {
+	rsp, err := c.ExportRack(ctx, rack, params, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseExportRackResponse(rsp)
+}
+
+// ImportRackWithBodyWithResponse Make the stored values match the cluster
+//
+// Reads the cluster into the values before it answers, keeps the values that a cluster cannot show, and writes
+// nothing to the cluster. It takes over each unmanaged parameter that it can read. It does not queue: 409 while
+// the rack has applies that have not ended.
+//
+// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
+//
+// Corresponds with POST /v1/racks/{rack}/import (the `ImportRack` operationId).
+func (c *ClientWithResponses) ImportRackWithBodyWithResponse(ctx context.Context, rack RackName, params *ImportRackParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*ImportRackResponse, error) {
+	rsp, err := c.ImportRackWithBody(ctx, rack, params, contentType, body, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseImportRackResponse(rsp)
+}
+
+// ImportRackWithResponse Make the stored values match the cluster
+//
+// Reads the cluster into the values before it answers, keeps the values that a cluster cannot show, and writes
+// nothing to the cluster. It takes over each unmanaged parameter that it can read. It does not queue: 409 while
+// the rack has applies that have not ended.
+//
+// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
+//
+// Corresponds with POST /v1/racks/{rack}/import (the `ImportRack` operationId).
+func (c *ClientWithResponses) ImportRackWithResponse(ctx context.Context, rack RackName, params *ImportRackParams, body ImportRackJSONRequestBody, reqEditors ...RequestEditorFn) (*ImportRackResponse, error) {
+	rsp, err := c.ImportRack(ctx, rack, params, body, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseImportRackResponse(rsp)
 }
 
 // ListManifestsWithResponse Render the rack's Karpenter objects
@@ -8153,7 +8850,7 @@ func (c *ClientWithResponses) ReconcileRackWithResponse(ctx context.Context, rac
 // RevertRackWithBodyWithResponse Go back to the values of a revision
 //
 // An ordinary apply with every guard. What was unset then is unset again. One-way and fixed
-// parameters and the version are skipped, with a NOTICE.
+// parameters, those that were unmanaged then, and the version are skipped, with a NOTICE.
 //
 // Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
 //
@@ -8169,7 +8866,7 @@ func (c *ClientWithResponses) RevertRackWithBodyWithResponse(ctx context.Context
 // RevertRackWithResponse Go back to the values of a revision
 //
 // An ordinary apply with every guard. What was unset then is unset again. One-way and fixed
-// parameters and the version are skipped, with a NOTICE.
+// parameters, those that were unmanaged then, and the version are skipped, with a NOTICE.
 //
 // Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
 //
@@ -9234,6 +9931,52 @@ func ParseListAppliesResponse(rsp *http.Response) (*ListAppliesResponse, error) 
 	return response, nil
 }
 
+// ParseListChecksResponse parses an HTTP response from a ListChecksWithResponse call
+func ParseListChecksResponse(rsp *http.Response) (*ListChecksResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &ListChecksResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 200:
+		var dest CheckList
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON200 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && true:
+		var dest Refusal
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSONDefault = &dest
+
+	}
+
+	switch {
+	case true:
+		var headers ListChecksResponseDefaultHeaders
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = value
+		}
+		response.HeadersDefault = &headers
+	}
+
+	return response, nil
+}
+
 // ParseGetDiffResponse parses an HTTP response from a GetDiffWithResponse call
 func ParseGetDiffResponse(rsp *http.Response) (*GetDiffResponse, error) {
 	bodyBytes, err := io.ReadAll(rsp.Body)
@@ -9359,6 +10102,108 @@ func ParseGetDriftResponse(rsp *http.Response) (*GetDriftResponse, error) {
 	switch {
 	case true:
 		var headers GetDriftResponseDefaultHeaders
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = value
+		}
+		response.HeadersDefault = &headers
+	}
+
+	return response, nil
+}
+
+// ParseExportRackResponse parses an HTTP response from a ExportRackWithResponse call
+func ParseExportRackResponse(rsp *http.Response) (*ExportRackResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &ExportRackResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 200:
+		var dest Export
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON200 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && true:
+		var dest Refusal
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSONDefault = &dest
+
+	}
+
+	switch {
+	case true:
+		var headers ExportRackResponseDefaultHeaders
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = value
+		}
+		response.HeadersDefault = &headers
+	}
+
+	return response, nil
+}
+
+// ParseImportRackResponse parses an HTTP response from a ImportRackWithResponse call
+func ParseImportRackResponse(rsp *http.Response) (*ImportRackResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &ImportRackResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 202:
+		var dest Accepted
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON202 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && true:
+		var dest Refusal
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSONDefault = &dest
+
+	}
+
+	switch {
+	case rsp.StatusCode == 202:
+		var headers ImportRackResponse202Headers
+		if values := rsp.Header.Values("Location"); len(values) > 0 {
+			var value string
+			if err := runtime.BindStyledParameterWithOptions("simple", "Location", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.Location = value
+		}
+		response.Headers202 = &headers
+	case true:
+		var headers ImportRackResponseDefaultHeaders
 		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
 			var value int
 			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {

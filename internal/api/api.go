@@ -8,6 +8,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"log/slog"
 	"net/http"
 	"time"
@@ -75,6 +76,9 @@ func (s *server) GetReadiness(ctx context.Context, _ wire.GetReadinessRequestObj
 	defer cancel()
 	if err := s.service.Ready(bounded); err != nil {
 		exchange.Note(ctx, "cause", err.Error())
+		if refusal, ok := errors.AsType[*rack.Error](err); ok {
+			return nil, refusal
+		}
 		return nil, rack.Errorf(rack.CodeUnavailable, "the database does not answer")
 	}
 	return wire.GetReadiness200JSONResponse{Status: "ok"}, nil

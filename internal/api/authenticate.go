@@ -25,6 +25,7 @@ var writes = map[string]rack.Action{
 	"PUT /v1/racks/{rack}/version":    rack.ActionVersionSet,
 	"POST /v1/racks/{rack}/revert":    rack.ActionRevert,
 	"POST /v1/racks/{rack}/reconcile": rack.ActionReconcile,
+	"POST /v1/racks/{rack}/import":    rack.ActionImport,
 	"POST /v1/racks/{rack}/trim":      rack.ActionTrim,
 	"POST /v1/racks/{rack}/roll":      rack.ActionRoll,
 	"POST /v1/applies/{id}/cancel":    rack.ActionApplyCancel,

@@ -57,7 +57,7 @@ func (s *server) ListFleetValues(ctx context.Context, req wire.ListFleetValuesRe
 	}
 	values := each(page.Items, func(r rack.Rack) wire.FleetValue {
 		value, stored := service.ValueOf(r.Settings, info.Name)
-		return wire.FleetValue{Rack: r.Name, Value: value, Stored: stored}
+		return wire.FleetValue{Rack: r.Name, Value: value, Stored: stored, Unmanaged: !r.Manages(info.Name)}
 	})
 	return wire.ListFleetValues200JSONResponse{Items: values, NextCursor: page.NextCursor}, nil
 }

@@ -27,7 +27,7 @@ func (s *server) GetParams(ctx context.Context, req wire.GetParamsRequestObject)
 		return nil, err
 	}
 	return wire.GetParams200JSONResponse{
-		Body:    wire.RackParams{Revision: p.Revision, Version: p.Version.String(), Params: textMap(p.Values)},
+		Body:    wire.RackParams{Revision: p.Revision, Version: p.Version.String(), Params: textMap(p.Values), Unmanaged: p.Unmanaged},
 		Headers: wire.GetParams200ResponseHeaders{ETag: textOrNull(p.ETag)},
 	}, nil
 }
@@ -73,6 +73,19 @@ func (s *server) ReconcileRack(ctx context.Context, req wire.ReconcileRackReques
 		Reason:  req.Body.Reason, IfMatch: req.Params.IfMatch, IdempotencyKey: req.Params.IdempotencyKey,
 	})
 	return wire.ReconcileRack202JSONResponse{AcceptedJSONResponse: reply}, err
+}
+
+func (s *server) ImportRack(ctx context.Context, req wire.ImportRackRequestObject) (wire.ImportRackResponseObject, error) {
+	reply, err := s.change(ctx, req.Rack, req.Body.RiskDigest, service.Change{
+		Request: rack.Request{Kind: rack.KindImport, Confirm: req.Body.Confirm},
+		Reason:  req.Body.Reason, IfMatch: req.Params.IfMatch, IdempotencyKey: req.Params.IdempotencyKey,
+	})
+	return wire.ImportRack202JSONResponse{AcceptedJSONResponse: reply}, err
+}
+
+func (s *server) ExportRack(ctx context.Context, req wire.ExportRackRequestObject) (wire.ExportRackResponseObject, error) {
+	command, cannotHold, err := s.service.Export(ctx, callerOf(ctx), req.Rack, req.Params.Format)
+	return wire.ExportRack200JSONResponse{Command: command, Warnings: each(cannotHold, findingOf)}, err
 }
 
 func (s *server) TrimRack(ctx context.Context, req wire.TrimRackRequestObject) (wire.TrimRackResponseObject, error) {
@@ -177,6 +190,9 @@ func plannedRequest(body *wire.PlanRequest) (request rack.Request, err error) {
 	if body.Reconcile {
 		kinds = append(kinds, rack.KindReconcile)
 	}
+	if body.Import {
+		kinds = append(kinds, rack.KindImport)
+	}
 	if roll := body.Roll; roll != nil {
 		kinds = append(kinds, rack.KindRoll)
 		request.Groups, request.Roll = roll.Groups, rack.Roll{Release: roll.Release, KubernetesVersion: roll.KubernetesVersion, Force: roll.Force}
@@ -189,7 +205,7 @@ func plannedRequest(body *wire.PlanRequest) (request rack.Request, err error) {
 	case len(kinds) != 1:
 		return request, rack.Invalid(rack.Problem{
 			Param:   "params",
-			Message: "a plan takes exactly one of params, version, revision, reconcile, trim and roll; unset counts as params, and trim may also go with params or revision",
+			Message: "a plan takes exactly one of params, version, revision, reconcile, import, trim and roll; unset counts as params, and trim may also go with params or revision",
 		})
 	case len(body.Groups) > 0 && kinds[0] != rack.KindTrim:
 		return request, rack.Invalid(rack.Problem{Param: "groups", Message: "groups goes only with a trim that changes no values; the groups of a roll go inside roll"})

@@ -30,6 +30,7 @@ func (s *server) RegisterRack(ctx context.Context, req wire.RegisterRackRequestO
 	adoption, err := s.service.Register(ctx, caller, service.Registration{
 		Name: body.Name, Region: body.Region, Version: body.Version, Cluster: body.Cluster,
 		RoleARN: body.RoleARN, ExternalID: body.ExternalID, Params: typed,
+		Owner: rack.Owner(body.Owner), MaxNodeIncrease: body.MaxNodeIncrease, Subnets: body.Subnets, NodeRoleARN: body.NodeRoleARN,
 	})
 	if err != nil {
 		return nil, err
@@ -50,7 +51,11 @@ func (s *server) GetRack(ctx context.Context, req wire.GetRackRequestObject) (wi
 }
 
 func (s *server) UpdateRack(ctx context.Context, req wire.UpdateRackRequestObject) (wire.UpdateRackResponseObject, error) {
-	update := service.RackUpdate{RoleARN: req.Body.RoleARN, ExternalID: req.Body.ExternalID, MaxNodeIncrease: req.Body.MaxNodeIncrease}
+	body := req.Body
+	update := service.RackUpdate{
+		RoleARN: body.RoleARN, ExternalID: body.ExternalID, MaxNodeIncrease: body.MaxNodeIncrease,
+		Owner: (*rack.Owner)(body.Owner), Subnets: body.Subnets, NodeRoleARN: body.NodeRoleARN,
+	}
 	r, err := s.service.UpdateRack(ctx, callerOf(ctx), req.Rack, update)
 	if err != nil {
 		return nil, err
@@ -65,6 +70,7 @@ func (s *server) DeleteRack(ctx context.Context, req wire.DeleteRackRequestObjec
 func rackOf(r rack.Rack) wire.Rack {
 	shown := wire.Rack{
 		Name: r.Name, Region: r.Region, Cluster: r.Cluster, RoleARN: r.RoleARN, HasExternalID: r.ExternalID != "",
+		ClusterARN: r.ClusterARN, Owner: wire.Owner(r.Owner), Subnets: texts(r.Subnets), NodeRoleARN: r.NodeRoleARN,
 		Version: r.Version.String(), Status: wire.RackStatus(r.Status), Revision: r.Revision, MaxNodeIncrease: r.MaxNodeIncrease,
 		LiveApply: textOrNull(r.LiveApply), Queued: r.Queued, RetiringGroups: texts(r.Retiring), CreatedAt: r.CreatedAt.UTC(),
 	}

@@ -25,6 +25,7 @@ func nodeGroupOf(g rack.GroupView) wire.NodeGroup {
 		CapacityType: string(g.CapacityType), InstanceType: g.InstanceType(), Disk: g.DiskSize(),
 		Min: g.Sizes.Min, Desired: g.Sizes.Desired, Max: g.Sizes.Max, Nodes: g.Nodes, Ready: g.Ready, Retiring: g.Retiring,
 		KubernetesVersion: g.KubernetesVersion, ReleaseVersion: g.ReleaseVersion, LatestRelease: g.LatestRelease,
+		Subnets: texts(g.Subnets), NodeRoleARN: g.Role,
 		Labels: textMap(g.Labels), Taints: each(g.Taints, k8s.Taint.String),
 		Issues: each(g.Issues, func(i rack.Issue) wire.Issue { return wire.Issue(i) }),
 	}

@@ -18,7 +18,7 @@ var (
 func (p *problems) addRole(access rack.Access) {
 	const longestExternalID = 1224
 	if access.RoleARN != "" && !roleARN.MatchString(access.RoleARN) {
-		p.add("role_arn", "must be an IAM role's ARN, such as arn:aws:iam::123456789012:role/rackd")
+		p.add("role_arn", "must be an IAM role's ARN, such as arn:aws:iam::123456789012:role/rackd-prod")
 	}
 	switch {
 	case access.ExternalID == "":

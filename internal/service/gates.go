@@ -21,7 +21,7 @@ import (
 type gate func(context.Context, *candidate) error
 
 // gates are consulted in this order, until one refuses.
-var gates = []gate{preconditionsGate, attentionGate, validationGate, confirmationGate}
+var gates = []gate{preconditionsGate, importGate, attentionGate, validationGate, confirmationGate}
 
 // candidate is a change that the gates are deciding on.
 type candidate struct {

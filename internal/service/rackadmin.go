@@ -1,20 +1,27 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
+	"github.com/rackd/rackd/internal/params"
+	"github.com/rackd/rackd/internal/plan"
 	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/store"
 )
 
-// RackUpdate changes how a rack is reached and guarded. A nil field stays as it is, except that
+// RackUpdate changes who owns a rack, and how it is reached and guarded. A nil field stays as it is, except that
 // removing the role removes its external id.
 type RackUpdate struct {
 	RoleARN         *string
 	ExternalID      *string
 	MaxNodeIncrease *int
+	Owner           *rack.Owner
+	Subnets         *[]string
+	NodeRoleARN     *string
 }
 
 const mostNodeIncrease = 100_000
@@ -39,12 +46,19 @@ func (s *Service) UpdateRack(ctx context.Context, c Caller, name string, update 
 			return rack.Rack{}, err
 		}
 	}
+	zones, err := s.zonesAfter(ctx, seen, wanted)
+	if err != nil {
+		return rack.Rack{}, err
+	}
 	err = s.store.WithRack(ctx, name, func(tx *store.RackTx) error {
-		if tx.Rack.ID != seen.ID || tx.Rack.Access != seen.Access {
+		if tx.Rack.ID != seen.ID || tx.Rack.Access != seen.Access || !sameFirstGroups(tx.Rack, seen) || zones != nil && tx.Rack.QueueEdits != seen.QueueEdits {
 			return changedMeanwhile(name)
 		}
 		if updated, err = update.applyTo(tx.Rack); err != nil {
 			return err
+		}
+		if zones != nil {
+			updated.SystemZones = zones
 		}
 		if detail := describeUpdate(tx.Rack, updated); detail != "" {
 			tx.Configure(updated)
@@ -55,12 +69,38 @@ func (s *Service) UpdateRack(ctx context.Context, c Caller, name string, update 
 	return updated, err
 }
 
+func sameFirstGroups(a, b rack.Rack) bool {
+	return slices.Equal(a.Subnets, b.Subnets) && a.NodeRoleARN == b.NodeRoleARN
+}
+
+// zonesAfter checks new subnets and a new node role against the cloud. It returns the system zones that the subnets
+// decide, or nil if they decide none: groups that exist stay where they are.
+func (s *Service) zonesAfter(ctx context.Context, before, after rack.Rack) ([]rack.SystemZone, error) {
+	if sameFirstGroups(before, after) {
+		return nil, nil
+	}
+	subnets, err := s.readSubnets(ctx, after)
+	if err = cmp.Or(err, checkNodeRole(after)); err != nil {
+		return nil, err
+	}
+	cluster, err := s.observe(ctx, after.Access, rack.Scope{Groups: true})
+	if err != nil || hasSystemGroups(after, cluster) {
+		return nil, err
+	}
+	// A rack that has lost its groups still knows their zones.
+	needsSubnets := len(after.Subnets) == 0 && (len(before.Subnets) > 0 || len(after.SystemZones) == 0)
+	if err := firstGroupsNeed(after, needsSubnets, after.NodeRoleARN == ""); err != nil || slices.Equal(before.Subnets, after.Subnets) {
+		return nil, err
+	}
+	return plan.FirstZones(subnets, params.HighAvailability.Of(after.Values))
+}
+
 func changedMeanwhile(name string) error {
 	return rack.Errorf(rack.CodeConflict, "rack %q was changed during this request: try again", name)
 }
 
 func (u RackUpdate) applyTo(r rack.Rack) (rack.Rack, error) {
-	before := r.Access
+	before := r
 	if u.RoleARN != nil {
 		if r.RoleARN = strings.TrimSpace(*u.RoleARN); r.RoleARN == "" {
 			r.ExternalID = ""
@@ -72,15 +112,44 @@ func (u RackUpdate) applyTo(r rack.Rack) (rack.Rack, error) {
 	if u.MaxNodeIncrease != nil {
 		r.MaxNodeIncrease = *u.MaxNodeIncrease
 	}
+	if u.Owner != nil {
+		r.Owner = cleanOwner(*u.Owner)
+	}
+	if u.Subnets != nil {
+		r.Subnets = cleanSubnets(*u.Subnets)
+	}
+	if u.NodeRoleARN != nil {
+		r.NodeRoleARN = strings.TrimSpace(*u.NodeRoleARN)
+	}
 	var wrong problems
-	wrong.addRole(r.Access)
-	if r.MaxNodeIncrease < 0 || r.MaxNodeIncrease > mostNodeIncrease {
-		wrong.add("max_node_increase", "must be from 0 to %d, not %d", mostNodeIncrease, r.MaxNodeIncrease)
-	}
-	if len(wrong) > 0 || r.Access == before {
+	wrong.addOwner(r.Owner)
+	wrong.addSettings(r)
+	switch {
+	case len(wrong) > 0:
 		return r, wrong.err()
+	case r.Access != before.Access:
+		return r, checkIdle(r, "change its role")
+	case !sameFirstGroups(r, before):
+		return r, checkIdle(r, "change its subnets or its node role")
 	}
-	return r, checkIdle(r, "change its role")
+	return r, nil
+}
+
+func cleanOwner(typed rack.Owner) rack.Owner { return rack.Owner(fold(string(typed))) }
+
+func (p *problems) addOwner(owner rack.Owner) {
+	if !slices.Contains(rack.Owners, owner) {
+		p.add("owner", "must be %s, not %.40q", either(rack.Owners), owner)
+	}
+}
+
+// addSettings checks what both a registration and an update may give.
+func (p *problems) addSettings(r rack.Rack) {
+	p.addRole(r.Access)
+	if r.MaxNodeIncrease < 0 || r.MaxNodeIncrease > mostNodeIncrease {
+		p.add("max_node_increase", "must be from 0 to %d, not %d", mostNodeIncrease, r.MaxNodeIncrease)
+	}
+	p.addFirstGroups(r)
 }
 
 func checkIdle(r rack.Rack, to string) error {
@@ -101,6 +170,15 @@ func describeUpdate(before, after rack.Rack) string {
 	}
 	if before.MaxNodeIncrease != after.MaxNodeIncrease {
 		parts = append(parts, fmt.Sprintf("max_node_increase %d to %d", before.MaxNodeIncrease, after.MaxNodeIncrease))
+	}
+	if before.Owner != after.Owner {
+		parts = append(parts, fmt.Sprintf("owner %s to %s", before.Owner, after.Owner))
+	}
+	if !slices.Equal(before.Subnets, after.Subnets) {
+		parts = append(parts, fmt.Sprintf("subnets %v to %v", before.Subnets, after.Subnets))
+	}
+	if before.NodeRoleARN != after.NodeRoleARN {
+		parts = append(parts, fmt.Sprintf("node_role_arn %q to %q", before.NodeRoleARN, after.NodeRoleARN))
 	}
 	return strings.Join(parts, ", ")
 }

@@ -24,7 +24,7 @@ const (
 
 // Change is a request to change a rack.
 type Change struct {
-	// Request has its Kind and that kind's fields. The service fills in Target.
+	// Request has its Kind and that kind's fields. The service fills in Target and Import.
 	rack.Request
 	Reason         string
 	IfMatch        string // as the header has it; empty: no condition
@@ -88,7 +88,7 @@ func (ch Change) key(c Caller, name string) (store.Key, error) {
 	if key.Key == "" {
 		return key, nil
 	}
-	ch.Target = rack.Settings{}
+	ch.Target, ch.Import = rack.Settings{}, rack.Import{}
 	asked, err := json.Marshal(struct {
 		Rack, Reason, OnBehalfOf string
 		Request                  rack.Request
@@ -98,8 +98,11 @@ func (ch Change) key(c Caller, name string) (store.Key, error) {
 	return key, err
 }
 
-// withTarget fills in what a revert goes back to.
+// withTarget fills in what a revert goes back to, or what an import finds.
 func (s *Service) withTarget(ctx context.Context, r rack.Rack, req rack.Request) (_ rack.Request, err error) {
+	if req.Kind.Traits().Imports {
+		return s.withImported(ctx, r, req)
+	}
 	if !req.Kind.Traits().RestoresRevision {
 		return req, nil
 	}

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"maps"
 	"net/http"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -15,6 +14,7 @@ import (
 	"github.com/rackd/rackd/internal/api/exchange"
 	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/service"
+	"github.com/rackd/rackd/internal/wording"
 )
 
 // reason stands in history for the reason that the CLI cannot send.
@@ -83,16 +83,7 @@ func withWayToConfirm(err error, name string, typed map[string]string) error {
 	}
 	command := []string{"rackctl params set -r", name}
 	for _, param := range slices.Sorted(maps.Keys(typed)) {
-		command = append(command, shellWord(param+"="+typed[param]))
+		command = append(command, wording.ShellWord(param+"="+typed[param]))
 	}
 	return rack.Errorf(refusal.Code, "%s\nTo confirm it, run: %s --yes", strings.Join(lines, "\n"), strings.Join(command, " "))
-}
-
-var plainWord = regexp.MustCompile(`^[\w=,.:/+%@-]+$`)
-
-func shellWord(word string) string {
-	if plainWord.MatchString(word) {
-		return word
-	}
-	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 }

@@ -18,6 +18,7 @@ import (
 
 // Defines values for ApplyKind.
 const (
+	ApplyKindImport    ApplyKind = "import"
 	ApplyKindReconcile ApplyKind = "reconcile"
 	ApplyKindRevert    ApplyKind = "revert"
 	ApplyKindRoll      ApplyKind = "roll"
@@ -29,6 +30,8 @@ const (
 // Valid indicates whether the value is a known member of the ApplyKind enum.
 func (e ApplyKind) Valid() bool {
 	switch e {
+	case ApplyKindImport:
+		return true
 	case ApplyKindReconcile:
 		return true
 	case ApplyKindRevert:
@@ -40,6 +43,27 @@ func (e ApplyKind) Valid() bool {
 	case ApplyKindTrim:
 		return true
 	case ApplyKindVersion:
+		return true
+	default:
+		return false
+	}
+}
+
+// Defines values for CheckStatus.
+const (
+	CheckStatusFailed  CheckStatus = "failed"
+	CheckStatusOk      CheckStatus = "ok"
+	CheckStatusUnknown CheckStatus = "unknown"
+)
+
+// Valid indicates whether the value is a known member of the CheckStatus enum.
+func (e CheckStatus) Valid() bool {
+	switch e {
+	case CheckStatusFailed:
+		return true
+	case CheckStatusOk:
+		return true
+	case CheckStatusUnknown:
 		return true
 	default:
 		return false
@@ -111,14 +135,17 @@ func (e Code) Valid() bool {
 
 // Defines values for GroupRole.
 const (
-	GroupRoleBuild  GroupRole = "build"
-	GroupRoleOther  GroupRole = "other"
-	GroupRoleSystem GroupRole = "system"
+	GroupRoleAdditional GroupRole = "additional"
+	GroupRoleBuild      GroupRole = "build"
+	GroupRoleOther      GroupRole = "other"
+	GroupRoleSystem     GroupRole = "system"
 )
 
 // Valid indicates whether the value is a known member of the GroupRole enum.
 func (e GroupRole) Valid() bool {
 	switch e {
+	case GroupRoleAdditional:
+		return true
 	case GroupRoleBuild:
 		return true
 	case GroupRoleOther:
@@ -175,6 +202,24 @@ func (e Level) Valid() bool {
 	case LevelNotice:
 		return true
 	case LevelWarning:
+		return true
+	default:
+		return false
+	}
+}
+
+// Defines values for Owner.
+const (
+	OwnerConvox Owner = "convox"
+	OwnerRackd  Owner = "rackd"
+)
+
+// Valid indicates whether the value is a known member of the Owner enum.
+func (e Owner) Valid() bool {
+	switch e {
+	case OwnerConvox:
+		return true
+	case OwnerRackd:
 		return true
 	default:
 		return false
@@ -424,6 +469,27 @@ type Change struct {
 	Param string  `json:"param"`
 }
 
+// Check One thing that rackd needs of a cluster or its account.
+type Check struct {
+	Message string `json:"message"`
+	Name    string `json:"name"`
+
+	// Remedy Empty if there is nothing to do.
+	Remedy string `json:"remedy"`
+
+	// Status `unknown` is what cannot be found out without changing something.
+	Status CheckStatus `json:"status"`
+}
+
+// CheckList defines model for CheckList.
+type CheckList struct {
+	Items      []Check `json:"items"`
+	NextCursor string  `json:"next_cursor"`
+}
+
+// CheckStatus `unknown` is what cannot be found out without changing something.
+type CheckStatus string
+
 // Code A kind of refusal. A code keeps its meaning in every release.
 type Code string
 
@@ -552,6 +618,15 @@ type EventList struct {
 	NextCursor string  `json:"next_cursor"`
 }
 
+// Export defines model for Export.
+type Export struct {
+	// Command A `convox rack params set` command, quoted for a POSIX shell.
+	Command string `json:"command"`
+
+	// Warnings The values that Convox cannot hold, and so would undo.
+	Warnings []Finding `json:"warnings"`
+}
+
 // Failure Why an apply did not succeed. Null while nothing has gone wrong.
 type Failure struct {
 	// Code Such as `blocked`, `cancelled`, `deadline_exceeded` or `quota_exceeded`.
@@ -594,6 +669,9 @@ type FleetValue struct {
 	// Stored False if the parameter is unset, so that the value is the default.
 	Stored bool `json:"stored"`
 
+	// Unmanaged True if rackd does not manage the parameter on this rack yet, so that the value is unknown and empty.
+	Unmanaged bool `json:"unmanaged,omitempty,omitzero"`
+
 	// Value The value in force.
 	Value string `json:"value"`
 }
@@ -633,7 +711,7 @@ type HistoryRow struct {
 	// ActorID The caller's id, which is never reused as a name can be. Null if a release that did not record it wrote this.
 	ActorID *string `json:"actor_id"`
 
-	// ApplyID Null for an import.
+	// ApplyID Null for the import at registration.
 	ApplyID *string `json:"apply_id"`
 
 	// ApplyStatus Where that apply stands now, which shows whether the change held.
@@ -668,6 +746,21 @@ type Identity struct {
 
 	// Role A viewer reads and plans. An operator also changes values. An admin also manages racks and tokens, and reads the audit log.
 	Role Role `json:"role"`
+}
+
+// ImportRequest defines model for ImportRequest.
+type ImportRequest struct {
+	// Confirm Without `risk_digest`, accept the change's risks as they stand now, and any more that the cluster shows
+	// when a worker plans it, except in a reconcile, a trim or a roll. A queued change whose values are riskier when it starts is rejected.
+	Confirm Confirm `json:"confirm,omitempty,omitzero"`
+
+	// Reason Why the change is made. History keeps it.
+	Reason Reason `json:"reason,omitempty,omitzero"`
+
+	// RiskDigest The `risk_digest` of a plan or of a 409, unchanged. It confirms the risks that came with it and no others,
+	// with or without `confirm`. A new or larger risk stops the change: at acceptance, when its turn comes,
+	// or when a worker plans it. A risk that has gone or shrunk does not. Empty or altered text gets 422.
+	RiskDigest *RiskDigest `json:"risk_digest,omitempty"`
 }
 
 // Interval A stretch of time with one allowance. It includes its start and excludes its end.
@@ -762,6 +855,9 @@ type NodeGroup struct {
 	Min           int    `json:"min"`
 	Name          string `json:"name"`
 
+	// NodeRoleARN The IAM role of its nodes.
+	NodeRoleARN string `json:"node_role_arn"`
+
 	// Nodes The nodes that Kubernetes knows.
 	Nodes int `json:"nodes"`
 
@@ -775,12 +871,13 @@ type NodeGroup struct {
 	Retiring bool `json:"retiring"`
 
 	// Status EKS's status, such as `ACTIVE` or `DEGRADED`.
-	Status string `json:"status"`
+	Status  string   `json:"status"`
+	Subnets []string `json:"subnets"`
 
 	// Taints Each as `key[=value]:Effect`.
 	Taints []string `json:"taints"`
 
-	// Zone Empty for an `other` group.
+	// Zone Empty for an `additional` or `other` group.
 	Zone string `json:"zone"`
 }
 
@@ -792,6 +889,10 @@ type NodeGroupList struct {
 
 // OverwriteDrift Write Karpenter objects even where someone has edited them by hand.
 type OverwriteDrift = bool
+
+// Owner Who creates, replaces and deletes the rack's node groups. With `convox`, whose Terraform would undo such a change,
+// rackd blocks it and gives the Convox command instead.
+type Owner string
 
 // ParamInfo One parameter of the catalogue.
 type ParamInfo struct {
@@ -875,7 +976,7 @@ type Plan struct {
 	Waves int `json:"waves"`
 }
 
-// PlanRequest The body of the change to preview, with exactly one of `params`, `version`, `revision`, `reconcile`, `trim`
+// PlanRequest The body of the change to preview, with exactly one of `params`, `version`, `revision`, `reconcile`, `import`, `trim`
 // and `roll`. `unset` counts as `params`, and `trim` may also go with `params` or `revision`.
 type PlanRequest struct {
 	// Confirm Without `risk_digest`, accept the change's risks as they stand now, and any more that the cluster shows
@@ -884,6 +985,9 @@ type PlanRequest struct {
 
 	// Groups With `trim` alone, the node groups to trim.
 	Groups []string `json:"groups,omitempty,omitzero"`
+
+	// Import Preview an import.
+	Import bool `json:"import,omitempty,omitzero"`
 
 	// OverwriteDrift Write Karpenter objects even where someone has edited them by hand.
 	OverwriteDrift OverwriteDrift `json:"overwrite_drift,omitempty,omitzero"`
@@ -1010,8 +1114,9 @@ type Progress struct {
 
 // Rack One EKS cluster that rackd manages. Its external id is never returned.
 type Rack struct {
-	Cluster   string    `json:"cluster"`
-	CreatedAt time.Time `json:"created_at"`
+	Cluster    string    `json:"cluster"`
+	ClusterARN string    `json:"cluster_arn"`
+	CreatedAt  time.Time `json:"created_at"`
 
 	// Drift Where the cluster differs from the stored values. Only in the reply to a registration.
 	Drift         []Difference `json:"drift,omitempty,omitzero"`
@@ -1026,6 +1131,13 @@ type Rack struct {
 	// MaxNodeIncrease How far a change may raise the minimum node count without confirmation.
 	MaxNodeIncrease int    `json:"max_node_increase"`
 	Name            string `json:"name"`
+
+	// NodeRoleARN The IAM role given for the nodes of its system groups. Empty if none was.
+	NodeRoleARN string `json:"node_role_arn"`
+
+	// Owner Who creates, replaces and deletes the rack's node groups. With `convox`, whose Terraform would undo such a change,
+	// rackd blocks it and gives the Convox command instead.
+	Owner Owner `json:"owner"`
 
 	// Params The stored values. Only in the reply to a registration.
 	Params map[string]string `json:"params,omitempty,omitzero"`
@@ -1042,8 +1154,11 @@ type Rack struct {
 	RoleARN string `json:"role_arn"`
 
 	// Status `running` is idle. `needs_attention` lasts until a reconcile succeeds.
-	Status  RackStatus `json:"status"`
-	Version string     `json:"version"`
+	Status RackStatus `json:"status"`
+
+	// Subnets The subnets given for its system groups. Empty if none were.
+	Subnets []string `json:"subnets"`
+	Version string   `json:"version"`
 
 	// Warnings What adoption noticed. Only in the reply to a registration.
 	Warnings []Finding `json:"warnings,omitempty,omitzero"`
@@ -1062,6 +1177,10 @@ type RackParams struct {
 
 	// Revision It rises with every change of the values and with every rollback.
 	Revision int64 `json:"revision"`
+
+	// Unmanaged The parameters that rackd gained after the rack was registered, or could not read from its cluster. It leaves them as
+	// the cluster has them until a change names them or an import reads them. The effective view has no value for them.
+	Unmanaged []string `json:"unmanaged,omitempty,omitzero"`
 
 	// Version The rack's version at that revision.
 	Version string `json:"version"`
@@ -1112,8 +1231,17 @@ type RegisterRequest struct {
 	// ExternalID The external id that the role asks for.
 	ExternalID string `json:"external_id,omitempty,omitzero"`
 
+	// MaxNodeIncrease How far a change may raise the minimum node count without confirmation. 50 if omitted.
+	MaxNodeIncrease *int `json:"max_node_increase,omitempty"`
+
 	// Name Example: my-rack
 	Name string `json:"name"`
+
+	// NodeRoleARN For a cluster with no system groups, the IAM role of their nodes.
+	NodeRoleARN string `json:"node_role_arn,omitempty,omitzero"`
+
+	// Owner If omitted, `convox` where Convox's API runs on the cluster, and otherwise `rackd`.
+	Owner Owner `json:"owner,omitempty,omitzero"`
 
 	// Params Parameters by name. A value is a string, a number, a boolean, an array (the items of a list
 	// parameter), or for a JSON parameter the document itself, its text, or that text in base64.
@@ -1129,8 +1257,15 @@ type RegisterRequest struct {
 	// RoleARN The IAM role to assume. The server's own credentials if omitted.
 	RoleARN string `json:"role_arn,omitempty,omitzero"`
 
-	// Version Example: 3.25.7
-	Version string `json:"version"`
+	// Subnets For a cluster with no system groups, the ids of subnets in three zones, or in one if `high_availability` is false.
+	Subnets []string `json:"subnets,omitempty,omitzero"`
+
+	// Version The Convox version whose limits and parameters the rack has. If omitted, that of the Convox found on the cluster, or
+	// the newest for a cluster with no system groups. Any other cluster needs it.
+	//
+	//
+	// Example: 3.25.7
+	Version string `json:"version,omitempty,omitzero"`
 }
 
 // RevertRequest defines model for RevertRequest.
@@ -1384,8 +1519,15 @@ type UpdateRackRequest struct {
 	ExternalID      *string `json:"external_id,omitempty"`
 	MaxNodeIncrease *int    `json:"max_node_increase,omitempty"`
 
+	// NodeRoleARN The IAM role for the nodes of a cluster that has no system groups.
+	NodeRoleARN *string `json:"node_role_arn,omitempty"`
+	Owner       *Owner  `json:"owner,omitempty"`
+
 	// RoleARN Empty for the server's own credentials.
 	RoleARN *string `json:"role_arn,omitempty"`
+
+	// Subnets They place the system groups of a cluster that has none. Groups that exist keep their own.
+	Subnets *[]string `json:"subnets,omitempty"`
 }
 
 // Values Parameters by name, as canonical strings. A JSON parameter is compact JSON.
@@ -1610,6 +1752,24 @@ type GetDisruptionParams struct {
 	Nodes *int `form:"nodes,omitempty" json:"nodes,omitempty"`
 }
 
+// ExportRackParams defines parameters for ExportRack.
+type ExportRackParams struct {
+	// Format `convox`, which is the default and the only one.
+	Format string `form:"format,omitempty" json:"format,omitempty,omitzero"`
+}
+
+// ImportRackParams defines parameters for ImportRack.
+type ImportRackParams struct {
+	// IfMatch The `ETag` of the rack's params. 412 if the values or the queue have changed since.
+	IfMatch IfMatch `json:"If-Match,omitempty,omitzero"`
+
+	// IdempotencyKey Makes a retry safe. The same token, key and request get the first apply again; another request gets 422.
+	IdempotencyKey IdempotencyKey `json:"Idempotency-Key,omitempty,omitzero"`
+
+	// OnBehalfOf The user for whom a delegate token acts. History keeps both names. From any other token it is a 403, on every route.
+	OnBehalfOf OnBehalfOf `json:"X-Rackd-Actor,omitempty,omitzero"`
+}
+
 // GetParamsParams defines parameters for GetParams.
 type GetParamsParams struct {
 	// Group Only the parameters of this group, such as `karpenter` or `scaling`.
@@ -1733,6 +1893,9 @@ type RegisterRackJSONRequestBody = RegisterRequest
 // UpdateRackJSONRequestBody defines body for UpdateRack for application/json ContentType.
 type UpdateRackJSONRequestBody = UpdateRackRequest
 
+// ImportRackJSONRequestBody defines body for ImportRack for application/json ContentType.
+type ImportRackJSONRequestBody = ImportRequest
+
 // SetParamsJSONRequestBody defines body for SetParams for application/json ContentType.
 type SetParamsJSONRequestBody = SetParamsRequest
 
@@ -1780,7 +1943,7 @@ type ServerInterface interface {
 	// ListEvents List or stream an apply's events
 	// (GET /v1/applies/{id}/events)
 	ListEvents(w http.ResponseWriter, r *http.Request, id ApplyID, params ListEventsParams)
-	// ListAudit List registrations, deletions, setting and token changes, trims, rolls, cancels and refused writes
+	// ListAudit List registrations, deletions, setting and token changes, imports, trims, rolls, cancels and refused writes
 	// (GET /v1/audit)
 	ListAudit(w http.ResponseWriter, r *http.Request, params ListAuditParams)
 	// ConvertDocument Turn a Karpenter document into parameters
@@ -1810,15 +1973,18 @@ type ServerInterface interface {
 	// GetRack Read a rack
 	// (GET /v1/racks/{rack})
 	GetRack(w http.ResponseWriter, r *http.Request, rack RackName)
-	// UpdateRack Change how rackd reaches and guards a rack
+	// UpdateRack Change a rack's owner, and how rackd reaches and guards it
 	// (PATCH /v1/racks/{rack})
 	UpdateRack(w http.ResponseWriter, r *http.Request, rack RackName, params UpdateRackParams)
-	// ListAdvice List the node groups that are behind, and what could go wrong with the rack's Karpenter settings
+	// ListAdvice List advice on the rack's owner, its unmanaged parameters, node groups that are behind, and its Karpenter settings
 	// (GET /v1/racks/{rack}/advice)
 	ListAdvice(w http.ResponseWriter, r *http.Request, rack RackName)
 	// ListApplies List a rack's applies
 	// (GET /v1/racks/{rack}/applies)
 	ListApplies(w http.ResponseWriter, r *http.Request, rack RackName, params ListAppliesParams)
+	// ListChecks Check that rackd can reach the cluster, and has the permissions and prerequisites that it needs
+	// (GET /v1/racks/{rack}/checks)
+	ListChecks(w http.ResponseWriter, r *http.Request, rack RackName)
 	// GetDiff Compare two revisions or two racks
 	// (GET /v1/racks/{rack}/diff)
 	GetDiff(w http.ResponseWriter, r *http.Request, rack RackName, params GetDiffParams)
@@ -1828,6 +1994,12 @@ type ServerInterface interface {
 	// GetDrift Compare the stored values with the live cluster
 	// (GET /v1/racks/{rack}/drift)
 	GetDrift(w http.ResponseWriter, r *http.Request, rack RackName)
+	// ExportRack Write the command that gives Convox the rack's values
+	// (GET /v1/racks/{rack}/export)
+	ExportRack(w http.ResponseWriter, r *http.Request, rack RackName, params ExportRackParams)
+	// ImportRack Make the stored values match the cluster
+	// (POST /v1/racks/{rack}/import)
+	ImportRack(w http.ResponseWriter, r *http.Request, rack RackName, params ImportRackParams)
 	// ListManifests Render the rack's Karpenter objects
 	// (GET /v1/racks/{rack}/manifests)
 	ListManifests(w http.ResponseWriter, r *http.Request, rack RackName)
@@ -1917,7 +2089,7 @@ func (_ Unimplemented) ListEvents(w http.ResponseWriter, r *http.Request, id App
 	w.WriteHeader(http.StatusNotImplemented)
 }
 
-// ListAudit List registrations, deletions, setting and token changes, trims, rolls, cancels and refused writes
+// ListAudit List registrations, deletions, setting and token changes, imports, trims, rolls, cancels and refused writes
 // (GET /v1/audit)
 func (_ Unimplemented) ListAudit(w http.ResponseWriter, r *http.Request, params ListAuditParams) {
 	w.WriteHeader(http.StatusNotImplemented)
@@ -1977,13 +2149,13 @@ func (_ Unimplemented) GetRack(w http.ResponseWriter, r *http.Request, rack Rack
 	w.WriteHeader(http.StatusNotImplemented)
 }
 
-// UpdateRack Change how rackd reaches and guards a rack
+// UpdateRack Change a rack's owner, and how rackd reaches and guards it
 // (PATCH /v1/racks/{rack})
 func (_ Unimplemented) UpdateRack(w http.ResponseWriter, r *http.Request, rack RackName, params UpdateRackParams) {
 	w.WriteHeader(http.StatusNotImplemented)
 }
 
-// ListAdvice List the node groups that are behind, and what could go wrong with the rack's Karpenter settings
+// ListAdvice List advice on the rack's owner, its unmanaged parameters, node groups that are behind, and its Karpenter settings
 // (GET /v1/racks/{rack}/advice)
 func (_ Unimplemented) ListAdvice(w http.ResponseWriter, r *http.Request, rack RackName) {
 	w.WriteHeader(http.StatusNotImplemented)
@@ -1992,6 +2164,12 @@ func (_ Unimplemented) ListAdvice(w http.ResponseWriter, r *http.Request, rack R
 // ListApplies List a rack's applies
 // (GET /v1/racks/{rack}/applies)
 func (_ Unimplemented) ListApplies(w http.ResponseWriter, r *http.Request, rack RackName, params ListAppliesParams) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
+// ListChecks Check that rackd can reach the cluster, and has the permissions and prerequisites that it needs
+// (GET /v1/racks/{rack}/checks)
+func (_ Unimplemented) ListChecks(w http.ResponseWriter, r *http.Request, rack RackName) {
 	w.WriteHeader(http.StatusNotImplemented)
 }
 
@@ -2010,6 +2188,18 @@ func (_ Unimplemented) GetDisruption(w http.ResponseWriter, r *http.Request, rac
 // GetDrift Compare the stored values with the live cluster
 // (GET /v1/racks/{rack}/drift)
 func (_ Unimplemented) GetDrift(w http.ResponseWriter, r *http.Request, rack RackName) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
+// ExportRack Write the command that gives Convox the rack's values
+// (GET /v1/racks/{rack}/export)
+func (_ Unimplemented) ExportRack(w http.ResponseWriter, r *http.Request, rack RackName, params ExportRackParams) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
+// ImportRack Make the stored values match the cluster
+// (POST /v1/racks/{rack}/import)
+func (_ Unimplemented) ImportRack(w http.ResponseWriter, r *http.Request, rack RackName, params ImportRackParams) {
 	w.WriteHeader(http.StatusNotImplemented)
 }
 
@@ -3076,6 +3266,32 @@ func (siw *ServerInterfaceWrapper) ListApplies(w http.ResponseWriter, r *http.Re
 	handler.ServeHTTP(w, r)
 }
 
+// ListChecks operation middleware
+func (siw *ServerInterfaceWrapper) ListChecks(w http.ResponseWriter, r *http.Request) {
+
+	var err error
+	_ = err
+
+	// ------------- Path parameter "rack" -------------
+	var rack RackName
+
+	err = runtime.BindStyledParameterWithOptions("simple", "rack", chi.URLParam(r, "rack"), &rack, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationPath, Explode: false, Required: true, Type: "string", Format: "", ValueIsUnescaped: r.URL.RawPath == ""})
+	if err != nil {
+		siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "rack", Err: err})
+		return
+	}
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.ListChecks(w, r, rack)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
 // GetDiff operation middleware
 func (siw *ServerInterfaceWrapper) GetDiff(w http.ResponseWriter, r *http.Request) {
 
@@ -3229,6 +3445,136 @@ func (siw *ServerInterfaceWrapper) GetDrift(w http.ResponseWriter, r *http.Reque
 
 	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		siw.Handler.GetDrift(w, r, rack)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
+// ExportRack operation middleware
+func (siw *ServerInterfaceWrapper) ExportRack(w http.ResponseWriter, r *http.Request) {
+
+	var err error
+	_ = err
+
+	// ------------- Path parameter "rack" -------------
+	var rack RackName
+
+	err = runtime.BindStyledParameterWithOptions("simple", "rack", chi.URLParam(r, "rack"), &rack, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationPath, Explode: false, Required: true, Type: "string", Format: "", ValueIsUnescaped: r.URL.RawPath == ""})
+	if err != nil {
+		siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "rack", Err: err})
+		return
+	}
+
+	// Parameter object where we will unmarshal all parameters from the context
+	var params ExportRackParams
+
+	// ------------- Optional query parameter "format" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "format", r.URL.Query(), &params.Format, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "format"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "format", Err: err})
+		}
+		return
+	}
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.ExportRack(w, r, rack, params)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
+// ImportRack operation middleware
+func (siw *ServerInterfaceWrapper) ImportRack(w http.ResponseWriter, r *http.Request) {
+
+	var err error
+	_ = err
+
+	// ------------- Path parameter "rack" -------------
+	var rack RackName
+
+	err = runtime.BindStyledParameterWithOptions("simple", "rack", chi.URLParam(r, "rack"), &rack, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationPath, Explode: false, Required: true, Type: "string", Format: "", ValueIsUnescaped: r.URL.RawPath == ""})
+	if err != nil {
+		siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "rack", Err: err})
+		return
+	}
+
+	// Parameter object where we will unmarshal all parameters from the context
+	var params ImportRackParams
+
+	headers := r.Header
+
+	// ------------- Optional header parameter "If-Match" -------------
+	if valueList, found := headers[http.CanonicalHeaderKey("If-Match")]; found {
+		var IfMatch IfMatch
+		n := len(valueList)
+		if n != 1 {
+			siw.ErrorHandlerFunc(w, r, &TooManyValuesForParamError{ParamName: "If-Match", Count: n})
+			return
+		}
+
+		err = runtime.BindStyledParameterWithOptions("simple", "If-Match", valueList[0], &IfMatch, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "string", Format: ""})
+		if err != nil {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "If-Match", Err: err})
+			return
+		}
+
+		params.IfMatch = IfMatch
+
+	}
+
+	// ------------- Optional header parameter "Idempotency-Key" -------------
+	if valueList, found := headers[http.CanonicalHeaderKey("Idempotency-Key")]; found {
+		var IdempotencyKey IdempotencyKey
+		n := len(valueList)
+		if n != 1 {
+			siw.ErrorHandlerFunc(w, r, &TooManyValuesForParamError{ParamName: "Idempotency-Key", Count: n})
+			return
+		}
+
+		err = runtime.BindStyledParameterWithOptions("simple", "Idempotency-Key", valueList[0], &IdempotencyKey, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "string", Format: ""})
+		if err != nil {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "Idempotency-Key", Err: err})
+			return
+		}
+
+		params.IdempotencyKey = IdempotencyKey
+
+	}
+
+	// ------------- Optional header parameter "X-Rackd-Actor" -------------
+	if valueList, found := headers[http.CanonicalHeaderKey("X-Rackd-Actor")]; found {
+		var OnBehalfOf OnBehalfOf
+		n := len(valueList)
+		if n != 1 {
+			siw.ErrorHandlerFunc(w, r, &TooManyValuesForParamError{ParamName: "X-Rackd-Actor", Count: n})
+			return
+		}
+
+		err = runtime.BindStyledParameterWithOptions("simple", "X-Rackd-Actor", valueList[0], &OnBehalfOf, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "string", Format: ""})
+		if err != nil {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "X-Rackd-Actor", Err: err})
+			return
+		}
+
+		params.OnBehalfOf = OnBehalfOf
+
+	}
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.ImportRack(w, r, rack, params)
 	}))
 
 	for _, middleware := range siw.HandlerMiddlewares {
@@ -4327,6 +4673,9 @@ func HandlerWithOptions(si ServerInterface, options ChiServerOptions) http.Handl
 		r.Get(options.BaseURL+"/v1/racks/{rack}/applies", wrapper.ListApplies)
 	})
 	r.Group(func(r chi.Router) {
+		r.Get(options.BaseURL+"/v1/racks/{rack}/checks", wrapper.ListChecks)
+	})
+	r.Group(func(r chi.Router) {
 		r.Get(options.BaseURL+"/v1/racks/{rack}/diff", wrapper.GetDiff)
 	})
 	r.Group(func(r chi.Router) {
@@ -4334,6 +4683,12 @@ func HandlerWithOptions(si ServerInterface, options ChiServerOptions) http.Handl
 	})
 	r.Group(func(r chi.Router) {
 		r.Get(options.BaseURL+"/v1/racks/{rack}/drift", wrapper.GetDrift)
+	})
+	r.Group(func(r chi.Router) {
+		r.Get(options.BaseURL+"/v1/racks/{rack}/export", wrapper.ExportRack)
+	})
+	r.Group(func(r chi.Router) {
+		r.Post(options.BaseURL+"/v1/racks/{rack}/import", wrapper.ImportRack)
 	})
 	r.Group(func(r chi.Router) {
 		r.Get(options.BaseURL+"/v1/racks/{rack}/manifests", wrapper.ListManifests)
@@ -5431,6 +5786,53 @@ func (response ListAppliesdefaultApplicationProblemPlusJSONResponse) VisitListAp
 	return err
 }
 
+type ListChecksRequestObject struct {
+	Rack RackName `json:"rack"`
+}
+
+type ListChecksResponseObject interface {
+	VisitListChecksResponse(w http.ResponseWriter) error
+}
+
+type ListChecks200JSONResponse CheckList
+
+func (response ListChecks200JSONResponse) VisitListChecksResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(200)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type ListChecksdefaultApplicationProblemPlusJSONResponse struct {
+	Body       Problem
+	Headers    RefusalResponseHeaders
+	StatusCode int
+}
+
+func (response ListChecksdefaultApplicationProblemPlusJSONResponse) VisitListChecksResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response.Body); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/problem+json")
+	{
+		v, err := runtime.StyleParamWithOptions("simple", false, "Retry-After", response.Headers.RetryAfter, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "integer", Format: ""})
+		if err != nil {
+			return fmt.Errorf("error styling response header Retry-After: %w", err)
+		}
+		w.Header().Set("Retry-After", v)
+	}
+	w.WriteHeader(response.StatusCode)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
 type GetDiffRequestObject struct {
 	Rack   RackName `json:"rack"`
 	Params GetDiffParams
@@ -5556,6 +5958,110 @@ type GetDriftdefaultApplicationProblemPlusJSONResponse struct {
 }
 
 func (response GetDriftdefaultApplicationProblemPlusJSONResponse) VisitGetDriftResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response.Body); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/problem+json")
+	{
+		v, err := runtime.StyleParamWithOptions("simple", false, "Retry-After", response.Headers.RetryAfter, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "integer", Format: ""})
+		if err != nil {
+			return fmt.Errorf("error styling response header Retry-After: %w", err)
+		}
+		w.Header().Set("Retry-After", v)
+	}
+	w.WriteHeader(response.StatusCode)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type ExportRackRequestObject struct {
+	Rack   RackName `json:"rack"`
+	Params ExportRackParams
+}
+
+type ExportRackResponseObject interface {
+	VisitExportRackResponse(w http.ResponseWriter) error
+}
+
+type ExportRack200JSONResponse Export
+
+func (response ExportRack200JSONResponse) VisitExportRackResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(200)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type ExportRackdefaultApplicationProblemPlusJSONResponse struct {
+	Body       Problem
+	Headers    RefusalResponseHeaders
+	StatusCode int
+}
+
+func (response ExportRackdefaultApplicationProblemPlusJSONResponse) VisitExportRackResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response.Body); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/problem+json")
+	{
+		v, err := runtime.StyleParamWithOptions("simple", false, "Retry-After", response.Headers.RetryAfter, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "integer", Format: ""})
+		if err != nil {
+			return fmt.Errorf("error styling response header Retry-After: %w", err)
+		}
+		w.Header().Set("Retry-After", v)
+	}
+	w.WriteHeader(response.StatusCode)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type ImportRackRequestObject struct {
+	Rack   RackName `json:"rack"`
+	Params ImportRackParams
+	Body   *ImportRackJSONRequestBody
+}
+
+type ImportRackResponseObject interface {
+	VisitImportRackResponse(w http.ResponseWriter) error
+}
+
+type ImportRack202JSONResponse struct{ AcceptedJSONResponse }
+
+func (response ImportRack202JSONResponse) VisitImportRackResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response.Body); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/json")
+	{
+		v, err := runtime.StyleParamWithOptions("simple", false, "Location", response.Headers.Location, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
+		if err != nil {
+			return fmt.Errorf("error styling response header Location: %w", err)
+		}
+		w.Header().Set("Location", v)
+	}
+	w.WriteHeader(202)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type ImportRackdefaultApplicationProblemPlusJSONResponse struct {
+	Body       Problem
+	Headers    RefusalResponseHeaders
+	StatusCode int
+}
+
+func (response ImportRackdefaultApplicationProblemPlusJSONResponse) VisitImportRackResponse(w http.ResponseWriter) error {
 
 	var buf bytes.Buffer
 	if err := runtime.JSONMarshalWrite(&buf, response.Body); err != nil {
@@ -6435,7 +6941,7 @@ type StrictServerInterface interface {
 	// ListEvents List or stream an apply's events
 	// (GET /v1/applies/{id}/events)
 	ListEvents(ctx context.Context, request ListEventsRequestObject) (ListEventsResponseObject, error)
-	// ListAudit List registrations, deletions, setting and token changes, trims, rolls, cancels and refused writes
+	// ListAudit List registrations, deletions, setting and token changes, imports, trims, rolls, cancels and refused writes
 	// (GET /v1/audit)
 	ListAudit(ctx context.Context, request ListAuditRequestObject) (ListAuditResponseObject, error)
 	// ConvertDocument Turn a Karpenter document into parameters
@@ -6465,15 +6971,18 @@ type StrictServerInterface interface {
 	// GetRack Read a rack
 	// (GET /v1/racks/{rack})
 	GetRack(ctx context.Context, request GetRackRequestObject) (GetRackResponseObject, error)
-	// UpdateRack Change how rackd reaches and guards a rack
+	// UpdateRack Change a rack's owner, and how rackd reaches and guards it
 	// (PATCH /v1/racks/{rack})
 	UpdateRack(ctx context.Context, request UpdateRackRequestObject) (UpdateRackResponseObject, error)
-	// ListAdvice List the node groups that are behind, and what could go wrong with the rack's Karpenter settings
+	// ListAdvice List advice on the rack's owner, its unmanaged parameters, node groups that are behind, and its Karpenter settings
 	// (GET /v1/racks/{rack}/advice)
 	ListAdvice(ctx context.Context, request ListAdviceRequestObject) (ListAdviceResponseObject, error)
 	// ListApplies List a rack's applies
 	// (GET /v1/racks/{rack}/applies)
 	ListApplies(ctx context.Context, request ListAppliesRequestObject) (ListAppliesResponseObject, error)
+	// ListChecks Check that rackd can reach the cluster, and has the permissions and prerequisites that it needs
+	// (GET /v1/racks/{rack}/checks)
+	ListChecks(ctx context.Context, request ListChecksRequestObject) (ListChecksResponseObject, error)
 	// GetDiff Compare two revisions or two racks
 	// (GET /v1/racks/{rack}/diff)
 	GetDiff(ctx context.Context, request GetDiffRequestObject) (GetDiffResponseObject, error)
@@ -6483,6 +6992,12 @@ type StrictServerInterface interface {
 	// GetDrift Compare the stored values with the live cluster
 	// (GET /v1/racks/{rack}/drift)
 	GetDrift(ctx context.Context, request GetDriftRequestObject) (GetDriftResponseObject, error)
+	// ExportRack Write the command that gives Convox the rack's values
+	// (GET /v1/racks/{rack}/export)
+	ExportRack(ctx context.Context, request ExportRackRequestObject) (ExportRackResponseObject, error)
+	// ImportRack Make the stored values match the cluster
+	// (POST /v1/racks/{rack}/import)
+	ImportRack(ctx context.Context, request ImportRackRequestObject) (ImportRackResponseObject, error)
 	// ListManifests Render the rack's Karpenter objects
 	// (GET /v1/racks/{rack}/manifests)
 	ListManifests(ctx context.Context, request ListManifestsRequestObject) (ListManifestsResponseObject, error)
@@ -7089,6 +7604,32 @@ func (sh *strictHandler) ListApplies(w http.ResponseWriter, r *http.Request, rac
 	}
 }
 
+// ListChecks operation middleware
+func (sh *strictHandler) ListChecks(w http.ResponseWriter, r *http.Request, rack RackName) {
+	var request ListChecksRequestObject
+
+	request.Rack = rack
+
+	handler := func(ctx context.Context, w http.ResponseWriter, r *http.Request, request any) (any, error) {
+		return sh.ssi.ListChecks(ctx, request.(ListChecksRequestObject))
+	}
+	for _, middleware := range sh.middlewares {
+		handler = middleware(handler, "ListChecks")
+	}
+
+	response, err := handler(r.Context(), w, r, request)
+
+	if err != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, err)
+	} else if validResponse, ok := response.(ListChecksResponseObject); ok {
+		if err := validResponse.VisitListChecksResponse(w); err != nil {
+			sh.options.ResponseErrorHandlerFunc(w, r, err)
+		}
+	} else if response != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, fmt.Errorf("unexpected response type: %T", response))
+	}
+}
+
 // GetDiff operation middleware
 func (sh *strictHandler) GetDiff(w http.ResponseWriter, r *http.Request, rack RackName, params GetDiffParams) {
 	var request GetDiffRequestObject
@@ -7162,6 +7703,70 @@ func (sh *strictHandler) GetDrift(w http.ResponseWriter, r *http.Request, rack R
 		sh.options.ResponseErrorHandlerFunc(w, r, err)
 	} else if validResponse, ok := response.(GetDriftResponseObject); ok {
 		if err := validResponse.VisitGetDriftResponse(w); err != nil {
+			sh.options.ResponseErrorHandlerFunc(w, r, err)
+		}
+	} else if response != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, fmt.Errorf("unexpected response type: %T", response))
+	}
+}
+
+// ExportRack operation middleware
+func (sh *strictHandler) ExportRack(w http.ResponseWriter, r *http.Request, rack RackName, params ExportRackParams) {
+	var request ExportRackRequestObject
+
+	request.Rack = rack
+	request.Params = params
+
+	handler := func(ctx context.Context, w http.ResponseWriter, r *http.Request, request any) (any, error) {
+		return sh.ssi.ExportRack(ctx, request.(ExportRackRequestObject))
+	}
+	for _, middleware := range sh.middlewares {
+		handler = middleware(handler, "ExportRack")
+	}
+
+	response, err := handler(r.Context(), w, r, request)
+
+	if err != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, err)
+	} else if validResponse, ok := response.(ExportRackResponseObject); ok {
+		if err := validResponse.VisitExportRackResponse(w); err != nil {
+			sh.options.ResponseErrorHandlerFunc(w, r, err)
+		}
+	} else if response != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, fmt.Errorf("unexpected response type: %T", response))
+	}
+}
+
+// ImportRack operation middleware
+func (sh *strictHandler) ImportRack(w http.ResponseWriter, r *http.Request, rack RackName, params ImportRackParams) {
+	var request ImportRackRequestObject
+
+	request.Rack = rack
+	request.Params = params
+
+	var body ImportRackJSONRequestBody
+	if err := runtime.BindJSONBody(r, &body); err != nil {
+		if !errors.Is(err, io.EOF) {
+			sh.options.RequestErrorHandlerFunc(w, r, fmt.Errorf("can't decode JSON body: %w", err))
+			return
+		}
+	} else {
+		request.Body = &body
+	}
+
+	handler := func(ctx context.Context, w http.ResponseWriter, r *http.Request, request any) (any, error) {
+		return sh.ssi.ImportRack(ctx, request.(ImportRackRequestObject))
+	}
+	for _, middleware := range sh.middlewares {
+		handler = middleware(handler, "ImportRack")
+	}
+
+	response, err := handler(r.Context(), w, r, request)
+
+	if err != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, err)
+	} else if validResponse, ok := response.(ImportRackResponseObject); ok {
+		if err := validResponse.VisitImportRackResponse(w); err != nil {
 			sh.options.ResponseErrorHandlerFunc(w, r, err)
 		}
 	} else if response != nil {

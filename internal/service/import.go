@@ -1,0 +1,43 @@
+package service
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/rackd/rackd/internal/plan"
+	"github.com/rackd/rackd/internal/rack"
+)
+
+// withImported reads the rack's cluster into an import's request.
+func (s *Service) withImported(ctx context.Context, r rack.Rack, req rack.Request) (rack.Request, error) {
+	if err := checkIdle(r, "import"); err != nil { // a cluster in the middle of an apply shows neither the old values nor the new
+		return req, err
+	}
+	cluster, err := s.observe(ctx, r.Access, plan.ImportScope)
+	if err != nil {
+		return req, err
+	}
+	req.Import.QueueEdits = r.QueueEdits
+	req.Target, req.Import.Findings, err = plan.Import(r, cluster)
+	return req, err
+}
+
+// importGate refuses an import if any apply was accepted since the rack was found idle, before its cluster was read.
+func importGate(_ context.Context, c *candidate) error {
+	req, r := c.apply.Request, c.tx.Rack
+	if !req.Kind.Traits().Imports || req.Import.QueueEdits == r.QueueEdits {
+		return nil
+	}
+	return cmp.Or(checkIdle(r, "import"), changedMeanwhile(r.Name))
+}
+
+// Export writes the command that gives Convox the rack's values, and lists those that Convox cannot hold.
+// An empty format is convox, the only one.
+func (s *Service) Export(ctx context.Context, c Caller, name, format string) (command string, cannotHold []rack.Finding, err error) {
+	r, err := s.Rack(ctx, c, name)
+	if err = cmp.Or(err, cleanChoice("format", &format, []string{"convox"})); err != nil {
+		return "", nil, err
+	}
+	command, cannotHold = plan.ConvoxCommand(r)
+	return command, cannotHold, nil
+}
