@@ -22,6 +22,7 @@ var titles = map[client.ApplyKind]string{
 	client.ApplyKindReconcile: "Reconciling",
 	client.ApplyKindTrim:      "Trimming nodes",
 	client.ApplyKindRoll:      "Rolling nodes",
+	client.ApplyKindImport:    "Importing values",
 }
 
 func addLimit(cmd *cobra.Command, limit *number, standard int) {

@@ -76,6 +76,9 @@ func (c *cli) runChange(ctx context.Context, rack, title string, flags changeFla
 	}
 	if !flags.noWait {
 		c.progressOutput().Line("Apply %s on %s", apply.ID, rack)
+		if request.Import { // nobody typed these values
+			c.progressOutput().Changes(apply.Changes)
+		}
 		return c.waitFor(ctx, apply, title, client.StatusSucceeded)
 	}
 	return c.answer(apply, func(p *display.Printer) {
@@ -163,10 +166,12 @@ func (ch *change) start(ctx context.Context) (client.Apply, error) {
 	return ch.submit(ctx, given)
 }
 
-// noteNothingToDo keeps the OK of a trim or a roll from reading as if nodes had gone or been patched.
+// noteNothingToDo keeps the OK of an import, a trim or a roll from reading as if something had changed.
 func (ch *change) noteNothingToDo(plan client.Plan) {
 	switch {
 	case len(plan.Steps)+len(plan.Blockers) > 0:
+	case ch.request.Import && len(plan.Changes) == 0:
+		ch.notice("the import changes no value")
 	case ch.request.Trim:
 		ch.notice("the plan has no node to remove")
 	case ch.request.Roll != nil:
@@ -230,6 +235,9 @@ func (ch *change) send(ctx context.Context, given confirmation) (*client.Apply, 
 	case r.Reconcile:
 		resp, err = ch.api.ReconcileRack(ctx, ch.rack, new(client.ReconcileRackParams(headers)),
 			client.ReconcileRequest{Reason: r.Reason, Confirm: confirm, RiskDigest: given.digest})
+	case r.Import:
+		resp, err = ch.api.ImportRack(ctx, ch.rack, new(client.ImportRackParams(headers)),
+			client.ImportRequest{Reason: r.Reason, Confirm: confirm, RiskDigest: given.digest})
 	case r.Revision != 0:
 		resp, err = ch.api.RevertRack(ctx, ch.rack, new(client.RevertRackParams(headers)),
 			client.RevertRequest{Revision: r.Revision, Trim: r.Trim, Reason: r.Reason, Confirm: confirm, RiskDigest: given.digest, OverwriteDrift: r.OverwriteDrift})

@@ -35,6 +35,7 @@ func drawDrift(p *display.Printer, rack string, drift client.Drift) {
 		p.Line("No drift: the cluster of %s matches its values.", rack)
 	} else {
 		drawDifferences(p, rack, drift.Differences)
+		p.Line("To take the cluster's values instead: rackctl import --plan -r %s", rack)
 	}
 	if len(drift.Surplus) > 0 {
 		p.Heading(display.Bold, "Above their minimum, which is not drift")

@@ -75,10 +75,10 @@ Set RACKD_URL and RACKD_TOKEN, or run "rackctl login". RACKD_RACK stands in for 
 		title    string
 		commands []*cobra.Command
 	}{
-		{"Racks and their values", []*cobra.Command{c.racksCommand(), c.paramsCommand(), c.fleetCommand()}},
+		{"Racks and their values", []*cobra.Command{c.racksCommand(), c.paramsCommand(), c.fleetCommand(), c.exportCommand()}},
 		{"Applies", []*cobra.Command{c.appliesCommand(), c.watchCommand(), c.cancelCommand()}},
 		{"The past", []*cobra.Command{c.historyCommand(), c.diffCommand(), c.revertCommand(), c.auditCommand()}},
-		{"The cluster", []*cobra.Command{c.nodesCommand(), c.driftCommand(), c.reconcileCommand(), c.manifestsCommand()}},
+		{"The cluster", []*cobra.Command{c.nodesCommand(), c.driftCommand(), c.reconcileCommand(), c.importCommand(), c.manifestsCommand()}},
 		{"Karpenter", []*cobra.Command{c.poolsCommand(), c.adviceCommand(), c.disruptionCommand(), c.placementCommand(), c.convertCommand()}},
 		{"Access", []*cobra.Command{c.loginCommand(), c.logoutCommand(), c.whoamiCommand(), c.tokensCommand()}},
 	} {

@@ -20,7 +20,7 @@ import (
 func (c *cli) adviceCommand() *cobra.Command {
 	return c.onRack(&cobra.Command{
 		Use:   "advice",
-		Short: "Show which node groups are behind and what could go wrong with Karpenter, and how to fix it",
+		Short: "Show what could go wrong with a rack's owner, node groups and Karpenter, and how to fix it",
 	}, func(ctx context.Context, rack string, _ []string) error {
 		resp, err := c.api.ListAdviceWithResponse(ctx, rack)
 		if err != nil {
@@ -112,7 +112,9 @@ func (c *cli) placementCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		resp, err := c.api.PlacePodWithResponse(ctx, rack, client.DocumentRequest{Document: file.Text})
+		resp, err := retry(ctx, c, shortRetry, func() (*client.PlacePodResponse, error) {
+			return c.api.PlacePodWithResponse(ctx, rack, client.DocumentRequest{Document: file.Text})
+		})
 		if err != nil {
 			return inFile(err, file)
 		}
@@ -166,7 +168,9 @@ Standard output gets a file for "params set -f". What became of each field goes 
 		if err != nil {
 			return err
 		}
-		resp, err := c.api.ConvertDocumentWithResponse(ctx, client.DocumentRequest{Document: file.Text})
+		resp, err := retry(ctx, c, shortRetry, func() (*client.ConvertDocumentResponse, error) {
+			return c.api.ConvertDocumentWithResponse(ctx, client.DocumentRequest{Document: file.Text})
+		})
 		if err != nil {
 			return inFile(err, file)
 		}

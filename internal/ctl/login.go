@@ -89,10 +89,10 @@ func (c *cli) dial(l login) error {
 	transport := http.DefaultTransport.(*http.Transport).Clone()
 	transport.ResponseHeaderTimeout = answerLimit
 	c.server = server.String()
-	c.api, err = client.New(c.server, l.Token, client.WithHTTPClient(&http.Client{
+	c.api, err = client.New(c.server, l.Token, client.WithHTTPClient(waitingReads{&http.Client{
 		Transport:     transport,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}))
+	}}))
 	return err
 }
 

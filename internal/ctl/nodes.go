@@ -54,7 +54,7 @@ func (c *cli) trimCommand() *cobra.Command {
 		Short: "Remove the nodes that groups run above their minimum",
 		Long: `Remove the nodes that groups run above their minimum. Each node is drained before it is terminated.
 
-With no GROUP it trims every system and build group, except those that an autoscaler manages.
+With no GROUP it trims every group that rackd manages, except those that an autoscaler sizes.
 To lower a minimum and trim in one apply, use: rackctl params set KEY=VALUE --trim`,
 		Example: `  rackctl nodes trim -r my-rack --plan
   rackctl nodes trim -r my-rack --reason "the sale is over"`,
@@ -74,7 +74,7 @@ func (c *cli) rollCommand() *cobra.Command {
 		Use:   "roll [GROUP...]",
 		Short: "Move node groups to a newer image release or Kubernetes version",
 		Long: `Move node groups to the newest release of their image, to a named one, or up to the control plane's
-Kubernetes version. With no GROUP it rolls every system and build group that is behind.
+Kubernetes version. With no GROUP it rolls every managed group that is behind.
 
 EKS replaces the nodes, one group at a time, and can neither cancel nor undo that. So it asks first.`,
 		Example: `  rackctl nodes roll -r my-rack --plan

@@ -30,7 +30,7 @@ func (c *cli) paramsCommand() *cobra.Command {
 	cmd := c.onRack(&cobra.Command{
 		Use:   "params",
 		Short: "Show, set, unset and describe parameters",
-		Long:  "Show the values that are set on a rack. A parameter that is not listed is at its default.",
+		Long:  "Show the values that are set on a rack. A parameter that is not listed is at its default, unless a note says that it is unmanaged.",
 		Example: `  rackctl params -r my-rack -g karpenter --all
   rackctl params -r my-rack --at 2h`,
 	}, func(ctx context.Context, rack string, _ []string) error {
@@ -65,6 +65,13 @@ func (c *cli) showParams(ctx context.Context, rack string, query client.GetParam
 			c.stderr.Line("Nothing is set, so the defaults are in force. --all shows them.")
 		}
 		p.Table(nil, valueRows(resp.JSON200.Params, stored))
+		if unmanaged := resp.JSON200.Unmanaged; len(unmanaged) > 0 {
+			names := wording.Count(len(unmanaged), "parameter") + " (--all names them)"
+			if all {
+				names = strings.Join(unmanaged, ", ")
+			}
+			c.stderr.Prose(display.Yellow, "Unmanaged: ", names+". rackd leaves them as the cluster has them until they are set, or read with: rackctl import -r "+rack)
+		}
 	})
 }
 
@@ -285,8 +292,11 @@ func (c *cli) fleetCommand() *cobra.Command {
 			header: []string{"RACK", "SOURCE", "VALUE"},
 			none:   "No rack matches.",
 			row: func(v client.FleetValue) []string {
-				if v.Stored {
+				switch {
+				case v.Stored:
 					return []string{v.Rack, "set", v.Value}
+				case v.Unmanaged:
+					return []string{v.Rack, "unmanaged", "-"}
 				}
 				return []string{v.Rack, "default", v.Value}
 			},

@@ -24,14 +24,14 @@ func (c *cli) racksCommand() *cobra.Command {
 			return err
 		}
 		return showList(c, racks, columns[client.Rack]{
-			header: []string{"NAME", "REGION", "VERSION", "STATUS", "NODES", "DRIFT"},
-			none:   "No racks. Add one with: rackctl racks add NAME --region REGION --version VERSION",
+			header: []string{"NAME", "REGION", "VERSION", "STATUS", "NODES", "DRIFT", "OWNER"},
+			none:   "No racks. Add one with: rackctl racks add NAME --region REGION",
 			row: func(r client.Rack) []string {
 				nodes := "-"
 				if r.LastCheck != nil && r.LastCheck.Error == "" {
 					nodes = strconv.Itoa(r.LastCheck.Nodes)
 				}
-				return []string{r.Name, r.Region, r.Version, statusOf(r), nodes, driftOf(r.LastCheck)}
+				return []string{r.Name, r.Region, r.Version, statusOf(r), nodes, driftOf(r.LastCheck), ownerOf(r)}
 			},
 		})
 	})
@@ -56,6 +56,9 @@ func statusOf(r client.Rack) string {
 	}
 	return string(r.Status)
 }
+
+// ownerOf allows for a server of the first release, whose racks have no owner.
+func ownerOf(r client.Rack) string { return string(cmp.Or(r.Owner, client.OwnerRackd)) }
 
 func driftOf(check *client.DriftCheck) string {
 	if check == nil {
@@ -104,12 +107,18 @@ func rackRows(r client.Rack) [][]string {
 		role += ", with an external id"
 	}
 	rows := [][]string{
-		{"Name", r.Name}, {"Cluster", r.Cluster}, {"Region", r.Region}, {"Role", role}, {"Version", r.Version},
+		{"Name", r.Name}, {"Cluster", r.Cluster}, {"Region", r.Region}, {"Role", role}, {"Owner", ownerOf(r)}, {"Version", r.Version},
 		{"Status", statusOf(r)}, {"Revision", fmt.Sprint(r.Revision)}, {"Max node increase", strconv.Itoa(r.MaxNodeIncrease)},
 		{"Added", display.Local(r.CreatedAt)}, {"Drift", driftOf(r.LastCheck)},
 	}
 	if r.LastCheck != nil && r.LastCheck.Error != "" {
 		rows = append(rows, []string{"", r.LastCheck.Error})
+	}
+	if len(r.Subnets) > 0 {
+		rows = append(rows, []string{"Subnets", strings.Join(r.Subnets, ", ")})
+	}
+	if r.NodeRoleARN != "" {
+		rows = append(rows, []string{"Node role", r.NodeRoleARN})
 	}
 	if r.LiveApply != nil {
 		rows = append(rows, []string{"Live apply", *r.LiveApply})
@@ -123,18 +132,26 @@ func rackRows(r client.Rack) [][]string {
 func (c *cli) rackAddCommand() *cobra.Command {
 	var request client.RegisterRequest
 	var paths []string
+	var settings rackFlags
 	cmd := c.online(&cobra.Command{
 		Use:   "add NAME [KEY=VALUE...]",
 		Short: "Adopt a cluster as a rack",
-		Long:  "Adopt a cluster as a rack. Its values are read from the cluster, and nothing is written to it.",
-		Example: `  rackctl racks add prod --region us-east-2 --version 3.25.7
-  convox rack params -r prod | rackctl racks add prod --region us-east-2 --version 3.25.7 -f -`,
+		Long: `Adopt a cluster as a rack. Its values are read from the cluster, and nothing is written to it.
+
+A cluster that Convox did not build needs --subnets and --node-role-arn. Its first reconcile
+then creates the system node groups.`,
+		Example: `  rackctl racks add prod --region us-east-2
+  convox rack params -r prod | rackctl racks add prod --region us-east-2 -f -
+  rackctl racks add apps node_type=m6i.large --region us-east-2 \
+    --subnets subnet-0a,subnet-0b,subnet-0c --node-role-arn arn:aws:iam::123456789012:role/apps-nodes`,
 	}, func(ctx context.Context, args []string) error {
 		params, err := c.readParams(ctx, paths, args[1:])
 		if err != nil {
 			return err
 		}
 		request.Name, request.Params = args[0], params.Values
+		request.Owner, request.MaxNodeIncrease = client.Owner(settings.owner.String()), settings.increase.value
+		request.Subnets, request.NodeRoleARN = settings.subnets, settings.nodeRole.String()
 		resp, err := c.api.RegisterRackWithResponse(ctx, nil, request)
 		if err != nil {
 			return withPlaces(err, params)
@@ -142,17 +159,34 @@ func (c *cli) rackAddCommand() *cobra.Command {
 		return c.answer(resp.JSON201, func(p *display.Printer) { drawAdopted(p, *resp.JSON201) })
 	})
 	cmd.Flags().StringVar(&request.Region, "region", "", "the cluster's AWS region (required)")
-	cmd.Flags().StringVar(&request.Version, "version", "", "the rack's Convox version (required)")
+	cmd.Flags().StringVar(&request.Version, "version", "", "the rack's Convox version (default: the cluster's, or the newest for one without system groups)")
 	cmd.Flags().StringVar(&request.Cluster, "cluster", "", "the EKS cluster, if its name is not the rack's")
 	cmd.Flags().StringVar(&request.RoleARN, "role-arn", "", "the IAM role for rackd to assume")
 	cmd.Flags().StringVar(&request.ExternalID, "external-id", "", "the external id that the role asks for")
 	addFiles(cmd, &paths)
-	cobra.CheckErr(errors.Join(cmd.MarkFlagRequired("region"), cmd.MarkFlagRequired("version")))
+	settings.addTo(cmd)
+	cobra.CheckErr(cmd.MarkFlagRequired("region"))
 	return cmd
+}
+
+// rackFlags are shared by the commands that add and update a rack.
+type rackFlags struct {
+	owner, nodeRole optional
+	increase        number
+	subnets         []string // nil if the flag is absent
+}
+
+func (f *rackFlags) addTo(cmd *cobra.Command) {
+	cmd.Flags().Var(&f.owner, "owner", "who creates, replaces and deletes node groups: rackd, or convox (a new rack's is found from its cluster)")
+	cmd.Flags().Var(&f.increase, "max-node-increase", "how many nodes a change may add without confirmation")
+	cmd.Flags().StringSliceVar(&f.subnets, "subnets", nil, "for a cluster without system groups, the ids of their subnets, separated by commas")
+	cmd.Flags().Var(&f.nodeRole, "node-role-arn", "for a cluster without system groups, the IAM role of their nodes")
+	completeFlag(cmd, "owner", words(client.OwnerRackd, client.OwnerConvox))
 }
 
 func drawAdopted(p *display.Printer, r client.Rack) {
 	p.Outcome("Adding rack "+r.Name, display.Green, "OK")
+	p.Line("Its owner is %s, and its version is %s.", ownerOf(r), r.Version)
 	if len(r.Params) > 0 {
 		p.Heading(display.Bold, "Stored values")
 		p.Table(nil, valueRows(r.Params, r.Params))
@@ -166,11 +200,17 @@ func drawAdopted(p *display.Printer, r client.Rack) {
 
 func (c *cli) rackUpdateCommand() *cobra.Command {
 	var role, externalID optional
-	var increase number
-	cmd := c.onNamedRack(&cobra.Command{Use: "update [NAME]", Short: "Change how rackd reaches and guards a rack"}, func(ctx context.Context, rack string) error {
-		request := client.UpdateRackRequest{RoleARN: role.value, ExternalID: externalID.value, MaxNodeIncrease: increase.value}
+	var settings rackFlags
+	cmd := c.onNamedRack(&cobra.Command{Use: "update [NAME]", Short: "Change a rack's owner, and how rackd reaches and guards it"}, func(ctx context.Context, rack string) error {
+		request := client.UpdateRackRequest{
+			RoleARN: role.value, ExternalID: externalID.value, MaxNodeIncrease: settings.increase.value,
+			Owner: (*client.Owner)(settings.owner.value), NodeRoleARN: settings.nodeRole.value,
+		}
+		if settings.subnets != nil {
+			request.Subnets = &settings.subnets
+		}
 		if request == (client.UpdateRackRequest{}) {
-			return errors.New("give --role-arn, --external-id or --max-node-increase; rackctl racks set-version changes the version")
+			return errors.New("give --owner, --role-arn, --external-id, --max-node-increase, --subnets or --node-role-arn; rackctl racks set-version changes the version")
 		}
 		resp, err := c.api.UpdateRackWithResponse(ctx, rack, nil, request)
 		if err != nil {
@@ -180,7 +220,7 @@ func (c *cli) rackUpdateCommand() *cobra.Command {
 	})
 	cmd.Flags().Var(&role, "role-arn", "the IAM role for rackd to assume; empty for the server's own credentials")
 	cmd.Flags().Var(&externalID, "external-id", "the external id that the role asks for; empty for none")
-	cmd.Flags().Var(&increase, "max-node-increase", "how many nodes a change may add without confirmation")
+	settings.addTo(cmd)
 	return cmd
 }
 

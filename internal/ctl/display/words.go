@@ -3,11 +3,12 @@ package display
 import (
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
+
+	"github.com/rackd/rackd/internal/wording"
 )
 
 // Clip shortens text to a number of characters, the ellipsis included.
@@ -64,20 +65,11 @@ func Actor(token, onBehalfOf string) string {
 	return onBehalfOf + " via " + token
 }
 
-var shellSafe = regexp.MustCompile(`^[\w./:=,@%+-]+$`)
-
-func shellQuote(word string) string {
-	if shellSafe.MatchString(word) {
-		return word
-	}
-	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-}
-
 // SetCommand is the command that sets these parameters, ready to paste into a shell.
 func SetCommand(rack string, params map[string]string) string {
-	words := []string{"rackctl params set -r", shellQuote(rack)}
+	words := []string{"rackctl params set -r", wording.ShellWord(rack)}
 	for _, name := range slices.Sorted(maps.Keys(params)) {
-		words = append(words, shellQuote(name+"="+params[name]))
+		words = append(words, wording.ShellWord(name+"="+params[name]))
 	}
 	return strings.Join(words, " ")
 }

@@ -123,7 +123,7 @@ func (g *gatherer) unwrap(f File, root formats.Value) formats.Value {
 	for _, item := range root.Items {
 		switch item.Key {
 		case "params":
-		case "revision", "version", "source", "notes":
+		case "revision", "version", "unmanaged", "source", "notes":
 			g.note("%s: skipped %s, which is not a parameter", f.place(item.Line), item.Key)
 		default:
 			g.refuse(f.errorAt(item.Line, "%s is outside `params`; move it inside, or remove it", item.Key))
