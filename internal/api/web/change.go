@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/rackd/rackd/internal/api/exchange"
+	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/plan"
 	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/service"
@@ -69,7 +70,14 @@ type planView struct {
 	CanOverwrite       bool
 	Idle               bool          // there is nothing to apply
 	Kept               []rack.Change // what a revert leaves as it is
+	TakenOver          []string      // the unmanaged parameters that it makes managed
 	Week               []poolWeek
+}
+
+func (d *draft) takenOver(changes []rack.Change) []string {
+	return slices.DeleteFunc(unmanagedOf(d.rack.Settings), func(name string) bool {
+		return slices.Contains(params.ManagedAfter(d.rack.Settings, d.Request, changes).Unmanaged, name)
+	})
 }
 
 // review draws the plan, or the form again if its edits have to be checked first.
@@ -102,10 +110,11 @@ func (c *console) review(v *visit, d *draft) error {
 
 	view := planView{
 		Plan: plan, Draft: d, Key: rand.Text(), RiskDigest: rack.DigestOf(plan.Risks), Meanwhile: d.meanwhile,
-		// A reconcile with no steps still clears the rack's status.
-		Idle:         len(plan.Changes)+len(plan.Steps) == 0 && (!d.Kind.Traits().ClearsAttention || d.rack.Status != rack.RackNeedsAttention),
+		TakenOver:    d.takenOver(plan.Changes),
 		CanOverwrite: slices.ContainsFunc(plan.Blockers, func(f rack.Finding) bool { return f.Code == driftBlocker }),
 	}
+	// A reconcile with no steps still clears the rack's status.
+	view.Idle = len(plan.Changes)+len(plan.Steps)+len(view.TakenOver) == 0 && (!d.Kind.Traits().ClearsAttention || d.rack.Status != rack.RackNeedsAttention)
 	var fixable *draft
 	if editable {
 		fixable = d

@@ -20,7 +20,7 @@ const (
 )
 
 // formKinds are the kinds of apply that the console has a form for.
-var formKinds = []rack.ApplyKind{rack.KindSet, rack.KindRevert, rack.KindReconcile, rack.KindTrim, rack.KindRoll}
+var formKinds = []rack.ApplyKind{rack.KindSet, rack.KindRevert, rack.KindReconcile, rack.KindImport, rack.KindTrim, rack.KindRoll}
 
 // draft is a change on its way from the form, through the plan, to the apply.
 type draft struct {

@@ -24,6 +24,8 @@ type field struct {
 	Stored   string // laid out for reading; empty if unset
 	Fallback string // what holds while it is unset; empty if nothing does
 	Locked   string // why it cannot be edited
+	// Unmanaged means that the cluster's own setting holds, and not the default.
+	Unmanaged bool
 
 	Input     string // what the form's control holds
 	Problems  []rack.Problem
@@ -57,6 +59,8 @@ func fieldOf(info params.Info, settings rack.Settings) *field {
 	switch {
 	case info.MinVersion != nil && settings.Version.Before(*info.MinVersion):
 		f.Locked, f.Fallback = fmt.Sprintf("Needs version %s or later", info.MinVersion), ""
+	case !settings.Manages(info.Name):
+		f.Unmanaged, f.Fallback = true, ""
 	case info.Fixed:
 		f.Locked = "Fixed at registration"
 	case info.OneWay && f.Stored == "true":
@@ -64,6 +68,27 @@ func fieldOf(info params.Info, settings rack.Settings) *field {
 	}
 	f.Input = f.Stored
 	return f
+}
+
+// unmanagedOf names the parameters that the rack's version has and that rackd does not manage on it.
+func unmanagedOf(settings rack.Settings) (names []string) {
+	for _, info := range params.Catalogue() {
+		if fieldOf(info, settings).Unmanaged {
+			names = append(names, info.Name)
+		}
+	}
+	return names
+}
+
+// Empty says what an empty control means.
+func (f *field) Empty() string {
+	switch {
+	case f.Unmanaged:
+		return "As the cluster has it"
+	case f.Fallback != "":
+		return "Default (" + f.Fallback + ")"
+	}
+	return "Not set"
 }
 
 // Document says whether the value takes several lines.
@@ -103,6 +128,8 @@ func (f *field) Hint() string {
 		hints = append(hints, "JSON.")
 	}
 	switch {
+	case f.Unmanaged:
+		hints = append(hints, "Unmanaged until it is set or imported.")
 	case f.Stored == "" || f.Options() != nil: // a list offers its default as an option
 	case f.Fallback == "":
 		hints = append(hints, "Empty it to unset it.")

@@ -36,12 +36,13 @@ func (c *console) fleet(v *visit) error {
 }
 
 type rackView struct {
-	Nodes    *service.Nodes // nil if the cluster could not be read
-	Zones    []zoneGroups
-	Drift    *rack.Drift // nil during an apply, or if the cluster could not be read
-	Unread   string      // why it could not
-	Sections []section
-	Stored   int
+	Nodes     *service.Nodes // nil if the cluster could not be read
+	Zones     []zoneGroups
+	Drift     *rack.Drift // nil during an apply, or if the cluster could not be read
+	Unread    string      // why it could not
+	Sections  []section
+	Stored    int
+	Unmanaged int
 }
 
 // Trimmable counts the groups that a trim would take nodes from.
@@ -88,7 +89,7 @@ func (c *console) overview(v *visit) error {
 	if err != nil {
 		return err
 	}
-	f, view := frame{Title: r.Name, Rack: &r}, rackView{Sections: sectionsOf(r.Settings), Stored: len(r.Values)}
+	f, view := frame{Title: r.Name, Rack: &r}, rackView{Sections: sectionsOf(r.Settings), Stored: len(r.Values), Unmanaged: len(unmanagedOf(r.Settings))}
 	var (
 		reads    sync.WaitGroup
 		driftErr error
@@ -125,7 +126,7 @@ func readBriefly[T any](v *visit, r rack.Rack, read func(context.Context, servic
 // byZone puts the zones in alphabetical order, and the groups that have none last.
 func byZone(groups []groupRow) []zoneGroups {
 	const last = "~"
-	roles := []rack.GroupRole{rack.RoleSystem, rack.RoleBuild, rack.RoleOther}
+	roles := []rack.GroupRole{rack.RoleSystem, rack.RoleBuild, rack.RoleAdditional, rack.RoleOther}
 	slices.SortStableFunc(groups, func(a, b groupRow) int {
 		return cmp.Or(cmp.Compare(cmp.Or(a.Zone, last), cmp.Or(b.Zone, last)), slices.Index(roles, a.Kind)-slices.Index(roles, b.Kind))
 	})

@@ -96,6 +96,8 @@ func requested(a rack.Apply) string {
 		return traits.Title + " " + a.Request.Version.String()
 	case !traits.ChangesValues():
 		return cmp.Or(traits.Title, string(a.Request.Kind)) // a newer replica may have accepted it
+	case traits.Imports && len(a.Changes) == 0:
+		return traits.Title
 	case len(a.Changes) == 1:
 		return traits.Title + " " + a.Changes[0].Param
 	}
