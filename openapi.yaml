@@ -7,8 +7,9 @@ info:
 
     - Send `Authorization: Bearer TOKEN`. Each operation's `x-role` is the least role that may call it.
       A rack outside the token's patterns is a 404, and is absent from every list.
-    - A body is JSON whatever its `Content-Type`, and 1 MiB at most. Unknown and repeated fields are
-      errors. An empty body is `{}`.
+    - A body is JSON whatever its `Content-Type`, and 1 MiB at most, with at most 1,000 entries in a list or an
+      object. Unknown and repeated fields are errors. An empty body is `{}`.
+    - For a viewer, each `userData` reads `(hidden from viewers)`. A value that holds that text gets 422.
     - Every error is an RFC 9457 problem document with a stable `code`.
     - A list is `{"items": [...], "next_cursor": "..."}`. Only an empty cursor marks the last page: a large one ends early.
     - A time in a query is RFC 3339, or a date in UTC: its first instant for `since`, its last for `until` and `at`.
@@ -431,6 +432,7 @@ paths:
       operationId: exportRack
       tags: [changes]
       summary: Write the command that gives Convox the rack's values
+      description: A viewer gets 403 if the values have user data.
       x-role: viewer
       parameters:
         - name: format

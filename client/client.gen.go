@@ -2193,6 +2193,8 @@ type ClientInterface interface {
 
 	// ExportRack Write the command that gives Convox the rack's values
 	//
+	// A viewer gets 403 if the values have user data.
+	//
 	// Corresponds with GET /v1/racks/{rack}/export (the `ExportRack` operationId).
 	ExportRack(ctx context.Context, rack RackName, params *ExportRackParams, reqEditors ...RequestEditorFn) (*http.Response, error)
 
@@ -2883,6 +2885,8 @@ func (c *Client) GetDrift(ctx context.Context, rack RackName, reqEditors ...Requ
 }
 
 // ExportRack Write the command that gives Convox the rack's values
+//
+// A viewer gets 403 if the values have user data.
 //
 // Corresponds with GET /v1/racks/{rack}/export (the `ExportRack` operationId).
 func (c *Client) ExportRack(ctx context.Context, rack RackName, params *ExportRackParams, reqEditors ...RequestEditorFn) (*http.Response, error) {
@@ -6271,6 +6275,8 @@ type ClientWithResponsesInterface interface {
 
 	// ExportRackWithResponse Write the command that gives Convox the rack's values
 	//
+	// A viewer gets 403 if the values have user data.
+	//
 	// Returns a wrapper object for the known response body format(s).
 	//
 	// Corresponds with GET /v1/racks/{rack}/export (the `ExportRack` operationId).
@@ -8617,6 +8623,8 @@ func (c *ClientWithResponses) GetDriftWithResponse(ctx context.Context, rack Rac
 }
 
 // ExportRackWithResponse Write the command that gives Convox the rack's values
+//
+// A viewer gets 403 if the values have user data.
 //
 // Returns a wrapper object for the known response body format(s).
 //

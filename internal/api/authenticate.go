@@ -60,7 +60,7 @@ func (s *server) requireCaller(next http.Handler) http.Handler {
 		}
 		w.Header().Set("Cache-Control", "no-store")
 		caller, err := s.authenticate(r)
-		exchange.Note(r.Context(), "actor", caller.Name)
+		exchange.Identify(r.Context(), s.service, caller)
 		r = r.WithContext(context.WithValue(r.Context(), callKey{}, call{caller, w, r.Method, r.Header.Get("Accept")}))
 		if err == nil {
 			err = prepare(w, r)

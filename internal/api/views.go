@@ -96,7 +96,7 @@ func poolPlacementOf(p foresight.PoolPlacement) wire.PoolPlacement {
 }
 
 func (s *server) ConvertDocument(ctx context.Context, req wire.ConvertDocumentRequestObject) (wire.ConvertDocumentResponseObject, error) {
-	conversion, err := s.service.Convert(callerOf(ctx), req.Body.Document)
+	conversion, err := s.service.ConvertDocument(ctx, callerOf(ctx), req.Body.Document)
 	note := func(n convert.ConversionNote) wire.ConversionNote {
 		return wire.ConversionNote{Action: n.Action, From: n.From, To: n.To, Message: n.Message}
 	}

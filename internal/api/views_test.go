@@ -61,6 +61,7 @@ func TestNodeGroups(t *testing.T) {
 		Name: r.Groups()[0].Name, Kind: client.GroupRoleSystem, Zone: "us-east-2a", Status: "ACTIVE", CapacityType: "ON_DEMAND",
 		InstanceType: "t3.small", Disk: 20, Min: 1, Desired: 1, Max: 100, Nodes: 1, Ready: 1,
 		KubernetesVersion: "1.34", ReleaseVersion: "1.34.2-20251120", LatestRelease: "1.34.2-20251120",
+		Subnets: []string{"subnet-us-east-2a"}, NodeRoleARN: "arn:aws:iam::123456789012:role/my-rack-nodes",
 		Labels: map[string]string{"convox.io/system-node": "true"}, Taints: []string{"convox.io/system-node=true:NoSchedule"}, Issues: []client.Issue{},
 	}, groups[0])
 

@@ -68,10 +68,19 @@ func (s *Service) readSubnets(ctx context.Context, r rack.Rack) ([]rack.Subnet, 
 	}
 	var wrong problems
 	subnets, err := readCloud(ctx, s, r.Access, func(ctx context.Context, conn cloud.Conn) ([]rack.Subnet, error) {
+		info, err := conn.AWS.Cluster(ctx)
+		if err != nil {
+			return nil, err
+		}
 		subnets, err := conn.AWS.Subnets(ctx, r.Subnets)
 		if cloud.Is(err, cloud.NotFound) {
 			wrong.add("subnets", "must exist in %s, in the cluster's account (%v)", r.Region, err)
 			return nil, nil
+		}
+		for _, subnet := range subnets {
+			if info.VPC != "" && subnet.VPC != info.VPC {
+				wrong.add("subnets", "must be in the cluster's VPC, %s, but %s is in %s", info.VPC, subnet.ID, subnet.VPC)
+			}
 		}
 		return subnets, err
 	})

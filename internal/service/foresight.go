@@ -72,11 +72,6 @@ func (s *Service) foresee(ctx context.Context, r rack.Rack, objects []rack.Objec
 	return foresight.Input{Values: r.Values, Objects: objects, Cluster: cluster, Scope: scope, Zones: plan.Zones(r, cluster)}, nil
 }
 
-// Convert is ConvertDocument without a context.
-func (s *Service) Convert(c Caller, document string) (convert.Conversion, error) {
-	return s.ConvertDocument(context.Background(), c, document)
-}
-
 // ConvertDocument turns an older Karpenter document into parameters.
 func (s *Service) ConvertDocument(ctx context.Context, c Caller, document string) (convert.Conversion, error) {
 	if err := cmp.Or(c.Require(rack.Viewer), checkDocument(document)); err != nil {

@@ -3,6 +3,7 @@ package service
 import (
 	"cmp"
 	"context"
+	"maps"
 
 	"github.com/rackd/rackd/internal/plan"
 	"github.com/rackd/rackd/internal/rack"
@@ -34,10 +35,16 @@ func importGate(_ context.Context, c *candidate) error {
 // Export writes the command that gives Convox the rack's values, and lists those that Convox cannot hold.
 // An empty format is convox, the only one.
 func (s *Service) Export(ctx context.Context, c Caller, name, format string) (command string, cannotHold []rack.Finding, err error) {
-	r, err := s.Rack(ctx, c, name)
+	r, err := s.storedRack(ctx, c, name)
 	if err = cmp.Or(err, cleanChoice("format", &format, []string{"convox"})); err != nil {
 		return "", nil, err
 	}
-	command, cannotHold = plan.ConvoxCommand(r)
-	return command, cannotHold, nil
+	if !maps.Equal(masked(c, r, maskRack).Values, r.Values) { // a command with the mask in it would destroy the user data
+		return "", nil, rack.Errorf(rack.CodeForbidden, "rack %q has user data, which is hidden from viewers: export it with a token of role operator", name)
+	}
+	err = s.costly(ctx, c, func() error {
+		command, cannotHold = plan.ConvoxCommand(r)
+		return nil
+	})
+	return command, cannotHold, err
 }

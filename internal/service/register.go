@@ -61,7 +61,7 @@ func (s *Service) Register(ctx context.Context, c Caller, reg Registration) (_ A
 	if err != nil {
 		return Adoption{}, deniedAsProblem(err)
 	}
-	adoption, err := s.adopt(ctx, r, reg.Params, cluster)
+	adoption, err := s.adopt(ctx, c, r, reg.Params, cluster)
 	if err != nil {
 		return Adoption{}, err
 	}
@@ -73,7 +73,9 @@ func (s *Service) Register(ctx context.Context, c Caller, reg Registration) (_ A
 		}
 		cluster.Queue = queue.Queue
 	}
-	adoption.Drift = plan.Drift(r, cluster)
+	if adoption.Drift, err = inTurn(ctx, s, c, func() (rack.Drift, error) { return plan.Drift(r, cluster), nil }); err != nil {
+		return Adoption{}, err
+	}
 	r.LastCheck = new(checkOf(adoption.Drift))
 	r.SystemZones = plan.SystemZones(r, cluster)
 
@@ -86,7 +88,7 @@ func (s *Service) Register(ctx context.Context, c Caller, reg Registration) (_ A
 }
 
 // adopt fills in what a registration leaves to the cluster: the owner, the version, the system zones and the values.
-func (s *Service) adopt(ctx context.Context, r rack.Rack, typed map[string]string, cluster rack.Cluster) (_ Adoption, err error) {
+func (s *Service) adopt(ctx context.Context, c Caller, r rack.Rack, typed map[string]string, cluster rack.Cluster) (_ Adoption, err error) {
 	if r.Owner == "" {
 		r.Owner = rack.OwnerRackd
 		if cluster.Convox {
@@ -114,12 +116,14 @@ func (s *Service) adopt(ctx context.Context, r rack.Rack, typed map[string]strin
 		}
 		warnings = append(warnings, reconcileNext(r))
 	}
-	settings, found, err := plan.AdoptSettings(r, typed, cluster)
-	if err != nil {
-		return Adoption{}, err
-	}
-	r.Settings = settings
-	return Adoption{Rack: r, Warnings: slices.Concat(warnings, found, plan.OwnerAdvice(r, cluster))}, nil
+	return inTurn(ctx, s, c, func() (Adoption, error) {
+		settings, found, err := plan.AdoptSettings(r, typed, cluster)
+		if err != nil {
+			return Adoption{}, err
+		}
+		r.Settings = settings
+		return Adoption{Rack: r, Warnings: slices.Concat(warnings, found, plan.OwnerAdvice(r, cluster))}, nil
+	})
 }
 
 // checkRackdOwns refuses a cluster with no system groups under Convox, where rackd could never create them.

@@ -65,7 +65,7 @@ func (s *server) authenticate(r *http.Request) (service.Caller, error) {
 	if decoded, bad := url.PathUnescape(password); caller.Name == "" && bad == nil && decoded != password {
 		caller, err = s.service.Authenticate(ctx, decoded, actor)
 	}
-	exchange.Note(ctx, "actor", caller.Name)
+	exchange.Identify(ctx, s.service, caller)
 	if err != nil && !caller.ExpiresAt.IsZero() && caller.ExpiresAt.Before(time.Now()) {
 		// Only with these words does the CLI show why a login or the list of racks was refused.
 		err = rack.Errorf(rack.CodeOf(err), "cli token is expired: ask an admin of rackd for a new one")

@@ -12,6 +12,7 @@ import (
 	"github.com/go-chi/chi/v5"
 
 	"github.com/rackd/rackd/internal/api/exchange"
+	"github.com/rackd/rackd/internal/formats"
 	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/service"
 	"github.com/rackd/rackd/internal/wording"
@@ -64,6 +65,9 @@ func typedParams(w http.ResponseWriter, r *http.Request) (typed map[string]strin
 	form, err := exchange.ParseFields("the form", string(body))
 	if err != nil {
 		return nil, err
+	}
+	if err := formats.CheckJSON(form.Get("params")); err != nil && err.TooLarge {
+		return nil, rack.Errorf(rack.CodeTooLarge, "the form's params field has %s", err.Cause)
 	}
 	if json.Unmarshal([]byte(form.Get("params")), &typed) != nil {
 		return nil, rack.Errorf(rack.CodeBadRequest, "the form's params field must be a JSON object of strings")

@@ -8,6 +8,9 @@ import (
 	"github.com/rackd/rackd/internal/service"
 )
 
+// mostEvents is how many of an apply's latest events its page shows.
+const mostEvents = 2000
+
 type appliesView struct {
 	Applies []rack.Apply
 	Pager   pager
@@ -68,6 +71,7 @@ func (c *console) showApply(v *visit, refused error) error {
 			return err
 		}
 		view.Events = append(view.Events, events.Items...)
+		view.Events = slices.Delete(view.Events, 0, max(0, len(view.Events)-mostEvents))
 		if paging.Cursor = events.NextCursor; paging.Cursor == "" {
 			break
 		}
