@@ -5,7 +5,8 @@ import (
 	"github.com/rackd/rackd/internal/rack"
 )
 
-// BeforeValidatingQueued calls hook each time that Finish is about to validate a queued apply.
+// BeforeValidatingQueued calls hook each time that a change is about to be validated with no lock held,
+// as Finish does for every queued apply.
 func (s *Service) BeforeValidatingQueued(hook func(rack.Request)) {
 	s.resolve = func(r rack.Rack, req rack.Request) (plan.Resolution, error) {
 		hook(req)

@@ -21,7 +21,8 @@ type capacity struct {
 	turns      semaphore // at parsing, validating and planning
 	background semaphore // the workers' turns, by rack, which no request can take
 	changes    semaphore // those that are slow to validate, by principal and rack
-	reads      semaphore // of pages and queues
+	pages      semaphore // being read from the database
+	queues     semaphore // likewise; changes need them, so they never wait behind pages
 	exports    semaphore
 	watchers   semaphore
 	bodies     semaphore // bytes
@@ -34,7 +35,8 @@ func newCapacity() *capacity {
 		turns:      semaphore{size: 4, patience: maxQueueing, what: "plans, validations and documents to work on"},
 		background: semaphore{size: 4, patience: time.Minute, what: "queued applies to validate"},
 		changes:    semaphore{size: math.MaxInt, serial: true, patience: maxQueueing, what: "changes of this rack to validate for this token"},
-		reads:      semaphore{size: 16, patience: maxQueueing, what: "lists to read"},
+		pages:      semaphore{size: 16, patience: maxQueueing, what: "lists to read"},
+		queues:     semaphore{size: 4, patience: maxQueueing, what: "queues of applies to read"},
 		exports:    semaphore{size: 16, what: "exports open"},
 		watchers:   semaphore{size: 3200, what: "event streams and waits open"},
 		bodies:     semaphore{size: 16 << 20, patience: maxQueueing, what: "large request bodies in progress"},

@@ -59,7 +59,7 @@ func (l listing[T]) page(ctx context.Context, s *Service, c Caller, paging Pagin
 	if err != nil {
 		return Page[T]{}, err
 	}
-	release, err := s.capacity.reads.acquire(ctx, c.ID, 1)
+	release, err := s.capacity.pages.acquire(ctx, c.ID, 1)
 	if err != nil {
 		return Page[T]{}, err
 	}

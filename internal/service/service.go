@@ -43,6 +43,8 @@ type Service struct {
 	limits *rateLimits
 	// capacity is shared by all callers, while limits counts each one's requests.
 	capacity *capacity
+	// observations are the reads of clusters that requests share.
+	observations observations
 	// authenticators are asked in this order, until one recognises the secret.
 	authenticators []authenticator
 	// resolve validates a change while no lock is held. Tests replace it.

@@ -81,12 +81,12 @@ func (s *Service) validate(ctx context.Context, c Caller, name string, ch Change
 	})
 }
 
-// readWaiting reads the rack's queued applies, which can be as large as a page.
+// readWaiting reads the rack's queued applies, which can be larger than any page.
 func (s *Service) readWaiting(ctx context.Context, c Caller, r rack.Rack) (waiting []rack.Apply, err error) {
 	if r.Queued == 0 {
 		return nil, nil
 	}
-	err = s.capacity.reads.run(ctx, c.ID, func() (err error) {
+	err = s.capacity.queues.run(ctx, c.ID, func() (err error) {
 		waiting, err = s.store.Queue(ctx, r)
 		return err
 	})
@@ -103,12 +103,12 @@ func (ready prepared) resolveLocked(ctx context.Context, tx *store.RackTx) (plan
 	if !validatesQuickly(ready.Request) {
 		return plan.Resolution{}, errNotValidated
 	}
-	queue, err := tx.Queue(ctx)
+	queue, err := tx.QueuePage(ctx)
 	if err != nil {
 		return plan.Resolution{}, err
 	}
-	if appliesSize(queue...) > lightQueue {
+	if queue.More || appliesSize(queue.Items...) > lightQueue {
 		return plan.Resolution{}, errNotValidated
 	}
-	return plan.Resolve(plan.AfterQueue(tx.Rack, queue), ready.Request)
+	return plan.Resolve(plan.AfterQueue(tx.Rack, queue.Items), ready.Request)
 }

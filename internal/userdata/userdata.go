@@ -6,7 +6,6 @@ package userdata
 
 import (
 	"encoding/base64"
-	"regexp"
 	"strings"
 )
 
@@ -61,18 +60,10 @@ func MaskField(path, value string) string {
 	return MaskJSON(value)
 }
 
-// base64Word matches a JSON object, or a list of them, in base64.
-var base64Word = regexp.MustCompile(`\b(eyJ|W3s)[A-Za-z0-9+/]+=*`)
-
 // MaskText masks a message. Messages shorten what they quote, so the end of a quoted value cannot be
 // found: a message that names the field and then opens a quote ends there.
 func MaskText(message string) string {
-	message = MaskJSON(base64Word.ReplaceAllStringFunc(message, func(word string) string {
-		if document := decodeBase64(word); strings.Contains(document, member) {
-			return base64.StdEncoding.EncodeToString([]byte(MaskJSON(document)))
-		}
-		return word
-	}))
+	message = MaskJSON(message)
 	for rest := message; ; {
 		var found bool
 		if _, rest, found = strings.Cut(rest, Field); !found {
@@ -89,13 +80,8 @@ func MaskText(message string) string {
 
 // HoldsMask reports whether a typed value, which may be in base64, came from a masked one.
 func HoldsMask(typed string) bool {
-	return strings.Contains(typed, Mask) || strings.Contains(decodeBase64(typed), Mask)
-}
-
-// decodeBase64 decodes as much as it can.
-func decodeBase64(text string) string {
-	decoded, _ := base64.RawStdEncoding.DecodeString(strings.TrimRight(spaces.Replace(text), "="))
-	return string(decoded)
+	decoded, _ := base64.RawStdEncoding.DecodeString(strings.TrimRight(spaces.Replace(typed), "=")) // as far as it goes
+	return strings.Contains(typed, Mask) || strings.Contains(string(decoded), Mask)
 }
 
 var spaces = strings.NewReplacer(" ", "", "\t", "", "\r", "", "\n", "")

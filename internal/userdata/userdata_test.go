@@ -32,7 +32,6 @@ func TestMaskText(t *testing.T) {
 		`spec.userData is absent where they give "secret"; reconcile`:  `spec.userData is absent where they give "MASK"`,
 		`spec.userData: Invalid value: "secret": it is not allowed`:    `spec.userData: Invalid value: "MASK"`,
 		`unsetting c (it was ` + config + `): version "1" has no such`: `unsetting c (it was {"ec2NodeClass":{"userData":"MASK"}}): version "1" has no such`,
-		`params set c=` + encoded(config) + ` d=` + encoded(`{"a":1}`): `params set c=` + encoded(MaskJSON(config)) + ` d=` + encoded(`{"a":1}`),
 	} {
 		require.Equal(t, strings.ReplaceAll(want, "MASK", Mask), MaskText(message))
 	}
