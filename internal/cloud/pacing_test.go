@@ -18,24 +18,24 @@ import (
 	"github.com/rackd/rackd/internal/sandbox/sandboxtest"
 )
 
-// account is one AWS account on a fake clock, at the default pace.
-type account struct {
+// pacedAccount is one AWS account on a fake clock, at the default pace.
+type pacedAccount struct {
 	*testing.T
 	cloud.AWS
 	load sync.WaitGroup
 }
 
-func inAccount(t *testing.T, test func(a *account)) {
+func inAccount(t *testing.T, test func(a *pacedAccount)) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
-		a := &account{T: t, AWS: new(cannedAWS).provider().Connect(rack.Access{Region: "us-east-2", Cluster: "my-rack"}).AWS}
+		a := &pacedAccount{T: t, AWS: new(cannedAWS).provider().Connect(rack.Access{Region: "us-east-2", Cluster: "my-rack"}).AWS}
 		t.Cleanup(a.load.Wait)
 		test(a)
 	})
 }
 
 // calls makes calls one after the other, and returns how long they took.
-func (a *account) calls(ctx context.Context, n int) (time.Duration, error) {
+func (a *pacedAccount) calls(ctx context.Context, n int) (time.Duration, error) {
 	began := time.Now()
 	for range n {
 		if _, err := a.Cluster(ctx); err != nil {
@@ -46,7 +46,7 @@ func (a *account) calls(ctx context.Context, n int) (time.Duration, error) {
 }
 
 // read is a read of ten calls.
-func (a *account) read(reader cloud.Reader) error {
+func (a *pacedAccount) read(reader cloud.Reader) error {
 	ctx, err := a.Admit(a.Context(), reader)
 	if err == nil {
 		_, err = a.calls(ctx, 10)
@@ -55,7 +55,7 @@ func (a *account) read(reader cloud.Reader) error {
 }
 
 // poll has that many readers read again and again until the test ends, and lets them fill the account.
-func (a *account) poll(readers int, reader func(i int) cloud.Reader) {
+func (a *pacedAccount) poll(readers int, reader func(i int) cloud.Reader) {
 	for i := range readers {
 		a.load.Go(func() {
 			for a.Context().Err() == nil {
@@ -71,7 +71,7 @@ func (a *account) poll(readers int, reader func(i int) cloud.Reader) {
 func eachItsOwn(i int) cloud.Reader { return cloud.Reader{ID: fmt.Sprint("viewer ", i)} }
 
 func TestAppliesDoNotWaitForReads(t *testing.T) {
-	inAccount(t, func(a *account) {
+	inAccount(t, func(a *pacedAccount) {
 		a.poll(100, eachItsOwn)
 		require.Zero(a, a.Backlog())
 		require.Zero(a, a.Saturated())
@@ -90,7 +90,7 @@ func TestAppliesDoNotWaitForReads(t *testing.T) {
 }
 
 func TestReadsAloneGetTheWholePace(t *testing.T) {
-	inAccount(t, func(a *account) {
+	inAccount(t, func(a *pacedAccount) {
 		began := time.Now()
 		for range 21 {
 			require.NoError(a, a.read(cloud.Reader{}))
@@ -109,7 +109,7 @@ func TestOtherReadersAreServedWhileSomePoll(t *testing.T) {
 		"an operator beside many viewers":        {eachItsOwn, cloud.Reader{ID: "operator", Preferred: true}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			inAccount(t, func(a *account) {
+			inAccount(t, func(a *pacedAccount) {
 				a.poll(100, c.pollers)
 				for range 10 {
 					began := time.Now()
@@ -122,7 +122,7 @@ func TestOtherReadersAreServedWhileSomePoll(t *testing.T) {
 }
 
 func TestAReadThatCannotBeServedIsRefused(t *testing.T) {
-	inAccount(t, func(a *account) {
+	inAccount(t, func(a *pacedAccount) {
 		admitted, err := a.Admit(a.Context(), cloud.Reader{})
 		require.NoError(a, err)
 		for range 1000 {
