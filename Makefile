@@ -26,7 +26,7 @@ dev: ## Run rackd with a private Postgres and a stand-in cloud; ARGS adds flags
 	@exec bin/rackd dev --data-dir .rackd $(ARGS)
 
 test: ## Run the tests with the race detector; PACKAGES and TESTFLAGS narrow them
-	@scripts/tools.sh cc postgres kubernetes controllers docker-compose chromium
+	@scripts/tools.sh cc postgres kubernetes controllers docker-compose chromium helm cfn-lint
 	@echo "==> Testing (the first run compiles for several minutes)"
 	$(GOTEST) $(TESTFLAGS) $(PACKAGES)
 
