@@ -2,27 +2,49 @@ package service
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/rackd/rackd/internal/cloud"
 	"github.com/rackd/rackd/internal/rack"
 )
 
-// cloudTimeout bounds how long a request may spend reading a cluster.
+// cloudTimeout bounds how long a request may spend reading a cluster, once it has been admitted.
 const cloudTimeout = 25 * time.Second
 
-// readCloud reads from a rack's cloud. A failure is a CodeCloudError refusal that keeps its cause in the chain.
+// readerOf puts those who can change racks ahead of those who only watch them.
+func readerOf(c Caller) cloud.Reader { return cloud.Reader{ID: c.ID, Preferred: c.Can(rack.Operator)} }
+
+// readCloud reads from a rack's cloud, with the calls that applies leave over. Without any it refuses as busy.
+// Another failure is a CodeCloudError refusal that keeps its cause in the chain.
 func readCloud[T any](ctx context.Context, s *Service, access rack.Access, read func(context.Context, cloud.Conn) (T, error)) (T, error) {
-	bounded, cancel := context.WithTimeout(ctx, cloudTimeout)
-	defer cancel()
-	seen, err := read(bounded, s.cloud.Connect(access))
+	return readCloudAs(ctx, s, Caller{}, access, read)
+}
+
+func readCloudAs[T any](ctx context.Context, s *Service, c Caller, access rack.Access, read func(context.Context, cloud.Conn) (T, error)) (seen T, err error) {
+	ctx, over := context.WithCancel(ctx)
+	defer over()
+	conn := s.cloud.Connect(access)
+	admitted, err := conn.AWS.Admit(ctx, readerOf(c))
+	if err == nil {
+		bounded, cancel := context.WithTimeout(admitted, cloudTimeout)
+		defer cancel()
+		if seen, err = read(bounded, conn); err != nil && ctx.Err() == nil && bounded.Err() != nil {
+			return seen, rack.Errorf(rack.CodeCloudError, "cluster %q did not answer within %s", access.Cluster, cloudTimeout)
+		}
+	}
 	switch {
-	case err == nil:
-		return seen, nil
+	case err == nil, rack.IsBusy(err):
+		return seen, err
 	case ctx.Err() != nil:
 		return seen, ctx.Err()
-	case bounded.Err() != nil:
-		return seen, rack.Errorf(rack.CodeCloudError, "cluster %q did not answer within %s", access.Cluster, cloudTimeout)
+	}
+	for _, limit := range []*cloud.Error{cloud.ErrNoCapacity, cloud.ErrTooManyLargeReads} {
+		if errors.Is(err, limit) {
+			busy := rack.Busy("cluster %q cannot be read now, since %s: try again shortly", access.Cluster, limit.Message)
+			busy.RetryAfter = cloud.ReadPatience / 2
+			return seen, busy
+		}
 	}
 	return seen, &cloudFailure{rack.Errorf(rack.CodeCloudError, "cannot read cluster %q: %v", access.Cluster, err), err}
 }
@@ -34,9 +56,3 @@ type cloudFailure struct {
 
 func (f *cloudFailure) Error() string   { return f.refusal.Detail }
 func (f *cloudFailure) Unwrap() []error { return []error{f.refusal, f.cause} }
-
-func (s *Service) observe(ctx context.Context, access rack.Access, scope rack.Scope) (rack.Cluster, error) {
-	return readCloud(ctx, s, access, func(ctx context.Context, conn cloud.Conn) (rack.Cluster, error) {
-		return cloud.Observe(ctx, conn, scope)
-	})
-}

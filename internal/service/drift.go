@@ -10,12 +10,16 @@ import (
 
 // Drift compares the stored values with the live cluster, and records the result for the rack list.
 func (s *Service) Drift(ctx context.Context, c Caller, name string) (rack.Drift, error) {
-	r, err := s.Rack(ctx, c, name)
+	r, err := s.storedRack(ctx, c, name)
 	if err != nil {
 		return rack.Drift{}, err
 	}
-	return s.checkDrift(ctx, r)
+	drift, err := s.checkDrift(ctx, c, r)
+	return masked(c, drift, maskDrift), err
 }
+
+// driftChecker is who the periodic checks read as.
+var driftChecker = Caller{Principal: rack.Principal{ID: "drift checks"}}
 
 // CheckDrift is a worker's Drift. A cluster that cannot be read is recorded as such, and is no
 // error. A rack that is gone, or in the middle of an apply, is skipped.
@@ -24,29 +28,35 @@ func (s *Service) CheckDrift(ctx context.Context, rackID int64) error {
 	if !found || r.LiveApply != "" {
 		return err
 	}
-	if _, err = s.checkDrift(ctx, r); rack.CodeOf(err) == rack.CodeCloudError {
+	if _, err = s.checkDrift(ctx, driftChecker, r); rack.CodeOf(err) == rack.CodeCloudError {
 		return nil
 	}
 	return err
 }
 
-func (s *Service) checkDrift(ctx context.Context, r rack.Rack) (drift rack.Drift, err error) {
-	cluster, unread := s.observe(ctx, r.Access, plan.DriftScope(r))
+func (s *Service) checkDrift(ctx context.Context, c Caller, r rack.Rack) (drift rack.Drift, err error) {
+	cluster, err := s.observeAs(ctx, c, r.Access, plan.DriftScope(r))
 	check := checkOf(drift)
 	var zones []rack.SystemZone
-	if unread == nil {
-		drift, zones = plan.Drift(r, cluster), plan.SystemZones(r, cluster)
-		check = checkOf(drift)
-	} else {
-		check.Error = unread.Error()
+	switch {
+	case err == nil:
+		if drift, err = inTurn(ctx, s, c, func() (rack.Drift, error) { return plan.Drift(r, cluster), nil }); err != nil {
+			return drift, err
+		}
+		check, zones = checkOf(drift), plan.SystemZones(r, cluster)
+	case rack.CodeOf(err) == rack.CodeCloudError:
+		check.Error = err.Error()
+	default: // nothing was learned about the cluster
+		return drift, err
 	}
 	// What an apply has yet to do is not drift.
 	if r.LiveApply == "" {
-		if err := s.store.RecordCheck(ctx, r, check, zones); err != nil {
-			return rack.Drift{}, err
+		// The answer holds even if the database takes no writes.
+		if err := s.store.RecordCheck(ctx, r, check, zones); err != nil && ctx.Err() == nil {
+			s.log.Warn("a drift check was not recorded", "rack", r.Name, "error", err)
 		}
 	}
-	return drift, unread
+	return drift, err
 }
 
 func checkOf(drift rack.Drift) rack.DriftCheck {

@@ -1,8 +1,11 @@
 package service
 
 import (
+	"context"
 	"sync"
+	"time"
 
+	"github.com/rackd/rackd/internal/cloud"
 	"github.com/rackd/rackd/internal/rack"
 )
 
@@ -24,4 +27,56 @@ type observation struct {
 	done    chan struct{}
 	cluster rack.Cluster
 	err     error
+}
+
+// gatherLimit is the longest that an observation waits for the one before it, while reads join it.
+const gatherLimit = time.Second
+
+func (s *Service) observe(ctx context.Context, access rack.Access, scope rack.Scope) (rack.Cluster, error) {
+	return s.observeAs(ctx, Caller{}, access, scope)
+}
+
+// observeAs reads a cluster. Other requests may get the same slices and maps, so they are read only.
+func (s *Service) observeAs(ctx context.Context, c Caller, access rack.Access, scope rack.Scope) (rack.Cluster, error) {
+	all, key := &s.observations, observationKey{access, scope, readerOf(c).Preferred}
+	all.mu.Lock()
+	joined := all.latest[key]
+	if before := joined; before == nil || before.begun {
+		joined = &observation{done: make(chan struct{})}
+		if all.latest == nil {
+			all.latest = map[observationKey]*observation{}
+		}
+		all.latest[key] = joined
+		// Others may be waiting for it, so it outlasts the request that started it.
+		go s.runObservation(context.WithoutCancel(ctx), c, key, joined, before)
+	}
+	all.mu.Unlock()
+	select {
+	case <-joined.done:
+		return joined.cluster, joined.err
+	case <-ctx.Done():
+		return rack.Cluster{}, ctx.Err()
+	}
+}
+
+func (s *Service) runObservation(ctx context.Context, c Caller, key observationKey, o, before *observation) {
+	if before != nil {
+		select {
+		case <-before.done:
+		case <-time.After(gatherLimit):
+		}
+	}
+	all := &s.observations
+	o.cluster, o.err = readCloudAs(ctx, s, c, key.access, func(ctx context.Context, conn cloud.Conn) (rack.Cluster, error) {
+		all.mu.Lock()
+		o.begun = true
+		all.mu.Unlock()
+		return cloud.Observe(ctx, conn, key.scope)
+	})
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if all.latest[key] == o {
+		delete(all.latest, key)
+	}
+	close(o.done)
 }
