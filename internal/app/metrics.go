@@ -22,7 +22,7 @@ type metrics struct {
 
 	requests, applies, calls, throttles *prometheus.CounterVec
 	requestTime, applyTime              *prometheus.HistogramVec
-	takeovers                           prometheus.Counter
+	takeovers, awsWait                  prometheus.Counter
 	// The backlog's gauges have no labels. As vectors, they are absent until a worker has measured them.
 	live, queueAge *prometheus.GaugeVec
 }
@@ -53,6 +53,7 @@ func newMetrics(config Config) *metrics {
 		live:      gauge("applies_live", "Applies in progress, across all replicas."),
 		queueAge:  gauge("queue_oldest_age_seconds", "How long the oldest queued apply has waited, across all replicas."),
 		takeovers: counter("takeovers_total", "Applies taken over from a worker that stopped renewing its lease.").WithLabelValues(),
+		awsWait:   counter("aws_capacity_wait_seconds_total", "Time that applies spent behind a backlog of calls to their AWS account.").WithLabelValues(),
 		calls:     counter("cloud_calls_total", "Requests to AWS, retries included.", "service", "operation"),
 		throttles: counter("cloud_throttles_total", "Requests that AWS throttled.", "service", "operation"),
 	}
@@ -101,7 +102,15 @@ func (m *metrics) transition(t store.Transition) {
 
 func (m *metrics) TookOver(n int) { m.takeovers.Add(float64(n)) }
 
+func (m *metrics) WaitedForAWS(wait time.Duration) { m.awsWait.Add(wait.Seconds()) }
+
 func (m *metrics) Backlog(live int, oldestQueued time.Duration) {
 	m.live.WithLabelValues().Set(float64(live))
 	m.queueAge.WithLabelValues().Set(oldestQueued.Seconds())
+}
+
+// BacklogUnknown withdraws the gauges, which would otherwise stay at their last values.
+func (m *metrics) BacklogUnknown() {
+	m.live.Reset()
+	m.queueAge.Reset()
 }

@@ -1,11 +1,14 @@
 package jobs
 
 import (
+	"cmp"
 	"context"
 	"time"
 
 	"github.com/riverqueue/river"
 
+	"github.com/rackd/rackd/internal/cloud"
+	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/store"
 )
 
@@ -21,7 +24,11 @@ type jobKind struct {
 // jobKinds lists every kind of job that a replica works on. Each has a queue to itself: see store.QueueApplies.
 func (r *runner) jobKinds() []jobKind {
 	checkDrift := river.WorkFunc(func(ctx context.Context, job *river.Job[store.DriftArgs]) error {
-		return r.Service.CheckDrift(ctx, job.Args.RackID)
+		err := r.Service.CheckDrift(ctx, job.Args.RackID)
+		if rack.IsBusy(err) {
+			return river.JobSnooze(MaxSnooze)
+		}
+		return err
 	})
 	return []jobKind{
 		kindOf(river.WorkFunc(r.workApply), river.QueueConfig{MaxWorkers: r.slots.maxJobs()}),
@@ -40,4 +47,10 @@ func kindOf[Args jobArgs](worker river.Worker[Args], config river.QueueConfig) j
 		name: args.Kind(), queue: args.InsertOpts().Queue, config: config,
 		addWorker: func(workers *river.Workers) { river.AddWorker(workers, worker) },
 	}
+}
+
+// enqueueDriftChecks leaves the checks of a crowded account about half of its calls, at some ten calls a check.
+func (r *runner) enqueueDriftChecks(ctx context.Context) error {
+	const callsPerCheck = 10
+	return r.Store.ScheduleDriftChecks(ctx, r.DriftInterval, cmp.Or(r.AWSCallRate, cloud.DefaultCallsPerSecond)/2/callsPerCheck)
 }

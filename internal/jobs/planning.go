@@ -3,7 +3,6 @@ package jobs
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/rackd/rackd/internal/cloud"
 	"github.com/rackd/rackd/internal/plan"
@@ -30,7 +29,7 @@ func (r *run) plan(ctx context.Context) (next, error) {
 	case retry && r.overdue():
 		return r.fail(ctx, r.deadlineFailure(" before the cluster could be read: "+err.Error()))
 	case retry:
-		return backOff, r.noteUnreadable(ctx, err)
+		return backOff, r.warnOnce(ctx, "cluster_unreadable", "retrying until the deadline: "+err.Error())
 	case err != nil:
 		return poll, err
 	}
@@ -65,16 +64,4 @@ func needsConfirmation(unconfirmed []rack.Risk, digest rack.RiskDigest) string {
 	}
 	return fmt.Sprintf(`on the cluster as it is now, this change needs confirmation: %s. To confirm that, make the change again `+
 		`with rackctl or the console, which will ask, or send it with "risk_digest": %q`, listed(risks), digest)
-}
-
-// noteUnreadable says, once, why an apply has no plan yet.
-func (r *run) noteUnreadable(ctx context.Context, cause error) error {
-	const code = "cluster_unreadable"
-	if slices.ContainsFunc(r.apply.Warnings, func(known rack.Finding) bool { return known.Code == code }) {
-		return nil
-	}
-	message := "retrying until the deadline: " + cause.Error()
-	r.pending.Warnings = append(slices.Clone(r.apply.Warnings), rack.Finding{Code: code, Message: message})
-	r.emit(rack.LevelWarning, "%s", message)
-	return r.flush(ctx)
 }

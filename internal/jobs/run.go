@@ -156,3 +156,13 @@ func (r *run) guarded(work func() error) (err error) {
 	}()
 	return work()
 }
+
+// warnOnce records a warning and its event, unless the apply has a warning with that code.
+func (r *run) warnOnce(ctx context.Context, code, message string) error {
+	if slices.ContainsFunc(r.apply.Warnings, func(known rack.Finding) bool { return known.Code == code }) {
+		return nil
+	}
+	r.pending.Warnings = append(slices.Clone(r.apply.Warnings), rack.Finding{Code: code, Message: message})
+	r.emit(rack.LevelWarning, "%s", message)
+	return r.flush(ctx)
+}

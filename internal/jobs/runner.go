@@ -34,18 +34,23 @@ type Config struct {
 	Poll          time.Duration // between checks of a waiting apply; 0: a second
 	Waits         steps.Waits
 	DriftInterval time.Duration // between checks of one rack; 0: no periodic checks
+	AWSCallRate   float64       // the provider's calls a second; 0: its default
 }
 
 // Metrics records what the workers do.
 type Metrics interface {
 	TookOver(applies int)
 	Backlog(live int, oldestQueued time.Duration)
+	BacklogUnknown()
+	WaitedForAWS(time.Duration)
 }
 
 type noMetrics struct{}
 
 func (noMetrics) TookOver(int)               {}
 func (noMetrics) Backlog(int, time.Duration) {}
+func (noMetrics) BacklogUnknown()            {}
+func (noMetrics) WaitedForAWS(time.Duration) {}
 
 type runner struct {
 	Config
@@ -77,7 +82,7 @@ func Run(ctx context.Context, config Config) error {
 		queues[kind.queue] = kind.config
 	}
 	const cooldown = 20 * time.Millisecond
-	client, err := river.NewClient(riverpgxv5.New(r.Store.Pool()), &river.Config{
+	client, err := river.NewClient(riverpgxv5.New(r.Store.JobPool()), &river.Config{
 		Workers:           workers,
 		Queues:            queues,
 		FetchCooldown:     cooldown,

@@ -58,10 +58,6 @@ const (
 	MaxSnooze = 5 * time.Second
 	// longestSnooze is how many polls an apply waits after the cloud has failed, up to MaxSnooze.
 	longestSnooze = 4
-	// maxBacklog is the wait at an AWS account's rate limiter beyond which its applies skip a run. It
-	// keeps a fleet-wide change from filling memory with waiting runs, and keeps a write close to
-	// the read that it is based on.
-	maxBacklog = 2 * time.Second
 )
 
 func (r *runner) backOffSnooze() time.Duration { return min(longestSnooze*r.Poll, MaxSnooze) }
@@ -80,14 +76,21 @@ func (r *runner) runApply(ctx context.Context, job *river.Job[store.ApplyArgs]) 
 	if err != nil {
 		return poll, err
 	}
-	if r.Cloud.Connect(lease.Rack.Access).AWS.Backlog() > maxBacklog {
-		return poll, nil
+	work := newRun(r, lease)
+	account := work.env.AWS
+	if work.mustWait(account.Backlog()) {
+		r.Metrics.WaitedForAWS(r.snooze())
+		return work.awaitCapacity(ctx, account.Saturated())
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	keeper := newLeaseKeeper(asked, r.Store.LeaseTerm(), cancel)
 	go keeper.keep(ctx, lease)
-	then, err := newRun(r, lease).advance(keeper.guard(ctx))
+	go r.watchBacklog(ctx, account, work.claim, cancel)
+	then, err := work.advance(keeper.guard(ctx))
+	if err != nil && errors.Is(context.Cause(ctx), errStopWaiting) {
+		return proceed, nil
+	}
 	if err == nil && then != stop && lease.Takeovers > 0 {
 		// A run that ends by itself shows that the apply does not kill its workers, even if it only waited.
 		err = lease.Save(ctx, store.Progress{})
