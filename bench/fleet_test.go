@@ -45,7 +45,7 @@ func BenchmarkFleet(b *testing.B) {
 
 	ratio := together.Seconds() / alone.Seconds()
 	name := fmt.Sprintf("%d racks in %d accounts, joining after %.0f s", racks, racks/10, join.Seconds())
-	report(figure{name, fmt.Sprintf("%s, %.2f x", seconds(together), ratio), "one rack: " + seconds(alone), "at most 1.5 x", ratio <= 1.5})
+	report(figure{name, fmt.Sprintf("%s, %.2f x", seconds(together), ratio), "one rack: " + seconds(alone), "at most 1.15 x", ratio <= 1.15})
 	report(figure{"  peak resident memory", fmt.Sprintf("%.0f MB", peak), "", "under 400 MB", peak < 400})
 }
 
