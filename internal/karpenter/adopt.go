@@ -29,17 +29,17 @@ func Adoptable(object rack.Object) bool {
 		document.At(clone(document.At(object.Spec, "template", "metadata")), "labels", params.LabelPool) == object.Name
 }
 
-// Adopt returns base plus the fewest values that render the live pools, classes and overlays:
-// flat parameters where they can say it, and karpenter_config for the rest. A value in base stays
+// Adopt returns base's values plus the fewest that render the live pools, classes and overlays at its
+// version: flat parameters where they can say it, and overrides for the rest. A value in base stays
 // as it is. The findings name what no values can express.
 func Adopt[S settingsOrValues](cluster string, given S, live []rack.Object) (rack.Values, []rack.Finding) {
-	base := asSettings(given).Values
-	a := adoption{cluster: cluster, values: rack.Values{}, live: map[string]rack.Object{}}
-	maps.Copy(a.values, base)
+	base := asSettings(given)
+	a := adoption{cluster: cluster, Settings: base.With(), live: map[string]rack.Object{}}
 	for _, name := range ownParams {
-		delete(a.values, name)
+		delete(a.Values, name)
 	}
 	var pools, overlays []rack.Object
+	var extra []reading
 	for _, object := range slices.SortedFunc(slices.Values(live), func(x, y rack.Object) int { return cmp.Compare(x.Name, y.Name) }) {
 		if !Adoptable(object) {
 			continue
@@ -52,30 +52,35 @@ func Adopt[S settingsOrValues](cluster string, given S, live []rack.Object) (rac
 		case object.Kind != rack.KindNodePool || object.Name == WorkloadPool:
 		case object.Name != BuildPool:
 			pools = append(pools, object)
-		case !params.BuildEnabled.Of(base):
+		case !params.BuildEnabled.Of(base.Values):
 			a.leave(object, "the rack has no build node group")
 			delete(a.live, object.ID())
 		}
 	}
-	a.readOwnPools()
+	for _, object := range pools {
+		extra = append(extra, a.read(object.Name))
+	}
+	a.readOwnPools(extra)
 	a.readExtraPools(pools)
 	a.readOverlays(overlays)
 	a.reportDifferences()
-	maps.Copy(a.values, base)
-	return a.values, a.findings
+	maps.Copy(a.Values, base.Values)
+	return a.Values, a.findings
 }
 
 type adoption struct {
+	rack.Settings
 	cluster  string
-	values   rack.Values
 	live     map[string]rack.Object // adoptable and defaulted, by ID
 	findings []rack.Finding
 }
 
-// specs are the live specs of a pool and its class. Either may be nil.
-func (a *adoption) specs(name string) (pool, class fields) {
-	return a.live[rack.Object{Kind: rack.KindNodePool, Name: name}.ID()].Spec,
-		a.live[rack.Object{Kind: rack.KindNodeClass, Name: name}.ID()].Spec
+// read gives the live specs of a pool and its class. Either may be nil.
+func (a *adoption) read(name string) reading {
+	return reading{
+		a.live[rack.Object{Kind: rack.KindNodePool, Name: name}.ID()].Spec,
+		a.live[rack.Object{Kind: rack.KindNodeClass, Name: name}.ID()].Spec,
+	}
 }
 
 func (a *adoption) leave(object rack.Object, reason string) {
@@ -88,13 +93,14 @@ func (a *adoption) leave(object rack.Object, reason string) {
 
 // problemsWith lists what is wrong with giving a parameter this canonical value.
 func (a *adoption) problemsWith(param, value string) []rack.Problem {
-	with := maps.Clone(a.values)
-	with[param] = value
-	return Validate(a.values, with)
+	return Validate(a.Settings, a.With(rack.Change{Param: param, New: &value}))
 }
 
 func (a *adoption) readExtraPools(pools []rack.Object) {
 	var entries []rack.Values
+	fits := func(entry rack.Values) bool {
+		return len(params.EncodePools(append(slices.Clip(entries), entry))) <= params.MaxDocumentBytes
+	}
 	for _, object := range pools {
 		if _, problems := params.FieldName.Parse(object.Name); problems != nil {
 			a.leave(object, "its "+problems[0].Message)
@@ -104,18 +110,21 @@ func (a *adoption) readExtraPools(pools []rack.Object) {
 			a.leave(object, fmt.Sprintf("a rack has at most %d additional pools", params.MaxExtraPools))
 			continue
 		}
-		entry := a.readExtraPool(object.Name)
-		for _, problem := range a.problemsWith(params.ExtraPools.Name, params.EncodePools([]rack.Values{entry})) {
-			delete(entry, strings.TrimPrefix(problem.Path, "[0]."))
+		flat := a.readEntry(object.Name)
+		for _, problem := range a.problemsWith(params.ExtraPools.Name, params.EncodePools([]rack.Values{flat})) {
+			delete(flat, strings.TrimPrefix(problem.Path, "[0]."))
 		}
-		if len(params.EncodePools(append(entries, entry))) > params.MaxDocumentBytes {
+		switch whole := a.withOverrides(flat); {
+		case fits(whole):
+			entries = append(entries, whole)
+		case fits(flat):
+			entries = append(entries, flat)
+		default:
 			a.leave(object, noRoomIn(params.ExtraPools.Name))
-			continue
 		}
-		entries = append(entries, entry)
 	}
 	if entries != nil {
-		a.values[params.ExtraPools.Name] = params.EncodePools(entries)
+		a.Values[params.ExtraPools.Name] = params.EncodePools(entries)
 	}
 }
 
@@ -128,14 +137,14 @@ func (a *adoption) readOverlays(overlays []rack.Object) {
 			a.leave(object, fmt.Sprintf("a rack has at most %d overlays", params.MaxOverlays))
 		} else if len(encodeJSON(append(entries, entry))) > params.MaxDocumentBytes {
 			a.leave(object, noRoomIn(params.Overlays.Name))
-		} else if problems := Validate(nil, rack.Values{params.Overlays.Name: encodeJSON([]any{entry})}); problems != nil {
+		} else if problems := Validate(rack.Settings{}, rack.Settings{Values: rack.Values{params.Overlays.Name: encodeJSON([]any{entry})}}); problems != nil {
 			a.leave(object, strings.TrimLeft(strings.TrimPrefix(problems[0].Message, params.Overlays.Name+"[0]"), ". "))
 		} else {
 			entries = append(entries, entry)
 		}
 	}
 	if entries != nil {
-		take(a.values, params.Overlays, encodeJSON(entries))
+		take(a.Values, params.Overlays, encodeJSON(entries))
 	}
 }
 
@@ -145,10 +154,10 @@ func noRoomIn(param string) string {
 
 // reportDifferences finds the adopted objects that the values do not render as they are.
 func (a *adoption) reportDifferences() {
-	rendered, _ := Render(a.cluster, a.values) // the values were validated as they were read
+	rendered, _ := RenderOver(a.cluster, a.Settings, a.Settings, slices.Collect(maps.Values(a.live))) // the values were validated as they were read
 	for _, want := range rendered {
 		object, found := a.live[want.ID()]
-		if pool, _ := a.specs(want.Name); !found || want.Kind == rack.KindNodeClass && pool == nil {
+		if !found || want.Kind == rack.KindNodeClass && a.read(want.Name).pool == nil {
 			continue
 		}
 		diffs := Diff(object, want)

@@ -52,7 +52,7 @@ func TestAdoptLeavesOthersObjectsAlone(t *testing.T) {
 		}
 	}
 	base := rack.Values{params.PoolCPULimit.Name: "7"}
-	values, findings := Adopt(cluster, base, live)
+	values, findings := Adopt(cluster, current(base), live)
 	require.Empty(t, findings)
 	require.Equal(t, base, values)
 }
@@ -67,7 +67,7 @@ func TestAdoptLeavesWhatWouldNotFit(t *testing.T) {
 	} {
 		objects := render(t, valid(t, typed{param: strings.Replace(entry, "NAME", "first", 1)}))
 		maps.Copy(objects, render(t, valid(t, typed{param: strings.Replace(entry, "NAME", "second", 1)})))
-		values, findings := Adopt(cluster, nil, asConvoxMade(objects))
+		values, findings := Adopt(cluster, current(nil), asConvoxMade(objects))
 		require.Equal(t, values, valid(t, values))
 		require.Contains(t, values, param)
 		require.NotEmpty(t, findings)
@@ -88,7 +88,7 @@ func TestAdoptReportsWhatItCannotExpress(t *testing.T) {
 	objects["EC2NodeClass/batch"].Spec["amiSelectorTerms"] = []any{fields{"alias": "al2023@@latest"}}
 	objects["NodePool/default"] = rack.Object{Kind: rack.KindNodePool, Name: "default", Spec: pool{name: "default"}.spec()}
 
-	values, findings := Adopt(cluster, nil, asConvoxMade(objects))
+	values, findings := Adopt(cluster, current(nil), asConvoxMade(objects))
 	require.Equal(t, rack.Values{
 		params.KarpenterConfig.Name: `{"nodePool":{"weight":5}}`, params.ExtraPools.Name: `[{"name":"batch"},{"name":"io"}]`,
 	}, values)

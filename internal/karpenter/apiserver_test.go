@@ -69,7 +69,7 @@ func TestAgainstARealAPIServer(t *testing.T) {
 	}))
 	t.Run("Check gives its verdict", rapid.MakeCheck(func(t *rapid.T) {
 		v, _ := try(draw(t, true))
-		objects, err := Render(cluster, v)
+		objects, err := Render(cluster, current(v))
 		require.NoError(t, err)
 		for _, object := range objects {
 			_, err := kinds[object.Kind].Create(t.Context(), &unstructured.Unstructured{Object: object.Manifest()},

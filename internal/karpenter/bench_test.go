@@ -84,6 +84,9 @@ func densest() map[string]typed {
 		"overlays=capacity":         overlays(72, `"requirements":[{"key":"k","operator":"Exists"}],"capacity":{%s}`, `"r%s":1`),
 		"pools=labels-and-taints":   pools(99, `"labels":"%s","taints":"`+repeat(45, "t%d:NoExecute")+`"`, `%s=v`),
 		"pools=families":            pools(500, `"instance_families":"%s"`, `c%s`),
+		"pools=overrides":           pools(100, `"ec2NodeClass":{"context":"c%[1]d"},"nodePool":{"template":{"spec":{"requirements":[%[2]s]}}}`, `{"key":"%s","operator":"Exists"}`),
+		"pools=override-values":     pools(500, `"ec2NodeClass":{"context":"c%[1]d"},"nodePool":{"template":{"spec":{"requirements":[{"key":"k","operator":"In","values":[%[2]s]}]}}}`, `"%s"`),
+		"pools=override-tags":       pools(48, `"labels":"`+repeat(99, "l%d=v")+`","ec2NodeClass":{"tags":{%s}}`, `"%s":""`),
 		"config=full":               {params.KarpenterConfig.Name: fullConfig()},
 		"config=annotations":        config(`{"nodePool":{"template":{"metadata":{"annotations":{%s}}}}}`, `"%d":""`),
 		"config=values":             config(`{"nodePool":{"template":{"spec":{"requirements":[{"key":"k","operator":"In","values":[%s]}]}}}}`, `"%d"`),
@@ -145,7 +148,7 @@ func BenchmarkValidateChange(b *testing.B) {
 			after := maps.Clone(before)
 			maps.Copy(after, rack.Values{param: "64"})
 			for b.Loop() {
-				Validate(before, after)
+				Validate(current(before), current(after))
 			}
 		})
 	}

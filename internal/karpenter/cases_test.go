@@ -15,7 +15,7 @@ func TestCases(t *testing.T) {
 		t.Run(c.Name, func(t *testing.T) {
 			t.Parallel()
 			after, problems := params.Set(c.Before(), c.Set)
-			problems = append(problems, Validate(c.Stored, after)...)
+			problems = append(problems, Validate(current(c.Stored), current(after))...)
 			if c.Invalid() {
 				require.NotEmpty(t, problems, c.Why)
 				for _, problem := range problems {

@@ -1,8 +1,11 @@
 package karpenter
 
 import (
+	"cmp"
+	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/rackd/rackd/internal/karpenter/document"
 	"github.com/rackd/rackd/internal/params"
@@ -10,14 +13,23 @@ import (
 	"github.com/rackd/rackd/internal/wording"
 )
 
-// The two halves of karpenter_config.
+// The two halves of karpenter_config, and of an additional pool's overrides.
 const (
 	poolKey  = "nodePool"
 	classKey = "ec2NodeClass"
 )
 
-// config is a decoded karpenter_config. It may be nil.
+// config is a pool's decoded overrides: karpenter_config, or the like of an entry. It may be nil.
 type config fields
+
+// Fields that an override replaces whole.
+const (
+	budgetsPath  = ".nodePool.disruption.budgets"
+	imagePath    = ".ec2NodeClass.amiSelectorTerms"
+	disksPath    = ".ec2NodeClass.blockDeviceMappings"
+	metadataPath = ".ec2NodeClass.metadataOptions"
+	userDataPath = ".ec2NodeClass.userData"
+)
 
 // mergedPaths are the objects that merge key by key. Any other field is replaced whole.
 var mergedPaths = []string{
@@ -28,7 +40,7 @@ var mergedPaths = []string{
 
 const setByRackd = "is protected: rackd sets it"
 
-// protectedPaths are the fields that karpenter_config cannot set, each with the reason.
+// protectedPaths are the fields that no override can set, each with the reason.
 var protectedPaths = map[string]string{
 	".nodePool.replicas":                   "cannot be set: Karpenter does not let a pool that scales become a static one",
 	".nodePool.template.spec.nodeClassRef": setByRackd,
@@ -47,6 +59,18 @@ func readConfig(v rack.Values) (config, error) {
 	if text == "" {
 		return nil, nil
 	}
+	return decodeConfig(text)
+}
+
+func readOverrides(entry rack.Values) (config, error) {
+	forPool, forClass := params.FieldNodePool.Of(entry), params.FieldNodeClass.Of(entry)
+	if forPool == "" && forClass == "" {
+		return nil, nil
+	}
+	return decodeConfig(fmt.Sprintf(`{%q:%s,%q:%s}`, poolKey, cmp.Or(forPool, "null"), classKey, cmp.Or(forClass, "null")))
+}
+
+func decodeConfig(text string) (config, error) {
 	decoded, err := decodeJSON(text)
 	for _, budget := range asList(document.At(decoded, poolKey, "disruption", "budgets")) {
 		if count, ok := document.At(budget, "nodes").(int64); ok {
@@ -54,6 +78,16 @@ func readConfig(v rack.Values) (config, error) {
 		}
 	}
 	return asObject(decoded), err
+}
+
+// within is the object under the keys, or nil.
+func (c config) within(keys ...string) fields { return asObject(document.At(fields(c), keys...)) }
+
+// sets reports whether the config has the field, if only to unset it.
+func (c config) sets(path string) bool {
+	keys := strings.Split(path, ".")[1:]
+	_, has := c.within(keys[:len(keys)-1]...)[keys[len(keys)-1]]
+	return has
 }
 
 // over lays one half of the config over a spec, which it changes and returns. A null takes the

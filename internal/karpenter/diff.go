@@ -170,6 +170,9 @@ func meaning(value any, place string) any {
 		if len(value) == 0 && slices.Contains(emptyIsAbsent, place) {
 			return nil
 		}
+		if place == ".disruption.budgets" {
+			value = byReason(value)
+		}
 		items := make([]string, len(value))
 		for i, item := range value {
 			items[i] = encodeJSON(meaning(item, place+"[]"))

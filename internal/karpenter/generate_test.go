@@ -154,6 +154,7 @@ func (g generator) flatLabels() string {
 }
 
 func (g generator) extraPool(i int) string {
+	class := g.nodeClass()
 	return g.object([]string{g.member("name", `"pool-`+string(rune('a'+i))+`" ! "`+longest+`" | "build" | "a-"`)},
 		g.member("instance_families", `"g5, g6" | ["m7i-flex"] | "`+longest+`" ! "a-" | "m5.large"`), g.member("instance_sizes", `"metal-24xl,2xlarge" | "" ! "-"`),
 		g.member("capacity_types", `"spot" | "spot,on-demand" ! "SPOT"`), g.member("arch", `"arm64" | "amd64,arm64"`),
@@ -161,6 +162,8 @@ func (g generator) extraPool(i int) string {
 		g.member("consolidation_policy", `"WhenEmpty" ! "whenempty"`), g.member("consolidate_after", durations),
 		g.member("node_expiry", `"Never" | "1s" | "43200m" ! "0s"`), g.member("disruption_budget_nodes", `0 | "007%" | "2147483647" ! "101%"`),
 		g.member("disk", `0 | 20 | 16384 ! 19`), g.member("volume_type", `"gp2" | "gp3" ! "io1"`), g.member("weight", `0 | 1 | 100 ! 101`),
+		g.member("volume_iops", `0 ! 3000 | 80000 | 1`), g.member("volume_throughput", `0 ! 125 | 1000`),
+		`"nodePool":`+g.nodePool(), g.pick(`"ami_id":"ami-0123abcd" | "ec2NodeClass":`+class+` ! "ami_id":"ami-1" | "ami_id":"ami-0123abcd","ec2NodeClass":`+class),
 		`"labels":"`+g.flatLabels()+`"`, g.member("dedicated", `true | false`),
 		g.member("taints", `"a=b:NoSchedule,a:NoExecute" | "example.com/a=`+longest+`:PreferNoSchedule" ! "dedicated-node:NoSchedule" | "a=b/c:NoSchedule"`))
 }
@@ -181,13 +184,21 @@ func draw(t *rapid.T, mistakes bool) typed {
 		{params.PoolLabels.Name, g.flatLabels()}, {params.PoolTaints.Name, "a:noschedule | a=b:NoExecute,c=:NoSchedule ! sa:NoSchedule"},
 		{params.BuildPoolFamilies.Name, "m5,c5 | c6i"}, {params.BuildPoolSizes.Name, "large"}, {params.BuildPoolCapacityTypes.Name, "spot"},
 		{params.BuildPoolCPULimit.Name, "64"}, {params.BuildPoolMemoryLimit.Name, "1"}, {params.BuildPoolConsolidateAfter.Name, "1m | Never"},
-		{params.BuildPoolLabels.Name, g.flatLabels()},
+		{params.BuildPoolLabels.Name, g.flatLabels()}, {params.BuildPoolBudget.Name, "0 | 10% | 100%"},
+		{params.BuildPoolIMDSTokens.Name, "optional | required"}, {params.BuildPoolIMDSHopLimit.Name, "0 | 1 | 3"},
+		{params.Tags.Name, "team=a | cost center=1,b="}, {params.IMDSTokens.Name, "required"}, {params.IMDSHopLimit.Name, "1 | 64"},
+		{params.EBSEncryption.Name, "true"}, {params.NodeVolumeIOPS.Name, "3000 | 16000"}, {params.NodeVolumeThroughput.Name, "125 | 1000"},
+		{params.PoolIOPS.Name, "0 ! 4000 | 80000"}, {params.PoolThroughput.Name, "0 ! 600 | 1000"},
+		{params.PoolAlias.Name, "al2023@latest | al2023@v20260828"}, {params.PoolOS.Name, "al2023 ! bottlerocket"},
 	} {
 		if g.oneIn(2) {
 			values[option[0]] = g.pick(option[1])
 		}
 	}
 	values[params.KarpenterConfig.Name] = g.object(nil, `"nodePool":`+g.nodePool(), `"ec2NodeClass":`+g.nodeClass())
+	if !strings.Contains(values[params.KarpenterConfig.Name], `"budgets"`) && g.oneIn(2) {
+		values[params.BlockSchedule.Name], values[params.BlockDuration.Name] = g.pick("@daily | 0 9 * * MON-FRI ! 0 9 * * 7"), g.pick("90m | 8h ! 24h")
+	}
 	values[params.ExtraPools.Name] = g.list(0, g.extraPool)
 	values[params.Overlays.Name] = g.list(0, g.overlay)
 	return values

@@ -2,7 +2,6 @@ package karpenter
 
 import (
 	"cmp"
-	"maps"
 	"reflect"
 	"slices"
 	"strconv"
@@ -23,9 +22,9 @@ type Governed struct {
 	variants func() map[string][]any
 }
 
-// Govern finds what the named parameters decide of the objects that the values render to.
-func Govern(cluster string, v rack.Values, names []string) Governed {
-	return Governed{names, sync.OnceValue(func() map[string][]any { return variantsOf(cluster, v, names) })}
+// Govern finds what the named parameters decide of the objects that the settings render to.
+func Govern(cluster string, s rack.Settings, names []string) Governed {
+	return Governed{names, sync.OnceValue(func() map[string][]any { return variantsOf(cluster, s, names) })}
 }
 
 // Requires reports whether the parameters are not in force without that rendered object.
@@ -69,26 +68,33 @@ const (
 	probe    = probeKey + "=probe:NoSchedule"
 )
 
-func variantsOf(cluster string, v rack.Values, names []string) map[string][]any {
+func variantsOf(cluster string, s rack.Settings, names []string) map[string][]any {
 	variants := map[string][]any{}
+	add := func(objects ...rack.Object) {
+		for _, object := range objects {
+			variants[object.ID()] = append(variants[object.ID()], object.Spec)
+		}
+	}
+	render := func(other rack.Settings) {
+		objects, _ := Render(cluster, other) // it fails only on JSON that the stored values fail on too
+		add(objects...)
+	}
 	for _, name := range names {
 		if name == params.ExtraPools.Name {
-			for _, entry := range params.ExtraPools.Of(v) {
-				p := probePool(params.FieldName.Of(entry))
-				for _, object := range []rack.Object{owned(rack.KindNodeClass, p.name, p.classSpec(cluster)), owned(rack.KindNodePool, p.name, p.spec())} {
-					variants[object.ID()] = append(variants[object.ID()], object.Spec)
-				}
+			c, _ := readConfig(s.Values)
+			pools, _ := extraPools(s, c)
+			for _, p := range pools {
+				add(probePool(p).objects(cluster))
 			}
 			continue
 		}
-		for _, text := range otherValues(v, name) {
-			changed := rack.Values{}
-			maps.Copy(changed, v)
-			changed[name] = text
-			objects, _ := Render(cluster, changed) // it fails only on JSON that the stored values fail on too
-			for _, object := range objects {
-				variants[object.ID()] = append(variants[object.ID()], object.Spec)
-			}
+		for _, text := range otherValues(s.Values, name) {
+			render(s.With(rack.Change{Param: name, New: &text}))
+		}
+		if name == params.BuildPoolBudget.Name { // it also decides that no budget covers all reasons at once
+			without := s.With(rack.Change{Param: name})
+			without.Unmanaged = append(slices.Clip(s.Unmanaged), name)
+			render(without)
 		}
 	}
 	return variants
@@ -98,13 +104,21 @@ func variantsOf(cluster string, v rack.Values, names []string) map[string][]any 
 func otherValues(v rack.Values, name string) []string {
 	info, _ := params.Lookup(name)
 	switch {
-	case !Reads(name) || name == params.Overlays.Name:
+	case !Reads(name) || name == params.Overlays.Name || name == rack.VersionParam:
 		return nil
 	case name == params.KarpenterConfig.Name:
 		c, _ := readConfig(v)
 		return []string{encodeJSON(probeConfig(fields(c), ""))}
 	case name == params.NodeType.Name || name == params.BuildType.Name: // only the architecture counts
 		return []string{"t3.small", "t4g.small"}
+	case name == params.PoolOS.Name:
+		return info.Choices
+	case name == params.PoolIOPS.Name || name == params.NodeVolumeIOPS.Name: // a disk may cap a higher value
+		return []string{"0", "3000", "80000"}
+	case name == params.PoolThroughput.Name || name == params.NodeVolumeThroughput.Name:
+		return []string{"0", "125", "1000"}
+	case name == params.BuildPoolIMDSHopLimit.Name: // one of them may be what it inherits
+		return []string{"1", "2"}
 	case info.Type == params.TypeBoolean:
 		return []string{"true", "false"}
 	case info.Type == params.TypeInteger:
@@ -126,21 +140,26 @@ func probeConfig(overrides fields, path string) fields {
 	return probed
 }
 
-// probePool differs from any additional pool in all that its entry decides.
-func probePool(name string) pool {
+// probePool differs from an additional pool in all that its entry decides.
+func probePool(p pool) pool {
 	const never = 1 << 40
-	list := []string{probe}
+	list, ami := []string{probe}, probe
+	if p.ami != "" { // any image of its own would have the same amiFamily
+		ami = ""
+	}
 	return pool{
-		name: name, capacityTypes: list, arch: list, families: list, sizes: list, cpu: never, memoryGiB: never, weight: never,
+		name: p.name, capacityTypes: list, arch: list, families: list, sizes: list, cpu: never, memoryGiB: never, weight: never,
 		policy: probe, consolidateAfter: probe, expiry: probe, budget: probe,
-		labels: map[string]string{probeKey: probe}, taints: []k8s.Taint{{Key: probeKey}}, disk: disk{gib: never, volumeType: probe},
+		labels: map[string]string{probeKey: probe}, taints: []k8s.Taint{{Key: probeKey}},
+		disk: disk{never, probe, never, never}, ami: ami, overrides: probeConfig(p.overrides, ""),
+		emptyBudget: p.emptyBudget, window: p.window, launch: p.launch,
 	}
 }
 
 // itemKeys are the fields that identify the items of the lists which several parameters share.
 var itemKeys = map[string][]string{
 	".template.spec.requirements": {"key"},
-	".disruption.budgets":         {"schedule", "duration", "reasons"},
+	".disruption.budgets":         {"schedule", "duration", "reasons"}, // but a window is the same item at any time
 	".blockDeviceMappings":        {"deviceName"},
 }
 
@@ -180,8 +199,11 @@ func restateFields(live, want fields, variants []any, place string) fields {
 
 func restateItems(live, want, variants []any, place string) []any {
 	keyOf := func(item any) (key string) {
+		if isWindow(item) {
+			return "window"
+		}
 		for _, field := range itemKeys[place] {
-			key += encodeJSON(document.At(item, field))
+			key += encodeJSON(meaning(document.At(item, field), place+"[]."+field))
 		}
 		return key
 	}

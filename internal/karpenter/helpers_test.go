@@ -11,10 +11,15 @@ const cluster = "my-rack"
 
 type typed = map[string]string
 
+// current is the values on a rack of the latest version, which manages every parameter.
+func current(v rack.Values) rack.Settings {
+	return rack.Settings{Version: params.PerZoneCountSince, Values: v}
+}
+
 // try is what a request does with typed values on a rack that has none stored.
 func try(values typed) (rack.Values, []rack.Problem) {
-	after, problems := params.Set(rack.Settings{Version: params.PerZoneCountSince}, values)
-	return after, append(problems, Validate(nil, after)...)
+	after, problems := params.Set(current(nil), values)
+	return after, append(problems, Validate(rack.Settings{}, current(after))...)
 }
 
 func valid(t require.TestingT, values typed) rack.Values {
@@ -24,14 +29,18 @@ func valid(t require.TestingT, values typed) rack.Values {
 }
 
 func render(t require.TestingT, v rack.Values) map[string]rack.Object {
-	objects, err := Render(cluster, v)
+	objects, err := Render(cluster, current(v))
 	require.NoError(t, err)
-	byID := map[string]rack.Object{}
+	return byID(t, objects)
+}
+
+func byID(t require.TestingT, objects []rack.Object) map[string]rack.Object {
+	found := map[string]rack.Object{}
 	for _, object := range objects {
-		byID[object.ID()] = object
+		found[object.ID()] = object
 	}
-	require.Len(t, byID, len(objects))
-	return byID
+	require.Len(t, found, len(objects))
+	return found
 }
 
 // asConvoxMade is the objects as a cluster would hold them had Convox written them.
@@ -56,7 +65,7 @@ func nodeValues(v rack.Values) rack.Values {
 // requireAdoptsItself checks that adopting what the values render gives valid values that render the same.
 func requireAdoptsItself(t require.TestingT, v rack.Values) rack.Values {
 	want := render(t, v)
-	adopted, findings := Adopt(cluster, nodeValues(v), asConvoxMade(want))
+	adopted, findings := Adopt(cluster, current(nodeValues(v)), asConvoxMade(want))
 	require.Empty(t, findings, adopted)
 	require.Equal(t, adopted, valid(t, adopted))
 	got := render(t, adopted)

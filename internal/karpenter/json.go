@@ -95,6 +95,12 @@ func asString(value any) string {
 	return text
 }
 
+// asInt is a whole number, or 0. Storage turns the numbers of a spec into float64.
+func asInt(value any) int {
+	n, _ := clone(value).(int64)
+	return int(n)
+}
+
 // scalarText is a string as it is, or a number in digits. It is empty for nil.
 func scalarText(value any) string {
 	if value == nil {

@@ -9,7 +9,6 @@ import (
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/rackd/rackd/internal/k8s"
-	"github.com/rackd/rackd/internal/karpenter/document"
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
 )
@@ -23,7 +22,6 @@ const (
 const (
 	labelFamily = "karpenter.k8s.aws/instance-family"
 	labelSize   = "karpenter.k8s.aws/instance-size"
-	rootDevice  = "/dev/xvda"
 )
 
 // pool is what the flat parameters, or one entry of the additional pools, say about a NodePool
@@ -37,38 +35,29 @@ type pool struct {
 	labels                               map[string]string
 	taints                               []k8s.Taint
 	disk                                 disk
+	ami                                  string
+	overrides                            config
+
+	emptyBudget string // if set, budget is for the other reasons only
+	window      window
+	launch
 }
 
-type disk struct {
-	gib        int
-	volumeType string
-	iops       int64 // 0: none
-}
-
-func needsIOPS(volumeType string) bool { return volumeType == "io1" || volumeType == "io2" }
-
-// rootDisk makes a pool's disk. No flat parameter gives IOPS, so a volume type that needs them
-// takes those of the root disk in karpenter_config.
-func rootDisk(v rack.Values, c config, gib int, volumeType string) disk {
-	d := disk{gib: cmp.Or(gib, params.PoolDisk.Of(v), params.NodeDisk.Of(v)), volumeType: volumeType}
-	if needsIOPS(volumeType) {
-		d.iops, _ = rootVolume(c[classKey])["iops"].(int64)
+// poolsOf lists the pools that the settings call for.
+func poolsOf(s rack.Settings) ([]pool, error) {
+	c, err := readConfig(s.Values)
+	if err != nil {
+		return nil, fmt.Errorf("read %s: %w", params.KarpenterConfig.Name, err)
 	}
-	return d
-}
-
-// rootVolume is the ebs object of the root disk in a class's spec, if it has one.
-func rootVolume(spec any) fields {
-	var found fields
-	for _, mapping := range asList(document.At(spec, "blockDeviceMappings")) {
-		if document.At(mapping, "rootVolume") == true {
-			return asObject(document.At(mapping, "ebs"))
-		}
-		if document.At(mapping, "deviceName") == rootDevice {
-			found = asObject(document.At(mapping, "ebs"))
-		}
+	extra, err := extraPools(s, c)
+	if err != nil {
+		return nil, fmt.Errorf("read %s: %w", params.ExtraPools.Name, err)
 	}
-	return found
+	pools := []pool{workloadPool(s.Values, c)}
+	if params.BuildEnabled.Of(s.Values) {
+		pools = append(pools, buildPool(s, c))
+	}
+	return append(pools, extra...), nil
 }
 
 func workloadPool(v rack.Values, c config) pool {
@@ -86,15 +75,20 @@ func workloadPool(v rack.Values, c config) pool {
 		budget:           params.PoolBudget.Of(v),
 		labels:           params.PoolLabels.Of(v),
 		taints:           params.PoolTaints.Of(v),
-		disk:             rootDisk(v, c, 0, params.PoolVolumeType.Of(v)),
+		disk:             disk{volumeType: params.PoolVolumeType.Of(v)}.inherit(v, c),
+		overrides:        c,
+		window:           rackWindow(v),
+		launch:           rackLaunch(v),
 	}
+	p.bottlerocket = params.PoolOS.Of(v) == params.OSBottlerocket
 	if params.PoolConsolidation.Of(v) {
 		p.policy = params.WhenEmptyOrUnderutilized
 	}
 	return p
 }
 
-func buildPool(v rack.Values, c config) pool {
+func buildPool(s rack.Settings, c config) pool {
+	v := s.Values
 	p := pool{
 		name:             BuildPool,
 		capacityTypes:    params.BuildPoolCapacityTypes.Of(v),
@@ -109,13 +103,44 @@ func buildPool(v rack.Values, c config) pool {
 		budget:           params.PoolBudget.Default,
 		labels:           params.BuildPoolLabels.Of(v),
 		taints:           []k8s.Taint{{Key: "dedicated", Value: "build", Effect: "NoSchedule"}},
-		disk:             rootDisk(v, c, 0, params.PoolVolumeType.Of(v)),
+		disk:             disk{volumeType: params.PoolVolumeType.Of(v)}.inherit(v, c),
+		window:           rackWindow(v),
+		launch:           rackLaunch(v),
 	}
 	p.labels[params.LabelBuild] = "true"
+	p.tokens = cmp.Or(params.BuildPoolIMDSTokens.Of(v), p.tokens)
+	p.hopLimit = cmp.Or(params.BuildPoolIMDSHopLimit.Of(v), p.hopLimit)
+	if exists(params.BuildPoolBudget.Info, s.Version) && s.Manages(params.BuildPoolBudget.Name) {
+		p.emptyBudget = params.BuildPoolBudget.Of(v)
+	}
 	return p
 }
 
-func extraPool(v rack.Values, c config, entry rack.Values) pool {
+func exists(info params.Info, version rack.Version) bool {
+	return info.MinVersion == nil || !version.Before(*info.MinVersion)
+}
+
+// extraPools returns a pool for every entry, even if the overrides of some cannot be read.
+func extraPools(s rack.Settings, c config) (pools []pool, err error) {
+	for _, entry := range params.ExtraPools.Of(s.Values) {
+		p := extraPool(s, c, entry)
+		var unread error
+		p.overrides, unread = readOverrides(entry)
+		pools, err = append(pools, p), cmp.Or(err, unread)
+	}
+	return pools, err
+}
+
+// inheritedExpiry is that of an additional pool whose entry gives none.
+func inheritedExpiry(s rack.Settings) string {
+	if s.Version.Before(params.InheritedExpirySince) || !s.Manages(params.PoolEntryDefaults) {
+		return params.FieldExpiry.Default
+	}
+	return params.PoolExpiry.Of(s.Values)
+}
+
+// extraPool is an entry without its overrides.
+func extraPool(s rack.Settings, c config, entry rack.Values) pool {
 	p := pool{
 		name:             params.FieldName.Of(entry),
 		capacityTypes:    params.FieldCapacityTypes.Of(entry),
@@ -127,10 +152,15 @@ func extraPool(v rack.Values, c config, entry rack.Values) pool {
 		weight:           params.FieldWeight.Of(entry),
 		policy:           params.FieldPolicy.Of(entry),
 		consolidateAfter: params.FieldConsolidateAfter.Of(entry),
-		expiry:           params.FieldExpiry.Of(entry),
+		expiry:           cmp.Or(entry[params.FieldExpiry.Name], inheritedExpiry(s)),
 		budget:           params.FieldBudget.Of(entry),
 		labels:           params.FieldLabels.Of(entry),
-		disk:             rootDisk(v, c, params.FieldDisk.Of(entry), params.FieldVolumeType.Of(entry)),
+		disk: disk{
+			params.FieldDisk.Of(entry), params.FieldVolumeType.Of(entry), params.FieldIOPS.Of(entry), params.FieldThroughput.Of(entry),
+		}.inherit(s.Values, c),
+		ami:    params.FieldAMI.Of(entry),
+		window: rackWindow(s.Values),
+		launch: rackLaunch(s.Values),
 	}
 	if params.FieldDedicated.Of(entry) {
 		p.taints = []k8s.Taint{dedicatedTaint(p.name)}
@@ -143,6 +173,13 @@ func dedicatedTaint(pool string) k8s.Taint {
 	return k8s.Taint{Key: "dedicated-node", Value: pool, Effect: "NoSchedule"}
 }
 
+// objects are the pool's EC2NodeClass and NodePool, with its overrides.
+func (p pool) objects(cluster string) (class, nodePool rack.Object) {
+	return owned(rack.KindNodeClass, p.name, p.overrides.over(classKey, p.classSpec(cluster))),
+		owned(rack.KindNodePool, p.name, p.overrides.over(poolKey, p.spec()))
+}
+
+// spec is the pool's NodePool without its overrides.
 func (p pool) spec() fields {
 	labels := fields{params.LabelPool: p.name}
 	for key, value := range p.labels {
@@ -166,7 +203,7 @@ func (p pool) spec() fields {
 		"disruption": fields{
 			"consolidationPolicy": p.policy,
 			"consolidateAfter":    p.consolidateAfter,
-			"budgets":             []any{fields{"nodes": p.budget}},
+			"budgets":             p.budgets(),
 		},
 	}
 	if p.weight > 0 {
@@ -190,21 +227,4 @@ func (p pool) requirements() (requirements []any) {
 	require(labelFamily, p.families)
 	require(labelSize, p.sizes)
 	return requirements
-}
-
-func (p pool) classSpec(cluster string) fields {
-	discovered := func() []any { return []any{fields{"tags": fields{"karpenter.sh/discovery": cluster}}} }
-	ebs := fields{"volumeSize": fmt.Sprintf("%dGi", p.disk.gib), "volumeType": p.disk.volumeType, "encrypted": false}
-	if p.disk.iops != 0 {
-		ebs["iops"] = p.disk.iops
-	}
-	return fields{
-		"role":                       cluster + "-karpenter-nodes",
-		"subnetSelectorTerms":        discovered(),
-		"securityGroupSelectorTerms": discovered(),
-		"amiSelectorTerms":           []any{fields{"alias": "al2023@latest"}},
-		"blockDeviceMappings":        []any{fields{"deviceName": rootDevice, "ebs": ebs}},
-		"metadataOptions":            fields{"httpEndpoint": "enabled", "httpTokens": "optional", "httpPutResponseHopLimit": int64(3)},
-		"tags":                       fields{"Name": cluster + "/karpenter/" + p.name, "Rack": cluster},
-	}
 }

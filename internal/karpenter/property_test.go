@@ -40,7 +40,7 @@ func TestSkippingUnchangedValuesHidesNothing(t *testing.T) {
 			}
 		}
 		after, _ := params.Set(rack.Settings{Version: params.PerZoneCountSince, Values: before}, change)
-		require.Equal(t, Validate(nil, after), Validate(before, after))
+		require.Equal(t, Validate(rack.Settings{}, current(after)), Validate(current(before), current(after)))
 	})
 }
 

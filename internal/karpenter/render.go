@@ -19,32 +19,26 @@ import (
 	"github.com/rackd/rackd/internal/rack"
 )
 
-// Render makes the objects that the values call for, as if Karpenter were on: the classes, then
+// Render makes the objects that the settings call for, as if Karpenter were on: the classes, then
 // the pools, then the overlays, each with rackd's ownership label. It does not validate.
 func Render[S settingsOrValues](cluster string, given S) ([]rack.Object, error) {
-	v := asSettings(given).Values
-	c, err := readConfig(v)
+	s := asSettings(given)
+	pools, err := poolsOf(s)
 	if err != nil {
-		return nil, fmt.Errorf("read %s: %w", params.KarpenterConfig.Name, err)
+		return nil, err
 	}
+	return objectsOf(cluster, pools, s.Values)
+}
+
+func objectsOf(cluster string, pools []pool, v rack.Values) ([]rack.Object, error) {
 	overlays, err := readOverlays(v)
 	if err != nil {
 		return nil, fmt.Errorf("read %s: %w", params.Overlays.Name, err)
 	}
-	workload := workloadPool(v, c)
-	classes := []rack.Object{owned(rack.KindNodeClass, WorkloadPool, c.over(classKey, workload.classSpec(cluster)))}
-	pools := []rack.Object{owned(rack.KindNodePool, WorkloadPool, c.over(poolKey, workload.spec()))}
-	add := func(p pool) {
-		classes = append(classes, owned(rack.KindNodeClass, p.name, p.classSpec(cluster)))
-		pools = append(pools, owned(rack.KindNodePool, p.name, p.spec()))
+	objects := make([]rack.Object, 2*len(pools), 2*len(pools)+len(overlays))
+	for i, p := range pools {
+		objects[i], objects[len(pools)+i] = p.objects(cluster)
 	}
-	if params.BuildEnabled.Of(v) {
-		add(buildPool(v, c))
-	}
-	for _, entry := range params.ExtraPools.Of(v) {
-		add(extraPool(v, c, entry))
-	}
-	objects := slices.Concat(classes, pools)
 	for _, entry := range overlays {
 		objects = append(objects, owned(rack.KindNodeOverlay, document.Text(entry, "name"), overlaySpec(entry)))
 	}
@@ -77,21 +71,27 @@ var ownParams = []string{
 	params.PoolVolumeType.Name, params.PoolLabels.Name, params.PoolTaints.Name,
 	params.BuildPoolFamilies.Name, params.BuildPoolSizes.Name, params.BuildPoolCapacityTypes.Name,
 	params.BuildPoolCPULimit.Name, params.BuildPoolMemoryLimit.Name, params.BuildPoolConsolidateAfter.Name,
-	params.BuildPoolLabels.Name,
+	params.BuildPoolLabels.Name, params.BuildPoolBudget.Name, params.BuildPoolIMDSTokens.Name, params.BuildPoolIMDSHopLimit.Name,
+	params.PoolOS.Name, params.PoolAlias.Name, params.BlockSchedule.Name, params.BlockDuration.Name,
+	params.PoolIOPS.Name, params.PoolThroughput.Name,
 }
 
-// borrowedParams are node group parameters that Render also reads. No value of theirs can make
+// borrowedParams are node group parameters that Render also reads. Of these, only the tags can make
 // an object invalid.
-var borrowedParams = []string{params.NodeType.Name, params.NodeDisk.Name, params.BuildEnabled.Name, params.BuildType.Name}
+var borrowedParams = []string{
+	params.NodeType.Name, params.NodeDisk.Name, params.BuildEnabled.Name, params.BuildType.Name,
+	params.Tags.Name, params.IMDSTokens.Name, params.IMDSHopLimit.Name, params.EBSEncryption.Name,
+	params.NodeVolumeIOPS.Name, params.NodeVolumeThroughput.Name,
+}
 
 // Affects reports whether the changes could alter what Render returns.
 func Affects(changes []rack.Change) bool {
 	return slices.ContainsFunc(changes, func(change rack.Change) bool { return Reads(change.Param) })
 }
 
-// Reads reports whether Render reads the parameter.
+// Reads reports whether Render reads the parameter. The version counts as one.
 func Reads(param string) bool {
-	return slices.Contains(ownParams, param) || slices.Contains(borrowedParams, param)
+	return param == rack.VersionParam || slices.Contains(ownParams, param) || slices.Contains(borrowedParams, param)
 }
 
 // YAML writes the objects as a stream of documents that kubectl apply takes.

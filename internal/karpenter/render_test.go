@@ -16,7 +16,7 @@ import (
 
 func TestDefaultManifests(t *testing.T) {
 	t.Parallel()
-	objects, err := Render(cluster, nil)
+	objects, err := Render(cluster, current(nil))
 	require.NoError(t, err)
 	got, err := YAML(objects)
 	require.NoError(t, err)
@@ -71,7 +71,7 @@ func TestOtherPoolsAndOverlays(t *testing.T) {
 func TestAffects(t *testing.T) {
 	t.Parallel()
 	for _, info := range params.Catalogue() {
-		base := rack.Values{params.BuildEnabled.Name: "true"}
+		base := rack.Values{params.BuildEnabled.Name: "true", params.BlockSchedule.Name: "@daily", params.BlockDuration.Name: "1h"}
 		delete(base, info.Name)
 		changed := false
 		// An instance type reaches a pool only through its architecture.

@@ -15,38 +15,53 @@ import (
 // anyCluster stands in for the cluster's name, on which no rule depends.
 const anyCluster = "cluster"
 
-// Validate lists what the API server or the controller would refuse in the objects that the values
+// Validate lists what the API server or the controller would refuse in the objects that the settings
 // render, whether Karpenter is on or off. It takes before to be valid and checks only what differs
-// from it; the defaults are valid, so nil checks everything. Both must come from package params.
+// from it; the defaults are valid, so zero settings check everything. Both must come from package params.
 func Validate[S settingsOrValues](from, to S) []rack.Problem {
-	before, after := asSettings(from).Values, asSettings(to).Values
-	if !slices.ContainsFunc(ownParams, func(name string) bool { return before[name] != after[name] }) {
+	before, after := asSettings(from), asSettings(to)
+	changed := func(name string) bool { return before.Values[name] != after.Values[name] }
+	if !slices.ContainsFunc(ownParams, changed) && classTags(before.Values) == classTags(after.Values) {
 		return nil
 	}
-	v := validator{before: before, after: after, valid: map[string]bool{}}
-	oldConfig, _ := readConfig(before)
-	for _, p := range allPools(before, oldConfig) {
-		v.valid[p.poolKey()], v.valid[p.classKey()] = true, true
+	v := validator{before: before.Values, after: after.Values, valid: map[string]bool{}}
+	oldConfig, _ := readConfig(before.Values)
+	old, _ := allPools(before, oldConfig)
+	for _, p := range old {
+		v.valid[p.poolKey()], v.valid[p.diskKey()], v.valid[p.classKey()] = true, true, true
 	}
-	c, err := readConfig(after)
+	c, err := readConfig(after.Values)
 	if err != nil {
 		v.add(params.KarpenterConfig.Name, "", "cannot be read: "+err.Error())
 	}
-	pools := allPools(after, c)
-	problems := checkEach(pools, func(p pool) []problem {
-		if v.valid[p.poolKey()] {
-			return nil
+	pools, err := allPools(after, c)
+	if err != nil {
+		v.add(params.ExtraPools.Name, "", "cannot be read: "+err.Error())
+	}
+	v.checkWindow()
+	if !v.checkTags() {
+		for i := range pools {
+			pools[i].tags = nil
 		}
-		return specProblems(rack.KindNodePool, p.spec())
-	})
-	v.checkPool(pools[0], problems[0], source{labels: params.PoolLabels.Name, taints: params.PoolTaints.Name, volumeType: params.PoolVolumeType.Name})
-	v.checkPool(pools[1], problems[1], source{labels: params.BuildPoolLabels.Name})
-	v.checkConfig(c, pools[0], workloadPool(before, oldConfig), problems[0])
+	}
+	v.checkPool(pools[0], source{labels: params.PoolLabels.Name, taints: params.PoolTaints.Name, volumeType: params.PoolVolumeType.Name})
+	v.checkPool(pools[1], source{labels: params.BuildPoolLabels.Name})
+	most := len(v.problems) + params.MaxProblems
 	for i, p := range pools[2:] {
-		v.checkPool(p, problems[2+i], source{params.FieldLabels.Name, params.FieldTaints.Name, params.FieldVolumeType.Name, indexStep(i)})
+		if len(v.problems) <= most {
+			v.checkPool(p, source{params.FieldLabels.Name, params.FieldTaints.Name, params.FieldVolumeType.Name, indexStep(i)})
+		}
 	}
 	v.checkOverlays()
 	return v.listed()
+}
+
+// classTags are the rack's tags while Karpenter is on. A rack without it may have tags that only Karpenter refuses.
+func classTags(v rack.Values) string {
+	if !params.KarpenterEnabled.Of(v) {
+		return ""
+	}
+	return params.Tags.Text(v)
 }
 
 // checkEach returns the problems of each item, by index. It stops once there are too many to list.
@@ -60,29 +75,50 @@ func checkEach[T any](items []T, check func(T) []problem) [][]problem {
 }
 
 // allPools lists the workload pool, the build pool (enabled or not, since its values are stored
-// either way) and the additional ones.
-func allPools(v rack.Values, c config) []pool {
-	pools := []pool{workloadPool(v, c), buildPool(v, c)}
-	for _, entry := range params.ExtraPools.Of(v) {
+// either way) and the additional ones. They lack what is checked once for all of them.
+func allPools(s rack.Settings, c config) ([]pool, error) {
+	extra, err := extraPools(s, c)
+	pools := append([]pool{workloadPool(s.Values, c), buildPool(s, c)}, extra...)
+	for i := range pools {
+		p := &pools[i]
 		// An entry's invalid name has been reported, and must not hide or cause other problems.
-		entry[params.FieldName.Name] = cmp.Or(params.FieldName.Of(entry), "unnamed")
-		pools = append(pools, extraPool(v, c, entry))
+		if p.name == "" {
+			if len(p.taints) > 0 && p.taints[0] == dedicatedTaint("") {
+				p.taints[0] = dedicatedTaint("unnamed")
+			}
+			p.name = "unnamed"
+		}
+		p.window, p.emptyBudget = window{}, ""
+		if classTags(s.Values) == "" || p.overrides.within(classKey, "tags") == nil { // together they may be too many
+			p.tags = nil
+		}
 	}
-	return pools
+	return pools, err
 }
 
-// poolKey is equal for pools that have the same NodePool spec.
+// poolKey is equal for pools that have the same NodePool spec, with and without overrides.
 func (p pool) poolKey() string {
-	p.disk = disk{}
-	return fmt.Sprint(p)
+	overrides := encodeJSON(p.overrides[poolKey])
+	p.disk, p.ami, p.overrides, p.launch = disk{}, "", nil, launch{}
+	return fmt.Sprint(p, overrides)
 }
 
-// classKey is equal for pools whose classes differ only in name and disk size, which params bounds.
-func (p pool) classKey() string { return fmt.Sprint(p.disk.volumeType, p.disk.iops) }
+// diskKey is equal for pools whose disks differ only in what params bounds. It is empty if the disk needs no check.
+func (p pool) diskKey() string {
+	if !needsIOPS(p.disk.volumeType) || p.name != WorkloadPool && p.overrides.sets(disksPath) {
+		return ""
+	}
+	return fmt.Sprint(p.disk.volumeType, p.disk.iops)
+}
+
+// classKey is equal for pools whose classes have the same overrides, over the same of all that those could clash with.
+func (p pool) classKey() string {
+	return fmt.Sprint(encodeJSON(p.overrides[classKey]), p.bottlerocket, p.ami != "", p.tags)
+}
 
 type validator struct {
 	before, after rack.Values
-	valid         map[string]bool // by poolKey and classKey
+	valid         map[string]bool // by poolKey, diskKey and classKey
 	problems      []rack.Problem
 }
 
@@ -102,62 +138,102 @@ func (v *validator) listed() (problems []rack.Problem) {
 	return problems
 }
 
+func (v *validator) checkWindow() {
+	if schedule := params.BlockSchedule.Of(v.after); schedule != "" {
+		if wrong := scheduleProblem(schedule); wrong != "" {
+			v.add(params.BlockSchedule.Name, "", wrong)
+		}
+	}
+}
+
+// checkTags reports whether a class takes the rack's tags.
+func (v *validator) checkTags() bool {
+	if tags := classTags(v.after); tags == "" || tags == classTags(v.before) {
+		return true
+	}
+	problems := specProblems(rack.KindNodeClass, workloadPool(rack.Values{params.Tags.Name: classTags(v.after)}, nil).classSpec(anyCluster))
+	for _, found := range problems {
+		key := strings.Trim(strings.TrimPrefix(found.path, ".tags"), `.[]"`)
+		v.add(params.Tags.Name, "", "has tag "+wording.Quote(key)+", which "+found.text)
+	}
+	return problems == nil
+}
+
 // A source names the settings of a pool that can parse and still be refused. They are parameters,
 // or, if entry is set, fields of that entry of the additional pools.
 type source struct{ labels, taints, volumeType, entry string }
 
-// checkPool reports the problems of a pool's NodePool without karpenter_config, and checks its class.
-func (v *validator) checkPool(p pool, problems []problem, from source) {
-	report := func(setting, text string) {
-		if from.entry != "" {
-			v.add(params.ExtraPools.Name, from.entry+"."+setting, text)
-		} else if setting != "" {
-			v.add(setting, "", text)
-		}
-	}
-	for _, found := range problems {
-		if step, ok := strings.CutPrefix(found.path, ".template.metadata.labels"); ok {
-			report(from.labels, "has label "+wording.Quote(strings.Trim(step, `.[]"`))+", which "+found.text)
-		} else if within(found.path, ".template.spec.taints") && slices.Contains(p.taints, dedicatedTaint(p.name)) {
-			report(from.taints, found.text+" (dedicated adds a taint of its own)")
-		} else {
-			report(cmp.Or(from.taints, from.labels), found.text)
-		}
-	}
-	if v.valid[p.classKey()] {
-		return
-	}
-	if needsIOPS(p.disk.volumeType) && p.disk.iops == 0 {
-		report(from.volumeType, fmt.Sprintf("is %s, which needs IOPS: give the root disk (%s) an ebs.iops in %s.%s.blockDeviceMappings",
-			p.disk.volumeType, rootDevice, params.KarpenterConfig.Name, classKey))
-		return
-	}
-	v.valid[p.classKey()] = true
-	for _, found := range specProblems(rack.KindNodeClass, p.classSpec(anyCluster)) {
-		report(from.volumeType, found.text)
+func (v *validator) addToSetting(from source, setting, text string) {
+	if from.entry != "" {
+		v.add(params.ExtraPools.Name, from.entry+"."+setting, text)
+	} else if setting != "" {
+		v.add(setting, "", text)
 	}
 }
 
-// checkConfig checks the workload pool with karpenter_config over it. Problems that the pool has
-// without the config belong to the flat parameters.
-func (v *validator) checkConfig(c config, workload, was pool, flatProblems []problem) {
-	name := params.KarpenterConfig.Name
-	changed := v.before[name] != v.after[name]
-	for _, found := range c.problems() {
-		v.add(name, found.path, found.text)
+func (v *validator) addToOverrides(from source, path, text string) {
+	if from.entry != "" {
+		v.add(params.ExtraPools.Name, from.entry+path, text)
+	} else {
+		v.add(params.KarpenterConfig.Name, path, text)
 	}
-	if asObject(c[poolKey]) != nil && (changed || workload.poolKey() != was.poolKey()) {
-		for _, found := range specProblems(rack.KindNodePool, c.over(poolKey, workload.spec())) {
-			if !slices.Contains(flatProblems, found) {
-				v.add(name, "."+poolKey+found.path, found.text)
-			}
+}
+
+func (v *validator) checkPool(p pool, from source) {
+	for _, found := range p.overrides.problems() {
+		v.addToOverrides(from, found.path, found.text)
+	}
+	if !v.valid[p.poolKey()] {
+		v.checkNodePool(p, from)
+	}
+	if key := p.diskKey(); key != "" && !v.valid[key] {
+		v.checkDisk(p, from)
+	}
+	if key := p.classKey(); p.overrides.within(classKey) != nil && !v.valid[key] {
+		p.disk = disk{gib: p.disk.gib, volumeType: params.VolumeGP3} // checkDisk has dealt with the flat disk
+		problems := specProblems(rack.KindNodeClass, p.overrides.over(classKey, p.classSpec(anyCluster)))
+		for _, found := range problems {
+			v.addToOverrides(from, "."+classKey+found.path, found.text)
+		}
+		v.valid[key] = problems == nil
+	}
+}
+
+// checkNodePool gives the problems that the pool has without its overrides to the flat settings, and
+// the others to the overrides.
+func (v *validator) checkNodePool(p pool, from source) {
+	problems := specProblems(rack.KindNodePool, p.overrides.over(poolKey, p.spec()))
+	flat := problems
+	// An entry's fields are judged with its overrides, but the workload pool's parameters outlive karpenter_config.
+	if p.overrides.within(poolKey) != nil && (problems != nil || from.entry == "") {
+		flat = specProblems(rack.KindNodePool, p.spec())
+	}
+	for _, found := range flat {
+		if step, ok := strings.CutPrefix(found.path, ".template.metadata.labels"); ok {
+			v.addToSetting(from, from.labels, "has label "+wording.Quote(strings.Trim(step, `.[]"`))+", which "+found.text)
+		} else if within(found.path, ".template.spec.taints") && slices.Contains(p.taints, dedicatedTaint(p.name)) {
+			v.addToSetting(from, from.taints, found.text+" (dedicated adds a taint of its own)")
+		} else {
+			v.addToSetting(from, cmp.Or(from.taints, from.labels), found.text)
 		}
 	}
-	if asObject(c[classKey]) != nil && changed {
-		workload.disk.volumeType = params.PoolVolumeType.Default // checkPool has dealt with the flat disk
-		for _, found := range specProblems(rack.KindNodeClass, c.over(classKey, workload.classSpec(anyCluster))) {
-			v.add(name, "."+classKey+found.path, found.text)
+	for _, found := range problems {
+		if !slices.Contains(flat, found) {
+			v.addToOverrides(from, "."+poolKey+found.path, found.text)
 		}
+	}
+}
+
+// checkDisk checks a disk that takes its IOPS from karpenter_config.
+func (v *validator) checkDisk(p pool, from source) {
+	if p.disk.iops == 0 {
+		v.addToSetting(from, from.volumeType, fmt.Sprintf("is %s, which needs IOPS: give the root disk (%s) an ebs.iops in %s.%s.blockDeviceMappings",
+			p.disk.volumeType, rootDevice, params.KarpenterConfig.Name, classKey))
+		return
+	}
+	v.valid[p.diskKey()] = true
+	for _, found := range specProblems(rack.KindNodeClass, p.classSpec(anyCluster)) {
+		v.addToSetting(from, from.volumeType, found.text)
 	}
 }
 

@@ -188,7 +188,7 @@ func TestProvisionedVolumesNeedIOPS(t *testing.T) {
 	requireAdoptsItself(t, v)
 
 	cleared, _ := params.Set(rack.Settings{Values: v}, withConfig(""))
-	require.Len(t, Validate(v, cleared), 2)
+	require.Len(t, Validate(current(v), current(cleared)), 2)
 }
 
 func TestWhatNeedsInstanceTypesIsLeftToThePlan(t *testing.T) {
@@ -201,7 +201,7 @@ func TestWhatNeedsInstanceTypesIsLeftToThePlan(t *testing.T) {
 func TestOtherChangesCostNothing(t *testing.T) { // not parallel: it counts allocations
 	before := valid(t, largest())
 	after, _ := params.Set(rack.Settings{Values: before}, typed{params.NodeDisk.Name: "50", params.NodeType.Name: "m7g.large"})
-	require.Zero(t, testing.AllocsPerRun(3, func() { Validate(before, after) }))
+	require.Zero(t, testing.AllocsPerRun(3, func() { Validate(current(before), current(after)) }))
 }
 
 func TestCheckIsTheServersVerdict(t *testing.T) {
@@ -230,7 +230,7 @@ func FuzzValidate(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		for _, name := range names {
 			v, problems := try(typed{name: text})
-			objects, _ := Render(cluster, v)
+			objects, _ := Render(cluster, current(v))
 			for _, object := range objects {
 				require.Empty(t, Diff(object, Defaulted(object)))
 				Drifts(object, k8s.Node{})

@@ -20,6 +20,9 @@ func valuesFor(info params.Info) rack.Values {
 	if params.KarpenterEnabled.Of(values) || info.Name == params.KarpenterEnabled.Name {
 		values[params.AuthMode.Name] = "true"
 	}
+	if info.Name == params.BlockSchedule.Name || info.Name == params.BlockDuration.Name { // they go together
+		values[params.BlockSchedule.Name], values[params.BlockDuration.Name] = "@daily", "1h"
+	}
 	return values
 }
 

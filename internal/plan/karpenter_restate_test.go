@@ -16,7 +16,7 @@ import (
 
 // editAsIf gives the cluster the objects that other values render to, with rackd's label.
 func (w *world) editAsIf(words ...string) {
-	objects, err := karpenter.Render("prod", w.input(setting(words...)).After.Values)
+	objects, err := karpenter.Render("prod", w.input(setting(words...)).After)
 	require.NoError(w.t, err)
 	w.cluster.Objects = nil
 	for _, object := range objects {

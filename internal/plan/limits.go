@@ -24,16 +24,17 @@ func (p *planner) blockOverfull(groups []overfullGroup) {
 		return
 	}
 	var refusals []string
-	var autoscaled, heldUp bool
+	var autoscaled, heldUp, versioned bool
 	for _, group := range groups {
 		refusals = append(refusals, fmt.Sprintf("node group %s: desired capacity %d can't be greater than max size %d",
 			group.Name, group.Running(), group.max))
+		versioned = versioned || group.Kind != rack.RoleAdditional
 		autoscaled = autoscaled || p.autoscaled(group.GroupView)
 		heldUp = heldUp || group.Kind == rack.RoleSystem && group.Sizes.Min > group.max
 	}
 	finding := rack.Finding{Code: "max_below_running_size", Message: strings.Join(refusals, "; ")}
 	switch {
-	case params.KarpenterEnabled.Of(p.After.Values) && p.After.Version.Before(params.PerZoneCountSince):
+	case versioned && params.KarpenterEnabled.Of(p.After.Values) && p.After.Version.Before(params.PerZoneCountSince):
 		finding.Code = "version_group_limit"
 		finding.Message = fmt.Sprintf("under Karpenter, versions before %s allow %d nodes in a system group and %d in the build group: %s",
 			params.PerZoneCountSince, nodegroup.OldSystemMax, nodegroup.OldBuildMax, finding.Message)

@@ -24,7 +24,8 @@ type objectWrite struct {
 // planObjects writes the objects whose rendering changes, and removes those that are rendered no more.
 // Of the others, it writes what the parameters that the request names decide.
 func (p *planner) planObjects(was, is []rack.Object) {
-	governed := karpenter.Govern(p.Rack.Cluster, p.After.Values, p.named())
+	was, is = p.keepUnmanaged(p.Rack.Settings, was), p.keepUnmanaged(p.After, is)
+	governed := karpenter.Govern(p.Rack.Cluster, p.After, p.named())
 	var writes []objectWrite
 	for _, want := range is {
 		stored, live := find(was, want.Kind, want.Name), find(p.cluster.Objects, want.Kind, want.Name)
@@ -40,6 +41,7 @@ func (p *planner) planObjects(was, is []rack.Object) {
 			writes = append(writes, write)
 		}
 	}
+	p.warnOfUnmanagedSettings(writes)
 	rolled := p.reportRolls(writes, is)
 	for _, write := range writes {
 		if write.want.Kind == rack.KindNodePool && slices.Contains(rolled, write.want.Name) && writesClass(writes, write.want.Name) {

@@ -40,7 +40,7 @@ func (c *converter) class(p part) {
 	}
 	c.image(p)
 
-	const why = "It was the source's default, and the rack's differs."
+	const why = "It was the source's default, and the rack's may differ."
 	switch {
 	case p.form != v1Class:
 		c.fill(classSpec+"metadataOptions.httpPutResponseHopLimit", 2, "It was the default before v1, which lowered it to 1.")
@@ -68,7 +68,7 @@ func (c *converter) image(p part) {
 	case name == "" && len(terms) > 0 && p.form == nodeTemplate:
 		c.fill(familyPath, awsv1.AMIFamilyAL2, "It was the default, and v1 needs the family of a selected AMI.")
 	case name == "" && len(terms) == 0 && p.form == nodeTemplate:
-		c.note(defaulted, "", termsPath, "The source used Amazon Linux 2 by default, which is retired; the rack's al2023@latest applies.")
+		c.note(defaulted, "", termsPath, "The source used Amazon Linux 2 by default, which is retired; the rack's own image applies.")
 	case name == "":
 	case name == awsv1.AMIFamilyUbuntu && len(terms) > 0 && alias == "":
 		c.rewrite(family, familyPath, awsv1.AMIFamilyAL2, "v1 has no Ubuntu family; Ubuntu's images take the same user data as AL2.")

@@ -83,7 +83,7 @@ func (c *converter) validated() (rack.Values, error) {
 	}
 	values, problems := params.Set(rack.Settings{Version: params.PerZoneCountSince}, map[string]string{params.KarpenterConfig.Name: encoded.String()})
 	if len(problems) == 0 {
-		problems = karpenter.Validate(nil, values)
+		problems = karpenter.Validate(rack.Settings{}, rack.Settings{Values: values})
 	}
 	for _, problem := range problems {
 		c.Fail(c.origin(problem.Path), "as converted, %s", problem.Message)

@@ -145,7 +145,7 @@ spec:
 func requireValid(t *testing.T, conversion Conversion) {
 	t.Helper()
 	values, problems := params.Set(rack.Settings{}, conversion.Params)
-	require.Empty(t, append(problems, karpenter.Validate(nil, values)...))
+	require.Empty(t, append(problems, karpenter.Validate(rack.Settings{}, rack.Settings{Values: values})...))
 	require.Equal(t, conversion.Params, map[string]string(values))
 }
 

@@ -63,7 +63,8 @@ func (f *fleet) yearOf(p *pool) year {
 			}
 			worst = max(worst, minutes)
 		}
-		if worst > 0 {
+		// Convox lets all of the build pool's empty nodes go at once, which evicts nothing.
+		if worst > 0 && (p.name != karpenter.BuildPool || reason != karpv1.DisruptionReasonEmpty) {
 			y.uncapped, y.uncappedMinutes = append(y.uncapped, reason), max(y.uncappedMinutes, worst)
 		}
 		if !open {
@@ -126,10 +127,13 @@ func (f *fleet) budgetFindings(p *pool) (findings []finding) {
 	return append(findings, f.latestImageFindings(p, y)...)
 }
 
-// setBudgets writes budgets where karpenter_config has the pool's, and otherwise restores the default.
+// setBudgets writes budgets where the pool's overrides have them, and otherwise restores the default.
 func (f *fleet) setBudgets(p *pool, budgets []document.Map) map[string]string {
 	if f.configured(p, budgetsPath) {
-		return f.setConfig(budgetsPath, budgets)
+		return f.override(p, budgetsPath, budgets)
+	}
+	if p.name == karpenter.BuildPool {
+		return map[string]string{params.BuildPoolBudget.Name: params.BuildPoolBudget.Default}
 	}
 	return f.set(p, budgetSetting, params.PoolBudget.Default)
 }
@@ -162,20 +166,21 @@ func (f *fleet) withoutFreezes(p *pool, blocked []karpv1.DisruptionReason) map[s
 
 func (f *fleet) latestImageFindings(p *pool, y year) []finding {
 	frozen := slices.ContainsFunc(y.freezes, func(b karpv1.Budget) bool { return covers(b, karpv1.DisruptionReasonDrifted) })
-	// The build pool has neither an image nor a budget to set, and its nodes are short-lived.
+	// The build pool's nodes are short-lived.
 	if frozen || p.name == karpenter.BuildPool || !strings.HasSuffix(alias(p.class), "@latest") {
 		return nil
 	}
 	found := newFinding("ami_latest_no_freeze", p.id(),
 		"Pool %s uses %s with no freeze for Drifted, so each new AMI replaces its nodes at whatever hour AWS publishes it.", p.name, alias(p.class))
-	if p.name == karpenter.WorkloadPool {
-		return []finding{found.withFix("Pin the alias to a version, or add a freeze over your working hours; this one is weekdays 07:00 to 19:00 UTC.",
-			f.setConfig(budgetsPath, append(p.budgets(), weekdayFreeze)))}
-	}
-	if slices.ContainsFunc(p.Disruption.Budgets, func(b karpv1.Budget) bool { return b.Nodes == "1" }) {
+	if p.name != karpenter.WorkloadPool && slices.ContainsFunc(p.Disruption.Budgets, func(b karpv1.Budget) bool { return b.Nodes == "1" }) {
 		return nil
 	}
-	return []finding{found.withFix("An additional pool takes no schedule, so let it replace one node at a time.", f.set(p, budgetSetting, "1"))}
+	if p.name == karpenter.WorkloadPool || f.configured(p, budgetsPath) {
+		return []finding{found.withFix("Pin the alias to a version, or add a freeze over your working hours; this one is weekdays 07:00 to 19:00 UTC.",
+			f.override(p, budgetsPath, append(p.budgets(), weekdayFreeze)))}
+	}
+	return []finding{found.withFix("Pin its image, give it a freeze in its nodePool, or let it replace one node at a time, as this change does.",
+		f.set(p, budgetSetting, "1"))}
 }
 
 func (p *pool) repacks() bool { return p.disabled(karpv1.DisruptionReasonUnderutilized) == "" }
@@ -201,7 +206,7 @@ func (f *fleet) churnFindings(p *pool) (findings []finding) {
 		findings = append(findings, newFinding("grace_period_too_short", p.id(),
 			"Pool %s deletes a draining node's pods after %s, whatever their PodDisruptionBudgets say.", p.name, grace.Duration).
 			reaching(-int(grace.Seconds())).withFix("Allow as long as the slowest drain takes. The edit replaces each node once.",
-			f.setConfig("nodePool.template.spec.terminationGracePeriod", "1h")))
+			f.override(p, "nodePool.template.spec.terminationGracePeriod", "1h")))
 	}
 	return findings
 }

@@ -9,11 +9,7 @@ import (
 	awsv1 "github.com/aws/karpenter-provider-aws/pkg/apis/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
-	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
-	"github.com/rackd/rackd/internal/karpenter"
-	"github.com/rackd/rackd/internal/karpenter/document"
-	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/wording"
 )
 
@@ -81,7 +77,7 @@ func (f *fleet) limitTooLow(p *pool, name corev1.ResourceName, limit resource.Qu
 	if smallestNode[name] > 1<<30 && limit.Sign() > 0 && limit.Value() < 1<<20 {
 		meant := fmt.Sprintf("%dGi", limit.Value())
 		return newFinding(code, p.id(), "Pool %s's %s limit has no unit of size: that is %s bytes, so no node fits.", p.name, name, describeAmount("", amountOf(limit))).
-			withFix("Add a unit, as in "+meant+".", f.setConfig(limitsPath+"."+string(name), meant))
+			withFix("Add a unit, as in "+meant+".", f.override(p, limitsPath+"."+string(name), meant))
 	}
 	return newFinding(code, p.id(), "Pool %s's %s limit is %s and its smallest node has at least %s, so no node fits.", p.name, name, &limit, describeAmount(name, floor)).
 		withFix("Raise the limit, unless you mean to stop the pool from growing.", nil)
@@ -118,95 +114,4 @@ func (f *fleet) classFindings(p *pool) (findings []finding) {
 			withFix("Move to an al2023 alias, once any userData suits it.", nil))
 	}
 	return findings
-}
-
-// overridden lists the parameters that each path of karpenter_config takes the place of.
-var overridden = []struct {
-	path  string
-	names []string
-}{
-	{requirementsPath, []string{params.PoolArch.Name, params.PoolCapacityTypes.Name, params.PoolFamilies.Name, params.PoolSizes.Name}},
-	{limitsPath, []string{params.PoolCPULimit.Name, params.PoolMemoryLimit.Name}},
-	{budgetsPath, []string{params.PoolBudget.Name}},
-	{"nodePool.disruption.consolidationPolicy", []string{params.PoolConsolidation.Name}},
-	{consolidateAfterSetting.config, []string{params.PoolConsolidateAfter.Name}},
-	{expirySetting.config, []string{params.PoolExpiry.Name}},
-	{"nodePool.template.spec.taints", []string{params.PoolTaints.Name}},
-	{disksPath, []string{params.PoolDisk.Name}},
-}
-
-// configFindings are what the workload pool loses because karpenter_config replaces lists whole.
-func (f *fleet) configFindings() (findings []finding) {
-	p := f.pool(karpenter.WorkloadPool)
-	if p == nil {
-		return nil
-	}
-	for _, o := range overridden {
-		for _, name := range o.names {
-			if value, set := f.Values[name]; set && f.configured(p, o.path) {
-				findings = append(findings, newFinding("parameter_overridden", p.id(),
-					"%s=%s has no effect on pool %s, because karpenter_config sets %s.", name, value, p.name, o.path).
-					about(name+"="+value).withFix("Make the change in karpenter_config, or remove that part of it.", nil))
-			}
-		}
-	}
-	if f.configured(p, requirementsPath) {
-		findings = append(findings, f.droppedRequirements(p)...)
-	}
-	if f.configured(p, limitsPath) {
-		findings = append(findings, f.droppedLimits(p)...)
-	}
-	if options := p.class.MetadataOptions; f.configured(p, "ec2NodeClass.metadataOptions") && options != nil && options.HTTPPutResponseHopLimit == nil {
-		findings = append(findings, newFinding("metadata_defaults_dropped", p.id(),
-			"karpenter_config replaces metadataOptions whole, so the hop limit falls from 3 to 1 and pods cannot reach instance metadata.").
-			withFix("State the hop limit that you want.", f.setConfig("ec2NodeClass.metadataOptions.httpPutResponseHopLimit", 3)))
-	}
-	if f.configured(p, disksPath) && strings.HasPrefix(amiFamily(p.class), awsv1.AMIFamilyAL2) &&
-		!slices.ContainsFunc(p.class.BlockDeviceMappings, func(disk *awsv1.BlockDeviceMapping) bool {
-			return disk != nil && disk.DeviceName != nil && *disk.DeviceName == "/dev/xvda"
-		}) {
-		findings = append(findings, newFinding("root_disk_dropped", p.id(),
-			"karpenter_config replaces the disks whole and has no /dev/xvda, so the root disk falls back to the AMI's 20 GiB.").
-			withFix("Add the root disk to blockDeviceMappings.", nil))
-	}
-	return findings
-}
-
-func (f *fleet) droppedRequirements(p *pool) []finding {
-	var lost []written
-	var effects []string
-	for _, usual := range []struct{ key, values, effect string }{
-		{karpv1.CapacityTypeLabelKey, params.PoolCapacityTypes.Text(f.Values), "Spot"},
-		{corev1.LabelArchStable, params.PoolArch.Text(f.Values), "either architecture"},
-	} {
-		r := written{Key: usual.key, Operator: corev1.NodeSelectorOpIn, Values: strings.Split(usual.values, ",")}
-		if !p.requirements.Has(r.Key) && len(r.Values) == 1 {
-			if r.Values[0] == karpv1.CapacityTypeSpot {
-				usual.effect = "on-demand"
-			}
-			lost, effects = append(lost, r), append(effects, usual.effect)
-		}
-	}
-	if len(lost) == 0 {
-		return nil
-	}
-	var change map[string]string
-	if restored := slices.Concat(p.Template.Spec.Requirements, lost); catalogueFor(f.Cluster.InstanceTypes, p.class).culprits(restored, f.Zones) == nil {
-		change = f.setConfig(requirementsPath, restored)
-	}
-	return []finding{newFinding("requirement_defaults_dropped", p.id(),
-		"karpenter_config replaces the requirements whole and leaves out %s, so nothing keeps the pool from %s.", describeRequirements(lost), list(effects, "or")).
-		reaching(len(lost)).withFix("State the capacity type and the architecture among the requirements.", change)}
-}
-
-func (f *fleet) droppedLimits(p *pool) []finding {
-	limits, _ := document.At(f.config, strings.Split(limitsPath, ".")...).(document.Map)
-	restored := document.Map{"cpu": params.PoolCPULimit.Text(f.Values), "memory": params.PoolMemoryLimit.Text(f.Values) + "Gi"}
-	lost := slices.DeleteFunc(slices.Sorted(maps.Keys(restored)), func(name string) bool { return limits[name] != nil })
-	if len(lost) == 0 {
-		return nil
-	}
-	maps.Copy(restored, limits)
-	return []finding{newFinding("limit_dropped", p.id(), "karpenter_config replaces the limits whole, so the pool has no %s limit.", list(lost, "or")).
-		reaching(len(lost)).withFix("State both cpu and memory among the limits.", f.setConfig(limitsPath, restored))}
 }

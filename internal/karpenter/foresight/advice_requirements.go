@@ -127,7 +127,7 @@ func (f *fleet) respellRequirements(p *pool, c *catalogue) ([]written, map[strin
 // parameters, it fixes the first that differs.
 func (f *fleet) setRequirements(p *pool, requirements []written) map[string]string {
 	if f.configured(p, requirementsPath) {
-		return f.setConfig(requirementsPath, requirements)
+		return f.override(p, requirementsPath, requirements)
 	}
 	for i, r := range requirements {
 		if !slices.Equal(r.Values, p.Template.Spec.Requirements[i].Values) {

@@ -85,7 +85,7 @@ func (f *fleet) findings() []finding {
 	for _, p := range f.pools {
 		findings = slices.Concat(findings, f.requirementFindings(p), f.limitFindings(p), f.budgetFindings(p), f.churnFindings(p), f.classFindings(p))
 	}
-	return slices.Concat(findings, f.configFindings(), f.overlayConflicts(), f.overlayFindings(), f.interruptionFindings(), f.workloadFindings())
+	return slices.Concat(findings, f.overrideFindings(), f.overlayConflicts(), f.overlayFindings(), f.interruptionFindings(), f.workloadFindings())
 }
 
 func (f *fleet) pool(name string) *pool {

@@ -17,7 +17,7 @@ import (
 // setting is one thing about a pool, and the names under which each kind of pool takes it. A name
 // is empty where that kind has no such parameter.
 type setting struct {
-	config                 string // its path in karpenter_config, which overrides workload
+	config                 string // its path in a pool's overrides, which win over the others
 	workload, build, extra string
 }
 
@@ -60,16 +60,37 @@ func encode(param string, value any) map[string]string {
 	return map[string]string{param: strings.TrimSpace(text.String())}
 }
 
-// configured reports whether karpenter_config decides a path for the pool.
-func (f *fleet) configured(p *pool, path string) bool {
-	return p.name == karpenter.WorkloadPool && path != "" && document.At(f.config, strings.Split(path, ".")...) != nil
+func (f *fleet) readOverrides() {
+	var config document.Map
+	var entries []document.Map
+	f.decode(params.KarpenterConfig.Name, &config)
+	f.decode(params.ExtraPools.Name, &entries)
+	f.overrides = map[string]document.Map{karpenter.WorkloadPool: config}
+	for _, entry := range entries {
+		f.overrides[strings.TrimSpace(document.Text(entry, params.FieldName.Name))] = entry
+	}
 }
 
-// setConfig is the change that sets one path of karpenter_config and keeps the rest.
-func (f *fleet) setConfig(path string, value any) map[string]string {
+// overrideAt is what the pool's overrides have at a path, or nil.
+func (f *fleet) overrideAt(p *pool, path string) any {
+	return document.At(f.overrides[p.name], strings.Split(path, ".")...)
+}
+
+// configured reports whether the pool's overrides decide a path.
+func (f *fleet) configured(p *pool, path string) bool {
+	return path != "" && f.overrideAt(p, path) != nil
+}
+
+// override is the change that sets one path of the pool's overrides and keeps the rest. It is nil for
+// the build pool, which has none.
+func (f *fleet) override(p *pool, path string, value any) map[string]string {
+	put := func(overrides document.Map) { document.Put(overrides, value, strings.Split(path, ".")...) }
+	if p.name != karpenter.WorkloadPool {
+		return f.editEntry(params.ExtraPools.Name, p.name, put)
+	}
 	config := document.Map{}
 	f.decode(params.KarpenterConfig.Name, &config)
-	document.Put(config, value, strings.Split(path, ".")...)
+	put(config)
 	return encode(params.KarpenterConfig.Name, config)
 }
 
@@ -79,7 +100,7 @@ func (f *fleet) set(p *pool, s setting, value string) map[string]string {
 	name := s.extra
 	switch {
 	case f.configured(p, s.config):
-		return f.setConfig(s.config, value)
+		return f.override(p, s.config, value)
 	case p.name == karpenter.WorkloadPool:
 		name = s.workload
 	case p.name == karpenter.BuildPool:
@@ -105,7 +126,7 @@ func (f *fleet) editEntry(param, name string, edit func(document.Map)) map[strin
 	return encode(param, entries)
 }
 
-// budgets are the pool's, to be edited and passed to setConfig. Karpenter's own type would drop an
+// budgets are the pool's, to be edited and passed to override. Karpenter's own type would drop an
 // empty list of reasons, and so widen that budget to all of them.
 func (p *pool) budgets() []document.Map {
 	budgets := make([]document.Map, len(p.Disruption.Budgets))
@@ -160,10 +181,13 @@ func (f *fleet) startingPoint() []rack.Finding {
 	if year := f.yearOf(p); len(year.freezes) > 0 && len(year.uncapped) == 0 && len(year.blocked) == 0 && !p.eager() {
 		return nil
 	}
+	if params.BlockSchedule.Of(f.Values) != "" { // the rack has its freeze, which excludes budgets in karpenter_config
+		return nil
+	}
 	return []rack.Finding{newFinding("production_starting_point", p.id(),
 		"A sound start for production: consolidate after 15 minutes, disrupt at most 10%% of nodes at once, replace drifted nodes "+
 			"one by one, and do neither on weekdays from 07:00 to 19:00 UTC.").
-		withFix("Apply it, with the freeze moved to your own working hours. It replaces no node.", f.setConfig("nodePool.disruption", document.Map{
+		withFix("Apply it, with the freeze moved to your own working hours. It replaces no node.", f.override(p, "nodePool.disruption", document.Map{
 			"consolidationPolicy": params.WhenEmptyOrUnderutilized,
 			"consolidateAfter":    "15m",
 			"budgets":             []document.Map{standingCap, weekdayFreeze, {"nodes": "1", "reasons": []string{"Drifted"}}},

@@ -13,8 +13,8 @@ import (
 	"sigs.k8s.io/karpenter/pkg/cloudprovider"
 	"sigs.k8s.io/karpenter/pkg/scheduling"
 
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/karpenter/document"
-	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
 )
 
@@ -25,10 +25,10 @@ type fleet struct {
 	overlays []*overlay
 	types    *catalogue // under the default node class; nil if unknown
 
-	config       document.Map              // karpenter_config; read only
-	weeks        []*timeline               // of the reference year, made as they are needed
-	running      map[string]map[string]int // nodes by pool and instance type, for placement
-	queueRemoved bool                      // the controller's queue goes with the change under review
+	overrides    map[string]document.Map // by pool: karpenter_config, or its entry; read only
+	weeks        []*timeline             // of the reference year, made as they are needed
+	running      map[string][]k8s.Node   // by pool, for placement
+	queueRemoved bool                    // the controller's queue goes with the change under review
 }
 
 type overlay struct {
@@ -54,7 +54,7 @@ func newFleet(in Input) *fleet {
 		Input: in, pools: readPools(in.Objects), overlays: readOverlays(in.Objects),
 		types: catalogueFor(in.Cluster.InstanceTypes, awsv1.EC2NodeClassSpec{}),
 	}
-	f.decode(params.KarpenterConfig.Name, &f.config)
+	f.readOverrides()
 	for i, o := range f.overlays {
 		o.pools = fullBitset(len(f.pools)).filter(func(p int) bool { return o.accepts(f.pools[p]) })
 		if f.types != nil {

@@ -35,11 +35,15 @@ func given(t testing.TB, changes ...change) Input {
 	return in
 }
 
+func current(v rack.Values) rack.Settings {
+	return rack.Settings{Version: params.PerZoneCountSince, Values: v}
+}
+
 // with applies a change, which has to be valid.
 func with(t testing.TB, in Input, c change) Input {
 	t.Helper()
-	values, problems := params.Set(rack.Settings{Version: params.PerZoneCountSince, Values: maps.Clone(in.Values)}, c)
-	require.Empty(t, append(problems, karpenter.Validate(in.Values, values)...))
+	values, problems := params.Set(current(maps.Clone(in.Values)), c)
+	require.Empty(t, append(problems, karpenter.Validate(current(in.Values), current(values))...))
 	in.Values = values
 	return rendered(t, in)
 }
@@ -47,7 +51,7 @@ func with(t testing.TB, in Input, c change) Input {
 func rendered(t testing.TB, in Input) Input {
 	t.Helper()
 	var err error
-	in.Objects, err = karpenter.Render("my-rack", in.Values)
+	in.Objects, err = karpenter.Render("my-rack", current(in.Values))
 	require.NoError(t, err)
 	return in
 }

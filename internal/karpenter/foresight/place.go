@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/karpenter/pkg/scheduling"
 	"sigs.k8s.io/karpenter/pkg/utils/resources"
 
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
 )
@@ -36,7 +37,7 @@ func Place(in Input, document string) (Placement, error) {
 		w.warn("karpenter_off", "Set karpenter_enabled=true.", "Karpenter is off on this rack, so no pool launches nodes yet.")
 	}
 	w.requests = podRequests(w.requests)
-	f.countRunning()
+	f.findRunning()
 
 	placement := Placement{Workload: w.name}
 	var simulated []string
@@ -96,15 +97,12 @@ func podRequests(lists ...corev1.ResourceList) corev1.ResourceList {
 	return requests
 }
 
-// countRunning counts the nodes that use up the pools' limits.
-func (f *fleet) countRunning() {
-	f.running = map[string]map[string]int{}
+// findRunning lists the nodes that use up the pools' limits.
+func (f *fleet) findRunning() {
+	f.running = map[string][]k8s.Node{}
 	for _, node := range f.Cluster.Nodes {
-		if f.running[node.Pool()] == nil {
-			f.running[node.Pool()] = map[string]int{}
-		}
 		if !node.Deleting {
-			f.running[node.Pool()][node.Labels[corev1.LabelInstanceTypeStable]]++
+			f.running[node.Pool()] = append(f.running[node.Pool()], node)
 		}
 	}
 }
@@ -242,7 +240,7 @@ func (f *fleet) tooSmall(s supply, selected selection, name corev1.ResourceName,
 }
 
 // withinLimits keeps the types of which one more node stays within the pool's limits.
-func (s supply) withinLimits(selected selection, running map[string]int) (selection, *rack.Finding) {
+func (s supply) withinLimits(selected selection, running []k8s.Node) (selection, *rack.Finding) {
 	for _, name := range slices.Sorted(maps.Keys(s.pool.Limits)) {
 		limit := s.pool.Limits[name]
 		capacity, used := s.usage(name, running)
@@ -254,19 +252,6 @@ func (s supply) withinLimits(selected selection, running map[string]int) (select
 		}
 	}
 	return selected, nil
-}
-
-// usage is how much of a limit one node of each type takes, and how much the running nodes take.
-func (s supply) usage(limit corev1.ResourceName, running map[string]int) (each []amount, used amount) {
-	if each = s.amounts(s.capacity, limit); limit == "nodes" {
-		each = slices.Repeat([]amount{1000}, len(s.types))
-	}
-	for instanceType, count := range running {
-		if i, known := s.index[instanceType]; known {
-			used += each[i] * amount(count)
-		}
-	}
-	return each, used
 }
 
 func describeAmount(name corev1.ResourceName, a amount) string {

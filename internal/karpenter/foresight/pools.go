@@ -27,7 +27,7 @@ type Pools struct {
 // subnets, or in any zone of the region if those are not known.
 func NewPools(cluster rack.Cluster) *Pools {
 	p := &Pools{fleet: newFleet(Input{Objects: cluster.Objects, Cluster: cluster}), supplies: map[string]supply{}}
-	p.fleet.countRunning()
+	p.fleet.findRunning()
 	if p.fleet.types != nil {
 		for _, pool := range p.fleet.pools {
 			s := p.fleet.supplyOf(pool).withImagesOf(cluster.Objects)

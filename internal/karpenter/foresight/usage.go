@@ -1,6 +1,7 @@
 package foresight
 
 import (
+	"cmp"
 	"maps"
 	"math"
 	"slices"
@@ -77,14 +78,7 @@ func PoolUsage(cluster rack.Cluster) []PoolUse {
 func limitUses(pool *pool, nodes []k8s.Node) (uses []LimitUse) {
 	nodes = slices.DeleteFunc(slices.Clone(nodes), func(node k8s.Node) bool { return node.Pool() != pool.name })
 	for _, name := range slices.Sorted(maps.Keys(pool.Limits)) {
-		var used amount
-		for _, node := range nodes {
-			used += amountOf(node.Capacity[name])
-		}
-		if name == "nodes" {
-			used = amount(1000 * len(nodes))
-		}
-		limit := pool.Limits[name]
+		limit, used := pool.Limits[name], usedBy(nodes, name, func(string) amount { return 0 })
 		use := LimitUse{Resource: string(name), Used: quantityText(name, used), Limit: limit.String(), Percent: 100}
 		if limit.Sign() > 0 {
 			use.Percent = int(100 * used / amountOf(limit))
@@ -92,6 +86,36 @@ func limitUses(pool *pool, nodes []k8s.Node) (uses []LimitUse) {
 		uses = append(uses, use)
 	}
 	return uses
+}
+
+// nodesLimit is the limit that counts nodes, of which each takes oneNode.
+const (
+	nodesLimit corev1.ResourceName = "nodes"
+	oneNode    amount              = 1000
+)
+
+// usedBy is how much of a limit the nodes take. One that does not report the resource yet takes what is expected of its type.
+func usedBy(nodes []k8s.Node, limit corev1.ResourceName, expected func(instanceType string) amount) (used amount) {
+	if limit == nodesLimit {
+		return oneNode * amount(len(nodes))
+	}
+	for _, node := range nodes {
+		used += cmp.Or(amountOf(node.Capacity[limit]), expected(node.Labels[corev1.LabelInstanceTypeStable]))
+	}
+	return used
+}
+
+// usage is how much of a limit one node of each type takes, and how much the running nodes take.
+func (s supply) usage(limit corev1.ResourceName, running []k8s.Node) (each []amount, used amount) {
+	if each = s.amounts(s.capacity, limit); limit == nodesLimit {
+		each = slices.Repeat([]amount{oneNode}, len(s.types))
+	}
+	return each, usedBy(running, limit, func(instanceType string) amount {
+		if i, known := s.index[instanceType]; known {
+			return each[i]
+		}
+		return 0
+	})
 }
 
 // quantityText gives sizes in Gi, the unit in which limits are usually written.
