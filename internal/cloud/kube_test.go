@@ -125,7 +125,7 @@ func (r *kubeRig) pods() []k8s.Pod {
 
 // workloadPool renders the default class and pool.
 func (r *kubeRig) workloadPool() (class, pool rack.Object) {
-	objects, err := karpenter.Render("demo", rack.Values{})
+	objects, err := karpenter.Render("demo", rack.Settings{})
 	r.ok(err)
 	require.Len(r, objects, 2)
 	return objects[0], objects[1]

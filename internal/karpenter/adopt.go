@@ -32,8 +32,7 @@ func Adoptable(object rack.Object) bool {
 // Adopt returns base's values plus the fewest that render the live pools, classes and overlays at its
 // version: flat parameters where they can say it, and overrides for the rest. A value in base stays
 // as it is. The findings name what no values can express.
-func Adopt[S settingsOrValues](cluster string, given S, live []rack.Object) (rack.Values, []rack.Finding) {
-	base := asSettings(given)
+func Adopt(cluster string, base rack.Settings, live []rack.Object) (rack.Values, []rack.Finding) {
 	a := adoption{cluster: cluster, Settings: base.With(), live: map[string]rack.Object{}}
 	for _, name := range ownParams {
 		delete(a.Values, name)

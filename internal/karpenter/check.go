@@ -3,8 +3,10 @@ package karpenter
 import (
 	"context"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
+	"sync"
 
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/defaulting"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/validation"
@@ -59,15 +61,26 @@ func (c *checker) check(spec fields) []problem {
 	defaulting.PruneNonNullableNullsWithoutDefaults(defaulted, d.schema())
 	defaulting.Default(defaulted, d.schema())
 	c.celCost = celconfig.RuntimeCELCostBudget
-	c.walk(d.root(), defaulted, "")
+	var sound any
+	if !c.serverOnly {
+		sound = defaultSpecs()[c.kind]
+	}
+	c.walk(d.root(), defaulted, sound, "")
 	if c.problems == nil && !c.serverOnly {
 		c.problems = controllerProblems(c.kind, defaulted)
 	}
 	return c.problems
 }
 
-func (c *checker) walk(n *node, value any, path string) {
-	if len(c.problems) > params.MaxProblems {
+// defaultSpecs are those of the workload pool and its class with nothing set. Most of any spec is the same as these.
+var defaultSpecs = sync.OnceValue(func() map[rack.Kind]any {
+	class, nodePool := workloadPool(nil, nil).objects(anyCluster)
+	return map[rack.Kind]any{class.Kind: Defaulted(class).Spec, nodePool.Kind: Defaulted(nodePool).Spec}
+})
+
+// walk checks a value, unless it equals sound, which is known to be valid at that place.
+func (c *checker) walk(n *node, value, sound any, path string) {
+	if len(c.problems) > params.MaxProblems || sound != nil && reflect.DeepEqual(value, sound) {
 		return
 	}
 	start := len(c.problems)
@@ -78,7 +91,7 @@ func (c *checker) walk(n *node, value any, path string) {
 	if !c.checkSchema(n, value, path) {
 		return
 	}
-	c.walkChildren(n, value, path)
+	c.walkChildren(n, value, sound, path)
 	c.checkRule(n, value, path)
 	if n.cel != nil {
 		c.checkCEL(n, value, path, c.problems[start:])
@@ -101,9 +114,13 @@ func (c *checker) checkSchema(n *node, value any, path string) bool {
 	return true
 }
 
-func (c *checker) walkChildren(n *node, value any, path string) {
+func (c *checker) walkChildren(n *node, value, sound any, path string) {
 	for i, item := range asList(value) {
-		c.walk(n.each, item, path+indexStep(i))
+		var soundItem any
+		if items := asList(sound); i < len(items) {
+			soundItem = items[i]
+		}
+		c.walk(n.each, item, soundItem, path+indexStep(i))
 	}
 	object := asObject(value)
 	for _, key := range sortedKeys(object) {
@@ -115,7 +132,7 @@ func (c *checker) walkChildren(n *node, value any, path string) {
 		case child != nil && n.place == ".limits" && key == "resources" && asObject(object[key]) != nil:
 			c.problems = append(c.problems, problem{at, preV1 + "put its entries directly in nodePool.limits"})
 		case child != nil:
-			c.walk(child, object[key], at)
+			c.walk(child, object[key], asObject(sound)[key], at)
 		case len(c.problems) <= params.MaxProblems:
 			inConfig := !c.serverOnly && c.kind != rack.KindNodeOverlay
 			c.problems = append(c.problems, problem{at, unknownField(key, sortedKeys(n.fields), inConfig)})

@@ -21,8 +21,7 @@ import (
 
 // Render makes the objects that the settings call for, as if Karpenter were on: the classes, then
 // the pools, then the overlays, each with rackd's ownership label. It does not validate.
-func Render[S settingsOrValues](cluster string, given S) ([]rack.Object, error) {
-	s := asSettings(given)
+func Render(cluster string, s rack.Settings) ([]rack.Object, error) {
 	pools, err := poolsOf(s)
 	if err != nil {
 		return nil, err

@@ -18,8 +18,7 @@ const anyCluster = "cluster"
 // Validate lists what the API server or the controller would refuse in the objects that the settings
 // render, whether Karpenter is on or off. It takes before to be valid and checks only what differs
 // from it; the defaults are valid, so zero settings check everything. Both must come from package params.
-func Validate[S settingsOrValues](from, to S) []rack.Problem {
-	before, after := asSettings(from), asSettings(to)
+func Validate(before, after rack.Settings) []rack.Problem {
 	changed := func(name string) bool { return before.Values[name] != after.Values[name] }
 	if !slices.ContainsFunc(ownParams, changed) && classTags(before.Values) == classTags(after.Values) {
 		return nil
@@ -190,7 +189,8 @@ func (v *validator) checkPool(p pool, from source) {
 		v.checkDisk(p, from)
 	}
 	if key := p.classKey(); p.overrides.within(classKey) != nil && !v.valid[key] {
-		p.disk = disk{gib: p.disk.gib, volumeType: params.VolumeGP3} // checkDisk has dealt with the flat disk
+		// checkDisk has dealt with the flat disk, and the more is as it is by default, the less there is to check.
+		p.name, p.disk = WorkloadPool, disk{volumeType: params.VolumeGP3}.inherit(nil, nil)
 		problems := specProblems(rack.KindNodeClass, p.overrides.over(classKey, p.classSpec(anyCluster)))
 		for _, found := range problems {
 			v.addToOverrides(from, "."+classKey+found.path, found.text)

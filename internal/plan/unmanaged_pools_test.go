@@ -32,14 +32,14 @@ func TestAVersionChangesThePoolsAsConvoxDoes(t *testing.T) {
 		require.Empty(t, p.Blockers)
 		return p
 	}
-	require.Equal(t, []string{"update_group"}, outline(to(6)))
+	require.Equal(t, []string{"update_node_group"}, outline(to(6)))
 	p := to(2)
 	require.Subset(t, outline(p), []string{"apply_object NodePool/build", "apply_object NodePool/batch"})
 	require.Contains(t, message(t, p.Warnings, "rolls_nodes"), "pool batch")
 
 	w.rack.Unmanaged = []string{params.BuildPoolBudget.Name, params.PoolEntryDefaults}
 	w.editAsIf("karpenter_node_expiry=168h")
-	require.Equal(t, []string{"update_group"}, outline(to(2)))
+	require.Equal(t, []string{"update_node_group"}, outline(to(2)))
 }
 
 func TestNamingTheBuildBudgetBringsItIntoForce(t *testing.T) {

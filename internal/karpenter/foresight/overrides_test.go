@@ -26,7 +26,7 @@ func TestTheFixForAnAdditionalPoolGoesIntoItsOverrides(t *testing.T) {
 		"budget_blocks_forever":        `"nodePool":{"disruption":{"budgets":[{"nodes":0}]}}`,
 		"ami_latest_no_freeze":         `"nodePool":{"disruption":{"budgets":[{"nodes":"20%"}]}}`,
 	} {
-		in := input(t, pools(`{"name":"gpu",`+overrides+`}`))
+		in := given(t, pools(`{"name":"gpu",`+overrides+`}`))
 		fix := find(t, adviceOn(in, "gpu"), code).Params
 		require.Len(t, fix, 1, code)
 		require.Contains(t, fix, "additional_karpenter_nodepools_config", code)
@@ -42,14 +42,14 @@ func TestAdviceNamesWhatAnOverrideReplaces(t *testing.T) {
 			"ebs_volume_encryption_enabled": "true", "additional_karpenter_nodepools_config": `[{"name":"gpu","ec2NodeClass":{"blockDeviceMappings":[]}}]`,
 		},
 	} {
-		in := input(t, pools(`{"name":"gpu","cpu_limit":8,"nodePool":{"limits":{"cpu":4}}}`), c)
+		in := given(t, pools(`{"name":"gpu","cpu_limit":8,"nodePool":{"limits":{"cpu":4}}}`), c)
 		require.Contains(t, find(t, adviceOn(in, "gpu"), "parameter_overridden").Message, want)
 	}
 }
 
 func TestTheBuildPoolsOwnBudget(t *testing.T) {
 	t.Parallel()
-	in := input(t, change{"build_node_enabled": "true"})
+	in := given(t, change{"build_node_enabled": "true"})
 	require.Empty(t, adviceOn(in, "build"))
 
 	in = with(t, in, change{"karpenter_build_disruption_budget_nodes": "0"})
@@ -58,7 +58,7 @@ func TestTheBuildPoolsOwnBudget(t *testing.T) {
 
 func TestEveryFixIsValidBesideTheRacksWindow(t *testing.T) {
 	t.Parallel()
-	in := input(t, pools(`{"name":"batch"}`), change{
+	in := given(t, pools(`{"name":"batch"}`), change{
 		"karpenter_disruption_block_schedule": "0 9 * * MON-FRI", "karpenter_disruption_block_duration": "8h",
 		"karpenter_disruption_budget_nodes": "100%", "karpenter_node_os": "bottlerocket", "build_node_enabled": "true",
 	})
