@@ -39,7 +39,10 @@ func (w *world) overwrite(words ...string) plan.Plan {
 func TestRestatingKarpentersValuesOnAClusterWithoutDriftDoesNothing(t *testing.T) {
 	w := karpenterWorld(t, oneOverlay, pools+`[{"name":"batch"}]`, "build_node_enabled=true", `karpenter_config={"ec2NodeClass":{"tags":{"a":"b"}}}`)
 	w.object("NodePool/workload").Spec["weight"] = int64(7)
-	w.object("EC2NodeClass/batch").Spec["userData"] = "echo"
+	w.object("EC2NodeClass/batch").Spec["detailedMonitoring"] = true
+	for _, group := range w.cluster.Groups {
+		group.Template.IMDSTokens, group.Template.IMDSHopLimit = params.IMDSTokens.Default, params.IMDSHopLimit.Of(nil)
+	}
 
 	effective := params.Effective(w.rack.Values)
 	for _, info := range params.Catalogue() {
