@@ -22,8 +22,8 @@ var (
 
 // Import reads the cluster into the rack's settings again. A stored value stays if the cluster does not
 // contradict it, as with a timeout, a value that is not in force, or another way to write the same thing.
-// A rack that Convox owns also takes Convox's version. The findings say what no value could express, and an
-// unmanaged parameter that cannot be read stays unmanaged.
+// A rack that Convox owns also takes Convox's version. The findings say what no value could express, and a
+// launch setting or a list that cannot be read, and has no stored value, is left unmanaged.
 func Import(r rack.Rack, cluster rack.Cluster) (rack.Settings, []rack.Finding, error) {
 	version := r.Version
 	if running, err := rack.ParseVersion(cluster.ConvoxVersion); err == nil && r.Owner == rack.OwnerConvox {
@@ -49,41 +49,26 @@ func readCluster(r rack.Rack, version rack.Version, cluster rack.Cluster) (rack.
 	if params.AuthMode.Of(r.Values) { // it goes one way
 		typed[params.AuthMode.Name] = "true"
 	}
-	// Where adoption cannot read a parameter that the rack manages, its default has to stand like a stored value.
-	held := r
-	held.Settings = r.With()
-	for _, info := range params.Catalogue() {
-		if _, stored := r.Values[info.Name]; !stored && info.DefaultFrom == "" && r.Manages(info.Name) {
-			held.Values[info.Name] = info.Default
-		}
-	}
-	held.Values = params.ForVersion(held.Values, version)
-
-	found, findings, err := AdoptSettings(held, typed, cluster)
-	if kept := keepDisputed(err, held.Values, typed); len(kept) > 0 {
-		found, findings, err = AdoptSettings(held, typed, cluster)
+	found, findings, err := AdoptSettings(r, typed, cluster)
+	if kept := keepDisputed(err, r.Values, typed); len(kept) > 0 {
+		found, findings, err = AdoptSettings(r, typed, cluster)
 		findings = append(findings, kept...)
 	}
 	if err != nil {
 		return rack.Settings{}, nil, err
 	}
-	maps.DeleteFunc(found.Values, func(name, value string) bool {
-		info, _ := params.Lookup(name)
-		return value == info.Default
-	})
-	found.Unmanaged = slices.DeleteFunc(found.Unmanaged, r.Manages)
 	return keepUnshown(r, found), findings, nil
 }
 
 // keepDisputed adds to typed the rack's value of each parameter for which adoption was refused because the groups disagree.
-func keepDisputed(err error, held rack.Values, typed map[string]string) (findings []rack.Finding) {
+func keepDisputed(err error, stored rack.Values, typed map[string]string) (findings []rack.Finding) {
 	refusal, refused := errors.AsType[*rack.Error](err)
 	if !refused {
 		return nil
 	}
 	for _, problem := range refusal.Problems {
 		if cause, disputed := strings.CutSuffix(problem.Message, ": give the right value in params"); disputed {
-			typed[problem.Param] = held[problem.Param]
+			typed[problem.Param] = params.Effective(stored)[problem.Param]
 			findings = append(findings, rack.Finding{Code: karpenter.CodeNotAdopted, Message: cause + ", so the rack keeps its value"})
 		}
 	}

@@ -128,16 +128,14 @@ func TestAFirstListWithoutIDsLeavesUnmanagedGroupsAlone(t *testing.T) {
 	require.Contains(t, riskCodes(p.Risks), "removes_group")
 }
 
-func TestAnUnreadableSettingStaysAsManagedAsItWas(t *testing.T) {
-	const encryption = "ebs_volume_encryption_enabled"
+func TestAnUnreadableSettingKeepsItsValueOrIsLeftUnmanaged(t *testing.T) {
 	w := classicWorld(t)
 	w.cluster.Groups[0].Template.Encrypted, w.cluster.Groups[0].Template.KeyPair = true, "ops"
-	w.rack.Unmanaged = []string{encryption, "tags"}
+	w.rack.Values, w.rack.Unmanaged = pairs("key_pair_name=ops"), []string{"tags"}
 
 	found, findings, err := plan.Import(w.rack, w.cluster)
 	require.NoError(t, err)
-	require.Empty(t, found.Values)
-	require.Len(t, findings, 2)
-	require.Contains(t, findings[0].Message+findings[1].Message, "key_pair_name was not adopted, and the rack keeps its value")
-	require.Equal(t, []string{encryption}, w.input(rack.Request{Kind: rack.KindImport, Target: found}).After.Unmanaged)
+	require.Equal(t, w.rack.Values, found.Values)
+	require.Equal(t, []string{"not_adopted", "not_adopted"}, codes(findings))
+	require.Equal(t, []string{"ebs_volume_encryption_enabled"}, w.input(rack.Request{Kind: rack.KindImport, Target: found}).After.Unmanaged)
 }

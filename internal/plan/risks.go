@@ -28,6 +28,7 @@ func risksOf(r rack.Rack, after rack.Settings, objects renderedObjects, started 
 			found = append(found, groupRemoval(name, "the "+name+" node group"))
 		}
 	}
+	found = append(found, additionalArchitectureRisks(groupsBefore, groupsAfter)...)
 	if was, is := params.NodeType.Of(before), params.NodeType.Of(after.Values); params.Arch(was) != params.Arch(is) {
 		found = append(found, rack.Risk{
 			Code: "architecture_change", Resource: groupResource("system"),
