@@ -98,7 +98,7 @@ func (s *Service) prepare(ctx context.Context, c Caller, name string, ch Change)
 		return ready, err
 	}
 	ready.rackID = r.ID
-	if ready.Request, err = s.withTarget(ctx, r, ch.Request); err != nil || !ch.PlanFirst {
+	if ready.Request, err = s.withTarget(ctx, c, r, ch.Request); err != nil || !ch.PlanFirst {
 		return ready, err
 	}
 	live, r, err := s.planLive(ctx, c, r, ready.Request, false)

@@ -10,7 +10,7 @@ import (
 )
 
 // withImported reads the rack's cluster into an import's request.
-func (s *Service) withImported(ctx context.Context, r rack.Rack, req rack.Request) (rack.Request, error) {
+func (s *Service) withImported(ctx context.Context, c Caller, r rack.Rack, req rack.Request) (rack.Request, error) {
 	if err := checkIdle(r, "import"); err != nil { // a cluster in the middle of an apply shows neither the old values nor the new
 		return req, err
 	}
@@ -19,7 +19,10 @@ func (s *Service) withImported(ctx context.Context, r rack.Rack, req rack.Reques
 		return req, err
 	}
 	req.Import.QueueEdits = r.QueueEdits
-	req.Target, req.Import.Findings, err = plan.Import(r, cluster)
+	err = s.costly(ctx, c, func() (err error) {
+		req.Target, req.Import.Findings, err = plan.Import(r, cluster)
+		return err
+	})
 	return req, err
 }
 

@@ -18,7 +18,7 @@ func (s *Service) Plan(ctx context.Context, c Caller, name string, ch Change) (p
 	if err = cmp.Or(err, ch.validate()); err != nil {
 		return plan.Plan{}, err
 	}
-	req, err := s.withTarget(ctx, r, ch.normalized().Request)
+	req, err := s.withTarget(ctx, c, r, ch.normalized().Request)
 	if err != nil {
 		return plan.Plan{}, err
 	}

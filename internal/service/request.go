@@ -99,9 +99,9 @@ func (ch Change) key(c Caller, name string) (store.Key, error) {
 }
 
 // withTarget fills in what a revert goes back to, or what an import finds.
-func (s *Service) withTarget(ctx context.Context, r rack.Rack, req rack.Request) (_ rack.Request, err error) {
+func (s *Service) withTarget(ctx context.Context, c Caller, r rack.Rack, req rack.Request) (_ rack.Request, err error) {
 	if req.Kind.Traits().Imports {
-		return s.withImported(ctx, r, req)
+		return s.withImported(ctx, c, r, req)
 	}
 	if !req.Kind.Traits().RestoresRevision {
 		return req, nil
