@@ -27,14 +27,18 @@ func (r *runner) startUpkeep(ctx context.Context, running *sync.WaitGroup) {
 	})
 	every(time.Hour, "prune", r.Store.Prune)
 	if r.DriftInterval > 0 {
-		every(min(r.DriftInterval, 10*time.Second), "drift checks", func(ctx context.Context) error {
-			return r.Store.EnqueueDriftChecks(ctx, r.DriftInterval)
-		})
+		every(min(r.DriftInterval, 10*time.Second), "drift checks", r.enqueueDriftChecks)
 	}
 }
 
-// sweep takes over the applies of dead workers, and measures the backlog.
-func (r *runner) sweep(ctx context.Context) error {
+// sweep takes over the applies of dead workers, and measures the backlog. A failure withdraws the
+// last measure, whose absence is what operators alert on.
+func (r *runner) sweep(ctx context.Context) (err error) {
+	defer func() {
+		if err != nil {
+			r.Metrics.BacklogUnknown()
+		}
+	}()
 	taken, err := r.Store.Sweep(ctx)
 	if err != nil {
 		return err

@@ -138,16 +138,16 @@ func TestDriftChecksAreSpreadAndNeverDoubled(t *testing.T) {
 		SELECT n, n, '', '', '', '', '3.25.7', '3.25.7', '{}', 1, 50 FROM generate_series(1, 1000) n;`+longAgo)
 
 	// All are overdue, yet only those that became due in the last of the ten minutes go now.
-	require.NoError(t, s.EnqueueDriftChecks(t.Context(), 10*time.Minute))
+	require.NoError(t, s.ScheduleDriftChecks(t.Context(), 10*time.Minute, 1e6))
 	require.InDelta(t, 100, count(t, s, "river_job"), 5)
 
 	exec(t, s, `UPDATE river_job SET state = 'completed', finalized_at = now()`)
-	require.NoError(t, s.EnqueueDriftChecks(t.Context(), 10*time.Minute))
+	require.NoError(t, s.ScheduleDriftChecks(t.Context(), 10*time.Minute, 1e6))
 	require.Equal(t, count(t, s, "river_job"), count(t, s, "(SELECT DISTINCT args FROM river_job) racks"), "one check an interval")
 
 	for range 2 { // a rack whose check still waits gets no other
 		exec(t, s, longAgo)
-		require.NoError(t, s.EnqueueDriftChecks(t.Context(), 1500*time.Millisecond))
+		require.NoError(t, s.ScheduleDriftChecks(t.Context(), 1500*time.Millisecond, 1e6))
 		require.Equal(t, 1000, count(t, s, "river_job WHERE state = 'available' AND queue = 'checks'"))
 	}
 }

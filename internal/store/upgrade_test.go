@@ -112,7 +112,7 @@ func TestALaterSchemaRefusesEveryChange(t *testing.T) {
 		"register":       errorOf(s.CreateRack(ctx, another, entry)),
 		"create a token": errorOf(s.PutToken(ctx, rack.Token{ID: "new", Name: "new", Role: rack.Admin}, []byte{2}, entry)),
 		"revoke a token": errorOf(s.RevokeToken(ctx, token, entry)),
-		"enqueue checks": s.EnqueueDriftChecks(ctx, time.Second),
+		"enqueue checks": s.ScheduleDriftChecks(ctx, time.Second, 1e6),
 		"prune":          s.Prune(ctx),
 	} {
 		requireOutdated(t, err, doing)
