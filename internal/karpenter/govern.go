@@ -104,7 +104,7 @@ func variantsOf(cluster string, s rack.Settings, names []string) map[string][]an
 func otherValues(v rack.Values, name string) []string {
 	info, _ := params.Lookup(name)
 	switch {
-	case !Reads(name) || name == params.Overlays.Name || name == rack.VersionParam:
+	case !Reads(name) || name == params.Overlays.Name:
 		return nil
 	case name == params.KarpenterConfig.Name:
 		c, _ := readConfig(v)

@@ -110,10 +110,16 @@ func buildPool(s rack.Settings, c config) pool {
 	p.labels[params.LabelBuild] = "true"
 	p.tokens = cmp.Or(params.BuildPoolIMDSTokens.Of(v), p.tokens)
 	p.hopLimit = cmp.Or(params.BuildPoolIMDSHopLimit.Of(v), p.hopLimit)
-	if exists(params.BuildPoolBudget.Info, s.Version) && s.Manages(params.BuildPoolBudget.Name) {
-		p.emptyBudget = params.BuildPoolBudget.Of(v)
-	}
+	p.emptyBudget = emptyBudget(s)
 	return p
+}
+
+// emptyBudget is the build pool's budget for empty nodes, if it has one apart from that for the others.
+func emptyBudget(s rack.Settings) string {
+	if !exists(params.BuildPoolBudget.Info, s.Version) || !s.Manages(params.BuildPoolBudget.Name) {
+		return ""
+	}
+	return params.BuildPoolBudget.Of(s.Values)
 }
 
 func exists(info params.Info, version rack.Version) bool {

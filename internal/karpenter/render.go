@@ -88,9 +88,17 @@ func Affects(changes []rack.Change) bool {
 	return slices.ContainsFunc(changes, func(change rack.Change) bool { return Reads(change.Param) })
 }
 
-// Reads reports whether Render reads the parameter. The version counts as one.
+// Reads reports whether Render reads the parameter.
 func Reads(param string) bool {
-	return param == rack.VersionParam || slices.Contains(ownParams, param) || slices.Contains(borrowedParams, param)
+	return slices.Contains(ownParams, param) || slices.Contains(borrowedParams, param)
+}
+
+// FollowsVersion reports whether Render could return something else if the rack were at the other version.
+func FollowsVersion(s rack.Settings, other rack.Version) bool {
+	moved := s
+	moved.Version = other
+	return params.BuildEnabled.Of(s.Values) && emptyBudget(s) != emptyBudget(moved) ||
+		params.ExtraPools.Text(s.Values) != "" && inheritedExpiry(s) != inheritedExpiry(moved)
 }
 
 // YAML writes the objects as a stream of documents that kubectl apply takes.

@@ -248,6 +248,9 @@ func EncodePools(pools []rack.Values) string {
 			}
 		}
 	}
-	encoded, _ := json.Marshal(list) // canonical integers, booleans and objects are valid JSON
-	return string(encoded)
+	var encoded strings.Builder
+	encoder := json.NewEncoder(&encoded)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(list) // canonical integers, booleans and objects are valid JSON
+	return strings.TrimSpace(encoded.String())
 }

@@ -13,7 +13,8 @@ import (
 func widenForKarpenter(in Input, scope *rack.Scope) (concerned bool) {
 	before, after := in.Rack.Values, in.After.Values
 	on := params.KarpenterEnabled.Of(after)
-	if in.names(params.KarpenterEnabled.Name) || on && slices.ContainsFunc(in.named(), karpenter.Reads) {
+	reshapes := slices.ContainsFunc(in.named(), karpenter.Reads) || karpenter.FollowsVersion(in.Rack.Settings, in.After.Version)
+	if in.names(params.KarpenterEnabled.Name) || on && reshapes {
 		scope.Groups, scope.Karpenter, scope.Workloads, concerned = true, true, true, true
 		scope.InstanceTypes = scope.InstanceTypes || on
 	}

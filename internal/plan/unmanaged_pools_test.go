@@ -40,6 +40,7 @@ func TestAVersionChangesThePoolsAsConvoxDoes(t *testing.T) {
 	w.rack.Unmanaged = []string{params.BuildPoolBudget.Name, params.PoolEntryDefaults}
 	w.editAsIf("karpenter_node_expiry=168h")
 	require.Equal(t, []string{"update_node_group"}, outline(to(2)))
+	require.False(t, karpenter.FollowsVersion(w.rack.Settings, rack.Version{Major: 3}))
 }
 
 func TestNamingTheBuildBudgetBringsItIntoForce(t *testing.T) {
