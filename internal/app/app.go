@@ -128,10 +128,14 @@ func UntilSignalled() context.Context {
 	ctx, restore := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, func() {
 		restore()
-		time.Sleep(shutdownLimit)
-		time.AfterFunc(time.Second, func() { os.Exit(1) }) // in case the log is what hangs
-		slog.Error("exiting, because the shutdown did not end in time", "seconds", shutdownLimit.Seconds())
-		os.Exit(1)
+		exitAtShutdownLimit(slog.Default(), os.Exit)
 	})
 	return ctx
+}
+
+func exitAtShutdownLimit(log *slog.Logger, exit func(code int)) {
+	time.Sleep(shutdownLimit)
+	time.AfterFunc(time.Second, func() { exit(1) }) // in case the log is what hangs
+	log.Error("exiting, because the shutdown did not end in time", "seconds", shutdownLimit.Seconds())
+	exit(1)
 }
