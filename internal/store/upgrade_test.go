@@ -239,3 +239,11 @@ func TestAMigrationGivesRunsTimeToHandTheirJobsBack(t *testing.T) {
 	require.Equal(t, 1, count(t, storetest.Open(t, url), extended))
 	require.Equal(t, 1, count(t, storetest.Open(t, url), extended), "a start without a migration extends nothing")
 }
+
+func TestTheFirstReleaseIsKnownByItsSessionSettings(t *testing.T) {
+	t.Parallel()
+	s, _ := leased(t)
+	_, err := outsider(t, s.Pool().Config().ConnString()).Exec(t.Context(),
+		`SET idle_in_transaction_session_timeout = '5s'; SET jit = off; UPDATE racks SET max_node_increase = 7`)
+	require.ErrorContains(t, err, "this replica is older than the schema")
+}
