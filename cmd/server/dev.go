@@ -25,8 +25,6 @@ import (
 	"github.com/rackd/rackd/internal/wording"
 )
 
-const devRackVersion = "3.25.7"
-
 type devFlags struct{ listen, dataDir, token string }
 
 func devCommand() *cobra.Command {
@@ -177,7 +175,7 @@ func registerDevRacks(ctx context.Context, svc *service.Service) error {
 		if len(past.Items) > 0 {
 			continue
 		}
-		registration := service.Registration{Name: spec.Name, Region: sandbox.DefaultRegion, Version: devRackVersion}
+		registration := service.Registration{Name: spec.Name, Region: sandbox.DefaultRegion, Version: sandbox.DefaultVersion.String()}
 		if _, err := svc.Register(ctx, service.Local(), registration); err != nil {
 			return fmt.Errorf("register %s: %w", spec.Name, err)
 		}

@@ -195,7 +195,7 @@ func groupFromEKS(live types.Nodegroup) rack.NodeGroup {
 	if template := live.LaunchTemplate; template != nil {
 		group.Template = &rack.Template{ID: aws.ToString(template.Id), Name: aws.ToString(template.Name), Version: aws.ToString(template.Version)}
 		if strings.HasPrefix(group.AMIType, "BOTTLEROCKET") { // whose root disk holds only the system
-			group.Template.Device = "/dev/xvdb"
+			group.Template.Device = rack.BottlerocketDataDevice
 		}
 	}
 	if access := live.RemoteAccess; access != nil {

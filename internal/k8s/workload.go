@@ -17,21 +17,20 @@ const (
 
 // Workload is a Deployment, StatefulSet or DaemonSet.
 type Workload struct {
-	Kind         string
-	Namespace    string
-	Name         string
-	Labels       map[string]string
-	Annotations  map[string]string
-	Replicas     int    // wanted; for a DaemonSet, the nodes that should run it
-	RolledOut    bool   // every replica is of the current generation and available
-	Available    int    // a Deployment's available replicas
-	Updated      bool   // a Deployment has as many replicas as it wants, and all are of the current generation
-	Stalled      string // why Kubernetes has given up on a Deployment's rollout, if it has
-	PodLabels    map[string]string
-	NodeSelector map[string]string
-	Tolerations  []Toleration
-	ZoneSpread   bool // a spread constraint or anti-affinity over zones
-	Containers   []Container
+	Kind        string
+	Namespace   string
+	Name        string
+	Labels      map[string]string
+	Annotations map[string]string
+	Replicas    int    // wanted; for a DaemonSet, the nodes that should run it
+	RolledOut   bool   // every replica is of the current generation and available
+	Available   int    // a Deployment's available replicas
+	Updated     bool   // a Deployment has as many replicas as it wants, and all are of the current generation
+	Stalled     string // why Kubernetes has given up on a Deployment's rollout, if it has
+	PodLabels   map[string]string
+	Tolerations []Toleration
+	ZoneSpread  bool // a spread constraint or anti-affinity over zones
+	Containers  []Container
 	// MinAvailable is how many pods a Deployment's rollout keeps available. It stops an old one only while there are more.
 	MinAvailable int
 	Paused       bool       // a Deployment rolls out no edit

@@ -33,6 +33,7 @@ func (e *Env) AddRack(spec sandbox.Spec, params ...string) *Rack {
 // AddRackAt is AddRack at another version.
 func (e *Env) AddRackAt(version string, spec sandbox.Spec, params ...string) *Rack {
 	e.t.Helper()
+	require.NoError(e.t, spec.Version.UnmarshalText([]byte(version)))
 	return e.Register(version, e.AddCluster(spec), params...)
 }
 

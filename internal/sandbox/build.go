@@ -10,6 +10,7 @@ import (
 
 	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/karpenter"
+	"github.com/rackd/rackd/internal/karpenter/convoxmade"
 	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/sandbox/kubesim"
 )
@@ -135,10 +136,15 @@ func (c *Cluster) build(spec Spec) error {
 
 func (c *Cluster) installKarpenter(spec Spec) (err error) {
 	var objects []rack.Object
-	if spec.Karpenter {
-		if objects, err = karpenter.Render(spec.Name, rack.Settings{Values: spec.renderValues()}); err != nil {
-			return err
-		}
+	switch {
+	case !spec.Karpenter:
+	case spec.Convox != "":
+		objects, err = convoxmade.Objects(convoxmade.Rack{Cluster: spec.Name, Version: spec.Version, Params: spec.renderValues()})
+	default:
+		objects, err = karpenter.Render(spec.Name, rack.Settings{Version: spec.Version, Values: spec.renderValues()})
+	}
+	if err != nil {
+		return err
 	}
 	return c.Kube.InstallKarpenter(objects)
 }

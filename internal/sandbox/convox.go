@@ -100,8 +100,8 @@ func (spec Spec) withConvoxDefaults() Spec {
 		spec.Capacity, spec.BuildMin = "on_demand", 0
 		spec.Min = cmp.Or(spec.Min, p.number("karpenter_system_node_min_count_per_az", 1))
 	}
-	version, _ := rack.ParseVersion(spec.Convox) // check refuses any other
-	spec.OldLimits, spec.Autoscaler = version.Before(perZoneCountSince), true
+	spec.Version, _ = rack.ParseVersion(spec.Convox) // check refuses what is no version
+	spec.OldLimits, spec.Autoscaler = spec.Version.Before(perZoneCountSince), true
 	return spec
 }
 

@@ -44,6 +44,7 @@ func (s *Sandbox) routeEKS(mux *http.ServeMux) {
 	route(http.MethodGet, "", "DescribeCluster", (*Cluster).describe)
 	route(http.MethodPost, "/update-config", "UpdateClusterConfig", (*Cluster).updateConfig)
 	route(http.MethodGet, "/updates/{id}", "DescribeUpdate", (*Cluster).describeUpdate)
+	route(http.MethodGet, "/access-entries/{principal}", "DescribeAccessEntry", (*Cluster).describeAccessEntry)
 	route(http.MethodGet, "/node-groups", "ListNodegroups", (*Cluster).listGroups)
 	route(http.MethodPost, "/node-groups", "CreateNodegroup", (*Cluster).createGroup)
 	route(http.MethodGet, "/node-groups/{group}", "DescribeNodegroup", onGroup((*Cluster).describeGroup))

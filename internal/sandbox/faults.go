@@ -52,7 +52,7 @@ const (
 
 var faultKinds = []FaultKind{
 	Throttle, ServerError, AccessDenied, LostReply, Hang, Busy, UpdateFails, VCPUQuota, VCPUQuotaReverted,
-	NoCapacity, NeverJoin, CreateFails, StaysDegraded, GroupQuota, Autoscale, SizesLag, HookHangs,
+	NoCapacity, NeverJoin, CreateFails, StaysDegraded, GroupQuota, Autoscale, SizesLag, HookHangs, Missing,
 }
 
 // Fault makes things go wrong. Each filter that is left empty matches everything.

@@ -37,6 +37,9 @@ func (s *Sandbox) serveKube(w http.ResponseWriter, r *http.Request) {
 	inner.Body = io.NopCloser(bytes.NewReader(x.body))
 	x.Call = kubeCall(inner)
 	x.Cluster = c.key.name
+	if s.denyReview(w, x) {
+		return
+	}
 
 	// The answer is held back, since a hook or a lost reply comes between the effect and it.
 	held := httptest.NewRecorder()

@@ -23,6 +23,9 @@ var (
 	accountPattern     = regexp.MustCompile(`^\d{12}$`)
 )
 
+// DefaultVersion is the version of a rack whose Spec names none.
+var DefaultVersion = rack.Version{Major: 3, Minor: 25, Patch: 7}
+
 // Spec describes a cluster. Only Name is needed: the rest defaults to node groups that are laid out
 // as Convox's are, in three zones with Karpenter off, on a cluster where Convox does not run.
 type Spec struct {
@@ -65,8 +68,10 @@ type Spec struct {
 	AuthMode bool `json:"auth_mode,omitempty"`
 	// Values are the parameters from which Karpenter's objects are rendered. With Convox, they are
 	// the rack's parameters, those that rackd does not manage included.
-	Values     rack.Values `json:"values,omitempty"`
-	Autoscaler bool        `json:"autoscaler,omitempty"`
+	Values rack.Values `json:"values,omitempty"`
+	// Version is the rack version for which they are rendered. The default is that of Convox, or else DefaultVersion.
+	Version    rack.Version `json:"version,omitzero"`
+	Autoscaler bool         `json:"autoscaler,omitempty"`
 	// Workloads adds a few system and application workloads.
 	Workloads bool `json:"workloads,omitempty"`
 
@@ -94,7 +99,7 @@ func DevSpecs() []Spec {
 		{Name: "my-rack", Karpenter: true, Workloads: true},
 		{Name: "solo-rack", Zones: 1, Karpenter: true, Workloads: true},
 		{Name: "classic-rack", Capacity: "mixed", OlderRelease: 1, KarpenterInstalled: true, Autoscaler: true, Workloads: true},
-		{Name: "convox-rack", Convox: "3.25.7", Workloads: true, Values: rack.Values{
+		{Name: "convox-rack", Convox: DefaultVersion.String(), Workloads: true, Values: rack.Values{
 			"karpenter_auth_mode": "true", "karpenter_enabled": "true", "build_node_enabled": "true",
 			"ebs_volume_encryption_enabled": "true", "imds_http_tokens": "required", "tags": "team=platform",
 			"additional_node_groups_config": `[{"id":0,"type":"m5.large","max_size":5,"label":"batch","dedicated":true}]`,
@@ -123,6 +128,7 @@ func (spec Spec) withDefaults() Spec {
 	if spec.Plain && len(spec.ExtraGroups) == 0 {
 		spec.ExtraGroups = []string{"legacy"}
 	}
+	spec.Version = cmp.Or(spec.Version, DefaultVersion)
 	spec.Region = cmp.Or(spec.Region, DefaultRegion)
 	spec.Zones = cmp.Or(spec.Zones, len(zoneLetters))
 	spec.InstanceType = cmp.Or(spec.InstanceType, params.NodeType.Of(spec.Values))
