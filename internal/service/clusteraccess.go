@@ -29,8 +29,8 @@ func (p *problems) addRole(access rack.Access) {
 	}
 }
 
-func (s *Service) checkSameCluster(ctx context.Context, r rack.Rack) error {
-	arn, err := s.clusterARN(ctx, r.Access)
+func (s *Service) checkSameCluster(ctx context.Context, c Caller, r rack.Rack) error {
+	arn, err := s.clusterARN(ctx, c, r.Access)
 	if err != nil {
 		return err
 	}
@@ -43,8 +43,8 @@ func (s *Service) checkSameCluster(ctx context.Context, r rack.Rack) error {
 	return wrong.err()
 }
 
-func (s *Service) clusterARN(ctx context.Context, access rack.Access) (string, error) {
-	info, err := readCloud(ctx, s, access, func(ctx context.Context, conn cloud.Conn) (cloud.ClusterInfo, error) {
+func (s *Service) clusterARN(ctx context.Context, c Caller, access rack.Access) (string, error) {
+	info, err := readCloudAs(ctx, s, c, access, func(ctx context.Context, conn cloud.Conn) (cloud.ClusterInfo, error) {
 		return conn.AWS.Cluster(ctx)
 	})
 	if cloud.Is(err, cloud.NotFound) {

@@ -62,12 +62,12 @@ func firstGroupsNeed(r rack.Rack, subnets, nodeRole bool) error {
 }
 
 // readSubnets finds the rack's subnets, and refuses those that its cluster's nodes could not use.
-func (s *Service) readSubnets(ctx context.Context, r rack.Rack) ([]rack.Subnet, error) {
+func (s *Service) readSubnets(ctx context.Context, c Caller, r rack.Rack) ([]rack.Subnet, error) {
 	if len(r.Subnets) == 0 {
 		return nil, nil
 	}
 	var wrong problems
-	subnets, err := readCloud(ctx, s, r.Access, func(ctx context.Context, conn cloud.Conn) ([]rack.Subnet, error) {
+	subnets, err := readCloudAs(ctx, s, c, r.Access, func(ctx context.Context, conn cloud.Conn) ([]rack.Subnet, error) {
 		info, err := conn.AWS.Cluster(ctx)
 		if err != nil {
 			return nil, err

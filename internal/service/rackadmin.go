@@ -42,11 +42,11 @@ func (s *Service) UpdateRack(ctx context.Context, c Caller, name string, update 
 		return rack.Rack{}, err
 	}
 	if wanted.Access != seen.Access {
-		if err := s.checkSameCluster(ctx, wanted); err != nil {
+		if err := s.checkSameCluster(ctx, c, wanted); err != nil {
 			return rack.Rack{}, err
 		}
 	}
-	zones, err := s.zonesAfter(ctx, seen, wanted)
+	zones, err := s.zonesAfter(ctx, c, seen, wanted)
 	if err != nil {
 		return rack.Rack{}, err
 	}
@@ -75,15 +75,15 @@ func sameFirstGroups(a, b rack.Rack) bool {
 
 // zonesAfter checks new subnets and a new node role against the cloud. It returns the system zones that the subnets
 // decide, or nil if they decide none: groups that exist stay where they are.
-func (s *Service) zonesAfter(ctx context.Context, before, after rack.Rack) ([]rack.SystemZone, error) {
+func (s *Service) zonesAfter(ctx context.Context, c Caller, before, after rack.Rack) ([]rack.SystemZone, error) {
 	if sameFirstGroups(before, after) {
 		return nil, nil
 	}
-	subnets, err := s.readSubnets(ctx, after)
+	subnets, err := s.readSubnets(ctx, c, after)
 	if err = cmp.Or(err, checkNodeRole(after)); err != nil {
 		return nil, err
 	}
-	cluster, err := s.observe(ctx, after.Access, rack.Scope{Groups: true})
+	cluster, err := s.observeAs(ctx, c, after.Access, rack.Scope{Groups: true})
 	if err != nil || hasSystemGroups(after, cluster) {
 		return nil, err
 	}

@@ -57,7 +57,7 @@ func (s *Service) Register(ctx context.Context, c Caller, reg Registration) (_ A
 	if r.ClusterARN, err = s.unclaimedCluster(ctx, c, r); err != nil {
 		return Adoption{}, err
 	}
-	cluster, err := s.observe(ctx, r.Access, plan.ImportScope)
+	cluster, err := s.observeAs(ctx, c, r.Access, plan.ImportScope)
 	if err != nil {
 		return Adoption{}, deniedAsProblem(err)
 	}
@@ -67,7 +67,7 @@ func (s *Service) Register(ctx context.Context, c Caller, reg Registration) (_ A
 	}
 	r = adoption.Rack
 	if plan.DriftScope(r).Queue { // reading it needs permissions that other racks can do without
-		queue, err := s.observe(ctx, r.Access, rack.Scope{Queue: true})
+		queue, err := s.observeAs(ctx, c, r.Access, rack.Scope{Queue: true})
 		if err != nil {
 			return Adoption{}, deniedAsProblem(err)
 		}
@@ -104,7 +104,7 @@ func (s *Service) adopt(ctx context.Context, c Caller, r rack.Rack, typed map[st
 	if r.Version, err = versionOf(r, cluster, bare); err != nil {
 		return Adoption{}, err
 	}
-	subnets, err := s.readSubnets(ctx, r)
+	subnets, err := s.readSubnets(ctx, c, r)
 	if err = cmp.Or(err, checkNodeRole(r)); err != nil {
 		return Adoption{}, err
 	}
@@ -191,7 +191,7 @@ func (s *Service) unclaimedCluster(ctx context.Context, c Caller, r rack.Rack) (
 	if _, err := s.store.Rack(ctx, r.Name); rack.CodeOf(err) != rack.CodeNotFound {
 		return "", cmp.Or(err, store.NameTaken(r.Name))
 	}
-	arn, err := s.clusterARN(ctx, r.Access)
+	arn, err := s.clusterARN(ctx, c, r.Access)
 	if err != nil {
 		return "", err
 	}
