@@ -135,7 +135,7 @@ func TestATokenSeesOnlyItsRacks(t *testing.T) {
 		require.Contains(t, resp.Body, "staging-1", path)
 		require.NotContains(t, resp.Body, "my-rack", path)
 	}
-	for _, page := range []string{"", "/applies", "/history", "/disruption", "/change", "/reconcile", "/revert?revision=1"} {
+	for _, page := range []string{"", "/applies", "/history", "/disruption", "/change", "/reconcile", "/import", "/revert?revision=1"} {
 		requirePage(t, v.get("/racks/my-rack"+page), http.StatusNotFound)
 	}
 	requirePage(t, v.get("/applies/"+apply.ID), http.StatusNotFound)

@@ -76,6 +76,7 @@ func TestEveryPageFitsAndIsLabelled(t *testing.T) {
 	raiseMinimumByHand(t, env.AddRack(sandbox.Spec{Name: "classic"}))
 	visit("rack-drifted", "/racks/classic")
 	visit("reconcile", "/racks/classic/reconcile")
+	visit("import", "/racks/classic/import")
 	visit("disruption-off", "/racks/classic/disruption")
 	env.AddRack(sandbox.Spec{Name: "far-away"}).Inject(sandbox.Fault{Kind: sandbox.AccessDenied})
 	visit("rack-unreachable", "/racks/far-away")
