@@ -30,7 +30,7 @@ func (s *Service) Advice(ctx context.Context, c Caller, name string) ([]rack.Fin
 	if len(objects) > 0 {
 		scope = scope.Union(foresight.Scope)
 	}
-	in, err := s.foresee(ctx, r, objects, scope)
+	in, err := s.foresee(ctx, c, r, objects, scope)
 	if len(objects) == 0 && rack.CodeOf(err) == rack.CodeCloudError {
 		// The first release advised a rack without Karpenter without reading its cluster, so this is no error.
 		return []rack.Finding{{
@@ -56,16 +56,16 @@ func (s *Service) Placement(ctx context.Context, c Caller, name, document string
 	if err = cmp.Or(err, checkDocument(document)); err != nil {
 		return foresight.Placement{}, err
 	}
-	in, err := s.foresee(ctx, r, objects, foresight.PlacementScope)
+	in, err := s.foresee(ctx, c, r, objects, foresight.PlacementScope)
 	if err != nil {
 		return foresight.Placement{}, err
 	}
 	return inTurn(ctx, s, c, func() (foresight.Placement, error) { return foresight.Place(in, document) })
 }
 
-func (s *Service) foresee(ctx context.Context, r rack.Rack, objects []rack.Object, scope rack.Scope) (foresight.Input, error) {
+func (s *Service) foresee(ctx context.Context, c Caller, r rack.Rack, objects []rack.Object, scope rack.Scope) (foresight.Input, error) {
 	scope.Groups = true // they give the rack's zones
-	cluster, err := s.observe(ctx, r.Access, scope)
+	cluster, err := s.observeAs(ctx, c, r.Access, scope)
 	if err != nil {
 		return foresight.Input{}, err
 	}
@@ -119,7 +119,7 @@ func (s *Service) Disruption(ctx context.Context, c Caller, name string, q Disru
 	}
 	sizes := map[string]int{}
 	if len(objects) > 0 {
-		nodes, err := readCloud(ctx, s, r.Access, func(ctx context.Context, conn cloud.Conn) ([]k8s.Node, error) {
+		nodes, err := readCloudAs(ctx, s, c, r.Access, func(ctx context.Context, conn cloud.Conn) ([]k8s.Node, error) {
 			return conn.Kube.Nodes(ctx, k8s.LabelNodePool)
 		})
 		if err != nil {

@@ -87,7 +87,7 @@ func (s *Service) planAfterQueue(ctx context.Context, c Caller, queue plan.Queue
 	}); err != nil {
 		return plan.Plan{}, err
 	}
-	return readCloud(ctx, s, in.Rack.Access, func(ctx context.Context, conn cloud.Conn) (plan.Plan, error) {
+	return readCloudAs(ctx, s, c, in.Rack.Access, func(ctx context.Context, conn cloud.Conn) (plan.Plan, error) {
 		return liveplan.InTurns(ctx, conn, queue, in, func(work func()) error {
 			return s.costly(ctx, c, func() error {
 				work()
