@@ -53,7 +53,7 @@ func maskChange(change rack.Change) rack.Change {
 }
 
 func maskHistoryRow(row rack.HistoryRow) rack.HistoryRow {
-	row.Change = maskChange(row.Change)
+	row.Change, row.Reason = maskChange(row.Change), userdata.MaskText(row.Reason) // a rollback's reason is its failure
 	return row
 }
 
@@ -123,7 +123,7 @@ func maskApply(a rack.Apply) rack.Apply {
 			a.Request.Params[name] = userdata.Mask
 		}
 	}
-	a.Request.Target.Values = maskValues(a.Request.Target.Values)
+	a.Request.Target.Values, a.Request.Import.Findings = maskValues(a.Request.Target.Values), maskFindings(a.Request.Import.Findings)
 	a.Changes, a.Steps, a.Risks = maskEach(a.Changes, maskChange), maskEach(a.Steps, maskStep), maskEach(a.Risks, maskRisk)
 	a.Warnings, a.Leftovers, a.Failure = maskFindings(a.Warnings), maskEach(a.Leftovers, maskLeftover), maskFailure(a.Failure)
 	return a
