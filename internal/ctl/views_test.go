@@ -172,7 +172,7 @@ func TestRackctlImportsNoneOfTheServer(t *testing.T) {
 	require.NoError(t, err)
 	for path := range strings.FieldsSeq(string(output)) {
 		if own, ok := strings.CutPrefix(path, "github.com/rackd/rackd/"); ok {
-			require.Regexp(t, `^(client|cmd/rackctl|internal/(dates|formats|wording)|internal/ctl(/.*)?)$`, own)
+			require.Regexp(t, `^(client|cmd/rackctl|internal/(awsname|dates|formats|setup|wording)|internal/ctl(/.*)?)$`, own)
 		}
 	}
 }
