@@ -76,6 +76,7 @@ Set RACKD_URL and RACKD_TOKEN, or run "rackctl login". RACKD_RACK stands in for 
 		commands []*cobra.Command
 	}{
 		{"Racks and their values", []*cobra.Command{c.racksCommand(), c.paramsCommand(), c.fleetCommand(), c.exportCommand()}},
+		{"Getting started", []*cobra.Command{c.setupCommand(), c.doctorCommand()}},
 		{"Applies", []*cobra.Command{c.appliesCommand(), c.watchCommand(), c.cancelCommand()}},
 		{"The past", []*cobra.Command{c.historyCommand(), c.diffCommand(), c.revertCommand(), c.auditCommand()}},
 		{"The cluster", []*cobra.Command{c.nodesCommand(), c.driftCommand(), c.reconcileCommand(), c.importCommand(), c.manifestsCommand()}},

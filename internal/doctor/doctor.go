@@ -19,8 +19,9 @@ import (
 )
 
 const (
-	// reachTimeout leaves a request the time to report a host that never answers.
-	reachTimeout = 10 * time.Second
+	// reachTimeout leaves a request the time to report a host that never answers. It outlasts
+	// a wait for a turn at AWS, which must not be taken for that.
+	reachTimeout = cloud.ReadPatience + 3*time.Second
 	callsAtOnce  = 8
 	tryAgain     = "run the checks again"
 )
@@ -107,10 +108,10 @@ func (d *doctor) fromSetup(action string) string {
 	return fmt.Sprintf("%s: `rackctl setup -r %s` writes the files and the commands", action, d.rack.Name)
 }
 
-// unanswered reports whether a call got no reply at all, as opposed to a passing failure of the server.
+// unanswered reports whether a call got no reply at all, as opposed to a passing failure of the server or a lack of turns.
 func unanswered(err error) bool {
 	failure, isCall := errors.AsType[*cloud.Error](err)
-	return isCall && failure.Fault == cloud.Transient && failure.Code == ""
+	return isCall && failure.Fault == cloud.Transient && failure.Code == "" && !errors.Is(err, cloud.ErrNoCapacity)
 }
 
 func (d *doctor) checkRole(ctx context.Context) rack.Check {
