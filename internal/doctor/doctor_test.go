@@ -177,7 +177,6 @@ func TestKarpentersPrerequisites(t *testing.T) {
 	missing := func(op string) func(*fixture) {
 		return func(p *fixture) { p.cluster.Inject(sandbox.Fault{Kind: sandbox.Missing, Op: op}) }
 	}
-	set := func(name, value string) func(*fixture) { return func(p *fixture) { p.rack.Values[name] = value } }
 	for name, c := range map[string]struct {
 		spec            sandbox.Spec
 		harm            func(*fixture)
@@ -186,13 +185,12 @@ func TestKarpentersPrerequisites(t *testing.T) {
 		"ready":             {spec: ready},
 		"not used":          {unknown: "karpenter"},
 		"left to Convox":    {ready, func(p *fixture) { p.rack.Owner = rack.OwnerConvox }, "", "karpenter"},
-		"only begun":        {sandbox.Spec{AuthMode: true}, set("karpenter_auth_mode", "true"), "controller crds", "coredns"},
+		"only begun":        {sandbox.Spec{AuthMode: true}, func(p *fixture) { p.rack.Values["karpenter_auth_mode"] = "true" }, "controller crds", "coredns"},
 		"no access entries": {sandbox.Spec{KarpenterInstalled: true, Workloads: true}, nil, "access-entry", ""},
 		"no role":           {ready, missing("GetRole"), "access-entry node-role", ""},
 		"no access entry":   {ready, missing("DescribeAccessEntry"), "access-entry", ""},
 		"no subnet tags":    {ready, missing("DescribeSubnets"), "subnet-tags", ""},
 		"no group tags":     {ready, missing("DescribeSecurityGroups"), "security-group-tags", ""},
-		"own selectors":     {ready, set("karpenter_config", `{"ec2NodeClass":{"subnetSelectorTerms":[{"id":"subnet-0a"}]}}`), "", "subnet-tags"},
 		"an intolerant controller": {ready, func(p *fixture) {
 			require.NoError(p, p.cluster.Kube.RemoveControllerToleration())
 		}, "controller", ""},

@@ -3,14 +3,12 @@ package doctor
 import (
 	"context"
 	"fmt"
-	"reflect"
 	"slices"
 	"strings"
 
 	"github.com/rackd/rackd/internal/awsname"
 	"github.com/rackd/rackd/internal/cloud"
 	"github.com/rackd/rackd/internal/k8s"
-	"github.com/rackd/rackd/internal/karpenter"
 	"github.com/rackd/rackd/internal/nodegroup"
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/plan"
@@ -22,8 +20,7 @@ import (
 type prerequisites struct {
 	*doctor
 	cluster rack.Cluster
-	unread  error         // why cluster is empty
-	classes []rack.Object // as the rack's values render them
+	unread  error // why cluster is empty
 }
 
 func (d *doctor) checkKarpenter(ctx context.Context, endpoint rack.Check) []rack.Check {
@@ -37,9 +34,6 @@ func (d *doctor) checkKarpenter(ctx context.Context, endpoint rack.Check) []rack
 			return unknown("the rack does not use Karpenter, so its prerequisites were not checked", p.remedy("to use it, install it"))
 		})}
 	}
-	// Values that do not render leave no class, which the checks then report.
-	objects, _ := karpenter.Render(d.rack.Cluster, d.rack.Settings)
-	p.classes = slices.DeleteFunc(objects, func(o rack.Object) bool { return o.Kind != rack.KindNodeClass })
 
 	type part struct {
 		name  string
@@ -104,78 +98,54 @@ func (p *prerequisites) checkController(context.Context) rack.Check {
 }
 
 func (p *prerequisites) checkNodeRole(ctx context.Context) rack.Check {
-	return p.forEachRole(ctx, func(name, arn string) rack.Check {
-		if arn == "" {
-			return failed("the IAM role "+name+" does not exist", p.remedy("create Karpenter's roles"))
-		}
+	name := awsname.KarpenterNodeRole(p.rack.Cluster)
+	switch arn, err := p.AWS.RoleARN(ctx, name); {
+	case cloud.Is(err, cloud.NotFound):
+		return failed("the IAM role "+name+" does not exist", p.remedy("create Karpenter's roles"))
+	case err != nil:
+		return p.unreadable(err)
+	default:
 		return ok("%s exists", arn)
-	})
+	}
 }
 
 func (p *prerequisites) checkAccessEntry(ctx context.Context) rack.Check {
+	name := awsname.KarpenterNodeRole(p.rack.Cluster)
+	create := "create an access entry of type EC2_LINUX for the role " + name
 	if !p.info.AuthMode.AllowsAccessEntries() {
 		return failed(fmt.Sprintf("the cluster's authentication mode is %s, which allows no access entries", p.info.AuthMode),
-			p.remedy("set karpenter_auth_mode=true, and create the access entry of Karpenter's nodes"))
+			p.remedy("set karpenter_auth_mode=true, and "+create))
 	}
-	return p.forEachRole(ctx, func(name, arn string) rack.Check {
-		create := p.remedy("create an access entry of type EC2_LINUX for that role")
-		if arn == "" {
-			return failed("the IAM role "+name+" does not exist, so it has no access entry", create)
-		}
-		joined := slices.ContainsFunc(p.cluster.Nodes, func(node k8s.Node) bool { return node.Ready && node.Pool() != "" })
-		switch kind, err := p.AWS.AccessEntryType(ctx, arn); {
-		case cloud.Is(err, cloud.NotFound) && joined && p.info.AuthMode == rack.AuthAPIAndConfigMap:
-			return unknown(arn+" has no access entry, but Karpenter has Ready nodes, so ConfigMap aws-auth may admit them; rackd does not read it", create)
-		case cloud.Is(err, cloud.NotFound):
-			return failed(arn+" has no access entry, so its nodes cannot join the cluster", create)
-		case err != nil:
-			return p.unreadable(err)
-		case !strings.HasPrefix(kind, "EC2_"):
-			return failed(fmt.Sprintf("the access entry of %s is of type %s, which admits no nodes", arn, kind), "delete it, then "+create)
-		default:
-			return ok("%s has an access entry of type %s", arn, kind)
-		}
-	})
-}
-
-// forEachRole checks each role that a class names, and reports the worst result. The ARN is empty if the role does not exist.
-func (p *prerequisites) forEachRole(ctx context.Context, check func(name, arn string) rack.Check) rack.Check {
-	var names []string
-	for _, class := range p.classes {
-		if name, _ := class.Spec["role"].(string); !slices.Contains(names, name) {
-			names = append(names, name)
-		}
+	// The entry is under the role's whole ARN, whose path only IAM knows.
+	var kind string
+	arn, err := p.AWS.RoleARN(ctx, name)
+	if err == nil {
+		kind, err = p.AWS.AccessEntryType(ctx, arn)
 	}
-	worst := unknown("the rack's values give no EC2NodeClass", "")
-	for i, name := range names {
-		result := unknown("an EC2NodeClass has an instance profile in place of a role, which rackd does not check", "")
-		if name != "" {
-			arn, err := p.AWS.RoleARN(ctx, name)
-			if result = check(name, arn); cloud.IgnoreMissing(err) != nil {
-				result = p.unreadable(err)
-			}
-		}
-		if i == 0 || worst.Status == rack.CheckOK && result.Status != rack.CheckOK || result.Status == rack.CheckFailed {
-			worst = result
-		}
+	joined := slices.ContainsFunc(p.cluster.Nodes, func(node k8s.Node) bool { return node.Ready && node.Pool() != "" })
+	switch {
+	case cloud.Is(err, cloud.NotFound) && joined && p.info.AuthMode == rack.AuthAPIAndConfigMap:
+		return unknown(name+" has no access entry, but Karpenter has Ready nodes, so ConfigMap aws-auth may admit them; rackd does not read it", p.remedy(create))
+	case cloud.Is(err, cloud.NotFound):
+		return failed(name+" has no access entry, so Karpenter's nodes cannot join the cluster", p.remedy(create))
+	case err != nil:
+		return p.unreadable(err)
+	case !strings.HasPrefix(kind, "EC2_"):
+		return failed(fmt.Sprintf("the access entry of %s is of type %s, which admits no nodes", arn, kind), p.remedy("delete it, and "+create))
 	}
-	return worst
+	return ok("%s has an access entry of type %s", arn, kind)
 }
 
 func (p *prerequisites) checkSubnetTags(ctx context.Context) rack.Check {
-	return p.checkTagged(ctx, "subnet", "subnetSelectorTerms", p.AWS.DiscoverySubnets)
+	return p.checkTagged(ctx, "subnet", p.AWS.DiscoverySubnets)
 }
 
 func (p *prerequisites) checkSecurityGroupTags(ctx context.Context) rack.Check {
-	return p.checkTagged(ctx, "security group", "securityGroupSelectorTerms", p.AWS.DiscoverySecurityGroups)
+	return p.checkTagged(ctx, "security group", p.AWS.DiscoverySecurityGroups)
 }
 
-func (p *prerequisites) checkTagged(ctx context.Context, noun, field string, find func(context.Context) ([]string, error)) rack.Check {
+func (p *prerequisites) checkTagged(ctx context.Context, noun string, find func(context.Context) ([]string, error)) rack.Check {
 	tag := awsname.DiscoveryTag + "=" + p.rack.Cluster
-	byTag := []any{map[string]any{"tags": map[string]any{awsname.DiscoveryTag: p.rack.Cluster}}}
-	if !slices.ContainsFunc(p.classes, func(class rack.Object) bool { return reflect.DeepEqual(class.Spec[field], byTag) }) {
-		return unknown(fmt.Sprintf("the rack's values set their own %s, which rackd does not check", field), "")
-	}
 	switch ids, err := find(ctx); {
 	case err != nil:
 		return p.unreadable(err)
