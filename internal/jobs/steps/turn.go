@@ -119,7 +119,9 @@ func (t *Turn) eksPollDueAfter(ready, want int) bool {
 	if want > 0 {
 		t.Step.Progress = &rack.Progress{Done: min(ready, want), Want: want, Unit: rack.NodesReady}
 	}
-	return t.eksPollDue()
+	// The first few reads can only find an early failure. They give way to the writes of a fleet-wide change.
+	const earlyReads = 4
+	return t.eksPollDue() && (ready >= want || t.journal().EKSPoll.Count > earlyReads || t.AWS.Saturated() == 0)
 }
 
 // waited starts the step's clock if it is not running, and returns how long it has run.
