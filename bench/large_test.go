@@ -95,7 +95,7 @@ func BenchmarkPlan(b *testing.B) {
 		}
 		for round := range 6 {
 			began := time.Now()
-			plan, err := r.PlanChangeWithResponse(b.Context(), cluster.Name(), client.PlanRequest{Params: &client.TypedValues{"node_disk": 40}})
+			plan, err := r.PlanChangeWithResponse(b.Context(), cluster.Name(), client.PlanRequest{Params: client.TypedValues{"node_disk": 40}})
 			require.NoError(b, err)
 			require.Equal(b, nodes, plan.JSON200.NodesReplaced)
 			require.Empty(b, plan.JSON200.Blockers)

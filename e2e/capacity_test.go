@@ -92,7 +92,7 @@ func TestOverlappingReadsShareAnObservationThatIsNotOlderThanThem(t *testing.T) 
 		return func() {
 			reply, err := env.Client.ListNodeGroupsWithResponse(t.Context(), r.Name())
 			if assert.NoError(t, err) {
-				assert.Equal(t, desired, reply.JSON200.Items[0].DesiredSize)
+				assert.Equal(t, desired, reply.JSON200.Items[0].Desired)
 			}
 		}
 	}

@@ -33,8 +33,3 @@ func (s *Store) ScheduleDriftChecks(ctx context.Context, interval time.Duration,
 		UPDATE racks SET check_enqueued_at = now() WHERE id IN (SELECT id FROM due) RETURNING id`, interval.Seconds(), perSecond)
 	return failed(ctx, "enqueue drift checks", err)
 }
-
-// EnqueueDriftChecks is ScheduleDriftChecks with no limit for an account.
-func (s *Store) EnqueueDriftChecks(ctx context.Context, interval time.Duration) error {
-	return s.ScheduleDriftChecks(ctx, interval, 1e9)
-}
