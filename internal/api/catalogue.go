@@ -56,8 +56,11 @@ func (s *server) ListFleetValues(ctx context.Context, req wire.ListFleetValuesRe
 		return nil, err
 	}
 	values := each(page.Items, func(r rack.Rack) wire.FleetValue {
+		if !r.Manages(info.Name) {
+			return wire.FleetValue{Rack: r.Name, Unmanaged: true}
+		}
 		value, stored := service.ValueOf(r.Settings, info.Name)
-		return wire.FleetValue{Rack: r.Name, Value: value, Stored: stored, Unmanaged: !r.Manages(info.Name)}
+		return wire.FleetValue{Rack: r.Name, Value: value, Stored: stored}
 	})
 	return wire.ListFleetValues200JSONResponse{Items: values, NextCursor: page.NextCursor}, nil
 }
