@@ -72,6 +72,21 @@ func crashScenarios() []*crashScenario {
 			name: "replacement", spec: sandbox.Spec{Autoscaler: true}, prepare: set("node_disk=30"), start: set("node_disk=40"),
 		},
 		{
+			name: "tags and schedules", start: set("node_disk=40"),
+			spec: sandbox.Spec{Convox: racktest.Version, Values: rack.Values{
+				"tags": "team=web", "schedule_rack_scale_down": "0 20 * * *", "schedule_rack_scale_up": "0 6 * * *",
+			}},
+		},
+		{
+			// One group is relabelled in place, and another is made, whose name the autoscaler needs.
+			name: "additional groups",
+			spec: sandbox.Spec{Convox: racktest.Version, Karpenter: true, Values: rack.Values{
+				"additional_node_groups_config": `[{"id":0,"type":"m5.large","label":"batch","dedicated":true}]`,
+			}},
+			start: set(`additional_node_groups_config=[{"id":0,"type":"m5.large","label":"jobs","dedicated":true},` +
+				`{"id":1,"type":"c5.large","label":"own-image","dedicated":true,"max_size":4,"ami_id":"ami-0123456789abcdef0"}]`),
+		},
+		{
 			name: "trim", spec: sandbox.Spec{Desired: 3}, cancelAt: racktest.Terminate,
 			start: func(s scene) client.Apply { return loadEveryNode(s).Trim() },
 		},
@@ -209,6 +224,9 @@ func (tr *trial) build(t *testing.T, env *racktest.Env, n int) {
 	// An account each, so that a rack's templates, queues and rules can be told from the others'.
 	spec.Name, spec.Account, spec.Zones = fmt.Sprintf("rack-%03d", n), fmt.Sprintf("%012d", 1+n), 1
 	tr.scene = scene{env.AddRack(spec), t, env}
+	if spec.Convox != "" {
+		tr.scene.TakeOver()
+	}
 	require.NoError(t, tr.scene.Kube.PutWorkload(kubesim.Workload{Name: "web", Replicas: 1}))
 }
 
@@ -218,6 +236,7 @@ type ending struct {
 	Params        client.Values
 	Story         []string // INFO and NOTICE events, sorted
 	Groups        []string
+	Schedules     []rack.ScheduledAction
 	Objects       []string
 	Queues, Rules int
 	Made          map[string]int // writes that must not take effect twice
@@ -244,6 +263,14 @@ func (tr *trial) ending(t *testing.T) ending {
 	slices.Sort(e.Story)
 	for _, group := range s.Groups() {
 		e.Groups = append(e.Groups, fmt.Sprint(group.Status, group.DiskSize(), group.Sizes, group.Labels, group.Taints, group.ReleaseVersion, len(s.Nodes(group.Name))))
+		scaling, _ := s.ScalingGroup(group.Name)
+		e.Groups = append(e.Groups, particular.ReplaceAllString(fmt.Sprint(ownScalingTags(s, scaling)), "*"))
+		e.Schedules = append(e.Schedules, scaling.Schedules...)
+	}
+	if tr.scenario.spec.Convox != "" {
+		for _, flag := range scaledGroups(s) {
+			e.Objects = append(e.Objects, particular.ReplaceAllString(flag, "*"))
+		}
 	}
 	if tr.scenario.spec.KarpenterInstalled {
 		e.Objects = slices.Concat(s.objectNames(rack.KindNodeClass), s.objectNames(rack.KindNodePool), s.objectNames(rack.KindNodeOverlay))

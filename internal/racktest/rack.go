@@ -2,6 +2,7 @@ package racktest
 
 import (
 	"cmp"
+	"net/http"
 	"strings"
 
 	"github.com/stretchr/testify/require"
@@ -135,6 +136,12 @@ func (r *Rack) Reconcile() client.Apply {
 	accepted, err := r.session.Client.ReconcileRackWithResponse(t.Context(), r.Name(), nil, client.ReconcileRequest{Confirm: true})
 	require.NoError(t, err)
 	return *accepted.JSON202
+}
+
+// TakeOver makes rackd the owner of the rack's cluster.
+func (r *Rack) TakeOver() {
+	r.session.t.Helper()
+	Decode[client.Rack](r.session.Do(http.MethodPatch, r.Path(""), `{"owner":"rackd"}`), http.StatusOK)
 }
 
 // Info is the rack as rackd shows it now.
