@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"math"
 	"strings"
 
 	"github.com/rackd/rackd/internal/params"
@@ -115,15 +116,10 @@ var imageRow = row{
 	},
 }
 
-// The limits of a gp3 volume.
-const (
-	gp3                 = "gp3"
-	baselineIOPS        = 3000
-	iopsPerMiBPerSecond = 4
-)
+const gp3 = "gp3"
 
-// iopsPerGiB is the most IOPS that each type of volume may have for its size.
-var iopsPerGiB = map[string]int{gp3: 500, "io1": 50, "io2": 1000}
+// provisionedIOPSPerGiB is the most IOPS that the other types of volume may have for their size.
+var provisionedIOPSPerGiB = map[string]int{"io1": 50, "io2": 1000}
 
 // volumeSetting is the row of a gp3 volume's IOPS or throughput. Another type of volume has none, and becomes gp3 to get one.
 func volumeSetting(name Attribute, param params.Param[int], field func(*rack.Template) *int) row {
@@ -144,20 +140,14 @@ func volumeSetting(name Attribute, param params.Param[int], field func(*rack.Tem
 	return r
 }
 
-// limitIOPS and limitThroughput lower each to what EC2 allows the volume.
-func limitIOPS(template *rack.Template) {
-	volumeType := cmp.Or(template.VolumeType, gp3)
-	if ratio, limited := iopsPerGiB[volumeType]; limited && template.Disk > 0 {
-		most := ratio * template.Disk
-		if volumeType == gp3 {
-			most = max(most, baselineIOPS)
-		}
-		template.IOPS = min(template.IOPS, most)
+// limitVolume lowers IOPS and throughput to what EC2 allows the volume.
+func limitVolume(template *rack.Template) {
+	size := cmp.Or(template.Disk, math.MaxInt16) // an image's own size is not known, and so limits nothing
+	if perGiB, provisioned := provisionedIOPSPerGiB[template.VolumeType]; provisioned {
+		template.IOPS = min(template.IOPS, perGiB*size)
+	} else {
+		template.IOPS, template.Throughput = params.GP3(size, template.IOPS, template.Throughput)
 	}
-}
-
-func limitThroughput(template *rack.Template) {
-	template.Throughput = min(template.Throughput, max(template.IOPS, baselineIOPS)/iopsPerMiBPerSecond)
 }
 
 // NameTags are the tags that name the rack on its instances. They are not among the values of the tags parameter.

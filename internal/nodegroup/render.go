@@ -61,8 +61,8 @@ func Render(settings rack.Settings) Specs {
 		}
 	}
 	for _, s := range specs {
-		if limitIOPS(s.Template); !s.unmanaged[IOPS] { // or else only the live group shows what limits the throughput
-			limitThroughput(s.Template)
+		if !s.unmanaged[IOPS] { // or else only the live group shows what limits the throughput
+			limitVolume(s.Template)
 		}
 	}
 	return specs

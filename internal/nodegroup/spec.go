@@ -110,8 +110,7 @@ func (s Spec) WithLaunchSettings(group rack.NodeGroup, selected Set) rack.NodeGr
 		}
 	}
 	if changed && group.Template != nil { // what the group keeps has to suit a smaller disk, or fewer IOPS
-		limitIOPS(group.Template)
-		limitThroughput(group.Template)
+		limitVolume(group.Template)
 	}
 	return group
 }

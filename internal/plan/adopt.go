@@ -14,14 +14,8 @@ import (
 	"github.com/rackd/rackd/internal/wording"
 )
 
-// AdoptScope says what Adopt has to see.
+// AdoptScope says what AdoptSettings has to see.
 var AdoptScope = rack.Scope{Groups: true, Templates: true, Schedules: true, AuthMode: true, Karpenter: true}
-
-// Adopt is AdoptSettings, without the parameters that stay unmanaged.
-func Adopt(r rack.Rack, typed map[string]string, cluster rack.Cluster) (rack.Values, []rack.Finding, error) {
-	settings, findings, err := AdoptSettings(r, typed, cluster)
-	return settings.Values, findings, err
-}
 
 // AdoptSettings reads a cluster into the values that describe it, and lays the typed ones over them. It keeps
 // only what differs from the defaults. Its findings say what no value could express, and a parameter

@@ -19,10 +19,10 @@ func TestAdoptingFindsTheValuesAndLeavesNothingToReconcile(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := worldOf(t, values)
-			found, findings, err := plan.Adopt(w.rack, nil, w.cluster)
+			found, findings, err := plan.AdoptSettings(w.rack, nil, w.cluster)
 			require.NoError(t, err)
 			require.Empty(t, findings)
-			require.Equal(t, values, found)
+			require.Equal(t, values, found.Values)
 			require.Empty(t, plan.Drift(w.rack, w.cluster).Differences)
 			require.Empty(t, w.reconcile().Steps)
 		})
@@ -31,18 +31,18 @@ func TestAdoptingFindsTheValuesAndLeavesNothingToReconcile(t *testing.T) {
 
 func TestAdoptingRefusesWhatItCannotRead(t *testing.T) {
 	w := classicWorld(t)
-	_, _, err := plan.Adopt(w.rack, pairs("high_availability=false"), w.cluster)
+	_, _, err := plan.AdoptSettings(w.rack, pairs("high_availability=false"), w.cluster)
 	require.ErrorContains(t, err, "high_availability must be true")
 
 	w.cluster.Groups[1].Template.Disk = 90
-	_, _, err = plan.Adopt(w.rack, nil, w.cluster)
+	_, _, err = plan.AdoptSettings(w.rack, nil, w.cluster)
 	require.ErrorContains(t, err, "disagree on node_disk")
-	values, _, err := plan.Adopt(w.rack, pairs("node_disk=90"), w.cluster)
+	found, _, err := plan.AdoptSettings(w.rack, pairs("node_disk=90"), w.cluster)
 	require.NoError(t, err)
-	require.Equal(t, rack.Values{"node_disk": "90"}, values)
+	require.Equal(t, rack.Values{"node_disk": "90"}, found.Values)
 
 	w.cluster.Groups = w.cluster.Groups[:2]
-	_, _, err = plan.Adopt(w.rack, nil, w.cluster)
+	_, _, err = plan.AdoptSettings(w.rack, nil, w.cluster)
 	require.Equal(t, rack.CodeInvalid, rack.CodeOf(err))
 }
 

@@ -54,7 +54,6 @@ func TestTheFirstReconcileCreatesEveryGroupFromNothing(t *testing.T) {
 	w := bareWorld(t, true)
 	require.Empty(t, w.adopt("node_type=m6g.large", "node_capacity_type=mixed", "min_on_demand_count=2", "tags=team=a", "build_node_enabled=true", batchWith()))
 	require.Equal(t, []string{"exists"}, w.drifted())
-	require.Contains(t, message(t, w.set("node_disk=30").Blockers, "group_missing"), "reconcile the rack")
 
 	p := w.reconcile()
 	require.Equal(t, []string{"create_node_group"}, outline(p))
@@ -76,6 +75,17 @@ func TestTheFirstReconcileCreatesEveryGroupFromNothing(t *testing.T) {
 
 	reconcile := rack.Request{Kind: rack.KindReconcile}
 	require.Empty(t, w.behind(w.queued(reconcile), reconcile).Steps)
+}
+
+func TestAValueCanBeCorrectedBeforeTheFirstReconcile(t *testing.T) {
+	w := bareWorld(t, true)
+	w.adopt("node_type=m5.lage")
+	require.Equal(t, []string{"unknown_instance_type"}, codes(w.reconcile().Blockers))
+
+	p := w.set("node_type=m5.large", "build_node_enabled=true")
+	require.Empty(t, p.Blockers)
+	require.Empty(t, p.Steps)
+	require.Equal(t, []string{"no_system_groups"}, codes(p.Warnings))
 }
 
 func TestTheFirstReconcileCreatesOneGroupWithoutHighAvailability(t *testing.T) {

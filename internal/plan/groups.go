@@ -18,6 +18,7 @@ func (p *planner) planGroups() {
 	live := p.layout()
 	p.addUnlisted(live)
 	var overfull []overfullGroup
+	var deferred bool
 	for _, change := range p.groups {
 		group, found := live.byKey[change.Key]
 		switch {
@@ -29,6 +30,8 @@ func (p *planner) planGroups() {
 				p.riskRemoving(group)
 			}
 		case change.Removes():
+		case !found && p.awaitsFirstGroups(live):
+			deferred = true
 		case !found:
 			p.differ(groupResource(change.Key.String()), "exists", true, false)
 			if model, ok := p.modelFor(change.After, live); ok && change.Enforced[nodegroup.Exists] {
@@ -41,6 +44,12 @@ func (p *planner) planGroups() {
 				overfull = append(overfull, overfullGroup{group, change.After.Sizes.Max})
 			}
 		}
+	}
+	if deferred {
+		p.warn(rack.Finding{
+			Code: "no_system_groups", Remedy: "reconcile the rack to create its node groups with these values",
+			Message: "the cluster has no system node groups yet, so this change stores its values and creates no group",
+		})
 	}
 	p.blockOverfull(overfull)
 	p.planSpares(live)

@@ -189,9 +189,9 @@ func TestAQueueLeftByAFailedUndoIsDrift(t *testing.T) {
 	w.cluster.Controller.Containers[0].Env[k8s.EnvInterruptionQueue] = "prod"
 	require.Equal(t, []string{"edit_deployment karpenter", "delete_queue"}, outline(w.reconcile()))
 
-	values, _, err := plan.Adopt(w.rack, nil, w.cluster)
+	found, _, err := plan.AdoptSettings(w.rack, nil, w.cluster)
 	require.NoError(t, err)
-	require.Equal(t, "true", values["karpenter_interruption_queue_enable"])
+	require.Equal(t, "true", found.Values["karpenter_interruption_queue_enable"])
 }
 
 func TestSettingsFromAConfigMapAreLeftAlone(t *testing.T) {

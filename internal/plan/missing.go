@@ -76,6 +76,13 @@ func (p *planner) sibling(live layout) (first rack.GroupView, found bool) {
 	return first, found
 }
 
+// awaitsFirstGroups reports whether missing groups are left to a reconcile. Until then any value can
+// be corrected, such as an instance type that blocks that reconcile.
+func (p *planner) awaitsFirstGroups(live layout) bool {
+	_, found := p.sibling(live)
+	return !found && p.Rack.NodeRoleARN != "" && !p.reconciling()
+}
+
 // createMissing plans a group that has no predecessor.
 func (p *planner) createMissing(spec nodegroup.Spec, from model) {
 	p.plan.NodesAdded += spec.Sizes.Min
