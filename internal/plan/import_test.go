@@ -26,6 +26,9 @@ func TestImportKeepsWhatTheClusterDoesNotContradict(t *testing.T) {
 		"a list of types":    {"node_type=m6i.large,m5.large"},
 		"not in force":       {"karpenter_cpu_limit=200", "min_on_demand_count=150", "max_on_demand_count=200", "build_node_type=c6i.large"},
 		"one mixed group":    {"high_availability=false", "node_capacity_type=mixed", "min_on_demand_count=2"},
+		"user data":          append([]string{`karpenter_config={"ec2NodeClass":{"userData":"echo a"}}`, `additional_karpenter_nodepools_config=[{"name":"a","ec2NodeClass":{"userData":"echo b"}}]`}, on...),
+		"a window":           append([]string{"karpenter_disruption_block_schedule=0 9 * * *", "karpenter_disruption_block_duration=8h", "karpenter_node_expiry=24h", `additional_karpenter_nodepools_config=[{"name":"a"}]`}, on...),
+		"an idle window":     {"karpenter_disruption_block_schedule=0 9 * * *", "karpenter_disruption_block_duration=8h"},
 		"a hidden value":     append([]string{"karpenter_cpu_limit=50", `karpenter_config={"nodePool":{"limits":{"cpu":"200","memory":"400Gi"}}}`}, on...),
 		"another way to put": append([]string{`additional_karpenter_nodepools_config=[{"name":"b","cpu_limit":100},{"name":"a"}]`}, on...),
 	} {
