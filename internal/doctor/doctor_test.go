@@ -182,15 +182,16 @@ func TestKarpentersPrerequisites(t *testing.T) {
 		harm            func(*fixture)
 		failed, unknown string
 	}{
-		"ready":             {spec: ready},
-		"not used":          {unknown: "karpenter"},
-		"left to Convox":    {ready, func(p *fixture) { p.rack.Owner = rack.OwnerConvox }, "", "karpenter"},
-		"only begun":        {sandbox.Spec{AuthMode: true}, func(p *fixture) { p.rack.Values["karpenter_auth_mode"] = "true" }, "controller crds", "coredns"},
-		"no access entries": {sandbox.Spec{KarpenterInstalled: true, Workloads: true}, nil, "access-entry", ""},
-		"no role":           {ready, missing("GetRole"), "access-entry node-role", ""},
-		"no access entry":   {ready, missing("DescribeAccessEntry"), "access-entry", ""},
-		"no subnet tags":    {ready, missing("DescribeSubnets"), "subnet-tags", ""},
-		"no group tags":     {ready, missing("DescribeSecurityGroups"), "security-group-tags", ""},
+		"ready":                      {spec: ready},
+		"not used":                   {unknown: "karpenter"},
+		"left to Convox":             {ready, func(p *fixture) { p.rack.Owner = rack.OwnerConvox }, "", "karpenter"},
+		"only begun":                 {sandbox.Spec{AuthMode: true}, func(p *fixture) { p.rack.Values["karpenter_auth_mode"] = "true" }, "controller crds", "coredns"},
+		"no access entries":          {sandbox.Spec{KarpenterInstalled: true, Workloads: true}, nil, "", "access-entry"},
+		"nodes joined with no entry": {sandbox.Spec{Karpenter: true, Workloads: true}, missing("DescribeAccessEntry"), "", "access-entry"},
+		"no role":                    {ready, missing("GetRole"), "access-entry node-role", ""},
+		"no access entry":            {ready, missing("DescribeAccessEntry"), "access-entry", ""},
+		"no subnet tags":             {ready, missing("DescribeSubnets"), "subnet-tags", ""},
+		"no group tags":              {ready, missing("DescribeSecurityGroups"), "security-group-tags", ""},
 		"an intolerant controller": {ready, func(p *fixture) {
 			require.NoError(p, p.cluster.Kube.RemoveControllerToleration())
 		}, "controller", ""},

@@ -31,7 +31,7 @@ func (d *doctor) checkKarpenter(ctx context.Context, endpoint rack.Check) []rack
 	// A rack that does without Karpenter is not failing for lack of it.
 	if !p.wanted() {
 		return []rack.Check{after(endpoint, "karpenter", func() rack.Check {
-			return unknown("the rack does not use Karpenter, so its prerequisites were not checked", p.remedy("to use it, install it"))
+			return unknown("the rack does not use Karpenter, so its prerequisites were not checked", p.remedy("install Karpenter if you want it"))
 		})}
 	}
 
@@ -113,7 +113,7 @@ func (p *prerequisites) checkAccessEntry(ctx context.Context) rack.Check {
 	name := awsname.KarpenterNodeRole(p.rack.Cluster)
 	create := "create an access entry of type EC2_LINUX for the role " + name
 	if !p.info.AuthMode.AllowsAccessEntries() {
-		return failed(fmt.Sprintf("the cluster's authentication mode is %s, which allows no access entries", p.info.AuthMode),
+		return unknown("the cluster allows no access entries, so only ConfigMap aws-auth can admit Karpenter's nodes; rackd does not read it",
 			p.remedy("set karpenter_auth_mode=true, and "+create))
 	}
 	// The entry is under the role's whole ARN, whose path only IAM knows.

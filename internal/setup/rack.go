@@ -41,6 +41,7 @@ type Rack struct {
 // The words that stand for what is not known. AWS refuses each, or admits nobody with it.
 const (
 	unknownServer     = "SERVER_ARN"
+	unknownServerName = "SERVER_NAME"
 	unknownExternalID = "THE EXTERNAL ID"
 	unknownSubnets    = "SUBNET_IDS"
 )
@@ -85,7 +86,7 @@ func (r Rack) check() error {
 	if r.Cluster != "" {
 		match("the cluster's name", r.Cluster, namePattern, name)
 	}
-	match("the region", r.Region, regionPattern, "one of the partition aws, aws-us-gov or aws-cn, such as us-east-2")
+	match("the region", r.Region, regionPattern, "one in the partition aws, aws-us-gov or aws-cn, such as us-east-2")
 	match("the account", r.Account, accountPattern, "12 digits")
 	for _, subnet := range r.Subnets {
 		match("a subnet", subnet, subnetPattern, "an id such as subnet-0123456789abcdef0")
@@ -142,7 +143,7 @@ func (r Rack) view() (v view, notices []string) {
 	}
 	if r.ServerARN == "" {
 		v.ServerARN = unknownServer
-		notices = append(notices, "the server's own IAM role or user is not known: give --server-arn, or replace "+unknownServer+" in the files")
+		notices = append(notices, "the server's own IAM role or user is not known: give --server-arn, or replace "+unknownServer+" and "+unknownServerName+" in the files")
 	}
 	if r.HasExternalID && r.ExternalID == "" {
 		v.ExternalID = unknownExternalID
@@ -210,7 +211,7 @@ func (i identity) Kind() string {
 // Name is the last part of the ARN.
 func (i identity) Name() string {
 	if i == unknownServer {
-		return "NAME_IN_" + unknownServer
+		return unknownServerName
 	}
 	return path.Base(string(i))
 }

@@ -74,7 +74,7 @@ func TestFilesAreFilledInForEachPartition(t *testing.T) {
 			for _, arn := range regexp.MustCompile(`arn:([a-z-]+):`).FindAllStringSubmatch(text, -1) {
 				require.Equal(t, partition, arn[1], name)
 			}
-			require.NotRegexp(t, `SERVER_ARN|SUBNET_IDS|no value|\{\{`, text, name)
+			require.NotRegexp(t, `SERVER_|SUBNET_IDS|no value|\{\{`, text, name)
 			require.Equal(t, name == "role-trust.json", strings.Contains(text, r.ExternalID), name)
 			if name != setup.Instructions {
 				require.Contains(t, files[setup.Instructions], name)
