@@ -342,3 +342,14 @@ func TestARollTakesTheAdditionalGroupsLast(t *testing.T) {
 	require.Len(t, planned, 4)
 	require.Equal(t, batchGroup, planned[3].Target)
 }
+
+func TestATrimTakesAnAdditionalGroupOnlyIfNoAutoscalerHasIt(t *testing.T) {
+	w := batchWorld(t).running(1, 1, 1, 5)
+	p := w.plan(trimming())
+	require.Zero(t, p.NodesRemoved)
+	require.Contains(t, message(t, p.Warnings, "autoscaler_manages"), batchGroup)
+
+	w.cluster.Autoscaler = nil
+	require.Equal(t, 3, w.plan(trimming()).NodesRemoved)
+	require.Equal(t, 4, w.plan(withTrim(batchWith(":2,", ":1,"))).NodesRemoved)
+}
