@@ -106,7 +106,8 @@ func TestEveryCommandPrintsOnlyJSON(t *testing.T) {
 		"racks update other --max-node-increase 5", "racks set-version 3.25.8 -r other", "racks remove other --yes",
 		"params", "params set karpenter_cpu_limit=50", "params unset node_disk", "params describe node_disk", "fleet node_disk", "applies", "watch",
 		"history", "diff", "revert 1", "audit", "nodes", "nodes trim --yes", "nodes roll --yes", "pools", "drift", "reconcile", "manifests",
-		"import", "export", "advice", "disruption", "placement pod.yaml", "convert old.yaml", "tokens", "tokens create auditor", "tokens revoke auditor",
+		"import", "export", "doctor", "setup",
+		"advice", "disruption", "placement pod.yaml", "convert old.yaml", "tokens", "tokens create auditor", "tokens revoke auditor",
 	}
 	for _, line := range lines {
 		require.NotEmpty(t, asJSON[map[string]json.RawMessage](sh, 0, strings.Fields(line)...), line)
