@@ -83,7 +83,7 @@ func BenchmarkChecks(b *testing.B) {
 	require.NoError(b, err)
 	checked := func() (n int) {
 		require.NoError(b, db.QueryRow(b.Context(), `SELECT count(*) FROM racks
-			WHERE (last_check->>'time')::timestamptz > $1 AND NOT last_check ? 'error'`, began).Scan(&n))
+			WHERE (last_check->>'time')::timestamptz > $1 AND last_check->>'error' IS NULL`, began).Scan(&n))
 		return n
 	}
 	until(b, "the checks to begin", func() bool { return checked() > 3 })

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"flag"
+	"fmt"
 	"net/http"
 	"os"
 	"os/exec"
@@ -131,12 +132,17 @@ func (r *replica) kill() {
 
 // peakMegabytes kills the replica, and returns the most memory that it ever had resident.
 func (r *replica) peakMegabytes() float64 {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", r.cmd.Process.Pid))
 	r.kill()
-	peak := float64(r.cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss)
-	if runtime.GOOS != "darwin" { // which counts bytes
-		peak *= 1024
+	if runtime.GOOS == "darwin" {
+		return float64(r.cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss) / 1e6
 	}
-	return peak / 1e6
+	// Linux's rusage would count the memory of this process, from before the exec.
+	_, peak, _ := strings.Cut(string(status), "VmHWM:")
+	var kibibytes float64
+	_, err := fmt.Sscan(peak, &kibibytes)
+	require.NoError(r.b, err)
+	return kibibytes * 1024 / 1e6
 }
 
 func until(b *testing.B, what string, condition func() bool) {
