@@ -14,7 +14,7 @@ func (s *Service) Checks(ctx context.Context, c Caller, name string) ([]rack.Che
 	if err != nil {
 		return nil, err
 	}
-	return readCloudAs(ctx, s, c, r.Access, func(ctx context.Context, conn cloud.Conn) ([]rack.Check, error) {
+	return readCloud(ctx, s, c, r.Access, func(ctx context.Context, conn cloud.Conn) ([]rack.Check, error) {
 		return doctor.Run(ctx, conn, r), nil
 	})
 }

@@ -17,11 +17,7 @@ func readerOf(c Caller) cloud.Reader { return cloud.Reader{ID: c.ID, Preferred: 
 
 // readCloud reads from a rack's cloud, with the calls that applies leave over. Without any it refuses as busy.
 // Another failure is a CodeCloudError refusal that keeps its cause in the chain.
-func readCloud[T any](ctx context.Context, s *Service, access rack.Access, read func(context.Context, cloud.Conn) (T, error)) (T, error) {
-	return readCloudAs(ctx, s, Caller{}, access, read)
-}
-
-func readCloudAs[T any](ctx context.Context, s *Service, c Caller, access rack.Access, read func(context.Context, cloud.Conn) (T, error)) (seen T, err error) {
+func readCloud[T any](ctx context.Context, s *Service, c Caller, access rack.Access, read func(context.Context, cloud.Conn) (T, error)) (seen T, err error) {
 	ctx, over := context.WithCancel(ctx)
 	defer over()
 	conn := s.cloud.Connect(access)

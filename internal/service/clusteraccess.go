@@ -44,7 +44,7 @@ func (s *Service) checkSameCluster(ctx context.Context, c Caller, r rack.Rack) e
 }
 
 func (s *Service) clusterARN(ctx context.Context, c Caller, access rack.Access) (string, error) {
-	info, err := readCloudAs(ctx, s, c, access, func(ctx context.Context, conn cloud.Conn) (cloud.ClusterInfo, error) {
+	info, err := readCloud(ctx, s, c, access, func(ctx context.Context, conn cloud.Conn) (cloud.ClusterInfo, error) {
 		return conn.AWS.Cluster(ctx)
 	})
 	if cloud.Is(err, cloud.NotFound) {

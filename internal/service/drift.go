@@ -35,7 +35,7 @@ func (s *Service) CheckDrift(ctx context.Context, rackID int64) error {
 }
 
 func (s *Service) checkDrift(ctx context.Context, c Caller, r rack.Rack) (drift rack.Drift, err error) {
-	cluster, err := s.observeAs(ctx, c, r.Access, plan.DriftScope(r))
+	cluster, err := s.observe(ctx, c, r.Access, plan.DriftScope(r))
 	check := checkOf(drift)
 	var zones []rack.SystemZone
 	switch {

@@ -67,7 +67,7 @@ func (s *Service) readSubnets(ctx context.Context, c Caller, r rack.Rack) ([]rac
 		return nil, nil
 	}
 	var wrong problems
-	subnets, err := readCloudAs(ctx, s, c, r.Access, func(ctx context.Context, conn cloud.Conn) ([]rack.Subnet, error) {
+	subnets, err := readCloud(ctx, s, c, r.Access, func(ctx context.Context, conn cloud.Conn) ([]rack.Subnet, error) {
 		info, err := conn.AWS.Cluster(ctx)
 		if err != nil {
 			return nil, err

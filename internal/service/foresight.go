@@ -65,7 +65,7 @@ func (s *Service) Placement(ctx context.Context, c Caller, name, document string
 
 func (s *Service) foresee(ctx context.Context, c Caller, r rack.Rack, objects []rack.Object, scope rack.Scope) (foresight.Input, error) {
 	scope.Groups = true // they give the rack's zones
-	cluster, err := s.observeAs(ctx, c, r.Access, scope)
+	cluster, err := s.observe(ctx, c, r.Access, scope)
 	if err != nil {
 		return foresight.Input{}, err
 	}
@@ -119,7 +119,7 @@ func (s *Service) Disruption(ctx context.Context, c Caller, name string, q Disru
 	}
 	sizes := map[string]int{}
 	if len(objects) > 0 {
-		nodes, err := readCloudAs(ctx, s, c, r.Access, func(ctx context.Context, conn cloud.Conn) ([]k8s.Node, error) {
+		nodes, err := readCloud(ctx, s, c, r.Access, func(ctx context.Context, conn cloud.Conn) ([]k8s.Node, error) {
 			return conn.Kube.Nodes(ctx, k8s.LabelNodePool)
 		})
 		if err != nil {

@@ -14,7 +14,7 @@ func (s *Service) withImported(ctx context.Context, c Caller, r rack.Rack, req r
 	if err := checkIdle(r, "import"); err != nil { // a cluster in the middle of an apply shows neither the old values nor the new
 		return req, err
 	}
-	cluster, err := s.observeAs(ctx, c, r.Access, plan.ImportScope)
+	cluster, err := s.observe(ctx, c, r.Access, plan.ImportScope)
 	if err != nil {
 		return req, err
 	}

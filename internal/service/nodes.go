@@ -75,6 +75,6 @@ func (s *Service) observeRack(ctx context.Context, c Caller, name string, scope 
 	if err != nil {
 		return r, rack.Cluster{}, err
 	}
-	cluster, err := s.observeAs(ctx, c, r.Access, scope)
+	cluster, err := s.observe(ctx, c, r.Access, scope)
 	return r, cluster, err
 }

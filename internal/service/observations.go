@@ -32,12 +32,8 @@ type observation struct {
 // gatherLimit is the longest that an observation waits for the one before it, while reads join it.
 const gatherLimit = time.Second
 
-func (s *Service) observe(ctx context.Context, access rack.Access, scope rack.Scope) (rack.Cluster, error) {
-	return s.observeAs(ctx, Caller{}, access, scope)
-}
-
-// observeAs reads a cluster. Other requests may get the same slices and maps, so they are read only.
-func (s *Service) observeAs(ctx context.Context, c Caller, access rack.Access, scope rack.Scope) (rack.Cluster, error) {
+// observe reads a cluster. Other requests may get the same slices and maps, so they are read only.
+func (s *Service) observe(ctx context.Context, c Caller, access rack.Access, scope rack.Scope) (rack.Cluster, error) {
 	all, key := &s.observations, observationKey{access, scope, readerOf(c).Preferred}
 	all.mu.Lock()
 	joined := all.latest[key]
@@ -67,7 +63,7 @@ func (s *Service) runObservation(ctx context.Context, c Caller, key observationK
 		}
 	}
 	all := &s.observations
-	o.cluster, o.err = readCloudAs(ctx, s, c, key.access, func(ctx context.Context, conn cloud.Conn) (rack.Cluster, error) {
+	o.cluster, o.err = readCloud(ctx, s, c, key.access, func(ctx context.Context, conn cloud.Conn) (rack.Cluster, error) {
 		all.mu.Lock()
 		o.begun = true
 		all.mu.Unlock()

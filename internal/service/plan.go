@@ -87,8 +87,8 @@ func (s *Service) planAfterQueue(ctx context.Context, c Caller, queue plan.Queue
 	}); err != nil {
 		return plan.Plan{}, err
 	}
-	return readCloudAs(ctx, s, c, in.Rack.Access, func(ctx context.Context, conn cloud.Conn) (plan.Plan, error) {
-		return liveplan.InTurns(ctx, conn, queue, in, func(work func()) error {
+	return readCloud(ctx, s, c, in.Rack.Access, func(ctx context.Context, conn cloud.Conn) (plan.Plan, error) {
+		return liveplan.AfterQueue(ctx, conn, queue, in, func(work func()) error {
 			return s.costly(ctx, c, func() error {
 				work()
 				return nil

@@ -83,7 +83,7 @@ func (s *Service) zonesAfter(ctx context.Context, c Caller, before, after rack.R
 	if err = cmp.Or(err, checkNodeRole(after)); err != nil {
 		return nil, err
 	}
-	cluster, err := s.observeAs(ctx, c, after.Access, rack.Scope{Groups: true})
+	cluster, err := s.observe(ctx, c, after.Access, rack.Scope{Groups: true})
 	if err != nil || hasSystemGroups(after, cluster) {
 		return nil, err
 	}

@@ -57,7 +57,7 @@ func (s *Service) Register(ctx context.Context, c Caller, reg Registration) (_ A
 	if r.ClusterARN, err = s.unclaimedCluster(ctx, c, r); err != nil {
 		return Adoption{}, err
 	}
-	cluster, err := s.observeAs(ctx, c, r.Access, plan.ImportScope)
+	cluster, err := s.observe(ctx, c, r.Access, plan.ImportScope)
 	if err != nil {
 		return Adoption{}, deniedAsProblem(err)
 	}
@@ -67,7 +67,7 @@ func (s *Service) Register(ctx context.Context, c Caller, reg Registration) (_ A
 	}
 	r = adoption.Rack
 	if plan.DriftScope(r).Queue { // reading it needs permissions that other racks can do without
-		queue, err := s.observeAs(ctx, c, r.Access, rack.Scope{Queue: true})
+		queue, err := s.observe(ctx, c, r.Access, rack.Scope{Queue: true})
 		if err != nil {
 			return Adoption{}, deniedAsProblem(err)
 		}

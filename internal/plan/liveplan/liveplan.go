@@ -16,20 +16,15 @@ import (
 // Plan observes the cluster, plans the change, and has the API server try every object that the
 // plan would write. It writes nothing.
 func Plan(ctx context.Context, conn cloud.Conn, in plan.Input) (plan.Plan, error) {
-	return AfterQueue(ctx, conn, plan.Queue{}, in)
-}
-
-// AfterQueue is InTurns with no limit on computing.
-func AfterQueue(ctx context.Context, conn cloud.Conn, queue plan.Queue, in plan.Input) (plan.Plan, error) {
-	return InTurns(ctx, conn, queue, in, func(work func()) error {
+	return AfterQueue(ctx, conn, plan.Queue{}, in, func(work func()) error {
 		work()
 		return nil
 	})
 }
 
-// InTurns is Plan against the cluster as the queue will leave it. The costly parts run through compute,
+// AfterQueue is Plan against the cluster as the queue will leave it. The costly parts run through compute,
 // which may make them wait or refuse them. No call to the cluster does.
-func InTurns(ctx context.Context, conn cloud.Conn, queue plan.Queue, in plan.Input, compute func(work func()) error) (plan.Plan, error) {
+func AfterQueue(ctx context.Context, conn cloud.Conn, queue plan.Queue, in plan.Input, compute func(work func()) error) (plan.Plan, error) {
 	var scope rack.Scope
 	if err := compute(func() { scope = queue.Scope(in) }); err != nil {
 		return plan.Plan{}, err
