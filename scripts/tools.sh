@@ -135,11 +135,12 @@ need_helm() {
 }
 
 need_cfn_lint() {
-	local dir=$tools/cfn-lint/bin
 	have cfn-lint && return
-	conda "$tools/cfn-lint" "cfn-lint=$cfn_lint_version" && "$dir/cfn-lint" --version >/dev/null 2>&1 ||
-		stop "A cfn-lint that starts" "pipx install cfn-lint==$cfn_lint_version"
-	link "$dir" cfn-lint
+	conda "$tools/cfn-lint" "cfn-lint=$cfn_lint_version" python=3.13 || stop cfn-lint "pipx install cfn-lint==$cfn_lint_version"
+	# The launcher in conda-forge's package imports a module that cfn-lint no longer has.
+	mkdir -p "$tools/bin"
+	printf '#!/bin/sh\nexec "%s" -c "from cfnlint.runner import main; main()" "$@"\n' "$tools/cfn-lint/bin/python" >"$tools/bin/cfn-lint"
+	chmod +x "$tools/bin/cfn-lint"
 }
 
 need_docker_compose() {
