@@ -55,7 +55,8 @@ func NewProxy(t testing.TB, databaseURL string) *Proxy {
 			if err != nil {
 				return
 			}
-			if server, err := net.Dial(pgconn.NetworkAddress(config.Host, config.Port)); err == nil {
+			network, address := pgconn.NetworkAddress(config.Host, config.Port)
+			if server, err := net.Dial(network, address); err == nil {
 				p.relay(&link{client: client, server: server})
 			} else {
 				client.Close()
