@@ -59,8 +59,8 @@ func TestReadinessFollowsTheSweeper(t *testing.T) {
 	_, err = psql.Exec(t.Context(), `BEGIN; LOCK TABLE applies IN EXCLUSIVE MODE`)
 	require.NoError(t, err)
 
-	racktest.Until(t, "readiness to fail", func() bool { return strings.Contains(string(env.Get("/readyz").Body), "abandoned applies") })
-	require.NotContains(t, string(env.Get("/metrics").Body), "rackd_applies_live", "the alert on its absence fires")
+	racktest.Until(t, "readiness to fail", func() bool { return strings.Contains(env.Get("/readyz").Body, "abandoned applies") })
+	require.NotContains(t, env.Get("/metrics").Body, "rackd_applies_live", "the alert on its absence fires")
 
 	_, err = psql.Exec(t.Context(), `COMMIT`)
 	require.NoError(t, err)

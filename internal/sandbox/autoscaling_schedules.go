@@ -92,7 +92,7 @@ func (g *group) putSchedule(action rack.ScheduledAction) *refusal {
 	case len(others) >= maxSchedules:
 		return refuse(http.StatusBadRequest, "LimitExceeded", "An Auto Scaling group may have at most %d scheduled actions.", maxSchedules)
 	}
-	g.Schedules = append(others, action)
+	g.Schedules = slices.Concat(others, []rack.ScheduledAction{action})
 	slices.SortFunc(g.Schedules, func(a, b rack.ScheduledAction) int { return cmp.Compare(a.Name, b.Name) })
 	return nil
 }

@@ -27,7 +27,7 @@ func (s *Sandbox) describeSubnets(call *rpc) (reply, *refusal) {
 		for key := range s.clusters {
 			if key.place == call.place && call.selects(map[string]string{"subnet-id": id}, s.discoveryTags(call, key.name)) {
 				list.Children = append(list.Children, parent("item", leaf("subnetId", id), leaf("availabilityZone", zone.Name),
-					leaf("availabilityZoneId", zone.ID), leaf("vpcId", "vpc-0"+digest(call.place.String())), number("availableIpAddressCount", 16000)))
+					leaf("availabilityZoneId", zone.ID), leaf("vpcId", "vpc-0"+digest(call.String())), number("availableIpAddressCount", 16000)))
 				break
 			}
 		}

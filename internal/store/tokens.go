@@ -92,12 +92,13 @@ func (s *Store) writeToken(ctx context.Context, t rack.Token, entry rack.AuditEn
 			return err
 		})
 	}
-	record := func(tx *transaction) error {
-		if changed {
-			queueAudit(&tx.logs, entry)
-		}
-		return nil
-	}
-	err := s.inTurn(ctx, "tokens", func() error { return s.transact(ctx, write, record) })
+	err := s.inTurn(ctx, "tokens", func() error {
+		return s.transact(ctx, write, func(tx *transaction) error {
+			if changed {
+				queueAudit(&tx.logs, entry)
+			}
+			return nil
+		})
+	})
 	return t, err
 }

@@ -111,7 +111,7 @@ func (l *limitedListener) evict(before func(a, b *limitedConn) bool, spared *lim
 		}
 	}
 	l.forget(first)
-	_ = first.Conn.Close() // its goroutine reports the failed read or write
+	_ = first.Close() // its goroutine reports the failed read or write
 }
 
 func (l *limitedListener) forget(conn *limitedConn) {

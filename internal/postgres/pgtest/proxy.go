@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"net/url"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -159,7 +160,7 @@ func (p *Proxy) relayRequests(l *link) {
 		case 'Q': // Query
 			strike = p.strikeFor(string(fields[0]))
 		}
-		if message = append(message, body...); strike != nil {
+		if message = slices.Concat(message, body); strike != nil {
 			message = message[:len(message)/2]
 		}
 		_, err := unlessSilent{l, l.server}.Write(message)
