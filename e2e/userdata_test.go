@@ -85,7 +85,7 @@ func TestAViewerSeesUserDataAtNoAddress(t *testing.T) {
 	}
 	config := func(name string) string { return "karpenter_config=" + configWithUserData(script(name)) }
 	env := racktest.New(t)
-	r := env.AddRack(sandbox.Spec{Karpenter: true, Convox: racktest.Version, Values: rack.Values{"karpenter_config": configWithUserData(script("found"))}})
+	r := env.AddRack(sandbox.Spec{Karpenter: true, Convox: racktest.Version})
 
 	// Each of these leaves user data in other places: values, steps, Convox's command, a rollback's events, a failure, drift.
 	pools := fmt.Sprintf(`[{"name":"batch","ec2NodeClass":{"userData":%q}}]`, script("pool"))
@@ -138,7 +138,7 @@ func TestAViewerSeesUserDataAtNoAddress(t *testing.T) {
 
 	// The same walk finds it with a token that may see it, so these addresses do hold it.
 	holding := []string{
-		"/v1/racks/{rack}/params?revision=1", "/v1/params/{param}/racks", "/v1/racks/{rack}/diff?from=1", "/v1/history Accept: text/csv",
+		"/v1/racks/{rack}/params?revision=2", "/v1/params/{param}/racks", "/v1/racks/{rack}/diff?from=1", "/v1/history Accept: text/csv",
 		"/v1/racks/{rack}/applies", "/v1/applies/{id}/events", "/v1/racks/{rack}/manifests", "/v1/racks/{rack}/drift", "/v1/racks/{rack}/advice",
 		`plan {"reconcile":true}`, "/convox/system", "/racks/{rack}", "/applies/{id}", "/history",
 	}
