@@ -105,8 +105,8 @@ func TestEachLaunchSettingIsReadAndChangesAlone(t *testing.T) {
 		"no-key":      {func(t *rack.Template) { t.KeyPair = "" }, map[string]string{"KeyName": ""}},
 		"user-data":   {func(t *rack.Template) { t.HasUserData = false }, map[string]string{"UserData": ""}},
 		"throughput":  {func(t *rack.Template) { t.Throughput = 500 }, map[string]string{disk + "Throughput": "500"}},
-		"no-iops":     {func(t *rack.Template) { t.IOPS = 0 }, map[string]string{disk + "Iops": "", disk + "Throughput": "750"}},
-		"less-disk":   {func(t *rack.Template) { t.Disk = 50 }, map[string]string{disk + "VolumeSize": "50", disk + "Iops": "25000"}},
+		"no-iops":     {func(t *rack.Template) { t.IOPS, t.Throughput = 0, 750 }, map[string]string{disk + "Iops": "", disk + "Throughput": "750"}},
+		"less-disk":   {func(t *rack.Template) { t.Disk, t.IOPS = 50, 25000 }, map[string]string{disk + "VolumeSize": "50", disk + "Iops": "25000"}},
 		"larger-disk": {func(t *rack.Template) { t.Disk = 300 }, map[string]string{disk + "VolumeSize": "300"}},
 	} {
 		want := a.cluster.Templates()[source.Name]

@@ -14,14 +14,6 @@ import (
 // rootDevices are the names of a root disk: in EKS's Linux images, and in Ubuntu and Windows.
 var rootDevices = []string{"/dev/xvda", "/dev/sda1"}
 
-// EBS's limits on a disk's performance. Every gp3 disk has the baseline, however small it is.
-const (
-	gp3BaselineIOPS = 3000
-	gp3IOPSPerMiBps = 4
-)
-
-var maxIOPSPerGiB = map[types.VolumeType]int32{types.VolumeTypeGp3: 500, types.VolumeTypeIo1: 50, types.VolumeTypeIo2: 1000}
-
 // launchData is the contents of a launch template.
 type launchData types.ResponseLaunchTemplateData
 
@@ -97,25 +89,7 @@ func (d *launchData) editDisk(source, want rack.Template) {
 		}
 	}
 	if want.Disk > 0 {
-		disk := d.disk(want.Device)
-		disk.VolumeSize = toInt32(&want.Disk)
-		clampPerformance(disk)
-	}
-}
-
-// clampPerformance lowers IOPS and throughput to what a disk of that size can have. EC2 accepts a
-// template with more, and then launches nothing.
-func clampPerformance(disk *types.LaunchTemplateEbsBlockDevice) {
-	volumeType := cmp.Or(disk.VolumeType, types.VolumeTypeGp3) // as in EKS's images
-	limit := maxIOPSPerGiB[volumeType] * *disk.VolumeSize
-	if volumeType == types.VolumeTypeGp3 {
-		limit = max(limit, gp3BaselineIOPS)
-	}
-	if limit > 0 && aws.ToInt32(disk.Iops) > limit {
-		disk.Iops = &limit
-	}
-	if disk.Throughput != nil {
-		disk.Throughput = new(min(*disk.Throughput, max(aws.ToInt32(disk.Iops), gp3BaselineIOPS)/gp3IOPSPerMiBps))
+		d.disk(want.Device).VolumeSize = toInt32(&want.Disk)
 	}
 }
 

@@ -140,7 +140,7 @@ func volumeSetting(name Attribute, param params.Param[int], field func(*rack.Tem
 	return r
 }
 
-// limitVolume lowers IOPS and throughput to what EC2 allows the volume.
+// limitVolume lowers IOPS and throughput to what EC2 allows the volume. EC2 accepts a template with more, and then launches nothing.
 func limitVolume(template *rack.Template) {
 	size := cmp.Or(template.Disk, math.MaxInt16) // an image's own size is not known, and so limits nothing
 	if perGiB, provisioned := provisionedIOPSPerGiB[template.VolumeType]; provisioned {
