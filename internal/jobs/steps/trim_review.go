@@ -15,8 +15,6 @@ import (
 // readsBeforeWarning reads of the groups take about 90 polls, which is longer than the wait for launches.
 const readsBeforeWarning = 9
 
-const beingTainted = "the chosen nodes are being tainted"
-
 // reviewGroups reads every group of the trim again, and records whether the trim may go on.
 func (tr trimmer) reviewGroups(ctx context.Context) error {
 	wasClear := tr.Clear
@@ -30,7 +28,9 @@ func (tr trimmer) reviewGroups(ctx context.Context) error {
 		first = cmp.Or(first, waiting)
 	}
 	if first != tr.Step.Detail && first != "" { // it waits for something new
-		tr.Reread, tr.Again = rack.Backoff{}, first == beingTainted
+		tr.Reread = rack.Backoff{}
+	} else { // marks that someone keeps removing must not cause a busy loop
+		tr.Again = false
 	}
 	if !tr.Again {
 		tr.BackOff(&tr.Reread)
@@ -104,7 +104,8 @@ func (tr trimmer) reviewGroup(ctx context.Context, trimmed TrimGroup) (waiting s
 
 	marked, err := tr.choose(ctx, name, members, spare)
 	if err != nil || marked { // this run's list of nodes does not show the new marks
-		return beingTainted, err
+		tr.Again = true
+		return "the chosen nodes are being tainted", err
 	}
 	if staying := members.Staying(tr.Chosen); staying < trimmed.Target {
 		return fmt.Sprintf("node group %s would keep only %d of %s", name, staying, wording.Count(trimmed.Target, "Ready node")), nil
