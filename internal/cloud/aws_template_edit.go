@@ -30,6 +30,7 @@ func (d *launchData) describe(t rack.Template) rack.Template {
 	t.IMDSTokens, t.IMDSHopLimit = string(imds.HttpTokens), toInt(imds.HttpPutResponseHopLimit)
 	t.IMDSTags = imds.InstanceMetadataTags == types.LaunchTemplateInstanceMetadataTagsStateEnabled
 	t.Tags, t.HasUserData = d.tags(types.ResourceTypeInstance), aws.ToString(d.UserData) != ""
+	t.HidesGroupName = t.ImageID != "" && hidesGroupName(aws.ToString(d.UserData))
 	return t
 }
 

@@ -11,16 +11,12 @@ import (
 	"mime/multipart"
 	"net/mail"
 	"net/textproto"
-	"regexp"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 
 	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/rack"
 )
-
-// groupLabel finds a node group's name where user data labels a node with it: in a kubelet flag, YAML or TOML.
-var groupLabel = regexp.MustCompile(`(` + regexp.QuoteMeta(k8s.LabelNodeGroup) + `["']?[ \t]*[=:][ \t]*["']?)[0-9A-Za-z][\w-]*`)
 
 // nodeConfig is what nodeadm needs to join a cluster. EKS supplies it only for its own images.
 const nodeConfig = `apiVersion: node.eks.aws/v1alpha1
@@ -50,7 +46,7 @@ func (a *awsClient) userData(ctx context.Context, contents *launchData, source, 
 	if dropped {
 		text = nil
 	}
-	text = groupLabel.ReplaceAll(text, []byte("${1}"+want.Name))
+	text = renameGroup(text, want.Name)
 	if want.ImageID != "" && (dropped || aws.ToString(contents.ImageId) == "") {
 		cluster, err := a.Cluster(ctx)
 		if err != nil {

@@ -353,3 +353,10 @@ func TestATrimTakesAnAdditionalGroupOnlyIfNoAutoscalerHasIt(t *testing.T) {
 	require.Equal(t, 3, w.plan(trimming()).NodesRemoved)
 	require.Equal(t, 4, w.plan(withTrim(batchWith(":2,", ":1,"))).NodesRemoved)
 }
+
+func TestAGroupWhoseUserDataHidesItsNameIsNotCopied(t *testing.T) {
+	w := withAdditional(classicWorld(t), `{"id":0,"type":"m5.large","ami_id":"ami-1"}`)
+	w.cluster.Groups[3].Template.HidesGroupName = true
+	require.Equal(t, []string{"user_data_encoded"}, codes(w.set("node_disk=40").Blockers))
+	require.Len(t, creations(t, w.set(entries(`{"id":0,"type":"m5.large"}`))), 1, "the user data goes with the image")
+}

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/rackd/rackd/internal/jobs/steps"
+	"github.com/rackd/rackd/internal/k8s"
 	"github.com/rackd/rackd/internal/nodegroup"
 	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/wording"
@@ -39,6 +40,15 @@ func (p *planner) create(spec nodegroup.Spec, selected nodegroup.Set, from model
 			Code: "name_too_long", Resource: groupResource(group.Name),
 			Message: fmt.Sprintf("the new node group's name %s has %d characters, and EKS allows %d", group.Name, len(group.Name), maxGroupName),
 			Remedy:  "this group needs a cluster with a shorter name",
+		})
+	}
+
+	if template := group.Template; template != nil && template.HasUserData && template.HidesGroupName {
+		p.block(rack.Finding{
+			Code: "user_data_encoded", Resource: groupResource(from.Name),
+			Message: "the user data of node group " + from.Name + " has the group's name inside encoded text that rackd cannot rewrite, " +
+				"so the nodes of a copy would join under that name",
+			Remedy: "move the group to a version of its launch template that sets the label " + k8s.LabelNodeGroup + " in plain text",
 		})
 	}
 

@@ -124,8 +124,10 @@ type Template struct {
 
 	KeyPair string            `json:"key_pair,omitempty"`
 	Tags    map[string]string `json:"tags,omitempty"` // on instances and volumes
-	// HasUserData is all that rackd keeps of user data, which may hold secrets.
-	HasUserData bool `json:"has_user_data,omitempty"`
+	// These two are all that rackd keeps of user data, which may hold secrets. HidesGroupName means that a
+	// custom image's names its group in an encoding that a copy cannot rewrite.
+	HasUserData    bool `json:"has_user_data,omitempty"`
+	HidesGroupName bool `json:"-"`
 }
 
 // BottlerocketDataDevice is the Device of a Bottlerocket node, whose root disk holds only the system.
