@@ -360,3 +360,28 @@ func TestAGroupWhoseUserDataHidesItsNameIsNotCopied(t *testing.T) {
 	require.Equal(t, []string{"user_data_encoded"}, codes(w.set("node_disk=40").Blockers))
 	require.Len(t, creations(t, w.set(entries(`{"id":0,"type":"m5.large"}`))), 1, "the user data goes with the image")
 }
+
+func TestAnAdditionalBuildGroupNeedsNodesOfItsArchitecture(t *testing.T) {
+	const armEntry, mismatch = `{"id":3,"type":"c6g.large","label":"builds"}`, "architecture_mismatch"
+	armBuilds := buildList + "=[" + armEntry + "]"
+	classic := func(entry ...string) func(*testing.T) *world {
+		return func(t *testing.T) *world { return withAdditional(classicWorld(t), entry...) }
+	}
+	for name, c := range map[string]struct {
+		world    func(*testing.T) *world
+		request  []string
+		blockers []string
+	}{
+		"a new group":           {classic(), []string{armBuilds}, []string{mismatch}},
+		"a new type":            {classic(batchEntry, buildEntry), []string{armBuilds}, []string{mismatch}},
+		"a new node_type":       {classic(batchEntry, buildEntry), []string{"node_type=m6g.large", batchWith("m5.", "m6g.")}, []string{mismatch}},
+		"beside a node group":   {classic(), []string{armBuilds, batchWith("m5.", "m6g.")}, nil},
+		"beside a pool":         {func(t *testing.T) *world { return karpenterWorld(t, "karpenter_arch=amd64,arm64") }, []string{armBuilds}, nil},
+		"an existing mismatch":  {classic(batchEntry, armEntry), []string{"node_disk=40"}, nil},
+		"moving all the groups": {classic(batchEntry, buildEntry), []string{"node_type=m6g.large", armBuilds}, nil},
+	} {
+		t.Run(name, func(t *testing.T) {
+			require.Equal(t, c.blockers, codes(c.world(t).set(c.request...).Blockers))
+		})
+	}
+}

@@ -77,38 +77,6 @@ func (p *planner) checkGroupQuota() {
 	}
 }
 
-// checkArchitectures makes sure that the images that build nodes make can run on the system nodes.
-func (p *planner) checkArchitectures() {
-	system := p.groups[0]
-	mayCreate := func(change nodegroup.Change) bool {
-		return change.Enforced[nodegroup.InstanceType] || change.Enforced[nodegroup.Exists]
-	}
-	for _, builder := range p.groups {
-		if builder.Key.Role != rack.RoleBuild || !builder.After.Exists() {
-			continue
-		}
-		changed := system.Changed[nodegroup.InstanceType] || builder.Changed[nodegroup.InstanceType]
-		restored := (mayCreate(system) || mayCreate(builder)) && p.groupsCreated() > 0
-		if changed || restored || p.reconciling() {
-			p.checkSameArchitecture(system.After.InstanceType(), builder.After.InstanceType())
-		}
-	}
-}
-
-func (p *planner) checkSameArchitecture(nodeType, buildType string) {
-	node, nodeKnown := p.cluster.InstanceType(nodeType)
-	build, buildKnown := p.cluster.InstanceType(buildType)
-	if nodeKnown && buildKnown && node.Arch != build.Arch {
-		p.block(rack.Finding{
-			Code: "architecture_mismatch",
-			Message: fmt.Sprintf("%s %s is %s but the build node's %s is %s, so built images would not run",
-				params.NodeType.Name, nodeType, node.Arch, buildType, build.Arch),
-			Remedy: fmt.Sprintf("set %s and %s to types of one architecture in the same request, or clear %s",
-				params.NodeType.Name, params.BuildType.Name, params.BuildType.Name),
-		})
-	}
-}
-
 func unusable(group rack.GroupView) bool {
 	return group.Status == rack.GroupCreateFailed || group.Status == rack.GroupDeleteFailed
 }
