@@ -19,6 +19,7 @@ type model struct {
 	rack.NodeGroup // it has the name of the live group that it copies, if any
 	zone           string
 	source         *rack.Template // the launch template to copy, if any
+	schedulesOf    string         // the group whose scheduled actions it gets, if it replaces none
 }
 
 // create plans a copy of the model with a new name and the selected launch settings of the spec.
@@ -61,7 +62,7 @@ func (p *planner) create(spec nodegroup.Spec, selected nodegroup.Set, from model
 		Progress: &rack.Progress{Want: group.Sizes.Desired, Unit: rack.NodesReady},
 	}
 	made := &steps.CreateGroup{
-		Group: group, Source: from.source, Replaces: replaces,
+		Group: group, Source: from.source, Replaces: replaces, SchedulesOf: from.schedulesOf,
 		Drain: p.undoDrainOf([]string{group.Name}, nil), Cap: p.autoscales(p.Rack.Values),
 	}
 	old := p.group(replaces).NodeGroup
@@ -70,6 +71,9 @@ func (p *planner) create(spec nodegroup.Spec, selected nodegroup.Set, from model
 		step.Summary += " to replace " + replaces
 		step.Diff = replacementDiff(old, group)
 		p.warnOfLosses(old, group)
+	}
+	if from.schedulesOf != "" {
+		step.Summary += " and the scheduled actions of " + from.schedulesOf
 	}
 	step.Diff = append(step.Diff, imageDiff...)
 	p.add(stageGroups, made, step)

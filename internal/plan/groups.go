@@ -55,7 +55,8 @@ func (p *planner) planGroups() {
 	p.planSpares(live)
 	p.checkArchitectures()
 	p.checkGroupQuota()
-	p.warnOfUnreadSchedules()
+	p.warnOfUnreadSchedules(live)
+	p.warnOfSchedulesUnderKarpenter()
 }
 
 // finishGroups plans what depends on both the groups' steps and Karpenter's.

@@ -14,6 +14,7 @@ func widenForGroups(in Input, scope *rack.Scope) {
 	if slices.ContainsFunc(nodegroup.Lists, func(list nodegroup.List) bool { return slices.Contains(named, list.Name) }) {
 		scope.Groups, scope.Workloads = true, true // a live group that has no entry is drained
 	}
+	scope.Schedules = scope.Schedules || in.turnsKarpenterOn()
 	for _, change := range in.groupChanges() {
 		if len(change.Enforced) == 0 {
 			continue

@@ -85,7 +85,10 @@ func (p *planner) awaitsFirstGroups(live layout) bool {
 
 // createMissing plans a group that has no predecessor.
 func (p *planner) createMissing(spec nodegroup.Spec, from model) {
-	p.plan.NodesAdded += spec.Sizes.Min
+	if spec.Key.System() {
+		from = p.withSchedule(spec, from)
+	}
+	p.plan.NodesAdded += from.Sizes.Desired
 	p.create(spec, nodegroup.All(), from, "")
 }
 

@@ -78,7 +78,7 @@ func (p *projection) createGroup(made steps.CreateGroup) {
 			scaling = rack.ScalingGroup{Name: group.AutoScalingGroups[0], Sizes: group.Sizes}
 		}
 		if len(scaling.Schedules) == 0 {
-			scaling.Schedules = all[made.Replaces].Schedules
+			scaling.Schedules = all[cmp.Or(made.Replaces, made.SchedulesOf)].Schedules
 		}
 		all[group.Name] = scaling
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/rackd/rackd/internal/jobs/steps"
 	"github.com/rackd/rackd/internal/nodegroup"
+	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/wording"
 )
@@ -53,6 +54,49 @@ func (p *planner) sizesWhileAsleep(old rack.GroupView, spec nodegroup.Spec) rack
 	return spec.Sizes
 }
 
+// withSchedule gives a missing system group the scheduled actions of the one that it copies. While those keep
+// that group empty it stays empty too, since one node would let the autoscaler wake the whole rack.
+func (p *planner) withSchedule(spec nodegroup.Spec, m model) model {
+	if len(p.cluster.ScalingGroups[m.Name].Schedules) == 0 {
+		return m
+	}
+	m.schedulesOf = m.Name
+	sibling := p.group(m.Name)
+	if minimum, _ := scheduledSizes(p.cluster, sibling); minimum && sibling.Sizes.Desired == 0 {
+		m.Sizes = rack.Sizes{Max: spec.Sizes.Max}
+		p.warn(rack.Finding{
+			Code: "group_asleep", Resource: groupResource(spec.Key.String()),
+			Message: "the rack is asleep, so node group " + spec.Key.String() + " starts no node, and stays untried until the schedule wakes it",
+		})
+	}
+	return m
+}
+
+// turnsKarpenterOn reports whether the values turn Karpenter on.
+func (in Input) turnsKarpenterOn() bool {
+	return params.KarpenterEnabled.Of(in.After.Values) && !params.KarpenterEnabled.Of(in.Rack.Values)
+}
+
+// warnOfSchedulesUnderKarpenter names the scheduled actions that Convox would remove here, and that rackd keeps.
+func (p *planner) warnOfSchedulesUnderKarpenter() {
+	if !p.turnsKarpenterOn() {
+		return
+	}
+	var scheduled []string
+	for _, group := range p.liveGroups() {
+		if group.Kind == rack.RoleSystem && len(p.cluster.ScalingGroups[group.Name].Schedules) > 0 {
+			scheduled = append(scheduled, group.Name)
+		}
+	}
+	if len(scheduled) > 0 {
+		p.warn(rack.Finding{
+			Code: "schedule_under_karpenter", Remedy: "delete them with aws autoscaling delete-scheduled-action",
+			Message: "these system node groups keep their scheduled actions, and one that empties them stops the Karpenter controller " +
+				"while the pools' nodes keep running: " + wording.Some(scheduled),
+		})
+	}
+}
+
 func (p *planner) warnOfWaking(group rack.GroupView, goal rack.GroupUpdate) {
 	if asleep(group) && goal.Min != nil && *goal.Min > 0 {
 		p.warn(rack.Finding{
@@ -62,15 +106,16 @@ func (p *planner) warnOfWaking(group rack.GroupView, goal rack.GroupUpdate) {
 	}
 }
 
-// warnOfUnreadSchedules says what the plan could not find out about the groups that it replaces, or leaves asleep.
-func (p *planner) warnOfUnreadSchedules() {
+// warnOfUnreadSchedules says what the plan could not find out about the groups that it replaces, creates again or leaves asleep.
+func (p *planner) warnOfUnreadSchedules(live layout) {
 	if !p.cluster.SchedulesDenied {
 		return
 	}
 	finding := rack.Finding{Code: "schedules_unknown", Remedy: "allow rackd autoscaling:DescribeScheduledActions and autoscaling:PutScheduledUpdateGroupAction"}
+	_, hasSibling := p.sibling(live)
 	for _, made := range ofKind[steps.CreateGroup](p.steps) {
-		if made.Replaces != "" {
-			finding.Message = "rackd may not read the scheduled actions of Auto Scaling groups, so a node group that it replaces loses any that it has"
+		if key, _ := nodegroup.ParseName(p.Rack, made.Group.Name); made.Replaces != "" || key.System() && hasSibling {
+			finding.Message = "rackd may not read the scheduled actions of Auto Scaling groups, so a node group that it replaces or creates again loses any that it had"
 			p.warn(finding)
 			return
 		}

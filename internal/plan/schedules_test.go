@@ -1,10 +1,12 @@
 package plan_test
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/rackd/rackd/internal/plan"
 	"github.com/rackd/rackd/internal/rack"
 )
 
@@ -84,4 +86,36 @@ func TestASleepingRackIsAdoptedWithNoDrift(t *testing.T) {
 	require.Equal(t, []string{"not_adopted"}, w.adopt())
 	require.Equal(t, rack.Values{"node_capacity_type": "mixed"}, w.rack.Values)
 	require.Empty(t, w.drifted())
+}
+
+func TestASystemGroupThatIsCreatedAgainJoinsTheSchedule(t *testing.T) {
+	for name, c := range map[string]struct{ others, want rack.Sizes }{
+		"awake":  {rack.Sizes{Min: 1, Desired: 1, Max: 100}, rack.Sizes{Min: 1, Desired: 1, Max: 100}},
+		"asleep": {rack.Sizes{}, rack.Sizes{Max: 100}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := scheduledWorld(t, c.others)
+			w.run(2, 0)
+			w.cluster.Groups = w.cluster.Groups[:2]
+			p, reconcile := w.reconcile(), rack.Request{Kind: rack.KindReconcile}
+			made, first := creations(t, p)[0], w.cluster.Groups[0].Name
+			require.Equal(t, []any{first, c.want, c.want.Desired}, []any{made.SchedulesOf, made.Group.Sizes, p.NodesAdded})
+			require.Contains(t, p.Steps[0].Summary, "the scheduled actions of "+first)
+			require.Equal(t, name == "asleep", slices.Contains(codes(p.Warnings), "group_asleep"))
+			require.Empty(t, w.behind(w.queued(reconcile), reconcile).Steps)
+
+			w.cluster.ScalingGroups, w.cluster.SchedulesDenied = nil, true
+			require.Contains(t, message(t, w.reconcile().Warnings, "schedules_unknown"), "creates again")
+		})
+	}
+}
+
+func TestTurningKarpenterOnWarnsOfASchedule(t *testing.T) {
+	w, on := classicWorld(t, "karpenter_auth_mode=true"), setting("karpenter_enabled=true")
+	require.True(t, plan.Scope(w.input(on)).Schedules)
+	require.NotContains(t, codes(w.plan(on).Warnings), "schedule_under_karpenter")
+
+	group := w.cluster.Groups[1].Name
+	w.cluster.ScalingGroups = map[string]rack.ScalingGroup{group: {Schedules: []rack.ScheduledAction{{Name: "scaledown", Max: new(0)}}}}
+	require.Contains(t, message(t, w.plan(on).Warnings, "schedule_under_karpenter"), group)
 }

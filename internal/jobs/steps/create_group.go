@@ -20,6 +20,8 @@ type CreateGroup struct {
 	Source *rack.Template `json:"source,omitempty"`
 	// Replaces names the group whose Auto Scaling tags and scheduled actions the new one inherits.
 	Replaces string `json:"replaces,omitempty"`
+	// SchedulesOf names the group whose scheduled actions a group that replaces none inherits.
+	SchedulesOf string `json:"schedules_of,omitempty"`
 	// ScalingTags go on the new Auto Scaling group, over those that it inherits. It does not inherit DropScalingTags.
 	ScalingTags     map[string]string `json:"scaling_tags,omitempty"`
 	DropScalingTags []string          `json:"drop_scaling_tags,omitempty"`

@@ -1,6 +1,7 @@
 package steps
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -14,15 +15,16 @@ import (
 // equip gives the new group's Auto Scaling group its tags and scheduled actions, of which EKS knows
 // nothing. It can be repeated: each write overwrites by name, and the old group stands until it is over.
 func (c CreateGroup) equip(ctx context.Context, t *Turn, group rack.NodeGroup) (bool, error) {
-	if c.Replaces == "" && len(c.ScalingTags) == 0 {
+	model := cmp.Or(c.Replaces, c.SchedulesOf)
+	if model == "" && len(c.ScalingTags) == 0 {
 		return true, nil
 	}
 	if len(group.AutoScalingGroups) == 0 {
 		return t.wait("waiting for EKS to show the Auto Scaling group of node group %s", group.Name)
 	}
 	from, to := "", group.AutoScalingGroups[0]
-	if c.Replaces != "" {
-		old, err := t.AWS.Group(ctx, c.Replaces)
+	if model != "" {
+		old, err := t.AWS.Group(ctx, model)
 		if cloud.IgnoreMissing(err) != nil {
 			return false, err
 		}
@@ -34,17 +36,17 @@ func (c CreateGroup) equip(ctx context.Context, t *Turn, group rack.NodeGroup) (
 		fmt.Sprintf("the Auto Scaling group of node group %s may lack tags", group.Name),
 		"autoscaling:DescribeAutoScalingGroups and autoscaling:CreateOrUpdateTags")
 	if err == nil && from != "" {
-		err = t.unlessDenied(t.copySchedules(ctx, from, to),
-			fmt.Sprintf("if node group %s has scheduled actions, its replacement %s lacks them", c.Replaces, group.Name),
+		err = t.unlessDenied(c.copySchedules(ctx, t, from, to),
+			fmt.Sprintf("if node group %s has scheduled actions, the new group %s lacks them", model, group.Name),
 			"autoscaling:DescribeScheduledActions and autoscaling:PutScheduledUpdateGroupAction")
 	}
 	return err == nil, err
 }
 
-// copyTags gives one Auto Scaling group the planned tags, and those of another unless from is empty.
+// copyTags gives one Auto Scaling group the planned tags, and those of the one that it replaces.
 func (c CreateGroup) copyTags(ctx context.Context, t *Turn, from, to string) error {
 	tags := scalingTags(c.ScalingTags)
-	if from != "" {
+	if c.Replaces != "" && from != "" {
 		old, err := t.AWS.ScalingGroup(ctx, from)
 		if cloud.IgnoreMissing(err) != nil {
 			return err
@@ -64,7 +66,7 @@ func (c CreateGroup) copyTags(ctx context.Context, t *Turn, from, to string) err
 // startMargin is how far ahead a scheduled action's start must be to reach AWS, which refuses one in the past.
 const startMargin = time.Minute
 
-func (t *Turn) copySchedules(ctx context.Context, from, to string) error {
+func (c CreateGroup) copySchedules(ctx context.Context, t *Turn, from, to string) error {
 	actions, err := t.AWS.Schedules(ctx, from)
 	if err != nil {
 		return cloud.IgnoreMissing(err)
@@ -77,7 +79,12 @@ func (t *Turn) copySchedules(ctx context.Context, from, to string) error {
 		if over(action.Start) {
 			action.Start = time.Time{}
 		}
-		if err := t.write(ctx, func() error { return t.AWS.PutSchedule(ctx, to, action) }); err != nil {
+		err := t.write(ctx, func() error { return t.AWS.PutSchedule(ctx, to, action) })
+		if cloud.Is(err, cloud.Denied) && c.Group.Sizes.Desired == 0 {
+			return fail(rack.FailureAccessDenied, "node group %s has no nodes, and would never wake without its scheduled actions: "+
+				"rackd's role needs autoscaling:PutScheduledUpdateGroupAction (%v)", c.Group.Name, err)
+		}
+		if err != nil {
 			return err
 		}
 	}

@@ -108,6 +108,30 @@ func TestAReplacementGoesOnWithoutAutoScalingPermissions(t *testing.T) {
 	}
 }
 
+func TestAnEmptyReplacementFailsIfItCannotGetItsSchedule(t *testing.T) {
+	r := newRig(t, sandbox.Options{}, sleeper)
+	r.cluster.Inject(sandbox.Fault{Kind: sandbox.AccessDenied, Op: "PutScheduledUpdateGroupAction"})
+	create := r.replacement()
+	create.Group.Sizes = rack.Sizes{Max: 100}
+	r.start("new", create)
+
+	require.ErrorContains(t, r.finish(Advance), "would never wake")
+	require.True(t, r.step.Journal.Intended, "a rollback must still delete the group")
+}
+
+func TestAGroupThatReplacesNoneInheritsOnlyTheSchedule(t *testing.T) {
+	r := newRig(t, sandbox.Options{}, sleeper)
+	create := r.replacement()
+	create.Replaces, create.SchedulesOf = "", create.Replaces
+	r.start("new", create)
+
+	require.Empty(t, r.warnings(Advance))
+
+	require.Len(t, r.scalingOf("new").Schedules, 2)
+	require.Equal(t, r.scalingOf(create.SchedulesOf).Schedules, r.scalingOf("new").Schedules)
+	require.Empty(t, r.ownTags("new"), "another group's tags may describe its zone")
+}
+
 func TestACreationStoredByTheFirstReleaseKeepsWhatItDidNotKnow(t *testing.T) {
 	r := newRig(t, sandbox.Options{}, sleeper)
 	old := r.cluster.Groups()[0]
