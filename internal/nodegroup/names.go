@@ -17,6 +17,9 @@ var (
 	additionalPattern = regexp.MustCompile(`^(build-)?additional-(0|[1-9]\d{0,9})-[0-9a-f]{16}$`)
 )
 
+// scalingPattern matches the name of a group's Auto Scaling group: "eks-", the group's name, and a UUID.
+var scalingPattern = regexp.MustCompile(`^eks-(.+-[0-9a-f]{16})-[0-9a-f-]+$`)
+
 // ParseName reads a group's key and zone from its name. A group that is not the rack's has rack.RoleOther and no zone.
 // That includes an additional group while its list is unmanaged, unless an apply left it half removed.
 func ParseName(r rack.Rack, name string) (key Key, zone string) {
@@ -37,6 +40,16 @@ func ParseName(r rack.Rack, name string) (key Key, zone string) {
 		key.Role = rack.RoleBuild
 	}
 	return key, parts[2] + parts[3]
+}
+
+// AdditionalOf reads an additional group's name and key from the name that EKS gave its Auto Scaling group.
+// It reports false for any other group, and for one whose list is unmanaged.
+func AdditionalOf(r rack.Rack, scalingGroup string) (name string, key Key, ok bool) {
+	if parts := scalingPattern.FindStringSubmatch(scalingGroup); parts != nil {
+		name = parts[1]
+		key, _ = ParseName(r, name)
+	}
+	return name, key, key.Additional()
 }
 
 // NewName returns a name that is not taken for a group that is copied from model. It is derived from the

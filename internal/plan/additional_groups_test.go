@@ -385,3 +385,24 @@ func TestAnAdditionalBuildGroupNeedsNodesOfItsArchitecture(t *testing.T) {
 		})
 	}
 }
+
+func TestTheFlagOfADeletedAdditionalGroupIsDropped(t *testing.T) {
+	const uuid = "-d6c0a1f2-3b4c-5d6e-7f80-91a2b3c4d5e6"
+	const stale, theirs = "--nodes=2:10:eks-" + batchGroup + uuid, "--nodes=1:2:eks-other-additional-3-0123456789abcdef" + uuid
+	w := karpenterWorld(t, batchWith())
+	w.runAutoscaler(1, stale)
+	require.Equal(t, []string{"exists", "nodes." + batchGroup}, w.drifted())
+	p := w.reconcile()
+	require.Equal(t, []string{"--nodes=2:10:" + steps.PendingScalingGroup(creations(t, p)[0].Group.Name)}, autoscalerAfter(p))
+	require.Equal(t, []string{"0"}, autoscalerAfter(w.set(nodeList+"=")))
+
+	delete(w.rack.Values, nodeList)
+	off := autoscalerAfter(w.set("karpenter_enabled=false"))
+	require.Contains(t, off, "--balance-similar-node-groups")
+	require.NotContains(t, off, stale)
+
+	w.cluster.Autoscaler.Containers[0].Args = []string{theirs}
+	require.Equal(t, []string{theirs}, autoscalerAfter(w.reconcile()))
+	w.rack.Unmanaged = []string{nodeList}
+	require.Empty(t, w.drifted())
+}

@@ -150,6 +150,9 @@ func (p *planner) withDiscovery(oldCommand, oldArgs []string) (command, args []s
 	for _, group := range p.cluster.Groups {
 		managed = append(managed, group.AutoScalingGroups...)
 	}
+	for _, flag := range p.staleFlags() {
+		managed = append(managed, flag.scalingGroup...)
+	}
 	command, args = withoutGroups(oldCommand, managed), withoutGroups(oldArgs, managed)
 	flags := []string{discoveryFlag + "=asg:tag=k8s.io/cluster-autoscaler/enabled,k8s.io/cluster-autoscaler/" + p.Rack.Cluster}
 	if !slices.ContainsFunc(slices.Concat(command, args), func(word string) bool { return strings.HasPrefix(word, balanceFlag) }) {

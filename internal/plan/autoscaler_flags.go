@@ -67,11 +67,16 @@ type flagChange struct {
 	group        string
 	scalingGroup []string
 	old, limits  string
+	gone         bool // the group was deleted before this change
 }
 
 // planAutoscalerFlags keeps the --nodes flags of the additional groups in step with the groups.
 func (p *planner) planAutoscalerFlags() {
-	if !p.scope.Karpenter || !slices.ContainsFunc(p.groups, func(change nodegroup.Change) bool { return change.Key.Additional() }) && len(p.drained) == 0 {
+	if !p.scope.Karpenter {
+		return
+	}
+	stale := p.staleFlags()
+	if len(stale)+len(p.drained) == 0 && !slices.ContainsFunc(p.groups, func(change nodegroup.Change) bool { return change.Key.Additional() }) {
 		return
 	}
 	on := params.KarpenterEnabled.Of(p.After.Values)
@@ -92,6 +97,7 @@ func (p *planner) planAutoscalerFlags() {
 		return
 	}
 	changes, needed := p.flagChanges(Groups(p.takingOver(), after.cluster), line, on)
+	changes = append(stale, changes...)
 	starts := needed && on && autoscaler.Replicas == 0
 	switch {
 	case len(changes) == 0 && !starts:
@@ -103,6 +109,24 @@ func (p *planner) planAutoscalerFlags() {
 	default:
 		p.editFlags(autoscaler, changes, starts)
 	}
+}
+
+// staleFlags finds the flags of additional groups that someone has deleted, if the request decides those flags.
+// The autoscaler cannot describe such a group, which can keep it from scaling any other.
+func (p *planner) staleFlags() (stale []flagChange) {
+	if p.cluster.Autoscaler == nil {
+		return nil
+	}
+	container := p.cluster.Autoscaler.Container(k8s.AutoscalerName)
+	line := commandLine{container.Command, container.Args}
+	for _, word := range line.words() {
+		scalingGroup := []string{word[strings.LastIndex(word, ":")+1:]}
+		name, key, ours := nodegroup.AdditionalOf(p.takingOver(), scalingGroup[0])
+		if ours && p.group(name).Name == "" && (p.reconciling() || p.names(nodegroup.EnabledBy(key)) || p.names(params.KarpenterEnabled.Name)) {
+			stale = append(stale, flagChange{group: name, scalingGroup: scalingGroup, old: line.limitsOf(scalingGroup), gone: true})
+		}
+	}
+	return stale
 }
 
 // flagChanges compares the flags with the groups as the plan leaves them. It also reports whether the request
@@ -146,8 +170,8 @@ func (p *planner) editFlags(autoscaler k8s.Workload, changes []flagChange, start
 			line = line.with(nodesFlag + "=" + change.limits + ":" + change.scalingGroup[0])
 		}
 		field := rack.FieldDiff{Path: "nodes." + change.group, Old: change.old, New: change.limits}
-		if diff = append(diff, field); p.group(change.group).Name != "" && change.limits != "" {
-			p.differ(autoscalerResource, field.Path, field.New, cmp.Or(field.Old, "absent"))
+		if diff = append(diff, field); change.gone || p.group(change.group).Name != "" && change.limits != "" {
+			p.differ(autoscalerResource, field.Path, cmp.Or(field.New, "absent"), cmp.Or(field.Old, "absent"))
 		}
 	}
 	edit := k8s.DeploymentEdit{Container: container.Name}
