@@ -229,7 +229,10 @@ func TestConvoxIsFoundWithItsVersion(t *testing.T) {
 	require.Equal(t, []any{true, "3.24.9"}, found())
 
 	remove := a.cluster.Inject(sandbox.Fault{Kind: sandbox.AccessDenied, Op: "get deployments"})
+	require.Equal(t, []any{true, "3.24.9"}, found(), "the list shows it too")
+	allowList := a.cluster.Inject(sandbox.Fault{Kind: sandbox.AccessDenied, Op: "list deployments"})
 	require.Equal(t, []any{false, ""}, found())
+	allowList()
 	remove()
 	remove = a.cluster.Inject(sandbox.Fault{Kind: sandbox.ServerError, Op: "get deployments"})
 	_, err := cloud.Observe(t.Context(), a.Conn, rack.Scope{Convox: true})

@@ -164,7 +164,7 @@ var convoxRelease = regexp.MustCompile(`^\d+\.\d+\.\d+$`)
 
 // observeConvox looks for Convox's API, whose environment names the rack's release.
 func observeConvox(ctx context.Context, conn Conn) (found bool, version string, err error) {
-	api, err := conn.Kube.Deployment(ctx, conn.AWS.ClusterName()+"-system", "api")
+	api, err := convoxAPI(ctx, conn.Kube, conn.AWS.ClusterName()+"-system")
 	switch {
 	case Is(err, Denied):
 		return false, "", nil
@@ -174,4 +174,21 @@ func observeConvox(ctx context.Context, conn Conn) (found bool, version string, 
 	container := api.Container("system")
 	tag := container.Image[strings.LastIndex(container.Image, ":")+1:]
 	return true, convoxRelease.FindString(cmp.Or(container.Env["VERSION"], tag)), nil
+}
+
+// convoxAPI falls back to the list of all workloads, which a role may be allowed although it may not get this one.
+// It is the zero Workload if that list lacks it.
+func convoxAPI(ctx context.Context, kube Kube, namespace string) (k8s.Workload, error) {
+	const name = "api"
+	api, err := kube.Deployment(ctx, namespace, name)
+	if !Is(err, Denied) {
+		return api, err
+	}
+	all, err := kube.Workloads(ctx)
+	for _, workload := range all {
+		if workload.Kind == "Deployment" && workload.Namespace == namespace && workload.Name == name {
+			return workload, nil
+		}
+	}
+	return k8s.Workload{}, err
 }

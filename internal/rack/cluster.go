@@ -43,7 +43,7 @@ type Cluster struct {
 	SchedulesDenied     bool                    // rackd may not describe their scheduled actions
 	ReleasesDenied      bool                    // rackd may not read the newest releases from SSM
 
-	// Convox means that Convox's API runs on the cluster. It is false if rackd may not read its Deployment.
+	// Convox means that Convox's API runs on the cluster. It is false if rackd may neither get nor list its Deployment.
 	Convox        bool
 	ConvoxVersion string // such as 3.25.7; empty if the Deployment shows no release
 
