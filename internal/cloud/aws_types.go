@@ -37,8 +37,9 @@ func (a *awsClient) InstanceTypes(ctx context.Context) ([]rack.InstanceType, err
 		if list := cache.list.Load(); list != nil {
 			return *list, nil
 		}
-		// Others may be waiting for this fetch, so it outlasts the caller who began it.
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), typesTimeout)
+		// Others may be waiting for this fetch, applies among them, so it takes neither the lifetime nor
+		// the low priority of the caller who began it.
+		ctx, cancel := context.WithTimeout(context.Background(), typesTimeout)
 		defer cancel()
 		list, err := a.fetchTypes(ctx)
 		if err == nil {
