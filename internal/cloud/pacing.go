@@ -3,6 +3,7 @@ package cloud
 import (
 	"cmp"
 	"context"
+	"errors"
 	"math"
 	"slices"
 	"sync"
@@ -33,6 +34,9 @@ type Reader struct {
 	ID string
 	// Preferred readers are admitted before the others.
 	Preferred bool
+	// ForChange marks a read without which a change cannot be made, such as its plan. While applies take
+	// every turn, a few such reads take theirs as applies do. Otherwise nobody could change a rack until they ended.
+	ForChange bool
 }
 
 const (
@@ -40,6 +44,11 @@ const (
 	ReadPatience = 10 * time.Second
 	// MaxWaitingReads is how many reads of one reader may wait to be admitted to an account.
 	MaxWaitingReads = 32
+	// MaxPromotedReads is how many reads for a change may take their turns as applies do, in one account.
+	MaxPromotedReads = 2
+
+	// lull is the pause in their waiting that does not end a saturation, since applies poll.
+	lull = 2 * time.Second
 )
 
 // ErrNoCapacity means that a read would have had to wait too long for its account.
@@ -51,6 +60,8 @@ type pacer struct {
 	// reserve is the part of the burst that reads leave, so that an apply seldom waits for them at all.
 	reserve float64
 	large   largeReads // shared with the other accounts
+	// promoted has a place for each read that takes its turns as applies do.
+	promoted chan struct{}
 
 	mu        sync.Mutex
 	waiting   []*turn // in order
@@ -65,6 +76,7 @@ type read struct {
 	arrival     int
 	ahead       int // of the same reader's reads, how many were waiting when it arrived
 	admitted    bool
+	promoted    bool
 	prepaid     atomic.Bool // its first call has the turn that admitted it
 	becomeLarge func() error
 }
@@ -90,7 +102,10 @@ type readKey struct{}
 
 func newPacer(callsPerSecond float64, large largeReads) *pacer {
 	burst := int(min(math.Ceil(callsPerSecond), math.MaxInt32))
-	return &pacer{limiter: rate.NewLimiter(rate.Limit(callsPerSecond), burst), reserve: float64(burst / 2), large: large}
+	return &pacer{
+		limiter: rate.NewLimiter(rate.Limit(callsPerSecond), burst), reserve: float64(burst / 2),
+		large: large, promoted: make(chan struct{}, MaxPromotedReads),
+	}
 }
 
 // timeFor is how long the limiter takes to have that many tokens.
@@ -125,7 +140,11 @@ func (p *pacer) Admit(ctx context.Context, reader Reader) (context.Context, erro
 	}
 	next := p.enqueue(r)
 	p.mu.Unlock()
-	if err := p.await(ctx, next); err != nil {
+	var promotion chan<- struct{}
+	if r.ForChange && r.ahead == 0 && p.Saturated() > lull {
+		promotion = p.promoted
+	}
+	if err := p.await(ctx, next, promotion); err != nil {
 		return nil, err
 	}
 	r.admitted = true // it is out of the queue, so nobody else looks at it
@@ -140,18 +159,31 @@ func (p *pacer) wait(ctx context.Context) error {
 		p.noteDemand()
 		return p.limiter.Wait(ctx)
 	}
+	if r.promoted {
+		if p.Backlog() > ReadPatience || p.limiter.Wait(ctx) != nil {
+			return gaveUp(ctx)
+		}
+		return nil
+	}
 	if r.prepaid.Swap(false) {
 		return nil
 	}
 	p.mu.Lock()
 	next := p.enqueue(r)
 	p.mu.Unlock()
-	return p.await(ctx, next)
+	return p.await(ctx, next, nil)
 }
 
-// noteDemand records that an apply is about to take a turn. Applies poll, so a short lull does not end a saturation.
+// gaveUp is the error of a read whose turn did not come. A deadline that passes in that wait says nothing about the cluster.
+func gaveUp(ctx context.Context) error {
+	if errors.Is(ctx.Err(), context.Canceled) {
+		return ctx.Err()
+	}
+	return ErrNoCapacity
+}
+
+// noteDemand records that an apply is about to take a turn.
 func (p *pacer) noteDemand() {
-	const lull = 2 * time.Second
 	wait, now := p.timeFor(1), time.Now()
 	if wait == 0 {
 		return
@@ -173,12 +205,16 @@ func (p *pacer) enqueue(r *read) *turn {
 	return next
 }
 
-func (p *pacer) await(ctx context.Context, next *turn) (err error) {
+// await returns when the turn has come, or when its read has got a place in promotion, which may be nil.
+func (p *pacer) await(ctx context.Context, next *turn, promotion chan<- struct{}) (err error) {
 	select {
 	case <-next.come:
 		return nil
+	case promotion <- struct{}{}:
+		next.promoted = true
+		context.AfterFunc(ctx, func() { <-p.promoted })
 	case <-ctx.Done():
-		err = ctx.Err()
+		err = gaveUp(ctx)
 	case <-time.After(ReadPatience):
 		err = ErrNoCapacity
 	}

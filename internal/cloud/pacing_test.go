@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -47,7 +48,9 @@ func (a *pacedAccount) calls(ctx context.Context, n int) (time.Duration, error) 
 
 // read is a read of ten calls.
 func (a *pacedAccount) read(reader cloud.Reader) error {
-	ctx, err := a.Admit(a.Context(), reader)
+	ctx, over := context.WithCancel(a.Context())
+	defer over()
+	ctx, err := a.Admit(ctx, reader)
 	if err == nil {
 		_, err = a.calls(ctx, 10)
 	}
@@ -143,6 +146,45 @@ func TestAReadThatCannotBeServedIsRefused(t *testing.T) {
 		require.ErrorIs(a, err, cloud.ErrNoCapacity)
 		waiting.Wait()
 		require.Equal(a, cloud.ReadPatience, time.Since(began))
+	})
+}
+
+// saturate has applies take every turn until the test ends, with a backlog of half a second. It returns their count of calls.
+func (a *pacedAccount) saturate() *atomic.Int64 {
+	var made atomic.Int64
+	for range 10 {
+		a.load.Go(func() {
+			for a.Context().Err() == nil {
+				_, _ = a.Cluster(a.Context())
+				made.Add(1)
+			}
+		})
+	}
+	time.Sleep(time.Minute)
+	return &made
+}
+
+func TestAChangeCanBePlannedWhileAppliesTakeEveryTurn(t *testing.T) {
+	inAccount(t, func(a *pacedAccount) {
+		made := a.saturate()
+		require.ErrorIs(a, a.read(cloud.Reader{Preferred: true}), cloud.ErrNoCapacity)
+		require.NoError(a, a.read(cloud.Reader{Preferred: true, ForChange: true}))
+
+		made.Store(0)
+		a.poll(100, func(i int) cloud.Reader { return cloud.Reader{ID: fmt.Sprint(i), Preferred: true, ForChange: true} })
+		require.Greater(a, made.Load(), int64(60*cloud.DefaultCallsPerSecond*3/4), "a flood of plans leaves the applies most turns")
+	})
+}
+
+func TestADeadlineThatPassesInTheWaitForATurnIsNotTheClustersFault(t *testing.T) {
+	inAccount(t, func(a *pacedAccount) {
+		admitted, err := a.Admit(a.Context(), cloud.Reader{})
+		require.NoError(a, err)
+		a.saturate()
+		bounded, cancel := context.WithTimeout(admitted, time.Second)
+		defer cancel()
+		_, err = a.calls(bounded, 2)
+		require.ErrorIs(a, err, cloud.ErrNoCapacity)
 	})
 }
 

@@ -12,6 +12,7 @@ type Caller struct {
 	OnBehalfOf string // the user that a delegate token acts for
 
 	credential credential // nil for Local
+	changing   bool       // the call makes or plans a change: see cloud.Reader.ForChange
 }
 
 // Local is an admin for commands that reach the database directly, such as `rackd token`.

@@ -17,6 +17,7 @@ import (
 // Change accepts a change of any kind. When it returns, the apply is durable: running with its
 // values written if the rack was idle, or else queued. A replay returns the first apply as it is now.
 func (s *Service) Change(ctx context.Context, c Caller, name string, ch Change) (a rack.Apply, err error) {
+	c.changing = true
 	traits := ch.Kind.Traits()
 	write := Write{Action: traits.Action, Rack: name}
 	defer func() { s.RecordRefusal(ctx, c, write, err) }()

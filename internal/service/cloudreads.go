@@ -13,7 +13,10 @@ import (
 const cloudTimeout = 25 * time.Second
 
 // readerOf puts those who can change racks ahead of those who only watch them.
-func readerOf(c Caller) cloud.Reader { return cloud.Reader{ID: c.ID, Preferred: c.Can(rack.Operator)} }
+func readerOf(c Caller) cloud.Reader {
+	operator := c.Can(rack.Operator)
+	return cloud.Reader{ID: c.ID, Preferred: operator, ForChange: operator && c.changing}
+}
 
 // readCloud reads from a rack's cloud, with the calls that applies leave over. Without any it refuses as busy.
 // Another failure is a CodeCloudError refusal that keeps its cause in the chain.
@@ -25,7 +28,8 @@ func readCloud[T any](ctx context.Context, s *Service, c Caller, access rack.Acc
 	if err == nil {
 		bounded, cancel := context.WithTimeout(admitted, cloudTimeout)
 		defer cancel()
-		if seen, err = read(bounded, conn); err != nil && ctx.Err() == nil && bounded.Err() != nil {
+		seen, err = read(bounded, conn)
+		if err != nil && ctx.Err() == nil && bounded.Err() != nil && limitIn(err) == nil {
 			return seen, rack.Errorf(rack.CodeCloudError, "cluster %q did not answer within %s", access.Cluster, cloudTimeout)
 		}
 	}
@@ -35,14 +39,22 @@ func readCloud[T any](ctx context.Context, s *Service, c Caller, access rack.Acc
 	case ctx.Err() != nil:
 		return seen, ctx.Err()
 	}
-	for _, limit := range []*cloud.Error{cloud.ErrNoCapacity, cloud.ErrTooManyLargeReads} {
-		if errors.Is(err, limit) {
-			busy := rack.Busy("cluster %q cannot be read now, since %s: try again shortly", access.Cluster, limit.Message)
-			busy.RetryAfter = cloud.ReadPatience / 2
-			return seen, busy
-		}
+	if limit := limitIn(err); limit != nil {
+		busy := rack.Busy("cluster %q cannot be read now, since %s: try again shortly", access.Cluster, limit.Message)
+		busy.RetryAfter = cloud.ReadPatience / 2
+		return seen, busy
 	}
 	return seen, &cloudFailure{rack.Errorf(rack.CodeCloudError, "cannot read cluster %q: %v", access.Cluster, err), err}
+}
+
+// limitIn is the limit of rackd's own that stopped a read, or nil.
+func limitIn(err error) *cloud.Error {
+	for _, limit := range []*cloud.Error{cloud.ErrNoCapacity, cloud.ErrTooManyLargeReads} {
+		if errors.Is(err, limit) {
+			return limit
+		}
+	}
+	return nil
 }
 
 type cloudFailure struct {

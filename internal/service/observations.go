@@ -17,9 +17,9 @@ type observations struct {
 }
 
 type observationKey struct {
-	access    rack.Access
-	scope     rack.Scope
-	preferred bool // so that an operator does not wait in a viewer's place
+	access rack.Access
+	scope  rack.Scope
+	rank   cloud.Reader // with no ID; so that an operator does not wait in a viewer's place
 }
 
 type observation struct {
@@ -34,7 +34,8 @@ const gatherLimit = time.Second
 
 // observe reads a cluster. Other requests may get the same slices and maps, so they are read only.
 func (s *Service) observe(ctx context.Context, c Caller, access rack.Access, scope rack.Scope) (rack.Cluster, error) {
-	all, key := &s.observations, observationKey{access, scope, readerOf(c).Preferred}
+	all, key := &s.observations, observationKey{access, scope, readerOf(c)}
+	key.rank.ID = ""
 	all.mu.Lock()
 	joined := all.latest[key]
 	if before := joined; before == nil || before.begun {

@@ -14,6 +14,7 @@ import (
 // Plan previews a change against the live cluster, and changes nothing. It refuses the values
 // that Change would; blockers and risks are part of the plan.
 func (s *Service) Plan(ctx context.Context, c Caller, name string, ch Change) (plan.Plan, error) {
+	c.changing = true
 	r, err := s.storedRack(ctx, c, name)
 	if err = cmp.Or(err, ch.validate()); err != nil {
 		return plan.Plan{}, err
