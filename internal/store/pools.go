@@ -121,7 +121,7 @@ type pools struct {
 func (p *pools) open(ctx context.Context, base *pgxpool.Config, limits timeouts) (err error) {
 	base = base.Copy()
 	base.ConnConfig.Tracer = deadlines{limit: limits.call, suspect: &p.suspect}
-	reserved := max(base.MaxConns/4, 3)
+	reserved := max(base.MaxConns/4, min(base.MaxConns/2, 3), 1)
 	probe := derive(base, 1, "")
 	probe.ShouldPing = func(context.Context, pgxpool.ShouldPingParams) bool { return false } // the monitor has to see a failure
 	for pool, config := range map[**pgxpool.Pool]*pgxpool.Config{
