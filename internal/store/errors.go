@@ -69,6 +69,9 @@ func failed(ctx context.Context, doing string, err error) error {
 	}
 	if ctx.Err() == nil && isOutage(err) {
 		unavailable := rack.Errorf(rack.CodeUnavailable, "the database is unavailable: try again shortly")
+		if errors.Is(err, context.DeadlineExceeded) { // it may only be load
+			unavailable.RetryAfter = time.Second
+		}
 		return fmt.Errorf("%s: %w: %w", doing, unavailable, err)
 	}
 	return fmt.Errorf("%s: %w", doing, err)

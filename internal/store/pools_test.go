@@ -31,6 +31,19 @@ func TestThePoolsTogetherKeepToTheSizeThatWasSet(t *testing.T) {
 	}
 }
 
+func TestAReadThatGetsNoConnectionIsToldWhenToTryAgain(t *testing.T) {
+	t.Parallel()
+	s := storetest.Open(t, withPoolOf(t, storetest.URL(t), 2).String(), quick)
+	conn, err := s.Pool().Acquire(t.Context())
+	require.NoError(t, err)
+	defer conn.Release()
+
+	var refusal *rack.Error
+	require.ErrorAs(t, errorOf(s.Params(t.Context(), "prod")), &refusal)
+	require.Equal(t, rack.CodeUnavailable, refusal.Code)
+	require.Positive(t, refusal.RetryAfter)
+}
+
 func TestAnOrdinaryUserWithTwoConnectionsMigratesAndFreesLocks(t *testing.T) {
 	skipIfShort(t)
 	t.Parallel()
