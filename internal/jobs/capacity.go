@@ -66,7 +66,8 @@ func (r *runner) watchBacklog(ctx context.Context, account cloud.Pacing, held cl
 			continue
 		}
 		r.Metrics.WaitedForAWS(r.Poll)
-		if !stoppable(held.apply) {
+		// A run that began with the cancel is acting on it, and would never get to the end if it were interrupted.
+		if !stoppable(held.apply) || held.apply.CancelRequested {
 			continue
 		}
 		// If this read fails, the next tick repeats it.
