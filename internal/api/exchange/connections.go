@@ -22,7 +22,7 @@ const (
 // which must not have started, and returns the listener to serve.
 //
 // Making newcomers wait would let anyone shut the others out, the probes included. So past a limit it closes the
-// connection that has gone longest without serving a token, or the one that holds the most bytes of headers.
+// connection that has gone longest without serving a token, or one that holds many bytes of headers.
 func LimitConnections(server *http.Server, inner net.Listener) net.Listener {
 	return limitConnections(server, inner, maxConnections, maxHeaderTotal)
 }
@@ -102,6 +102,24 @@ func lessNeeded(a, b *limitedConn) bool {
 	return a.since.Before(b.since)
 }
 
+// heavier orders connections by their bytes. Those that serve a token go first only if together they hold the most,
+// since one backend's connection may carry hundreds of streams, and weigh more than any in a flood.
+func (l *limitedListener) heavier() func(a, b *limitedConn) bool {
+	withToken := 0
+	for conn := range l.open {
+		if conn.signedIn.Load() {
+			withToken += conn.bytes()
+		}
+	}
+	tokensFirst := withToken > l.bytes/2
+	return func(a, b *limitedConn) bool {
+		if first := a.signedIn.Load(); first != b.signedIn.Load() {
+			return first == tokensFirst
+		}
+		return a.bytes() > b.bytes()
+	}
+}
+
 // evict closes the connection that comes first in an order. It spares one, which may be nil.
 func (l *limitedListener) evict(before func(a, b *limitedConn) bool, spared *limitedConn) {
 	var first *limitedConn
@@ -160,7 +178,7 @@ func (c *limitedConn) count(read, streams int) {
 	}
 	c.read, c.streams, l.bytes = c.read+read, c.streams+streams, l.bytes+read+streams
 	for l.bytes > l.mostBytes {
-		l.evict(func(a, b *limitedConn) bool { return a.bytes() > b.bytes() }, nil)
+		l.evict(l.heavier(), nil)
 	}
 }
 

@@ -159,6 +159,7 @@ func requireOpen(t *testing.T, conn net.Conn) {
 	require.NoError(t, conn.SetDeadline(time.Now().Add(50*time.Millisecond)))
 	_, err := io.Copy(io.Discard, conn)
 	require.ErrorContains(t, err, "timeout")
+	require.NoError(t, conn.SetDeadline(time.Now().Add(time.Minute)))
 }
 
 const (
@@ -190,6 +191,25 @@ func TestTheConnectionWithTheLargestHeadersGoesFirst(t *testing.T) {
 		send(t, server, "GET / HTTP/1.1\r\nHost: a\r\nA: "+strings.Repeat("a", 900)+"\r\n\r\n")
 	}
 	requireOpen(t, small)
+}
+
+func TestHeadersGoFromWhicheverSideHoldsTheMost(t *testing.T) {
+	t.Parallel()
+	server := limitedServer(t, 100, 10_000)
+	server.Start()
+	unfinished := func(size int) net.Conn { return send(t, server, "GET / HTTP/1.1\r\nA: "+strings.Repeat("a", size)) }
+	stream := func(size int) net.Conn {
+		return send(t, server, strings.Replace(streamRequest, "Token:", "A: "+strings.Repeat("a", size)+"\r\nToken:", 1))
+	}
+	backend, small := stream(4000), unfinished(2500)
+	requireClosed(t, unfinished(3600))
+	requireOpen(t, backend)
+
+	other, newcomer := stream(3000), unfinished(1000)
+	requireClosed(t, backend)
+	for _, conn := range []net.Conn{small, other, newcomer} {
+		requireOpen(t, conn)
+	}
 }
 
 func TestTheRequestsOfOneHTTP2ConnectionAllCount(t *testing.T) {
