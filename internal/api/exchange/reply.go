@@ -8,8 +8,12 @@ import (
 	"github.com/rackd/rackd/internal/rack"
 )
 
-// stallCheck is how often a write that has not returned checks its caller's token.
-const stallCheck = time.Second
+const (
+	// stallCheck is how often a write that has not returned checks its caller's token.
+	stallCheck = time.Second
+	// buffered is how much of a reply net/http collects before it sends any, so that writing it cannot stall.
+	buffered = 2048
+)
 
 // reply is the writer that handlers get. What a client has yet to read stays in memory, so each write counts
 // against the caller until it returns. The status is held back until the first write, so that a reply for
@@ -36,7 +40,7 @@ func (w *reply) sendHeader() {
 }
 
 func (w *reply) Write(data []byte) (int, error) {
-	if rec := w.record; rec.service != nil && !w.refused {
+	if rec := w.record; rec.service != nil && !w.refused && rec.writer.BytesWritten()+len(data) > buffered {
 		release, err := rec.service.HoldReply(w.request.Context(), rec.caller, len(data))
 		if err != nil {
 			w.replace(err)
