@@ -123,13 +123,13 @@ type Comparison struct {
 
 // Diff compares the stored values of two revisions, of one rack or of two.
 func (s *Service) Diff(ctx context.Context, c Caller, from, to Side) (Comparison, error) {
-	old, err := s.Params(ctx, c, from.Rack, ParamsQuery{Revision: from.Revision})
+	old, err := s.storedParams(ctx, c, from.Rack, ParamsQuery{Revision: from.Revision})
 	if err != nil {
 		return Comparison{}, err
 	}
-	next, err := s.Params(ctx, c, to.Rack, ParamsQuery{Revision: to.Revision})
+	next, err := s.storedParams(ctx, c, to.Rack, ParamsQuery{Revision: to.Revision})
 	if err != nil {
 		return Comparison{}, err
 	}
-	return Comparison{From: old, To: next, Changes: old.Diff(next.Settings)}, nil
+	return masked(c, Comparison{From: old, To: next, Changes: old.Diff(next.Settings)}, maskComparison), nil
 }

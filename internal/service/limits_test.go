@@ -209,3 +209,16 @@ func TestAMaskedValueIsRefusedAndMatchesNoGuess(t *testing.T) {
 	require.Equal(t, 1, matches(f.admin))
 	require.Zero(t, matches(viewer))
 }
+
+func TestAViewersDiffShowsThatUserDataDiffers(t *testing.T) {
+	f := newFixture(t)
+	for _, name := range []string{"blue", "green"} {
+		storetest.AddRack(t, f.store, name, rack.Values{karpenterConfig: withUserData(name)})
+	}
+	diff, err := f.Diff(t.Context(), f.caller(service.TokenSpec{Name: "viewer", Role: rack.Viewer}), service.Side{Rack: "blue"}, service.Side{Rack: "green"})
+	require.NoError(t, err)
+	masked := withUserData(userdata.Mask)
+	require.Equal(t, []rack.Change{{Param: karpenterConfig, Old: &masked, New: &masked}}, diff.Changes)
+	require.Equal(t, masked, diff.From.Values[karpenterConfig])
+	require.Equal(t, masked, diff.To.Values[karpenterConfig])
+}

@@ -52,6 +52,11 @@ func maskChange(change rack.Change) rack.Change {
 	return change
 }
 
+func maskComparison(c Comparison) Comparison {
+	c.From.Values, c.To.Values, c.Changes = maskValues(c.From.Values), maskValues(c.To.Values), maskEach(c.Changes, maskChange)
+	return c
+}
+
 func maskHistoryRow(row rack.HistoryRow) rack.HistoryRow {
 	row.Change, row.Reason = maskChange(row.Change), userdata.MaskText(row.Reason) // a rollback's reason is its failure
 	return row

@@ -64,6 +64,13 @@ type Params struct {
 
 // Params reads a rack's values.
 func (s *Service) Params(ctx context.Context, c Caller, name string, q ParamsQuery) (Params, error) {
+	p, err := s.storedParams(ctx, c, name, q)
+	p.Values = masked(c, p.Values, maskValues)
+	return p, err
+}
+
+// storedParams does not mask what it returns.
+func (s *Service) storedParams(ctx context.Context, c Caller, name string, q ParamsQuery) (Params, error) {
 	if err := cmp.Or(c.requireOnRack(name, rack.Viewer), cleanGroup(&q.Group)); err != nil {
 		return Params{}, err
 	}
@@ -75,7 +82,6 @@ func (s *Service) Params(ctx context.Context, c Caller, name string, q ParamsQue
 	if err != nil {
 		return Params{}, err
 	}
-	p.Values = masked(c, p.Values, maskValues)
 	if q.Effective {
 		values := effective(p.Settings)
 		maps.DeleteFunc(values, func(name, _ string) bool { return !p.Manages(name) }) // their defaults are not in force

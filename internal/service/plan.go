@@ -21,7 +21,7 @@ func (s *Service) Plan(ctx context.Context, c Caller, name string, ch Change) (p
 	}
 	req, err := s.withTarget(ctx, c, r, ch.normalized().Request)
 	if err != nil {
-		return plan.Plan{}, err
+		return plan.Plan{}, masked(c, err, maskRefusal)
 	}
 	preview, r, err := s.planLive(ctx, c, r, req, true)
 	if err == nil && r.LiveApply != "" {
