@@ -42,8 +42,11 @@ func cleanGroup(group *string) error {
 }
 
 func inGroup(name, group string) bool {
+	if group == "" {
+		return true
+	}
 	info, _ := params.Lookup(name)
-	return group == "" || slices.Contains(info.Groups, group)
+	return slices.Contains(info.Groups, group)
 }
 
 // ParamsQuery says which of a rack's values to read. The zero query reads what is stored now.
@@ -87,9 +90,10 @@ func (s *Service) storedParams(ctx context.Context, c Caller, name string, q Par
 		maps.DeleteFunc(values, func(name, _ string) bool { return !p.Manages(name) }) // their defaults are not in force
 		p.Values = values
 	}
-	p.Unmanaged = slices.DeleteFunc(slices.Clone(p.Unmanaged), func(name string) bool {
-		_, known := params.Lookup(name)
-		return !known || p.Manages(name) || !inGroup(name, q.Group) || len(params.ForVersion(rack.Values{name: ""}, p.Version)) == 0
+	p.Unmanaged = slices.DeleteFunc(p.Unmanaged, func(name string) bool {
+		info, known := params.Lookup(name)
+		_, stored := p.Values[name]
+		return !known || stored || !inGroup(name, q.Group) || info.MinVersion != nil && p.Version.Before(*info.MinVersion)
 	})
 	if q.Group != "" {
 		maps.DeleteFunc(p.Values, func(name, _ string) bool { return !inGroup(name, q.Group) })
