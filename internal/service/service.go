@@ -66,7 +66,7 @@ func New(config Config) *Service {
 	}
 }
 
-// Ready reports whether the database answers. A replica that is older than the schema is still
+// Ready reports whether the database accepts writes and sweeps complete. A replica that is older than the schema is still
 // ready, or an upgrade would take them all out of service at once.
 func (s *Service) Ready(ctx context.Context) error { return s.store.Ping(ctx) }
 
