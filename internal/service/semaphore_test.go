@@ -8,6 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/rackd/rackd/internal/rack"
@@ -81,16 +82,16 @@ func TestAWaitEndsInARefusal(t *testing.T) {
 		_, err = wait(brief)
 		require.ErrorIs(t, err, context.DeadlineExceeded)
 
-		var late error
+		late := make(chan error, 1)
 		time.AfterFunc(6*time.Second, func() {
-			if took, err := wait(t.Context()); took == 0 {
-				late = err
-			}
+			took, err := wait(t.Context())
+			assert.Zero(t, took, "nobody joins a line that has stopped moving")
+			late <- err
 		})
 		took, err := wait(t.Context())
 		require.True(t, rack.IsBusy(err), err)
 		require.Equal(t, s.patience, took)
-		require.True(t, rack.IsBusy(late), "nobody joins a line that has stopped moving")
+		require.True(t, rack.IsBusy(<-late))
 
 		release()
 		require.Empty(t, s.shares)
