@@ -27,7 +27,7 @@ func ParseYAML(text string) (documents []Value, _ *Error) {
 	if err := checkIndicators(text); err != nil {
 		return nil, err
 	}
-	decoder, walker := yaml.NewDecoder(strings.NewReader(text)), yamlWalker{budget: maxExpanded}
+	decoder, walker := yaml.NewDecoder(strings.NewReader(text)), yamlWalker{budget: maxExpanded, numbers: map[string]bool{}}
 	for {
 		var root yaml.Node
 		if err := decoder.Decode(&root); errors.Is(err, io.EOF) {
@@ -85,7 +85,19 @@ func errorAtNode(node *yaml.Node, kind ErrorKind, format string, args ...any) *E
 }
 
 // yamlWalker turns nodes into values, and follows aliases until its budget is spent.
-type yamlWalker struct{ budget int }
+type yamlWalker struct {
+	budget  int
+	numbers map[string]bool // what plainNumber said of each text, since aliases may repeat one very often
+}
+
+func (w *yamlWalker) isPlainNumber(text string) bool {
+	plain, known := w.numbers[text]
+	if !known {
+		plain = plainNumber.MatchString(text)
+		w.numbers[text] = plain
+	}
+	return plain
+}
 
 func (w *yamlWalker) value(node *yaml.Node, depth int) (v Value, err *Error) {
 	if w.budget -= valueCost + len(node.Value); w.budget < 0 {
@@ -113,7 +125,7 @@ func (w *yamlWalker) value(node *yaml.Node, depth int) (v Value, err *Error) {
 		}
 	case tag == "!!null":
 		v.Kind = Null
-	case tag == "!!bool", tag != "!!str" && plainNumber.MatchString(node.Value):
+	case tag == "!!bool", tag != "!!str" && w.isPlainNumber(node.Value):
 		v.Kind = Literal
 	}
 	return v, err
