@@ -26,8 +26,8 @@ type launch struct {
 	tokens       string
 	hopLimit     int
 	tags         map[string]string
-	// No parameter sets these two. They come from a live class.
-	role, userData string
+	// No parameter sets these. They come from a live class.
+	role, userData, nameTag, rackTag string
 }
 
 func rackLaunch(v rack.Values) launch {
@@ -106,7 +106,7 @@ func (p pool) classSpec(cluster string) fields {
 	for key, value := range p.tags {
 		tags[key] = value
 	}
-	tags["Name"], tags["Rack"] = cluster+"/karpenter/"+p.name, cluster
+	tags["Name"], tags["Rack"] = cmp.Or(p.nameTag, cluster+"/karpenter/"+p.name), cmp.Or(p.rackTag, cluster)
 	spec := fields{
 		"role":                       cmp.Or(p.role, cluster+"-karpenter-nodes"),
 		"subnetSelectorTerms":        discovered(),

@@ -4,13 +4,14 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/rackd/rackd/internal/karpenter/document"
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
 )
 
 // RenderOver is Render for a cluster that has these objects: they keep what rackd does not manage.
-// That is user data, the build pool's role, and the fields of each unmanaged parameter. stored are the
-// settings before the change, and a field that one of their overrides set is not kept.
+// That is user data, the tags Name and Rack, the build pool's role, and the fields of each unmanaged parameter.
+// stored are the settings before the change, and a field that one of their overrides set is not kept.
 func RenderOver(cluster string, s, stored rack.Settings, live []rack.Object) ([]rack.Object, error) {
 	pools, err := poolsOf(s)
 	if err != nil {
@@ -75,6 +76,8 @@ func (p *pool) keepClass(s rack.Settings, was pool, r reading) {
 	if free(metadataPath, params.IMDSHopLimit.Name) && (!build || !s.Manages(params.BuildPoolIMDSHopLimit.Name)) {
 		p.hopLimit = cmp.Or(r.hopLimit(), p.hopLimit)
 	}
+	// Convox lets its own tags parameter set these two, and other values would replace the pool's nodes.
+	p.nameTag, p.rackTag = document.Text(r.class, "tags", "Name"), document.Text(r.class, "tags", "Rack")
 	if !s.Manages(params.Tags.Name) {
 		p.tags = map[string]string{}
 		for key, value := range asObject(r.class["tags"]) {
