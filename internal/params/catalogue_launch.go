@@ -30,11 +30,11 @@ func since(minor, patch int) *rack.Version {
 
 // The launch settings that all node groups share, and most of which reach Karpenter's pools too.
 var (
-	Tags = declare(tags(func(key string) bool { return key == "Name" || key == "Rack" }), Info{
+	Tags = declare(rackTags(), Info{
 		Name: "tags", Groups: []string{groupNodes}, Clearable: true, MinVersion: since(8, 1),
 		Example: "team=platform",
-		Description: "AWS tags of every node's instance and volumes, each as key=value. Name and Rack are reserved. " +
-			"A change replaces every group.",
+		Description: "AWS tags of every node's instance and volumes, each as key=value. A change replaces every group. " +
+			"Name and Rack are stored for Convox, and change nothing here.",
 	})
 	IMDSTokens = declare(imdsTokens, Info{
 		Name: "imds_http_tokens", Default: TokensOptional, Groups: []string{groupNodes}, MinVersion: since(11, 0),

@@ -176,13 +176,15 @@ func checkGroupField(key string, raw json.RawMessage) (string, []problem) {
 		return refuse("has no effect on AWS: remove it")
 	case !known:
 		return refuse("is not a field of a node group%s", wording.DidYouMean(key, slices.Sorted(maps.Keys(groupFields))))
-	case string(raw) == "null" && key != "id":
+	case string(raw) == "null": // as Convox's CLI writes an id that was left out
 		return "", nil
 	case field.Type == TypeInteger || field.Type == TypeBoolean:
 		if raw[0] == '"' {
 			return refuse("must be a JSON %s, written without quotes", field.Type)
 		}
-		text = string(raw)
+		if text = string(raw); field.Type == TypeInteger && strings.Contains(text, ".") {
+			return refuse("must be a whole number with no decimal point, not %s", wording.Quote(text))
+		}
 	case json.Unmarshal(raw, &text) != nil:
 		return refuse("must be a string")
 	}

@@ -39,10 +39,14 @@ func (d groupDefaults) identify(stored, compact string) (string, []problem) {
 	}
 	var written []string
 	for i, raw := range entries(compact) {
-		written = append(written, fmt.Sprintf(`{"id":%d,%s`, m.ids[i], raw[1:])) // it has a type, so it is not empty
+		fields := withoutNullID.Replace(string(raw[1:]))
+		written = append(written, fmt.Sprintf(`{"id":%d,%s`, m.ids[i], fields)) // it has a type, so it is not empty
 	}
 	return "[" + strings.Join(written, ",") + "]", nil
 }
+
+// withoutNullID edits a compact entry. It cannot match within a string, whose quotes are escaped.
+var withoutNullID = strings.NewReplacer(`"id":null,`, "", `,"id":null}`, "}")
 
 // matcher pairs typed entries, whose ID is their position, with stored ones.
 type matcher struct {

@@ -89,8 +89,9 @@ func TestGroupEntries(t *testing.T) {
 		`"min_size":101`:         "greater than max_size (100)",
 		`"max_size":0`:           "from 1 to 450",
 		`"label":"GPU"`:          "lowercase",
+		`"disk":50.0`:            "no decimal point",
 		`"label":7`:              "must be a string",
-		`"id":null`:              "must be an integer",
+		`"id":-1`:                "must be an integer",
 		`"tags":"NAME=x"`:        "reserved",
 	} {
 		requireRefused(t, AdditionalNodeGroups.Name, `[{"type":"m5.large",`+fields+`}]`, want)
@@ -108,7 +109,6 @@ func TestLaunchSettings(t *testing.T) {
 	requireStored(t, Tags.Name, " Cost Centre = a=b ,empty=", "Cost Centre=a=b,empty=")
 	for _, c := range [][3]string{
 		{Tags.Name, "team", "key=value"},
-		{Tags.Name, "Rack=x", "reserved"},
 		{Tags.Name, "AWS:x=y", "AWS reserves"},
 		{Tags.Name, "a=1,a=2", "twice"},
 		{Tags.Name, "a=b\x00c", "cannot be printed"},

@@ -7,6 +7,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/wording"
 )
 
@@ -38,6 +39,26 @@ func tags(reserved func(key string) bool) syntax[map[string]string] {
 		})
 	}
 	return syntax[map[string]string]{kind: TypeList, parse: parse, decode: pairs}
+}
+
+// namingTags name the rack on its instances. Convox takes them in its tags, and then overrides them on every node group.
+var namingTags = []string{"Name", "Rack"}
+
+// rackTags are tags that may be written with the namingTags, and read without them.
+func rackTags() syntax[map[string]string] {
+	s := tags(func(string) bool { return false })
+	s.decode = func(canonical string) map[string]string {
+		decoded := pairs(canonical)
+		maps.DeleteFunc(decoded, func(key, _ string) bool { return slices.Contains(namingTags, key) })
+		return decoded
+	}
+	return s
+}
+
+// IgnoredTags lists the keys in the value of Tags that rackd stores and puts on nothing.
+func IgnoredTags(values rack.Values) []string {
+	written := pairs(Tags.Text(values))
+	return slices.DeleteFunc(slices.Clone(namingTags), func(key string) bool { _, has := written[key]; return !has })
 }
 
 // EncodeTags writes tags as a value of Tags, in the order of their keys.
