@@ -1127,7 +1127,7 @@ components:
       required: [command, warnings]
       properties:
         command: {type: string, description: "A `convox rack params set` command, quoted for a POSIX shell."}
-        warnings: {type: array, items: {$ref: "#/components/schemas/Finding"}, description: "The values that Convox cannot hold, and so would undo."}
+        warnings: {type: array, items: {$ref: "#/components/schemas/Finding"}, description: "The values that Convox cannot hold, and so would undo, and what the command may lack until the rack is imported."}
     FleetValue:
       description: One parameter on one rack.
       type: object
@@ -1417,6 +1417,7 @@ components:
         param: {type: string}
         old: {type: string, nullable: true}
         new: {type: string, nullable: true}
+        was_unmanaged: {type: boolean, description: "True if rackd did not manage the parameter before, so that a null `old` stands for whatever the cluster had, and not for the default."}
     StepStatus:
       description: "`stuck` is a step whose undo failed."
       type: string
@@ -1484,7 +1485,11 @@ components:
       additionalProperties: false
       required: [code, message]
       properties:
-        code: {type: string}
+        code:
+          description: |
+            One of `node_increase`, `removes_pool`, `removes_group`, `removes_nodes`, `rolls_group`, `forces_roll`, `relabels_group`,
+            `architecture_change`, `replaces_nodes`, `overwrites_edit` and `convox_minimum`. A later release may add more.
+          type: string
         message: {type: string}
         resource: {type: string}
         from: {type: integer, description: "For an increase, the rack's minimum node count before. For a trim, the nodes that the groups run."}

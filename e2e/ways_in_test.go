@@ -177,7 +177,7 @@ func TestAnUnmanagedParameterIsTakenOverByNameOrByImport(t *testing.T) {
 	require.Equal(t, []string{"optional", "true"}, []string{setting("MetadataOptions.HttpTokens"), setting("BlockDeviceMapping.1.Ebs.Encrypted")})
 	require.Equal(t, []string{encryption}, s.unmanaged(""))
 
-	require.Equal(t, []client.Change{{Param: encryption, New: new("true")}}, s.importValues().Changes)
+	require.Equal(t, []client.Change{{Param: encryption, New: new("true"), WasUnmanaged: true}}, s.importValues().Changes)
 	require.Empty(t, s.unmanaged(""))
 	require.Equal(t, []string{encryption}, s.unmanaged("?revision=1"))
 

@@ -50,7 +50,7 @@ func timeOrNull(t time.Time) *time.Time {
 }
 
 func changeOf(c rack.Change) wire.Change {
-	return wire.Change{Param: c.Param, Old: c.Old, New: c.New}
+	return wire.Change{Param: c.Param, Old: c.Old, New: c.New, WasUnmanaged: c.WasUnmanaged}
 }
 
 func findingOf(f rack.Finding) wire.Finding {

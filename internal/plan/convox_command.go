@@ -56,6 +56,13 @@ func convoxCommand(cluster string, s rack.Settings, names []string) (command str
 				Remedy:  "set it again after each of Convox's applies, or stop using Convox on this cluster and make rackd the rack's owner",
 			})
 		}
+		if name == params.ExtraPools.Name && value.Text != "" && !s.Manages(params.PoolEntryDefaults) {
+			cannotHold = append(cannotHold, rack.Finding{
+				Code: codeImportFirst, Resource: "param/" + name,
+				Message: "the rack has never been imported, so " + name + " may lack an ami_id, volume_iops or volume_throughput that a pool has. " +
+					"Convox's command would take those away: import the rack first, and use the command of its export",
+			})
+		}
 		if ok {
 			words, force = append(words, wording.ShellWord(name+"="+value.Text)), force || value.NeedsForce
 		}

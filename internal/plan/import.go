@@ -20,6 +20,8 @@ var (
 	OwnerAdviceScope = ImportScope
 )
 
+const codeImportFirst = "import_first"
+
 // Import reads the cluster into the rack's settings again. A stored value stays if the cluster does not
 // contradict it, as with a timeout, a value that is not in force, or another way to write the same thing.
 // A rack that Convox owns also takes Convox's version. The findings say what no value could express, and a
@@ -183,7 +185,7 @@ func (p *planner) checkFirstGroupList() {
 		}
 		if len(touched) > 0 {
 			p.block(rack.Finding{
-				Code:    "import_first",
+				Code:    codeImportFirst,
 				Message: fmt.Sprintf("%s has no ids, and would change node groups that the rack does not manage yet: %s", info.Name, wording.Some(touched)),
 				Remedy:  "run " + importCommand(p.Rack) + " and edit the list that it reads, or give each entry the id in its group's name",
 			})

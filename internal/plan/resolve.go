@@ -73,6 +73,8 @@ func readRequest(r rack.Rack, req rack.Request) (res Resolution, problems []rack
 	return res, problems, nil
 }
 
+const notManagedThen = "rackd did not manage it at that revision, so it does not know what the cluster had"
+
 // reverted is the target, except for what cannot be reverted, with a notice for each such thing.
 func reverted(now, target rack.Settings) (rack.Settings, []string) {
 	after := rack.Settings{Version: now.Version, Values: maps.Clone(target.With().Values)}
@@ -86,7 +88,7 @@ func reverted(now, target rack.Settings) (rack.Settings, []string) {
 		case change.Param == rack.VersionParam:
 			why = fmt.Sprintf("the rack stays at %s; set the version to go to %s", now.Version, target.Version)
 		case !target.Manages(change.Param):
-			why = "rackd did not manage it at that revision, so it does not know what the cluster had"
+			why = notManagedThen
 		case info.Fixed:
 			why = "it is fixed at registration"
 		case info.OneWay:
@@ -98,6 +100,9 @@ func reverted(now, target rack.Settings) (rack.Settings, []string) {
 		}
 		after = after.Without(change)
 		notices = append(notices, fmt.Sprintf("not reverting %s: %s", change.Param, why))
+	}
+	if !target.Manages(params.PoolEntryDefaults) && now.Manages(params.PoolEntryDefaults) {
+		notices = append(notices, completePoolEntries(after, now)...)
 	}
 	return after, notices
 }

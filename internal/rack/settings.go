@@ -43,6 +43,8 @@ type Change struct {
 	Param string  `json:"param"`
 	Old   *string `json:"old"`
 	New   *string `json:"new"`
+	// WasUnmanaged means that Old is nil and stands for whatever the cluster had, not for the default. History does not record it.
+	WasUnmanaged bool `json:"was_unmanaged,omitempty"`
 }
 
 // Reversed is the change that undoes c.
@@ -54,7 +56,7 @@ func (c Change) Reversed() Change {
 func (s Settings) Diff(next Settings) []Change {
 	var changes []Change
 	if s.Version != next.Version {
-		changes = append(changes, Change{VersionParam, new(s.Version.String()), new(next.Version.String())})
+		changes = append(changes, Change{Param: VersionParam, Old: new(s.Version.String()), New: new(next.Version.String())})
 	}
 	names := slices.AppendSeq(slices.Collect(maps.Keys(s.Values)), maps.Keys(next.Values))
 	slices.Sort(names)
@@ -64,7 +66,7 @@ func (s Settings) Diff(next Settings) []Change {
 		if had == has && old == value {
 			continue
 		}
-		change := Change{Param: name}
+		change := Change{Param: name, WasUnmanaged: !s.Manages(name)}
 		if had {
 			change.Old = &old
 		}

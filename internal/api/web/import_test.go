@@ -28,6 +28,7 @@ func TestAnImportThatChangesNoValueStillTakesOverParameters(t *testing.T) {
 	requirePage(t, v.get("/racks/my-rack"), http.StatusOK, "Owned by Convox", "Additional build", "does not manage 1 parameter")
 	requirePage(t, v.get("/racks/my-rack/trim"), http.StatusOK, "my-rack-build-additional-0")
 	requirePage(t, v.get("/racks/my-rack/change"), http.StatusOK, "As the cluster has it", "Unmanaged until it is set or imported")
+	requirePage(t, v.plan("imds_http_tokens=optional"), http.StatusOK, "unmanaged (as the cluster had it)")
 
 	plan := v.get("/racks/my-rack/import")
 	requirePage(t, plan, http.StatusOK, "Review the import", "Managed from then on: imds_http_tokens", "Apply to my-rack")

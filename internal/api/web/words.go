@@ -155,6 +155,8 @@ type side struct {
 	Set      bool
 	Text     string // the value, or else the default
 	Document bool
+	// Unmanaged means that the cluster's own setting held, and not the default.
+	Unmanaged bool
 }
 
 func compare(change rack.Change) comparison {
@@ -165,5 +167,7 @@ func compare(change rack.Change) comparison {
 		}
 		return side{Set: true, Text: readable(change.Param, *value), Document: info.Type == params.TypeJSON}
 	}
-	return comparison{change.Param, sideOf(change.Old), sideOf(change.New)}
+	before := sideOf(change.Old)
+	before.Unmanaged = change.WasUnmanaged
+	return comparison{change.Param, before, sideOf(change.New)}
 }

@@ -467,6 +467,9 @@ type Change struct {
 	New   *string `json:"new"`
 	Old   *string `json:"old"`
 	Param string  `json:"param"`
+
+	// WasUnmanaged True if rackd did not manage the parameter before, so that a null `old` stands for whatever the cluster had, and not for the default.
+	WasUnmanaged bool `json:"was_unmanaged,omitempty,omitzero"`
 }
 
 // Check One thing that rackd needs of a cluster or its account.
@@ -623,7 +626,7 @@ type Export struct {
 	// Command A `convox rack params set` command, quoted for a POSIX shell.
 	Command string `json:"command"`
 
-	// Warnings The values that Convox cannot hold, and so would undo.
+	// Warnings The values that Convox cannot hold, and so would undo, and what the command may lack until the rack is imported.
 	Warnings []Finding `json:"warnings"`
 }
 
@@ -1293,6 +1296,8 @@ type RevertRequest struct {
 
 // Risk A reason why a change needs confirmation.
 type Risk struct {
+	// Code One of `node_increase`, `removes_pool`, `removes_group`, `removes_nodes`, `rolls_group`, `forces_roll`, `relabels_group`,
+	// `architecture_change`, `replaces_nodes`, `overwrites_edit` and `convox_minimum`. A later release may add more.
 	Code string `json:"code"`
 
 	// From For an increase, the rack's minimum node count before. For a trim, the nodes that the groups run.

@@ -36,6 +36,11 @@ func TestSetCommandQuotesForTheShell(t *testing.T) {
 		display.SetCommand("prod", map[string]string{"a": "10%", "b": `{"c":"it's $HOME"}`}))
 }
 
+func TestAnUnmanagedValueDoesNotReadAsUnset(t *testing.T) {
+	changes := []client.Change{{Param: "a", New: new("1"), WasUnmanaged: true}, {Param: "b", New: new("2")}}
+	require.Regexp(t, `a +\(unmanaged\) -> 1\n +b +\(unset\) -> 2`, drawn(func(p *display.Printer) { p.Changes(changes) }))
+}
+
 func TestCost(t *testing.T) {
 	plan := client.Plan{Steps: []client.Step{{}}, Cost: &client.Cost{UnknownTypes: []string{"m9z.large"}}}
 	require.Contains(t, drawn(func(p *display.Printer) { p.Plan("prod", plan) }), "unknown: no price for m9z.large")

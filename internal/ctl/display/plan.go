@@ -62,7 +62,7 @@ func (p *Printer) Changes(changes []client.Change) {
 	var rows [][]string
 	var long []client.Change
 	for _, change := range changes {
-		if before, after := Value(change.Old), Value(change.New); len(before)+len(after) <= shortChange {
+		if before, after := valueBefore(change), Value(change.New); len(before)+len(after) <= shortChange {
 			rows = append(rows, []string{change.Param, before + " -> " + after})
 		} else {
 			long = append(long, change)
@@ -71,9 +71,16 @@ func (p *Printer) Changes(changes []client.Change) {
 	p.table("  ", Plain, rows)
 	for _, change := range long {
 		p.Line("  %s", change.Param)
-		p.Toned(Red, "    - %s", Value(change.Old))
+		p.Toned(Red, "    - %s", valueBefore(change))
 		p.Toned(Green, "    + %s", Value(change.New))
 	}
+}
+
+func valueBefore(change client.Change) string {
+	if change.WasUnmanaged {
+		return "(unmanaged)"
+	}
+	return Value(change.Old)
 }
 
 // steps numbers the stages. The steps that share a number run side by side.
