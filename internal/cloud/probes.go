@@ -2,6 +2,7 @@ package cloud
 
 import (
 	"context"
+	"errors"
 	"net/http"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
@@ -36,6 +37,14 @@ type KubeProbes interface {
 	Allowed(ctx context.Context, request authorizationv1.ResourceAttributes) (bool, error)
 }
 
+const codeUndecided = "EvaluationError"
+
+// Undecided reports whether the API server took an access review, and its authorisers could not decide it.
+func Undecided(err error) bool {
+	failure, isCall := errors.AsType[*Error](err)
+	return isCall && failure.Code == codeUndecided
+}
+
 func (k *kube) Allowed(ctx context.Context, request authorizationv1.ResourceAttributes) (bool, error) {
 	const op = "review access"
 	version := authorizationv1.SchemeGroupVersion.String()
@@ -49,7 +58,7 @@ func (k *kube) Allowed(ctx context.Context, request authorizationv1.ResourceAttr
 		},
 	}, &answer)
 	if status := answer.Status; err == nil && !status.Allowed && !status.Denied && status.EvaluationError != "" {
-		err = &Error{Fault: Refused, Op: op, Code: "EvaluationError", Message: status.EvaluationError}
+		err = &Error{Fault: Refused, Op: op, Code: codeUndecided, Message: status.EvaluationError}
 	}
 	return answer.Status.Allowed, err
 }

@@ -167,9 +167,9 @@ func (d *doctor) checkEndpoint(ctx context.Context) rack.Check {
 	case unanswered(err):
 		return failed(err.Error(), "give the server a route to "+d.info.Endpoint+
 			": a private endpoint needs one into the cluster's VPC, and a public one must admit the server's address")
-	case cloud.Is(err, cloud.Transient):
+	case err != nil && !cloud.Is(err, cloud.Denied) && !cloud.Undecided(err): // a proxy may have said that
 		return d.unreadable(err)
 	}
-	// A refusal of the review itself is an answer too, to a token that was accepted.
+	// A review that is forbidden or undecided is an answer too, to a token that was accepted.
 	return ok("%s answers, and accepts rackd's identity", d.info.Endpoint)
 }

@@ -1,6 +1,7 @@
 package doctor_test
 
 import (
+	"context"
 	"maps"
 	"slices"
 	"strings"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
+	authorizationv1 "k8s.io/api/authorization/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -114,11 +116,19 @@ func TestEachDeniedPermissionFailsItsOwnCheck(t *testing.T) {
 			want = append(want, "cluster")
 		}
 		remove := p.sandbox.Inject(fault)
-		require.Equal(t, want, p.run().with(rack.CheckFailed))
+		denied := p.run()
+		require.Equal(t, want, denied.with(rack.CheckFailed))
+		require.Regexp(t, `rackd needs it for \w`, denied[name].Message)
 		remove()
 		tried++
 	}
 	require.Greater(t, tried, 50)
+}
+
+type notAnAPIServer struct{ cloud.Kube }
+
+func (notAnAPIServer) Allowed(context.Context, authorizationv1.ResourceAttributes) (bool, error) {
+	return false, &cloud.Error{Fault: cloud.NotFound, Op: "review access", Message: "404 page not found"}
 }
 
 func TestNothingIsOKBeyondWhatCannotBeReached(t *testing.T) {
@@ -148,6 +158,9 @@ func TestNothingIsOKBeyondWhatCannotBeReached(t *testing.T) {
 			func(p *fixture) {
 				p.cluster.Inject(sandbox.Fault{Kind: sandbox.AccessDenied, Op: "create selfsubjectaccessreviews"})
 			}, "", "", "kubernetes:",
+		},
+		"something else answers at the endpoint": {
+			func(p *fixture) { p.conn.Kube = notAnAPIServer{p.conn.Kube} }, "", "", "endpoint",
 		},
 		"the policy is the first release's": {
 			func(p *fixture) {
