@@ -123,7 +123,8 @@ func (s *Store) CreateRack(ctx context.Context, r rack.Rack, entry rack.AuditEnt
 // RecordCheck stores the result of a drift check and, unless nil, the system zones that it found. It
 // does nothing if an apply or new subnets have overtaken r, the rack as it was when the check began.
 func (s *Store) RecordCheck(ctx context.Context, r rack.Rack, check rack.DriftCheck, zones []rack.SystemZone) error {
-	err := s.inTurn(ctx, rackSubject(r.Name), func() error {
+	// Viewers cause these, so they wait in a line of their own and cannot crowd out a change or a cancel.
+	err := s.inTurn(ctx, "the last check of "+rackSubject(r.Name), func() error {
 		_, err := s.pool.Exec(ctx, `UPDATE racks SET last_check = $3, system_zones = coalesce($4, system_zones)
 			WHERE id = $1 AND queue_edits = $2 AND live_apply = '' AND subnets = coalesce($5::text[], '{}')`,
 			r.ID, r.QueueEdits, check, zones, r.Subnets)
