@@ -28,6 +28,7 @@ const mostNodeIncrease = 100_000
 
 // UpdateRack changes a rack's settings. New credentials must lead to the same cluster.
 func (s *Service) UpdateRack(ctx context.Context, c Caller, name string, update RackUpdate) (updated rack.Rack, err error) {
+	c.changing = true
 	write := Write{Action: rack.ActionRackUpdate, Rack: name}
 	defer func() { s.RecordRefusal(ctx, c, write, err) }()
 	if err := c.requireOnRack(name, rack.Admin); err != nil {

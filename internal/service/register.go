@@ -45,6 +45,7 @@ type Adoption struct {
 
 // Register adopts a cluster as a rack. It reads the cluster, and writes nothing to it.
 func (s *Service) Register(ctx context.Context, c Caller, reg Registration) (_ Adoption, err error) {
+	c.changing = true
 	write := Write{Action: rack.ActionRackRegister, Rack: strings.TrimSpace(reg.Name)}
 	defer func() { s.RecordRefusal(ctx, c, write, err) }()
 	r, invalid := reg.rack()
