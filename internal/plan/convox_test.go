@@ -200,3 +200,17 @@ func TestConvoxKeepsItsInterruptionQueue(t *testing.T) {
 	require.Equal(t, []string{"queue_left_alone", "convox_will_revert"}, codes(p.Warnings))
 	require.Contains(t, p.Warnings[0].Message, "it is Convox's")
 }
+
+func TestNameAndRackInTagsAreOnlyStored(t *testing.T) {
+	w := ownedByConvox(karpenterWorld(t, "build_node_enabled=true"))
+	request := setting("tags=Name=shop,Rack=east")
+	p := w.plan(request)
+	require.Empty(t, p.Blockers)
+	require.Empty(t, p.Steps)
+	require.Contains(t, message(t, p.Warnings, "convox_out_of_step"), "set tags=Name=shop,Rack=east -r prod")
+	require.Contains(t, message(t, p.Warnings, "tags_ignored"), "Name, Rack")
+
+	w.rack.Settings = w.input(request).After
+	require.Empty(t, plan.Drift(w.rack, w.cluster).Differences)
+	require.Empty(t, w.rack.Diff(w.imported()))
+}

@@ -8,6 +8,7 @@ import (
 	"github.com/rackd/rackd/internal/nodegroup"
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/wording"
 )
 
 // valueWarnings says where a change does less, or more, than its author may think.
@@ -20,6 +21,12 @@ func valueWarnings(r rack.Rack, after rack.Settings, req rack.Request) []rack.Fi
 				Code: unmet.Code, Message: fmt.Sprintf("%s is stored, but has no effect while %s", change.Param, unmet.Unmet),
 			})
 		}
+	}
+
+	if ignored := params.IgnoredTags(after.Values); len(ignored) > 0 && params.Tags.Text(before.Values) != params.Tags.Text(after.Values) {
+		warnings = append(warnings, rack.Finding{
+			Code: "tags_ignored", Message: "tags is stored whole, but rackd leaves these as the cluster has them: " + wording.Some(ignored),
+		})
 	}
 
 	groups := nodegroup.Compare(nodegroup.Render(before), nodegroup.Render(after), nil)
