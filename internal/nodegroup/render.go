@@ -75,7 +75,7 @@ func Manages(settings rack.Settings, param params.Info) bool {
 
 // newSpec returns a group of one node, with the attributes that a parameter sets on every group.
 func newSpec(key Key, settings rack.Settings) Spec {
-	s := Spec{Key: key, decidedBy: map[Attribute][]string{}, unmanaged: Set{Image: true}, byDefault: Set{}}
+	s := Spec{Key: key, decidedBy: make(map[Attribute][]string, len(attributes)), unmanaged: Set{Image: true}, byDefault: make(Set, len(attributes))}
 	s.Template, s.Sizes = &rack.Template{}, rack.Sizes{Min: 1, Desired: 1, Max: defaultMax}
 	for _, row := range attributes {
 		if row.render == nil {

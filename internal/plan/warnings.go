@@ -29,9 +29,11 @@ func valueWarnings(r rack.Rack, after rack.Settings, req rack.Request) []rack.Fi
 		})
 	}
 
-	groups := nodegroup.Compare(nodegroup.Render(before), nodegroup.Render(after), nil)
-	lowered := slices.ContainsFunc(groups, func(group nodegroup.Change) bool {
-		return group.After.Sizes.Min < group.Before.Sizes.Min && !group.Changed.HasLaunchSetting()
+	groupsBefore, groupsAfter := nodegroup.Render(before), nodegroup.Render(after)
+	lowered := slices.ContainsFunc(groupsBefore, func(was nodegroup.Spec) bool {
+		is := groupsAfter.Find(was.Key)
+		return is.Exists() && is.Sizes.Min < was.Sizes.Min &&
+			!nodegroup.Compare(nodegroup.Specs{was}, nodegroup.Specs{is}, nil)[0].Changed.HasLaunchSetting()
 	})
 	if lowered && !req.Trims() {
 		warnings = append(warnings, rack.Finding{
@@ -41,8 +43,7 @@ func valueWarnings(r rack.Rack, after rack.Settings, req rack.Request) []rack.Fi
 		})
 	}
 
-	system := groups[0]
-	if params.KarpenterEnabled.Of(after.Values) && system.After.Sizes.Min > nodegroup.OldSystemMax && system.Before.Sizes.Min <= nodegroup.OldSystemMax {
+	if params.KarpenterEnabled.Of(after.Values) && groupsAfter[0].Sizes.Min > nodegroup.OldSystemMax && groupsBefore[0].Sizes.Min <= nodegroup.OldSystemMax {
 		warnings = append(warnings, rack.Finding{
 			Code: "blocks_downgrade",
 			Message: fmt.Sprintf("more than %d nodes in a system group block a downgrade below %s until the count is lowered and the groups are trimmed",
