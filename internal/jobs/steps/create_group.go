@@ -142,7 +142,8 @@ func (c CreateGroup) Check(ctx context.Context, t *Turn, state *CreateState) (bo
 
 func (c CreateGroup) Undo(ctx context.Context, t *Turn, state *CreateState) (bool, error) {
 	deletion := DeleteGroup{Drain: c.Drain}
-	if c.makesTemplate() {
+	// Not makesTemplate: a step of the first release stored the ID of its copy in the spec.
+	if c.Group.Template != nil {
 		deletion.Template = c.Group.Template.Name
 	}
 	if t.journal().Sent {
