@@ -23,6 +23,14 @@ func noRole(name string) *refusal {
 	return refuse(http.StatusNotFound, "NoSuchEntity", "The role with name %s cannot be found.", name)
 }
 
+// readRole is the role that a call asks about. Karpenter's calls on instance profiles name a role too, and are not a rack's.
+func (call *rpc) readRole() string {
+	if call.form.Has("InstanceProfileName") {
+		return ""
+	}
+	return call.form.Get("RoleName")
+}
+
 func getRole(call *rpc, name string) reply {
 	return call.result(parent("Role", leaf("RoleName", name), leaf("Path", "/"), leaf("Arn", "arn:aws:iam::"+call.Account+":role/"+name)))
 }

@@ -120,7 +120,7 @@ func (s *Sandbox) classify(call *rpc) {
 	in, form := call.input, call.form
 	call.Token = form.Get("ClientToken")
 	call.Target = cmp.Or(in.QueueName, in.QueueURL[strings.LastIndex(in.QueueURL, "/")+1:], in.Name, in.Rule,
-		in.TargetARN[strings.LastIndex(in.TargetARN, ":")+1:], form.Get("RoleArn"), form.Get("RoleName"), call.discoveredCluster(),
+		in.TargetARN[strings.LastIndex(in.TargetARN, ":")+1:], form.Get("RoleArn"), call.readRole(), call.discoveredCluster(),
 		form.Get("LaunchTemplateName"), form.Get("LaunchTemplateName.1"), form.Get("LaunchTemplateId"))
 
 	s.mu.Lock()
