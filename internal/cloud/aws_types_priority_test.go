@@ -11,7 +11,7 @@ import (
 
 func TestAFetchOfInstanceTypesThatAReadBeginsHasFullPriority(t *testing.T) {
 	inAccount(t, func(a *pacedAccount) {
-		a.poll(100, eachItsOwn)
+		a.poll(eachItsOwn)
 		ctx, err := a.Admit(a.Context(), cloud.Reader{ID: "one more", Preferred: true})
 		require.NoError(a, err)
 

@@ -57,9 +57,9 @@ func (a *pacedAccount) read(reader cloud.Reader) error {
 	return err
 }
 
-// poll has that many readers read again and again until the test ends, and lets them fill the account.
-func (a *pacedAccount) poll(readers int, reader func(i int) cloud.Reader) {
-	for i := range readers {
+// poll has 100 readers read again and again until the test ends, and lets them fill the account.
+func (a *pacedAccount) poll(reader func(i int) cloud.Reader) {
+	for i := range 100 {
 		a.load.Go(func() {
 			for a.Context().Err() == nil {
 				if a.read(reader(i)) != nil {
@@ -75,7 +75,7 @@ func eachItsOwn(i int) cloud.Reader { return cloud.Reader{ID: fmt.Sprint("viewer
 
 func TestAppliesDoNotWaitForReads(t *testing.T) {
 	inAccount(t, func(a *pacedAccount) {
-		a.poll(100, eachItsOwn)
+		a.poll(eachItsOwn)
 		require.Zero(a, a.Backlog())
 		require.Zero(a, a.Saturated())
 
@@ -113,7 +113,7 @@ func TestOtherReadersAreServedWhileSomePoll(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			inAccount(t, func(a *pacedAccount) {
-				a.poll(100, c.pollers)
+				a.poll(c.pollers)
 				for range 10 {
 					began := time.Now()
 					require.NoError(a, a.read(c.reader))
@@ -171,7 +171,7 @@ func TestAChangeCanBePlannedWhileAppliesTakeEveryTurn(t *testing.T) {
 		require.NoError(a, a.read(cloud.Reader{Preferred: true, ForChange: true}))
 
 		made.Store(0)
-		a.poll(100, func(i int) cloud.Reader { return cloud.Reader{ID: fmt.Sprint(i), Preferred: true, ForChange: true} })
+		a.poll(func(i int) cloud.Reader { return cloud.Reader{ID: fmt.Sprint(i), Preferred: true, ForChange: true} })
 		require.Greater(a, made.Load(), int64(60*cloud.DefaultCallsPerSecond*3/4), "a flood of plans leaves the applies most turns")
 	})
 }
