@@ -3,11 +3,9 @@ package service
 import (
 	"cmp"
 	"context"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
-	_ "time/tzdata" // a container image may have no zone files
 
 	"github.com/rackd/rackd/internal/cloud"
 	"github.com/rackd/rackd/internal/dates"
@@ -132,24 +130,10 @@ func (s *Service) Disruption(ctx context.Context, c Caller, name string, q Disru
 	return week(func(pool string) int { return sizes[pool] })
 }
 
-var zoneWord = regexp.MustCompile(`[a-z]+`)
-
-// loadZone ignores letter case in names of the usual forms, and accepts spaces for underscores.
-func loadZone(typed string) (*time.Location, error) {
-	name := strings.ReplaceAll(strings.TrimSpace(typed), " ", "_")
-	titled := zoneWord.ReplaceAllStringFunc(strings.ToLower(name), func(word string) string { return strings.ToUpper(word[:1]) + word[1:] })
-	for _, spelling := range []string{name, titled, strings.ToUpper(name)} {
-		if zone, err := time.LoadLocation(spelling); err == nil && zone != time.Local { // the server's own zone means nothing to a client
-			return zone, nil
-		}
-	}
-	return nil, rack.Errorf(rack.CodeBadRequest, "tz must be an IANA time zone such as Europe/Berlin or UTC, not %.40q", typed)
-}
-
 func (q DisruptionQuery) start() (time.Time, error) {
-	zone, err := loadZone(q.TimeZone)
+	zone, err := dates.Zone(q.TimeZone)
 	if err != nil {
-		return time.Time{}, err
+		return time.Time{}, rack.Errorf(rack.CodeBadRequest, "tz %v", err)
 	}
 	text := cmp.Or(strings.TrimSpace(q.From), time.Now().In(zone).Format(time.DateOnly))
 	if date, err := time.Parse(time.DateOnly, text); err == nil {

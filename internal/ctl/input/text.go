@@ -25,6 +25,9 @@ const maxText = 1 << 20
 
 var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 
+// ErrEmpty is the cause for a file that holds only white space, or nothing.
+var ErrEmpty = errors.New("it is empty")
+
 // File is a text file, with "\n" ending its lines.
 type File struct {
 	Name string
@@ -68,7 +71,7 @@ func decode(name string, source io.Reader) (File, error) {
 		return File{}, f.errorAt(f.lineOf(at), "it holds the control character %U; remove it", f.Text[at])
 	}
 	if strings.TrimSpace(f.Text) == "" {
-		return File{}, fmt.Errorf("%s: it is empty", name)
+		return File{}, fmt.Errorf("%s: %w", name, ErrEmpty)
 	}
 	return f, nil
 }

@@ -2,8 +2,6 @@ package input
 
 import (
 	"fmt"
-	"regexp"
-	"strconv"
 	"strings"
 	"time"
 
@@ -18,8 +16,6 @@ const (
 	First Edge = false
 	Last  Edge = true
 )
-
-var wholeDays = regexp.MustCompile(`^(\d{1,4})d$`)
 
 // Past reads a time: RFC 3339, a date or a time in now's location, or a span before now such as 2h or 7d.
 func Past(text string, edge Edge, now time.Time) (time.Time, error) {
@@ -38,12 +34,8 @@ func Future(text string, now time.Time) (time.Time, error) {
 }
 
 func parseSpan(text string) (time.Duration, bool) {
-	if match := wholeDays.FindStringSubmatch(text); match != nil {
-		days, _ := strconv.Atoi(match[1])
-		return time.Duration(days) * 24 * time.Hour, true
-	}
-	span, err := time.ParseDuration(text)
-	return span, err == nil && span > 0
+	span, ok := dates.Span(text)
+	return span, ok && (span > 0 || text == "0d")
 }
 
 func parseMoment(text string, edge Edge, zone *time.Location) (time.Time, error) {
