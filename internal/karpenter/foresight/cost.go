@@ -41,6 +41,18 @@ func Cost(delta map[string]int) rack.Cost {
 	return cost
 }
 
+// MonthlyRise is the part of Cost that has prices, and the types without one that gain nodes.
+func MonthlyRise(delta map[string]int) (dollars float64, unpriced []string) {
+	for _, name := range slices.Sorted(maps.Keys(delta)) {
+		price, known := listPrice(name)
+		if !known && delta[name] > 0 {
+			unpriced = append(unpriced, name)
+		}
+		dollars += price * float64(delta[name]) * hoursPerMonth
+	}
+	return round(dollars, 2), unpriced
+}
+
 func round(amount float64, places int) float64 {
 	scale := math.Pow10(places)
 	if rounded := math.Round(amount*scale) / scale; rounded != 0 {
