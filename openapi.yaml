@@ -5,7 +5,8 @@ info:
   description: |
     rackd manages the node capacity of Convox-style Racks on EKS.
 
-    - Send `Authorization: Bearer TOKEN`. Each operation's `x-role` is the least role that may call it.
+    - Send `Authorization: Bearer TOKEN`. Each operation's `x-role` is the least role that may call it. An auditor
+      and an operator each include a viewer, and an admin includes all.
       A rack outside the token's patterns is a 404, and is absent from every list.
     - A body is JSON whatever its `Content-Type`, and 1 MiB at most, with at most 1,000 entries in a list or an
       object. Unknown and repeated fields are errors. An empty body is `{}`.
@@ -23,9 +24,10 @@ tags:
   - {name: racks, description: The clusters that rackd manages.}
   - {name: changes, description: "A rack's values, and the ways to change them."}
   - {name: applies, description: Accepted changes and their progress.}
+  - {name: control, description: "Proposals that wait for approval or for their time, and freezes."}
   - {name: views, description: "What a cluster looks like, and what Karpenter will do with it."}
   - {name: history, description: "Who changed what, when and why."}
-  - {name: access, description: Tokens and the audit log.}
+  - {name: access, description: "Tokens, sessions and the audit log."}
   - {name: server, description: Probes and this document.}
 
 paths:
@@ -77,7 +79,7 @@ paths:
     get:
       operationId: getIdentity
       tags: [access]
-      summary: Describe the caller's token
+      summary: Describe the caller
       x-role: viewer
       parameters:
         - $ref: "#/components/parameters/OnBehalfOf"
@@ -164,6 +166,10 @@ paths:
           in: query
           description: Only racks whose name contains this text, in any letter case.
           schema: {type: string}
+        - name: selector
+          in: query
+          description: Only racks whose labels match this, such as `env=prod,tier!=edge`.
+          schema: {type: string}
         - $ref: "#/components/parameters/Limit"
         - $ref: "#/components/parameters/Cursor"
       responses:
@@ -222,7 +228,9 @@ paths:
       operationId: updateRack
       tags: [racks]
       summary: Change a rack's owner, and how rackd reaches and guards it
-      description: A change of role, subnets or node role gets 409 while the rack has applies that have not ended.
+      description: |
+        A change of role, subnets or node role gets 409 while the rack has applies that have not ended. Loosening the policy, and
+        relabelling the rack in a freeze or out of one, get 422 without a `reason`.
       x-role: admin
       parameters:
         - $ref: "#/components/parameters/OnBehalfOf"
@@ -242,9 +250,12 @@ paths:
       operationId: deleteRack
       tags: [racks]
       summary: Forget a rack
-      description: Its history stays, and the cloud is left alone. 409 while it has applies that have not ended.
+      description: |
+        Its history stays, its open proposals are withdrawn, and the cloud is left alone. 409 while it has applies that have
+        not ended. 422 without a `reason` if it has a policy, or a freeze selects it.
       x-role: admin
       parameters:
+        - $ref: "#/components/parameters/DeleteReason"
         - $ref: "#/components/parameters/OnBehalfOf"
       responses:
         "204":
@@ -293,7 +304,8 @@ paths:
         The change is durable once accepted. It starts at once on an idle rack, and otherwise queues.
 
         422 lists every invalid value; 409 `confirmation_required` lists the risks; 412 if `If-Match`
-        is stale; 429 if 20 applies are already queued.
+        is stale; 429 if 20 applies are already queued. Like every change, it gets 409 `frozen` in a freeze and,
+        if the rack's policy asks for them, 422 without a reason and 409 `approval_required` unless it is a proposal.
       x-role: operator
       parameters:
         - $ref: "#/components/parameters/IfMatch"
@@ -319,6 +331,14 @@ paths:
         Changes nothing. Invalid values get the 422 that the change itself would get. On a busy rack, the plan
         starts from what the running and queued applies will leave.
       x-role: viewer
+      parameters:
+        - name: X-Rackd-Intent
+          in: header
+          description: |
+            `write` says that the caller makes this change next, unless the plan stops it. The plan is then refused as that write would be
+            for its role, its reason or a freeze, and each refusal or blocker goes in the audit log. `unconfirmed-write` adds that the
+            caller cannot confirm, so that risks go there too.
+          schema: {type: string}
       requestBody:
         required: true
         content:
@@ -613,6 +633,206 @@ paths:
             text/event-stream: {}
         default: {$ref: "#/components/responses/Refusal"}
 
+  /v1/racks/{rack}/proposals:
+    parameters:
+      - $ref: "#/components/parameters/RackName"
+    post:
+      operationId: createProposal
+      tags: [control]
+      summary: File a change that waits for approval, or for its time
+      description: |
+        Plans the change, and refuses it with 409 `blocked` if it has blockers. It is `pending` if the rack's policy requires approval.
+        Otherwise it is a scheduled change, and its risks need `confirm` or `risk_digest`. It starts, once, when it is approved,
+        its window is open, no freeze is in force and the rack is idle. The bootstrap token cannot propose.
+      x-role: operator
+      parameters:
+        - $ref: "#/components/parameters/IfMatch"
+        - $ref: "#/components/parameters/IdempotencyKey"
+        - $ref: "#/components/parameters/OnBehalfOf"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/PlanRequest"}
+      responses:
+        "201":
+          description: The proposal.
+          headers:
+            Location: {$ref: "#/components/headers/Location"}
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Proposal"}
+        default: {$ref: "#/components/responses/Refusal"}
+
+  /v1/proposals:
+    get:
+      operationId: listProposals
+      tags: [control]
+      summary: List proposals
+      x-role: viewer
+      parameters:
+        - $ref: "#/components/parameters/RackFilter"
+        - name: status
+          in: query
+          description: Only proposals with this status, or with `open` those that are `pending` or `approved`.
+          schema: {type: string}
+        - $ref: "#/components/parameters/Limit"
+        - $ref: "#/components/parameters/Cursor"
+      responses:
+        "200":
+          description: The proposals, newest first.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/ProposalList"}
+        default: {$ref: "#/components/responses/Refusal"}
+
+  /v1/proposals/{id}:
+    parameters:
+      - $ref: "#/components/parameters/ProposalID"
+    get:
+      operationId: getProposal
+      tags: [control]
+      summary: Read a proposal
+      x-role: viewer
+      responses:
+        "200":
+          description: The proposal.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Proposal"}
+        default: {$ref: "#/components/responses/Refusal"}
+
+  /v1/proposals/{id}/approve:
+    parameters:
+      - $ref: "#/components/parameters/ProposalID"
+    post:
+      operationId: approveProposal
+      tags: [control]
+      summary: Approve a proposal, by its digest
+      description: |
+        Plans the change again. 403 unless the caller is another person than the author. 409 for another digest, for blockers, and
+        for a proposal that is not `pending` or turns out `stale`. Repeating an approval is no error.
+      x-role: operator
+      parameters:
+        - $ref: "#/components/parameters/OnBehalfOf"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/ApproveRequest"}
+      responses:
+        "200":
+          description: The proposal, `approved` or `started`.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Proposal"}
+        default: {$ref: "#/components/responses/Refusal"}
+
+  /v1/proposals/{id}/reject:
+    parameters:
+      - $ref: "#/components/parameters/ProposalID"
+    post:
+      operationId: rejectProposal
+      tags: [control]
+      summary: Reject a proposal that has not started
+      x-role: operator
+      parameters:
+        - $ref: "#/components/parameters/OnBehalfOf"
+      requestBody:
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/ReasonRequest"}
+      responses:
+        "200":
+          description: The proposal.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Proposal"}
+        default: {$ref: "#/components/responses/Refusal"}
+
+  /v1/proposals/{id}/withdraw:
+    parameters:
+      - $ref: "#/components/parameters/ProposalID"
+    post:
+      operationId: withdrawProposal
+      tags: [control]
+      summary: Withdraw a proposal that has not started, as its author or an admin
+      x-role: operator
+      parameters:
+        - $ref: "#/components/parameters/OnBehalfOf"
+      requestBody:
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/ReasonRequest"}
+      responses:
+        "200":
+          description: The proposal.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Proposal"}
+        default: {$ref: "#/components/responses/Refusal"}
+
+  /v1/freezes:
+    get:
+      operationId: listFreezes
+      tags: [control]
+      summary: List the freezes that are not over
+      description: |
+        A caller with rack patterns gets those that select one of its racks.
+      x-role: viewer
+      parameters:
+        - name: rack
+          in: query
+          description: Only those that select this rack.
+          schema: {type: string}
+      responses:
+        "200":
+          description: The freezes, by name and on one page.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/FreezeList"}
+        default: {$ref: "#/components/responses/Refusal"}
+    post:
+      operationId: createFreeze
+      tags: [control]
+      summary: Create a freeze
+      description: |
+        While it is in force, no apply starts on the racks that it selects. It takes an admin of every rack.
+      x-role: admin
+      parameters:
+        - $ref: "#/components/parameters/IdempotencyKey"
+        - $ref: "#/components/parameters/OnBehalfOf"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/CreateFreezeRequest"}
+      responses:
+        "201":
+          description: The freeze.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Freeze"}
+        default: {$ref: "#/components/responses/Refusal"}
+
+  /v1/freezes/{name}:
+    parameters:
+      - $ref: "#/components/parameters/FreezeName"
+    delete:
+      operationId: deleteFreeze
+      tags: [control]
+      summary: Delete a freeze
+      description: |
+        It takes an admin of every rack, and a `reason`.
+      x-role: admin
+      parameters:
+        - $ref: "#/components/parameters/DeleteReason"
+        - $ref: "#/components/parameters/OnBehalfOf"
+      responses:
+        "204":
+          description: The freeze is gone.
+        default: {$ref: "#/components/responses/Refusal"}
+
   /v1/racks/{rack}/node-groups:
     parameters:
       - $ref: "#/components/parameters/RackName"
@@ -823,7 +1043,7 @@ paths:
       operationId: listTokens
       tags: [access]
       summary: List tokens
-      x-role: admin
+      x-role: auditor
       parameters:
         - $ref: "#/components/parameters/Limit"
         - $ref: "#/components/parameters/Cursor"
@@ -856,11 +1076,7 @@ paths:
 
   /v1/tokens/{name}:
     parameters:
-      - name: name
-        in: path
-        required: true
-        description: The token's name or id.
-        schema: {type: string}
+      - $ref: "#/components/parameters/TokenName"
     delete:
       operationId: revokeToken
       tags: [access]
@@ -874,12 +1090,134 @@ paths:
           description: The token is revoked.
         default: {$ref: "#/components/responses/Refusal"}
 
+  /v1/tokens/{name}/revoke:
+    parameters:
+      - $ref: "#/components/parameters/TokenName"
+    post:
+      operationId: revokeTokenAndList
+      tags: [access]
+      summary: Revoke a token, and list or cancel its unfinished work
+      description: |
+        It may be repeated, such as to cancel what the first call listed.
+      x-role: admin
+      parameters:
+        - $ref: "#/components/parameters/OnBehalfOf"
+      requestBody:
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/RevokeRequest"}
+      responses:
+        "200":
+          description: The token, with its live and queued applies and its open proposals.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Revocation"}
+        default: {$ref: "#/components/responses/Refusal"}
+
+  /v1/tokens/{name}/rotate:
+    parameters:
+      - $ref: "#/components/parameters/TokenName"
+    post:
+      operationId: rotateToken
+      tags: [access]
+      summary: Give a token a new secret
+      description: |
+        The token keeps its id, name, role and expiry. With the new secret it counts as the person who rotated it. If the answer is
+        lost, rotate again: no earlier secret stops working before the grace period is over.
+      x-role: admin
+      parameters:
+        - $ref: "#/components/parameters/OnBehalfOf"
+      requestBody:
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/RotateRequest"}
+      responses:
+        "200":
+          description: The token with its new secret, which is never shown again.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Token"}
+        default: {$ref: "#/components/responses/Refusal"}
+
+  /v1/tokens/exchange:
+    post:
+      operationId: exchangeToken
+      tags: [access]
+      summary: Exchange the token of a GitHub Actions job for one of rackd
+      description: |
+        401 for a token that is not valid or has been exchanged before; 403 if it matches no rule of the sign-in settings.
+      security: []
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/ExchangeRequest"}
+      responses:
+        "201":
+          description: A token that lasts an hour.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Session"}
+        default: {$ref: "#/components/responses/Refusal"}
+
+  /v1/logins:
+    post:
+      operationId: beginLogin
+      tags: [access]
+      summary: Get a code for someone to confirm in the console
+      description: |
+        The token gets 401 until someone who is signed in types the code at `/login/code`. From then on it acts as them,
+        until their session would end. Ask `/v1/whoami` every two seconds to find out.
+      security: []
+      responses:
+        "201":
+          description: The code, and the token that it unlocks.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Login"}
+        default: {$ref: "#/components/responses/Refusal"}
+
+  /v1/session:
+    delete:
+      operationId: endSession
+      tags: [access]
+      summary: End the caller's own session
+      x-role: viewer
+      responses:
+        "204":
+          description: The session has ended. A token that is no session stays valid.
+        default: {$ref: "#/components/responses/Refusal"}
+
+  /v1/sessions/end:
+    post:
+      operationId: endSessions
+      tags: [access]
+      summary: End every session of a person, a job or a token
+      description: |
+        It takes an admin of every rack. They can sign in again, unless the provider or the rules have changed too.
+      x-role: admin
+      parameters:
+        - $ref: "#/components/parameters/OnBehalfOf"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/EndSessionsRequest"}
+      responses:
+        "200":
+          description: How many were ended.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/EndedSessions"}
+        default: {$ref: "#/components/responses/Refusal"}
+
   /v1/audit:
     get:
       operationId: listAudit
       tags: [access]
-      summary: List registrations, deletions, setting and token changes, imports, trims, rolls, cancels and refused writes
-      x-role: admin
+      summary: List or export the writes that history does not show, and refused writes
+      description: "It takes `Accept: text/csv` and `application/jsonl` as the history does."
+      x-role: auditor
       parameters:
         - $ref: "#/components/parameters/RackFilter"
         - $ref: "#/components/parameters/ActorFilter"
@@ -901,6 +1239,8 @@ paths:
           content:
             application/json:
               schema: {$ref: "#/components/schemas/AuditList"}
+            application/jsonl: {}
+            text/csv: {}
         default: {$ref: "#/components/responses/Refusal"}
 
 components:
@@ -925,6 +1265,29 @@ components:
       in: path
       required: true
       description: The apply's id.
+      schema: {type: string}
+    ProposalID:
+      name: id
+      in: path
+      required: true
+      description: The proposal's id.
+      schema: {type: string}
+    FreezeName:
+      name: name
+      in: path
+      required: true
+      description: The freeze's name.
+      schema: {type: string}
+    TokenName:
+      name: name
+      in: path
+      required: true
+      description: The token's name or id.
+      schema: {type: string}
+    DeleteReason:
+      name: reason
+      in: query
+      description: Why, for the audit log.
       schema: {type: string}
     Limit:
       name: limit
@@ -1040,6 +1403,8 @@ components:
         - method_not_allowed
         - conflict
         - confirmation_required
+        - approval_required
+        - frozen
         - blocked
         - precondition_failed
         - too_large
@@ -1160,7 +1525,7 @@ components:
       description: One EKS cluster that rackd manages. Its external id is never returned.
       type: object
       additionalProperties: false
-      required: [name, region, cluster, cluster_arn, owner, subnets, node_role_arn, role_arn, has_external_id, version, status, revision, max_node_increase, live_apply, queued, retiring_groups, last_check, created_at]
+      required: [name, region, cluster, cluster_arn, owner, subnets, node_role_arn, role_arn, has_external_id, version, status, revision, max_node_increase, labels, policy, live_apply, queued, retiring_groups, last_check, created_at]
       properties:
         name: {type: string}
         region: {type: string}
@@ -1175,6 +1540,8 @@ components:
         status: {$ref: "#/components/schemas/RackStatus"}
         revision: {type: integer, format: int64}
         max_node_increase: {type: integer, description: How far a change may raise the minimum node count without confirmation.}
+        labels: {$ref: "#/components/schemas/Labels"}
+        policy: {$ref: "#/components/schemas/Policy"}
         live_apply: {type: string, nullable: true, description: The id of the apply that is running or rolling back.}
         queued: {type: integer, description: The applies that wait behind the live one.}
         retiring_groups: {type: array, items: {type: string}, description: Node groups that an apply began to remove and did not finish removing.}
@@ -1185,13 +1552,26 @@ components:
           type: object
           additionalProperties: {type: string}
         warnings:
-          description: What adoption noticed. Only in the reply to a registration.
+          description: What adoption noticed, and what keeps the policy from working. Only in the reply to a registration or an update.
           type: array
           items: {$ref: "#/components/schemas/Finding"}
         drift:
           description: Where the cluster differs from the stored values. Only in the reply to a registration.
           type: array
           items: {$ref: "#/components/schemas/Difference"}
+    Labels:
+      description: Up to 20, in the form of Kubernetes' labels. Selectors match them.
+      type: object
+      additionalProperties: {type: string}
+    Policy:
+      description: What a rack asks of every change. Each rule is off unless it is set.
+      type: object
+      additionalProperties: false
+      properties:
+        require_reason: {type: boolean, description: A change without a reason gets 422., x-omitempty: false, x-omitzero: false}
+        require_approval: {type: boolean, description: "A change must be a proposal, which a second person approves.", x-omitempty: false, x-omitzero: false}
+        confirm_replacement: {type: boolean, description: Replacing nodes is a risk to confirm., x-omitempty: false, x-omitzero: false}
+        max_monthly_increase: {type: number, format: double, nullable: true, description: "Adding more than this to the cost, in US dollars a month, is a risk to confirm.", x-omitempty: false, x-omitzero: false}
     DriftCheck:
       description: The latest check for drift. Null until there has been one.
       type: object
@@ -1236,6 +1616,8 @@ components:
           maxItems: 48
           items: {type: string}
         node_role_arn: {type: string, description: "For a cluster with no system groups, the IAM role of their nodes."}
+        labels: {$ref: "#/components/schemas/Labels"}
+        policy: {$ref: "#/components/schemas/Policy"}
         params: {$ref: "#/components/schemas/TypedValues"}
     UpdateRackRequest:
       description: What is omitted stays as it is.
@@ -1255,6 +1637,15 @@ components:
           items: {type: string}
           x-go-type-skip-optional-pointer: false
         node_role_arn: {type: string, description: The IAM role for the nodes of a cluster that has no system groups., x-go-type-skip-optional-pointer: false}
+        labels:
+          description: They replace all of the rack's labels.
+          allOf: [{$ref: "#/components/schemas/Labels"}]
+          x-go-type-skip-optional-pointer: false
+        policy:
+          description: It replaces the whole policy, so a rule that it omits is turned off.
+          allOf: [{$ref: "#/components/schemas/Policy"}]
+          x-go-type-skip-optional-pointer: false
+        reason: {$ref: "#/components/schemas/Reason"}
 
     SetParamsRequest:
       description: "`params` and `unset` name at least one parameter between them, and none in both."
@@ -1267,6 +1658,7 @@ components:
         reason: {$ref: "#/components/schemas/Reason"}
         confirm: {$ref: "#/components/schemas/Confirm"}
         risk_digest: {$ref: "#/components/schemas/RiskDigest"}
+        override_freeze: {$ref: "#/components/schemas/OverrideFreeze"}
         overwrite_drift: {$ref: "#/components/schemas/OverwriteDrift"}
     SetVersionRequest:
       type: object
@@ -1277,6 +1669,7 @@ components:
         reason: {$ref: "#/components/schemas/Reason"}
         confirm: {$ref: "#/components/schemas/Confirm"}
         risk_digest: {$ref: "#/components/schemas/RiskDigest"}
+        override_freeze: {$ref: "#/components/schemas/OverrideFreeze"}
         overwrite_drift: {$ref: "#/components/schemas/OverwriteDrift"}
     RevertRequest:
       type: object
@@ -1288,6 +1681,7 @@ components:
         reason: {$ref: "#/components/schemas/Reason"}
         confirm: {$ref: "#/components/schemas/Confirm"}
         risk_digest: {$ref: "#/components/schemas/RiskDigest"}
+        override_freeze: {$ref: "#/components/schemas/OverrideFreeze"}
         overwrite_drift: {$ref: "#/components/schemas/OverwriteDrift"}
     ReconcileRequest:
       type: object
@@ -1296,6 +1690,7 @@ components:
         reason: {$ref: "#/components/schemas/Reason"}
         confirm: {$ref: "#/components/schemas/Confirm"}
         risk_digest: {$ref: "#/components/schemas/RiskDigest"}
+        override_freeze: {$ref: "#/components/schemas/OverrideFreeze"}
     ImportRequest:
       type: object
       additionalProperties: false
@@ -1303,6 +1698,7 @@ components:
         reason: {$ref: "#/components/schemas/Reason"}
         confirm: {$ref: "#/components/schemas/Confirm"}
         risk_digest: {$ref: "#/components/schemas/RiskDigest"}
+        override_freeze: {$ref: "#/components/schemas/OverrideFreeze"}
     TrimRequest:
       type: object
       additionalProperties: false
@@ -1311,6 +1707,7 @@ components:
         reason: {$ref: "#/components/schemas/Reason"}
         confirm: {$ref: "#/components/schemas/Confirm"}
         risk_digest: {$ref: "#/components/schemas/RiskDigest"}
+        override_freeze: {$ref: "#/components/schemas/OverrideFreeze"}
     RollRequest:
       type: object
       additionalProperties: false
@@ -1322,6 +1719,7 @@ components:
         reason: {$ref: "#/components/schemas/Reason"}
         confirm: {$ref: "#/components/schemas/Confirm"}
         risk_digest: {$ref: "#/components/schemas/RiskDigest"}
+        override_freeze: {$ref: "#/components/schemas/OverrideFreeze"}
     Roll:
       description: A roll to preview.
       type: object
@@ -1334,7 +1732,7 @@ components:
         force: {type: boolean, description: "Have EKS remove the pods that it cannot evict, whatever their disruption budgets say. It is a risk of its own."}
     PlanRequest:
       description: |
-        The body of the change to preview, with exactly one of `params`, `version`, `revision`, `reconcile`, `import`, `trim`
+        The body of the change to preview or to propose, with exactly one of `params`, `version`, `revision`, `reconcile`, `import`, `trim`
         and `roll`. `unset` counts as `params`, and `trim` may also go with `params` or `revision`.
       type: object
       additionalProperties: false
@@ -1351,7 +1749,18 @@ components:
         reason: {$ref: "#/components/schemas/Reason"}
         confirm: {$ref: "#/components/schemas/Confirm"}
         risk_digest: {$ref: "#/components/schemas/RiskDigest"}
+        override_freeze: {$ref: "#/components/schemas/OverrideFreeze"}
         overwrite_drift: {$ref: "#/components/schemas/OverwriteDrift"}
+        not_before: {type: string, description: "The earliest start of a proposal, within 30 days: RFC 3339, or a date or a time such as `2026-12-24 18:00` in `time_zone`."}
+        not_after: {type: string, description: "The latest start, after which the proposal expires. A date includes that day. 30 days from now if omitted."}
+        time_zone: {$ref: "#/components/schemas/TimeZone"}
+    TimeZone:
+      description: An IANA time zone, for times that have no offset. Without one a date is in UTC, and a time needs its offset.
+      type: string
+      example: Europe/Berlin
+    OverrideFreeze:
+      description: Start even in a freeze. It takes an admin and a `reason`, and history and the audit log record it.
+      type: boolean
     Unset:
       description: Parameters whose stored values are removed, so that their defaults hold. Fixed and one-way ones are refused.
       type: array
@@ -1368,7 +1777,7 @@ components:
       maxItems: 200
       items: {type: string}
     Reason:
-      description: Why the change is made. History keeps it.
+      description: Why the change is made. History or the audit log keeps it.
       type: string
       maxLength: 1000
     Confirm:
@@ -1406,6 +1815,9 @@ components:
         pods_moved: {type: array, items: {type: string}, description: "The pods that have to move, each as `namespace/name`.", x-omitempty: false, x-omitzero: false}
         waves: {type: integer, description: The rounds of draining at the rack's pace.}
         needs_confirmation: {type: boolean, description: There are risks.}
+        needs_reason: {type: boolean, description: "The rack's policy asks for a reason, and the body has none.", x-omitempty: false, x-omitzero: false}
+        needs_approval: {type: boolean, description: The rack's policy takes this change only as a proposal., x-omitempty: false, x-omitzero: false}
+        frozen: {type: boolean, description: A freeze is in force when the change would start. A warning says until when., x-omitempty: false, x-omitzero: false}
         cost: {$ref: "#/components/schemas/Cost"}
         disruption: {$ref: "#/components/schemas/Calendar"}
     Change:
@@ -1488,12 +1900,13 @@ components:
         code:
           description: |
             One of `node_increase`, `removes_pool`, `removes_group`, `removes_nodes`, `rolls_group`, `forces_roll`, `relabels_group`,
-            `architecture_change`, `replaces_nodes`, `overwrites_edit` and `convox_minimum`. A later release may add more.
+            `architecture_change`, `replaces_nodes`, `overwrites_edit`, `convox_minimum`, `cost_increase` and `cost_unknown`.
+            A later release may add more.
           type: string
         message: {type: string}
         resource: {type: string}
-        from: {type: integer, description: "For an increase, the rack's minimum node count before. For a trim, the nodes that the groups run."}
-        to: {type: integer, description: "For an increase, the rack's minimum node count after. For a trim, the nodes that remain."}
+        from: {type: integer, description: "For an increase, the rack's minimum node count before. For a trim, the nodes that the groups run. For a rise in cost, the dollars a month that the minimums cost before."}
+        to: {type: integer, description: "For an increase, the rack's minimum node count after. For a trim, the nodes that remain. For a rise in cost, what the minimums cost after, if that is more."}
     Cost:
       description: The estimated change in the on-demand price of the node groups, in US dollars.
       type: object
@@ -1535,10 +1948,15 @@ components:
         leftovers: {type: array, items: {$ref: "#/components/schemas/Leftover"}}
         error: {$ref: "#/components/schemas/Failure"}
         cancel_requested: {type: boolean}
+        proposal_id: {type: string, description: The proposal that it came from; else empty., x-omitempty: false, x-omitzero: false}
+        approver: {type: string, description: Who approved that proposal; else empty., x-omitempty: false, x-omitzero: false}
+        approver_id: {type: string, description: The approver's id; else empty., x-omitempty: false, x-omitzero: false}
+        overrode: {type: string, description: "The freezes that it started in, separated by commas; else empty.", x-omitempty: false, x-omitzero: false}
+        cancelled_by: {type: string, description: Who cancelled it; else empty., x-omitempty: false, x-omitzero: false}
         forward_only: {type: boolean, description: "A step that cannot be undone has begun, so it can no longer be cancelled."}
-        actor: {type: string, description: The token's name.}
+        actor: {type: string, description: "The name of the token, the person or the job."}
         actor_id: {type: string, nullable: true, description: "The caller's id, which is never reused as a name can be. Null if a release that did not record it wrote this."}
-        on_behalf_of: {type: string, description: The user for whom a delegate token acted; else empty.}
+        on_behalf_of: {type: string, description: "The user for whom a delegate token acted, or who started a job; else empty."}
         reason: {type: string}
         created_at: {type: string, format: date-time}
         started_at: {type: string, format: date-time, nullable: true}
@@ -1592,6 +2010,97 @@ components:
       required: [items, next_cursor]
       properties:
         items: {type: array, items: {$ref: "#/components/schemas/Event"}}
+        next_cursor: {type: string}
+
+    ProposalStatus:
+      description: |
+        `pending` waits for a second person, and `approved` for its time. The others are final. A `stale` one no longer does what
+        was proposed: a value that it touches has moved, its risks have grown, or it is blocked.
+      type: string
+      enum: [pending, approved, started, rejected, withdrawn, expired, stale]
+    Proposal:
+      description: A change that waits for approval, for its time, or for both. It holds no place in the rack's queue.
+      type: object
+      additionalProperties: false
+      required: [id, rack, kind, status, detail, digest, plan, reason, override_freeze, author, author_id, on_behalf_of, approver, approver_id, apply_id, not_before, not_after, created_at, closed_at]
+      properties:
+        id: {type: string}
+        rack: {type: string}
+        kind: {$ref: "#/components/schemas/ApplyKind"}
+        status: {$ref: "#/components/schemas/ProposalStatus"}
+        detail: {type: string, description: "What it waits for, or why it did not start."}
+        digest: {type: string, description: "It stands for the rack, the values before and after, the risks, the window and the reason."}
+        plan: {$ref: "#/components/schemas/Plan"}
+        reason: {type: string}
+        override_freeze: {type: boolean}
+        author: {type: string}
+        author_id: {type: string}
+        on_behalf_of: {type: string, description: "The user for whom a delegate token proposed it, or who started a job; else empty."}
+        approver: {type: string, nullable: true, description: "Null until it is approved, and for a scheduled change that needs no approval."}
+        approver_id: {type: string, nullable: true}
+        apply_id: {type: string, nullable: true, description: Null until it has started.}
+        not_before: {type: string, format: date-time, nullable: true}
+        not_after: {type: string, format: date-time}
+        created_at: {type: string, format: date-time}
+        closed_at: {type: string, format: date-time, nullable: true}
+    ProposalList:
+      type: object
+      additionalProperties: false
+      required: [items, next_cursor]
+      properties:
+        items: {type: array, items: {$ref: "#/components/schemas/Proposal"}}
+        next_cursor: {type: string}
+    ApproveRequest:
+      type: object
+      additionalProperties: false
+      required: [digest]
+      properties:
+        digest: {type: string, description: That of the proposal which you have read.}
+        reason: {$ref: "#/components/schemas/Reason"}
+    ReasonRequest:
+      type: object
+      additionalProperties: false
+      properties:
+        reason: {$ref: "#/components/schemas/Reason"}
+    CreateFreezeRequest:
+      description: A freeze has `until`, or else `schedule`, `duration` and `time_zone`.
+      type: object
+      additionalProperties: false
+      required: [name, reason]
+      properties:
+        name: {type: string, example: year-end}
+        selector: {type: string, description: "The labels of the racks that it covers, such as `env=prod`. Every rack if omitted."}
+        reason: {$ref: "#/components/schemas/Reason"}
+        from: {type: string, description: "RFC 3339, or a date or a time such as `2026-12-24 18:00` in `time_zone`. Now if omitted."}
+        until: {type: string, description: In the same forms. A date includes that day.}
+        schedule: {type: string, description: Five cron fields that say when it begins., example: 0 17 * * fri}
+        duration: {type: string, description: "How long it lasts on the zone's clocks, from `1m` to `366d`.", example: 63h}
+        time_zone: {$ref: "#/components/schemas/TimeZone"}
+    Freeze:
+      description: It stops applies from starting on the racks that it selects.
+      type: object
+      additionalProperties: false
+      required: [name, selector, reason, from, until, schedule, duration, time_zone, in_force, starts_at, ends_at, created_by, created_at]
+      properties:
+        name: {type: string}
+        selector: {type: string, description: Empty selects every rack.}
+        reason: {type: string}
+        from: {type: string, format: date-time, nullable: true, description: Null if it recurs.}
+        until: {type: string, format: date-time, nullable: true, description: The first instant after it. Null if it recurs.}
+        schedule: {type: string, description: Empty unless it recurs.}
+        duration: {type: string, description: Empty unless it recurs.}
+        time_zone: {type: string}
+        in_force: {type: boolean}
+        starts_at: {type: string, format: date-time, nullable: true, description: When it next begins. Null while it is in force.}
+        ends_at: {type: string, format: date-time, nullable: true, description: When it next ends. Null if no end is in sight.}
+        created_by: {type: string}
+        created_at: {type: string, format: date-time}
+    FreezeList:
+      type: object
+      additionalProperties: false
+      required: [items, next_cursor]
+      properties:
+        items: {type: array, items: {$ref: "#/components/schemas/Freeze"}}
         next_cursor: {type: string}
 
     GroupRole:
@@ -1827,7 +2336,7 @@ components:
       type: string
       enum: [import, set, rollback, revert, version]
     HistoryRow:
-      description: One change of one value. A change that did not hold is followed by a `rollback` row with the same `apply_id`.
+      description: One change of one value. A change that did not hold is followed by a `rollback` row with the same `apply_id`, whose actor is whoever cancelled, if someone did.
       type: object
       additionalProperties: false
       required: [rack, revision, param, old, new, kind, apply_id, apply_status, actor, actor_id, on_behalf_of, reason, time]
@@ -1840,11 +2349,21 @@ components:
         kind: {$ref: "#/components/schemas/HistoryKind"}
         apply_id: {type: string, nullable: true, description: Null for the import at registration.}
         apply_status: {type: string, nullable: true, description: "Where that apply stands now, which shows whether the change held."}
-        actor: {type: string, description: The token's name.}
+        actor: {type: string, description: "The name of the token, the person or the job."}
         actor_id: {type: string, nullable: true, description: "The caller's id, which is never reused as a name can be. Null if a release that did not record it wrote this."}
-        on_behalf_of: {type: string, description: The user for whom a delegate token acted; else empty.}
+        on_behalf_of: {type: string, description: "The user for whom a delegate token acted, or who started a job; else empty."}
         reason: {type: string}
         time: {type: string, format: date-time}
+        proposal_id: {type: string, description: The proposal that it came from; else empty., x-omitempty: false, x-omitzero: false}
+        approver: {type: string, description: Who approved that proposal; else empty., x-omitempty: false, x-omitzero: false}
+        approver_id: {type: string, description: The approver's id; else empty., x-omitempty: false, x-omitzero: false}
+        overrode: {type: string, description: "The freezes that it started in, separated by commas; else empty.", x-omitempty: false, x-omitzero: false}
+        confirmed:
+          description: The risks that were confirmed. It is absent if there were none.
+          type: array
+          items: {$ref: "#/components/schemas/Risk"}
+          x-go-type-skip-optional-pointer: false
+        restored_revision: {type: integer, format: int64, description: The revision that a revert went back to. It is absent for other kinds.}
     HistoryList:
       type: object
       additionalProperties: false
@@ -1869,9 +2388,11 @@ components:
         revision: {type: integer, format: int64}
 
     Role:
-      description: A viewer reads and plans. An operator also changes values. An admin also manages racks and tokens, and reads the audit log.
+      description: |
+        A viewer reads and plans. An auditor also reads the audit log, the tokens and user data. An operator is a viewer who
+        changes values. An admin does all of that, and manages racks, tokens and freezes.
       type: string
-      enum: [viewer, operator, admin]
+      enum: [viewer, auditor, operator, admin]
     Identity:
       type: object
       additionalProperties: false
@@ -1881,7 +2402,9 @@ components:
         role: {$ref: "#/components/schemas/Role"}
         racks: {type: array, items: {type: string}, description: Patterns of the racks that it reaches. Empty is every rack.}
         delegate: {type: boolean}
-        on_behalf_of: {type: string, description: The request's `X-Rackd-Actor`.}
+        on_behalf_of: {type: string, description: "The request's `X-Rackd-Actor`, or who started a job."}
+        kind: {type: string, description: "`token`, `bootstrap`, `user` or `job`."}
+        person: {type: string, description: Whom the caller counts as when a change needs a second person. It is absent for the bootstrap token.}
     CreateTokenRequest:
       type: object
       additionalProperties: false
@@ -1906,7 +2429,9 @@ components:
         created_at: {type: string, format: date-time}
         expires_at: {type: string, format: date-time, nullable: true}
         revoked_at: {type: string, format: date-time, nullable: true}
-        token: {type: string, description: The secret. Only in the reply to its creation.}
+        last_used_at: {type: string, format: date-time, nullable: true, description: "Its last use, to the minute. Null if none is recorded.", x-omitempty: false, x-omitzero: false}
+        person: {type: string, description: "Whom it counts as when a change needs a second person: the id of a user, a repository or a token. It is absent for the bootstrap token."}
+        token: {type: string, description: The secret. Only in the reply to its creation or rotation.}
     TokenList:
       type: object
       additionalProperties: false
@@ -1914,6 +2439,76 @@ components:
       properties:
         items: {type: array, items: {$ref: "#/components/schemas/Token"}}
         next_cursor: {type: string}
+    RotateRequest:
+      type: object
+      additionalProperties: false
+      properties:
+        grace: {type: string, description: "How long the earlier secrets go on working, such as `1h` or `7d`; `30d` at most. Not at all if omitted."}
+        reason: {$ref: "#/components/schemas/Reason"}
+    RevokeRequest:
+      type: object
+      additionalProperties: false
+      properties:
+        cancel: {type: boolean, description: "Also cancel its applies, and withdraw its proposals."}
+        reason: {$ref: "#/components/schemas/Reason"}
+    Revocation:
+      type: object
+      additionalProperties: false
+      required: [token, unfinished, more]
+      properties:
+        token: {$ref: "#/components/schemas/Token"}
+        unfinished: {type: array, items: {$ref: "#/components/schemas/UnfinishedWork"}}
+        more: {type: boolean, description: "The list stops at 1,000 applies or proposals."}
+    UnfinishedWork:
+      description: An apply that had not ended, or a proposal that was open.
+      type: object
+      additionalProperties: false
+      required: [rack, kind, status, cancelled]
+      properties:
+        apply_id: {type: string}
+        proposal_id: {type: string}
+        rack: {type: string}
+        kind: {$ref: "#/components/schemas/ApplyKind"}
+        status: {type: string}
+        cancelled: {type: boolean, description: Someone has cancelled or withdrawn it.}
+        refusal: {type: string, description: Why it could not be cancelled.}
+    ExchangeRequest:
+      type: object
+      additionalProperties: false
+      required: [token]
+      properties:
+        token: {type: string, description: "The job's OIDC token, with rackd's URL as its audience."}
+    Session:
+      type: object
+      additionalProperties: false
+      required: [token, expires_at, name, role, racks]
+      properties:
+        token: {type: string}
+        expires_at: {type: string, format: date-time}
+        name: {type: string}
+        role: {$ref: "#/components/schemas/Role"}
+        racks: {type: array, items: {type: string}}
+    Login:
+      type: object
+      additionalProperties: false
+      required: [code, token, expires_at]
+      properties:
+        code: {type: string, example: WDJB-MJHT}
+        token: {type: string}
+        expires_at: {type: string, format: date-time, description: When the code can no longer be confirmed.}
+    EndSessionsRequest:
+      type: object
+      additionalProperties: false
+      required: [name]
+      properties:
+        name: {type: string, description: A name or an id as history shows it.}
+        reason: {$ref: "#/components/schemas/Reason"}
+    EndedSessions:
+      type: object
+      additionalProperties: false
+      required: [ended]
+      properties:
+        ended: {type: integer}
     AuditEntry:
       type: object
       additionalProperties: false
@@ -1923,12 +2518,13 @@ components:
         action: {type: string, description: "What was done or attempted, such as `rack.register`, `params.set`, `apply.cancel` or `token.create`."}
         outcome: {type: string, description: "`accepted` or `refused`."}
         code: {type: string, description: The code of the refusal; else empty.}
-        target: {type: string, description: An apply's id or a token's name; else empty.}
-        actor: {type: string, description: The token's name.}
+        target: {type: string, description: "The id of an apply or a proposal, or the name of a token or a freeze; else empty."}
+        actor: {type: string, description: "The name of the token, the person or the job."}
         actor_id: {type: string, nullable: true, description: "The caller's id, which is never reused as a name can be. Null if a release that did not record it wrote this."}
-        on_behalf_of: {type: string, description: The user for whom a delegate token acted; else empty.}
+        on_behalf_of: {type: string, description: "The user for whom a delegate token acted, or who started a job; else empty."}
         rack: {type: string, description: Empty if it concerns no rack.}
         detail: {type: string}
+        reason: {type: string, description: The reason that the actor gave; else empty., x-omitempty: false, x-omitzero: false}
     AuditList:
       type: object
       additionalProperties: false

@@ -99,7 +99,7 @@ func (r *recorder) relay(replica net.Conn, address string) {
 
 // occasional matches what the store sends for a few requests only: the lookup of a token that has
 // left the cache, and the workers' wake-up. The baseline leaves out both.
-var occasional = regexp.MustCompile(`FROM tokens|pg_notify`)
+var occasional = regexp.MustCompile(`FROM tokens|FROM sessions|pg_notify`)
 
 func (r *recorder) note(trip []statement) {
 	r.mu.Lock()

@@ -71,12 +71,14 @@ func (e CheckStatus) Valid() bool {
 
 // Defines values for Code.
 const (
+	CodeApprovalRequired     Code = "approval_required"
 	CodeBadRequest           Code = "bad_request"
 	CodeBlocked              Code = "blocked"
 	CodeCloudError           Code = "cloud_error"
 	CodeConfirmationRequired Code = "confirmation_required"
 	CodeConflict             Code = "conflict"
 	CodeForbidden            Code = "forbidden"
+	CodeFrozen               Code = "frozen"
 	CodeIdempotencyKeyReused Code = "idempotency_key_reused"
 	CodeInternal             Code = "internal"
 	CodeInvalid              Code = "invalid"
@@ -93,6 +95,8 @@ const (
 // Valid indicates whether the value is a known member of the Code enum.
 func (e Code) Valid() bool {
 	switch e {
+	case CodeApprovalRequired:
+		return true
 	case CodeBadRequest:
 		return true
 	case CodeBlocked:
@@ -104,6 +108,8 @@ func (e Code) Valid() bool {
 	case CodeConflict:
 		return true
 	case CodeForbidden:
+		return true
+	case CodeFrozen:
 		return true
 	case CodeIdempotencyKeyReused:
 		return true
@@ -225,6 +231,39 @@ func (e Owner) Valid() bool {
 	}
 }
 
+// Defines values for ProposalStatus.
+const (
+	ProposalStatusApproved  ProposalStatus = "approved"
+	ProposalStatusExpired   ProposalStatus = "expired"
+	ProposalStatusPending   ProposalStatus = "pending"
+	ProposalStatusRejected  ProposalStatus = "rejected"
+	ProposalStatusStale     ProposalStatus = "stale"
+	ProposalStatusStarted   ProposalStatus = "started"
+	ProposalStatusWithdrawn ProposalStatus = "withdrawn"
+)
+
+// Valid indicates whether the value is a known member of the ProposalStatus enum.
+func (e ProposalStatus) Valid() bool {
+	switch e {
+	case ProposalStatusApproved:
+		return true
+	case ProposalStatusExpired:
+		return true
+	case ProposalStatusPending:
+		return true
+	case ProposalStatusRejected:
+		return true
+	case ProposalStatusStale:
+		return true
+	case ProposalStatusStarted:
+		return true
+	case ProposalStatusWithdrawn:
+		return true
+	default:
+		return false
+	}
+}
+
 // Defines values for RackStatus.
 const (
 	RackStatusNeedsAttention RackStatus = "needs_attention"
@@ -249,6 +288,7 @@ func (e RackStatus) Valid() bool {
 // Defines values for Role.
 const (
 	RoleAdmin    Role = "admin"
+	RoleAuditor  Role = "auditor"
 	RoleOperator Role = "operator"
 	RoleViewer   Role = "viewer"
 )
@@ -257,6 +297,8 @@ const (
 func (e Role) Valid() bool {
 	switch e {
 	case RoleAdmin:
+		return true
+	case RoleAuditor:
 		return true
 	case RoleOperator:
 		return true
@@ -356,15 +398,24 @@ func (e View) Valid() bool {
 
 // Apply One accepted change and the work of carrying it out.
 type Apply struct {
-	// Actor The token's name.
+	// Actor The name of the token, the person or the job.
 	Actor string `json:"actor"`
 
 	// ActorID The caller's id, which is never reused as a name can be. Null if a release that did not record it wrote this.
-	ActorID         *string    `json:"actor_id"`
-	CancelRequested bool       `json:"cancel_requested"`
-	Changes         []Change   `json:"changes"`
-	CreatedAt       time.Time  `json:"created_at"`
-	Deadline        *time.Time `json:"deadline"`
+	ActorID *string `json:"actor_id"`
+
+	// Approver Who approved that proposal; else empty.
+	Approver string `json:"approver"`
+
+	// ApproverID The approver's id; else empty.
+	ApproverID      string `json:"approver_id"`
+	CancelRequested bool   `json:"cancel_requested"`
+
+	// CancelledBy Who cancelled it; else empty.
+	CancelledBy string     `json:"cancelled_by"`
+	Changes     []Change   `json:"changes"`
+	CreatedAt   time.Time  `json:"created_at"`
+	Deadline    *time.Time `json:"deadline"`
 
 	// Error Why an apply did not succeed. Null while nothing has gone wrong.
 	Error      *Failure   `json:"error"`
@@ -376,8 +427,14 @@ type Apply struct {
 	Kind        ApplyKind  `json:"kind"`
 	Leftovers   []Leftover `json:"leftovers"`
 
-	// OnBehalfOf The user for whom a delegate token acted; else empty.
+	// OnBehalfOf The user for whom a delegate token acted, or who started a job; else empty.
 	OnBehalfOf string `json:"on_behalf_of"`
+
+	// Overrode The freezes that it started in, separated by commas; else empty.
+	Overrode string `json:"overrode"`
+
+	// ProposalID The proposal that it came from; else empty.
+	ProposalID string `json:"proposal_id"`
 	Rack       string `json:"rack"`
 	Reason     string `json:"reason"`
 
@@ -402,12 +459,21 @@ type ApplyList struct {
 	NextCursor string  `json:"next_cursor"`
 }
 
+// ApproveRequest defines model for ApproveRequest.
+type ApproveRequest struct {
+	// Digest That of the proposal which you have read.
+	Digest string `json:"digest"`
+
+	// Reason Why the change is made. History or the audit log keeps it.
+	Reason Reason `json:"reason,omitempty,omitzero"`
+}
+
 // AuditEntry defines model for AuditEntry.
 type AuditEntry struct {
 	// Action What was done or attempted, such as `rack.register`, `params.set`, `apply.cancel` or `token.create`.
 	Action string `json:"action"`
 
-	// Actor The token's name.
+	// Actor The name of the token, the person or the job.
 	Actor string `json:"actor"`
 
 	// ActorID The caller's id, which is never reused as a name can be. Null if a release that did not record it wrote this.
@@ -417,7 +483,7 @@ type AuditEntry struct {
 	Code   string `json:"code"`
 	Detail string `json:"detail"`
 
-	// OnBehalfOf The user for whom a delegate token acted; else empty.
+	// OnBehalfOf The user for whom a delegate token acted, or who started a job; else empty.
 	OnBehalfOf string `json:"on_behalf_of"`
 
 	// Outcome `accepted` or `refused`.
@@ -426,7 +492,10 @@ type AuditEntry struct {
 	// Rack Empty if it concerns no rack.
 	Rack string `json:"rack"`
 
-	// Target An apply's id or a token's name; else empty.
+	// Reason The reason that the actor gave; else empty.
+	Reason string `json:"reason"`
+
+	// Target The id of an apply or a proposal, or the name of a token or a freeze; else empty.
 	Target string    `json:"target"`
 	Time   time.Time `json:"time"`
 }
@@ -540,6 +609,39 @@ type Cost struct {
 	UnknownTypes []string `json:"unknown_types"`
 }
 
+// CreateFreezeRequest A freeze has `until`, or else `schedule`, `duration` and `time_zone`.
+type CreateFreezeRequest struct {
+	// Duration How long it lasts on the zone's clocks, from `1m` to `366d`.
+	//
+	// Example: 63h
+	Duration string `json:"duration,omitempty,omitzero"`
+
+	// From RFC 3339, or a date or a time such as `2026-12-24 18:00` in `time_zone`. Now if omitted.
+	From string `json:"from,omitempty,omitzero"`
+
+	// Name Example: year-end
+	Name string `json:"name"`
+
+	// Reason Why the change is made. History or the audit log keeps it.
+	Reason Reason `json:"reason"`
+
+	// Schedule Five cron fields that say when it begins.
+	//
+	// Example: 0 17 * * fri
+	Schedule string `json:"schedule,omitempty,omitzero"`
+
+	// Selector The labels of the racks that it covers, such as `env=prod`. Every rack if omitted.
+	Selector string `json:"selector,omitempty,omitzero"`
+
+	// TimeZone An IANA time zone, for times that have no offset. Without one a date is in UTC, and a time needs its offset.
+	//
+	// Example: Europe/Berlin
+	TimeZone TimeZone `json:"time_zone,omitempty,omitzero"`
+
+	// Until In the same forms. A date includes that day.
+	Until string `json:"until,omitempty,omitzero"`
+}
+
 // CreateTokenRequest defines model for CreateTokenRequest.
 type CreateTokenRequest struct {
 	// Delegate It may send `X-Rackd-Actor`.
@@ -556,7 +658,8 @@ type CreateTokenRequest struct {
 	// Racks Patterns of the racks that it reaches, such as `staging-*`. Every rack if omitted.
 	Racks []string `json:"racks,omitempty,omitzero"`
 
-	// Role A viewer reads and plans. An operator also changes values. An admin also manages racks and tokens, and reads the audit log.
+	// Role A viewer reads and plans. An auditor also reads the audit log, the tokens and user data. An operator is a viewer who
+	// changes values. An admin does all of that, and manages racks, tokens and freezes.
 	Role Role `json:"role"`
 }
 
@@ -604,6 +707,20 @@ type DriftCheck struct {
 	Time  time.Time `json:"time"`
 }
 
+// EndSessionsRequest defines model for EndSessionsRequest.
+type EndSessionsRequest struct {
+	// Name A name or an id as history shows it.
+	Name string `json:"name"`
+
+	// Reason Why the change is made. History or the audit log keeps it.
+	Reason Reason `json:"reason,omitempty,omitzero"`
+}
+
+// EndedSessions defines model for EndedSessions.
+type EndedSessions struct {
+	Ended int `json:"ended"`
+}
+
 // Event One line of an apply's log. Clients print `LEVEL: message`.
 type Event struct {
 	Level   Level  `json:"level"`
@@ -618,6 +735,12 @@ type Event struct {
 type EventList struct {
 	Items      []Event `json:"items"`
 	NextCursor string  `json:"next_cursor"`
+}
+
+// ExchangeRequest defines model for ExchangeRequest.
+type ExchangeRequest struct {
+	// Token The job's OIDC token, with rackd's URL as its audience.
+	Token string `json:"token"`
 }
 
 // Export defines model for Export.
@@ -684,6 +807,43 @@ type FleetValueList struct {
 	NextCursor string       `json:"next_cursor"`
 }
 
+// Freeze It stops applies from starting on the racks that it selects.
+type Freeze struct {
+	CreatedAt time.Time `json:"created_at"`
+	CreatedBy string    `json:"created_by"`
+
+	// Duration Empty unless it recurs.
+	Duration string `json:"duration"`
+
+	// EndsAt When it next ends. Null if no end is in sight.
+	EndsAt *time.Time `json:"ends_at"`
+
+	// From Null if it recurs.
+	From    *time.Time `json:"from"`
+	InForce bool       `json:"in_force"`
+	Name    string     `json:"name"`
+	Reason  string     `json:"reason"`
+
+	// Schedule Empty unless it recurs.
+	Schedule string `json:"schedule"`
+
+	// Selector Empty selects every rack.
+	Selector string `json:"selector"`
+
+	// StartsAt When it next begins. Null while it is in force.
+	StartsAt *time.Time `json:"starts_at"`
+	TimeZone string     `json:"time_zone"`
+
+	// Until The first instant after it. Null if it recurs.
+	Until *time.Time `json:"until"`
+}
+
+// FreezeList defines model for FreezeList.
+type FreezeList struct {
+	Items      []Freeze `json:"items"`
+	NextCursor string   `json:"next_cursor"`
+}
+
 // GroupNames The names of the node groups to act on. All that rackd manages if omitted or empty.
 type GroupNames = []string
 
@@ -705,9 +865,9 @@ type HistoryList struct {
 	NextCursor string       `json:"next_cursor"`
 }
 
-// HistoryRow One change of one value. A change that did not hold is followed by a `rollback` row with the same `apply_id`.
+// HistoryRow One change of one value. A change that did not hold is followed by a `rollback` row with the same `apply_id`, whose actor is whoever cancelled, if someone did.
 type HistoryRow struct {
-	// Actor The token's name.
+	// Actor The name of the token, the person or the job.
 	Actor string `json:"actor"`
 
 	// ActorID The caller's id, which is never reused as a name can be. Null if a release that did not record it wrote this.
@@ -717,8 +877,17 @@ type HistoryRow struct {
 	ApplyID *string `json:"apply_id"`
 
 	// ApplyStatus Where that apply stands now, which shows whether the change held.
-	ApplyStatus *string     `json:"apply_status"`
-	Kind        HistoryKind `json:"kind"`
+	ApplyStatus *string `json:"apply_status"`
+
+	// Approver Who approved that proposal; else empty.
+	Approver string `json:"approver"`
+
+	// ApproverID The approver's id; else empty.
+	ApproverID string `json:"approver_id"`
+
+	// Confirmed The risks that were confirmed. It is absent if there were none.
+	Confirmed *[]Risk     `json:"confirmed,omitempty"`
+	Kind      HistoryKind `json:"kind"`
 
 	// New Null is unset.
 	New *string `json:"new"`
@@ -726,27 +895,43 @@ type HistoryRow struct {
 	// Old Null is unset.
 	Old *string `json:"old"`
 
-	// OnBehalfOf The user for whom a delegate token acted; else empty.
-	OnBehalfOf string    `json:"on_behalf_of"`
-	Param      string    `json:"param"`
-	Rack       string    `json:"rack"`
-	Reason     string    `json:"reason"`
-	Revision   int64     `json:"revision"`
-	Time       time.Time `json:"time"`
+	// OnBehalfOf The user for whom a delegate token acted, or who started a job; else empty.
+	OnBehalfOf string `json:"on_behalf_of"`
+
+	// Overrode The freezes that it started in, separated by commas; else empty.
+	Overrode string `json:"overrode"`
+	Param    string `json:"param"`
+
+	// ProposalID The proposal that it came from; else empty.
+	ProposalID string `json:"proposal_id"`
+	Rack       string `json:"rack"`
+	Reason     string `json:"reason"`
+
+	// RestoredRevision The revision that a revert went back to. It is absent for other kinds.
+	RestoredRevision int64     `json:"restored_revision,omitempty,omitzero"`
+	Revision         int64     `json:"revision"`
+	Time             time.Time `json:"time"`
 }
 
 // Identity defines model for Identity.
 type Identity struct {
-	Delegate bool   `json:"delegate"`
-	Name     string `json:"name"`
+	Delegate bool `json:"delegate"`
 
-	// OnBehalfOf The request's `X-Rackd-Actor`.
+	// Kind `token`, `bootstrap`, `user` or `job`.
+	Kind string `json:"kind,omitempty,omitzero"`
+	Name string `json:"name"`
+
+	// OnBehalfOf The request's `X-Rackd-Actor`, or who started a job.
 	OnBehalfOf string `json:"on_behalf_of"`
+
+	// Person Whom the caller counts as when a change needs a second person. It is absent for the bootstrap token.
+	Person string `json:"person,omitempty,omitzero"`
 
 	// Racks Patterns of the racks that it reaches. Empty is every rack.
 	Racks []string `json:"racks"`
 
-	// Role A viewer reads and plans. An operator also changes values. An admin also manages racks and tokens, and reads the audit log.
+	// Role A viewer reads and plans. An auditor also reads the audit log, the tokens and user data. An operator is a viewer who
+	// changes values. An admin does all of that, and manages racks, tokens and freezes.
 	Role Role `json:"role"`
 }
 
@@ -756,7 +941,10 @@ type ImportRequest struct {
 	// when a worker plans it, except in a reconcile, a trim or a roll. A queued change whose values are riskier when it starts is rejected.
 	Confirm Confirm `json:"confirm,omitempty,omitzero"`
 
-	// Reason Why the change is made. History keeps it.
+	// OverrideFreeze Start even in a freeze. It takes an admin and a `reason`, and history and the audit log record it.
+	OverrideFreeze OverrideFreeze `json:"override_freeze,omitempty,omitzero"`
+
+	// Reason Why the change is made. History or the audit log keeps it.
 	Reason Reason `json:"reason,omitempty,omitzero"`
 
 	// RiskDigest The `risk_digest` of a plan or of a 409, unchanged. It confirms the risks that came with it and no others,
@@ -793,6 +981,9 @@ type Issue struct {
 	Message string `json:"message"`
 }
 
+// Labels Up to 20, in the form of Kubernetes' labels. Selectors match them.
+type Labels map[string]string
+
 // Leftover Something that an apply left in the cloud.
 type Leftover struct {
 	// Command The command that removes it.
@@ -822,6 +1013,16 @@ type LimitUse struct {
 
 	// Used A Kubernetes quantity, such as `12` or `28.4Gi`.
 	Used string `json:"used"`
+}
+
+// Login defines model for Login.
+type Login struct {
+	// Code Example: WDJB-MJHT
+	Code string `json:"code"`
+
+	// ExpiresAt When the code can no longer be confirmed.
+	ExpiresAt time.Time `json:"expires_at"`
+	Token     string    `json:"token"`
 }
 
 // Manifest A Kubernetes object.
@@ -888,6 +1089,9 @@ type NodeGroupList struct {
 	Items      []NodeGroup `json:"items"`
 	NextCursor string      `json:"next_cursor"`
 }
+
+// OverrideFreeze Start even in a freeze. It takes an admin and a `reason`, and history and the audit log record it.
+type OverrideFreeze = bool
 
 // OverwriteDrift Write Karpenter objects even where someone has edited them by hand.
 type OverwriteDrift = bool
@@ -956,9 +1160,18 @@ type Plan struct {
 	// Disruption How many nodes Karpenter may disrupt at once, over one week. A plan has one when the change alters a pool's budgets.
 	Disruption *Calendar `json:"disruption,omitempty"`
 
+	// Frozen A freeze is in force when the change would start. A warning says until when.
+	Frozen bool `json:"frozen"`
+
+	// NeedsApproval The rack's policy takes this change only as a proposal.
+	NeedsApproval bool `json:"needs_approval"`
+
 	// NeedsConfirmation There are risks.
 	NeedsConfirmation bool `json:"needs_confirmation"`
-	NodesAdded        int  `json:"nodes_added"`
+
+	// NeedsReason The rack's policy asks for a reason, and the body has none.
+	NeedsReason bool `json:"needs_reason"`
+	NodesAdded  int  `json:"nodes_added"`
 
 	// NodesPeak The most nodes that run at once during the apply.
 	NodesPeak     int `json:"nodes_peak"`
@@ -978,7 +1191,7 @@ type Plan struct {
 	Waves int `json:"waves"`
 }
 
-// PlanRequest The body of the change to preview, with exactly one of `params`, `version`, `revision`, `reconcile`, `import`, `trim`
+// PlanRequest The body of the change to preview or to propose, with exactly one of `params`, `version`, `revision`, `reconcile`, `import`, `trim`
 // and `roll`. `unset` counts as `params`, and `trim` may also go with `params` or `revision`.
 type PlanRequest struct {
 	// Confirm Without `risk_digest`, accept the change's risks as they stand now, and any more that the cluster shows
@@ -991,6 +1204,15 @@ type PlanRequest struct {
 	// Import Preview an import.
 	Import bool `json:"import,omitempty,omitzero"`
 
+	// NotAfter The latest start, after which the proposal expires. A date includes that day. 30 days from now if omitted.
+	NotAfter string `json:"not_after,omitempty,omitzero"`
+
+	// NotBefore The earliest start of a proposal, within 30 days: RFC 3339, or a date or a time such as `2026-12-24 18:00` in `time_zone`.
+	NotBefore string `json:"not_before,omitempty,omitzero"`
+
+	// OverrideFreeze Start even in a freeze. It takes an admin and a `reason`, and history and the audit log record it.
+	OverrideFreeze OverrideFreeze `json:"override_freeze,omitempty,omitzero"`
+
 	// OverwriteDrift Write Karpenter objects even where someone has edited them by hand.
 	OverwriteDrift OverwriteDrift `json:"overwrite_drift,omitempty,omitzero"`
 
@@ -1002,7 +1224,7 @@ type PlanRequest struct {
 	// Example: {"karpenter_system_node_min_count_per_az":"2"}
 	Params TypedValues `json:"params,omitempty,omitzero"`
 
-	// Reason Why the change is made. History keeps it.
+	// Reason Why the change is made. History or the audit log keeps it.
 	Reason Reason `json:"reason,omitempty,omitzero"`
 
 	// Reconcile Preview a reconcile.
@@ -1019,6 +1241,11 @@ type PlanRequest struct {
 	// Roll A roll to preview.
 	Roll *Roll `json:"roll,omitempty"`
 
+	// TimeZone An IANA time zone, for times that have no offset. Without one a date is in UTC, and a time needs its offset.
+	//
+	// Example: Europe/Berlin
+	TimeZone TimeZone `json:"time_zone,omitempty,omitzero"`
+
 	// Trim Alone, preview a trim. With `params`, `unset` or `revision`, preview that change with its trim.
 	Trim bool `json:"trim,omitempty,omitzero"`
 
@@ -1029,6 +1256,21 @@ type PlanRequest struct {
 
 	// Version Preview a change to this version.
 	Version string `json:"version,omitempty,omitzero"`
+}
+
+// Policy What a rack asks of every change. Each rule is off unless it is set.
+type Policy struct {
+	// ConfirmReplacement Replacing nodes is a risk to confirm.
+	ConfirmReplacement bool `json:"confirm_replacement"`
+
+	// MaxMonthlyIncrease Adding more than this to the cost, in US dollars a month, is a risk to confirm.
+	MaxMonthlyIncrease *float64 `json:"max_monthly_increase"`
+
+	// RequireApproval A change must be a proposal, which a second person approves.
+	RequireApproval bool `json:"require_approval"`
+
+	// RequireReason A change without a reason gets 422.
+	RequireReason bool `json:"require_reason"`
 }
 
 // Pool A Karpenter NodePool and its nodes.
@@ -1114,6 +1356,53 @@ type Progress struct {
 	Want    int  `json:"want"`
 }
 
+// Proposal A change that waits for approval, for its time, or for both. It holds no place in the rack's queue.
+type Proposal struct {
+	// ApplyID Null until it has started.
+	ApplyID *string `json:"apply_id"`
+
+	// Approver Null until it is approved, and for a scheduled change that needs no approval.
+	Approver   *string    `json:"approver"`
+	ApproverID *string    `json:"approver_id"`
+	Author     string     `json:"author"`
+	AuthorID   string     `json:"author_id"`
+	ClosedAt   *time.Time `json:"closed_at"`
+	CreatedAt  time.Time  `json:"created_at"`
+
+	// Detail What it waits for, or why it did not start.
+	Detail string `json:"detail"`
+
+	// Digest It stands for the rack, the values before and after, the risks, the window and the reason.
+	Digest    string     `json:"digest"`
+	ID        string     `json:"id"`
+	Kind      ApplyKind  `json:"kind"`
+	NotAfter  time.Time  `json:"not_after"`
+	NotBefore *time.Time `json:"not_before"`
+
+	// OnBehalfOf The user for whom a delegate token proposed it, or who started a job; else empty.
+	OnBehalfOf     string `json:"on_behalf_of"`
+	OverrideFreeze bool   `json:"override_freeze"`
+
+	// Plan What a change would do to the cluster, once the rack's running and queued applies have ended.
+	Plan   Plan   `json:"plan"`
+	Rack   string `json:"rack"`
+	Reason string `json:"reason"`
+
+	// Status `pending` waits for a second person, and `approved` for its time. The others are final. A `stale` one no longer does what
+	// was proposed: a value that it touches has moved, its risks have grown, or it is blocked.
+	Status ProposalStatus `json:"status"`
+}
+
+// ProposalList defines model for ProposalList.
+type ProposalList struct {
+	Items      []Proposal `json:"items"`
+	NextCursor string     `json:"next_cursor"`
+}
+
+// ProposalStatus `pending` waits for a second person, and `approved` for its time. The others are final. A `stale` one no longer does what
+// was proposed: a value that it touches has moved, its risks have grown, or it is blocked.
+type ProposalStatus string
+
 // Rack One EKS cluster that rackd manages. Its external id is never returned.
 type Rack struct {
 	Cluster    string    `json:"cluster"`
@@ -1123,6 +1412,9 @@ type Rack struct {
 	// Drift Where the cluster differs from the stored values. Only in the reply to a registration.
 	Drift         []Difference `json:"drift,omitempty,omitzero"`
 	HasExternalID bool         `json:"has_external_id"`
+
+	// Labels Up to 20, in the form of Kubernetes' labels. Selectors match them.
+	Labels Labels `json:"labels"`
 
 	// LastCheck The latest check for drift. Null until there has been one.
 	LastCheck *DriftCheck `json:"last_check"`
@@ -1144,6 +1436,9 @@ type Rack struct {
 	// Params The stored values. Only in the reply to a registration.
 	Params map[string]string `json:"params,omitempty,omitzero"`
 
+	// Policy What a rack asks of every change. Each rule is off unless it is set.
+	Policy Policy `json:"policy"`
+
 	// Queued The applies that wait behind the live one.
 	Queued int    `json:"queued"`
 	Region string `json:"region"`
@@ -1162,7 +1457,7 @@ type Rack struct {
 	Subnets []string `json:"subnets"`
 	Version string   `json:"version"`
 
-	// Warnings What adoption noticed. Only in the reply to a registration.
+	// Warnings What adoption noticed, and what keeps the policy from working. Only in the reply to a registration or an update.
 	Warnings []Finding `json:"warnings,omitempty,omitzero"`
 }
 
@@ -1197,7 +1492,7 @@ type RackRevision struct {
 // RackStatus `running` is idle. `needs_attention` lasts until a reconcile succeeds.
 type RackStatus string
 
-// Reason Why the change is made. History keeps it.
+// Reason Why the change is made. History or the audit log keeps it.
 type Reason = string
 
 // ReasonCalendar defines model for ReasonCalendar.
@@ -1210,13 +1505,22 @@ type ReasonCalendar struct {
 	Reason string `json:"reason"`
 }
 
+// ReasonRequest defines model for ReasonRequest.
+type ReasonRequest struct {
+	// Reason Why the change is made. History or the audit log keeps it.
+	Reason Reason `json:"reason,omitempty,omitzero"`
+}
+
 // ReconcileRequest defines model for ReconcileRequest.
 type ReconcileRequest struct {
 	// Confirm Without `risk_digest`, accept the change's risks as they stand now, and any more that the cluster shows
 	// when a worker plans it, except in a reconcile, a trim or a roll. A queued change whose values are riskier when it starts is rejected.
 	Confirm Confirm `json:"confirm,omitempty,omitzero"`
 
-	// Reason Why the change is made. History keeps it.
+	// OverrideFreeze Start even in a freeze. It takes an admin and a `reason`, and history and the audit log record it.
+	OverrideFreeze OverrideFreeze `json:"override_freeze,omitempty,omitzero"`
+
+	// Reason Why the change is made. History or the audit log keeps it.
 	Reason Reason `json:"reason,omitempty,omitzero"`
 
 	// RiskDigest The `risk_digest` of a plan or of a 409, unchanged. It confirms the risks that came with it and no others,
@@ -1232,6 +1536,9 @@ type RegisterRequest struct {
 
 	// ExternalID The external id that the role asks for.
 	ExternalID string `json:"external_id,omitempty,omitzero"`
+
+	// Labels Up to 20, in the form of Kubernetes' labels. Selectors match them.
+	Labels Labels `json:"labels,omitempty,omitzero"`
 
 	// MaxNodeIncrease How far a change may raise the minimum node count without confirmation. 50 if omitted.
 	MaxNodeIncrease *int `json:"max_node_increase,omitempty"`
@@ -1252,6 +1559,9 @@ type RegisterRequest struct {
 	//
 	// Example: {"karpenter_system_node_min_count_per_az":"2"}
 	Params TypedValues `json:"params,omitempty,omitzero"`
+
+	// Policy What a rack asks of every change. Each rule is off unless it is set.
+	Policy Policy `json:"policy,omitempty,omitzero"`
 
 	// Region Example: us-east-2
 	Region string `json:"region"`
@@ -1276,10 +1586,13 @@ type RevertRequest struct {
 	// when a worker plans it, except in a reconcile, a trim or a roll. A queued change whose values are riskier when it starts is rejected.
 	Confirm Confirm `json:"confirm,omitempty,omitzero"`
 
+	// OverrideFreeze Start even in a freeze. It takes an admin and a `reason`, and history and the audit log record it.
+	OverrideFreeze OverrideFreeze `json:"override_freeze,omitempty,omitzero"`
+
 	// OverwriteDrift Write Karpenter objects even where someone has edited them by hand.
 	OverwriteDrift OverwriteDrift `json:"overwrite_drift,omitempty,omitzero"`
 
-	// Reason Why the change is made. History keeps it.
+	// Reason Why the change is made. History or the audit log keeps it.
 	Reason   Reason `json:"reason,omitempty,omitzero"`
 	Revision int64  `json:"revision"`
 
@@ -1293,18 +1606,36 @@ type RevertRequest struct {
 	Trim Trim `json:"trim,omitempty,omitzero"`
 }
 
+// Revocation defines model for Revocation.
+type Revocation struct {
+	// More The list stops at 1,000 applies or proposals.
+	More       bool             `json:"more"`
+	Token      Token            `json:"token"`
+	Unfinished []UnfinishedWork `json:"unfinished"`
+}
+
+// RevokeRequest defines model for RevokeRequest.
+type RevokeRequest struct {
+	// Cancel Also cancel its applies, and withdraw its proposals.
+	Cancel bool `json:"cancel,omitempty,omitzero"`
+
+	// Reason Why the change is made. History or the audit log keeps it.
+	Reason Reason `json:"reason,omitempty,omitzero"`
+}
+
 // Risk A reason why a change needs confirmation.
 type Risk struct {
 	// Code One of `node_increase`, `removes_pool`, `removes_group`, `removes_nodes`, `rolls_group`, `forces_roll`, `relabels_group`,
-	// `architecture_change`, `replaces_nodes`, `overwrites_edit` and `convox_minimum`. A later release may add more.
+	// `architecture_change`, `replaces_nodes`, `overwrites_edit`, `convox_minimum`, `cost_increase` and `cost_unknown`.
+	// A later release may add more.
 	Code string `json:"code"`
 
-	// From For an increase, the rack's minimum node count before. For a trim, the nodes that the groups run.
+	// From For an increase, the rack's minimum node count before. For a trim, the nodes that the groups run. For a rise in cost, the dollars a month that the minimums cost before.
 	From     int    `json:"from,omitempty,omitzero"`
 	Message  string `json:"message"`
 	Resource string `json:"resource,omitempty,omitzero"`
 
-	// To For an increase, the rack's minimum node count after. For a trim, the nodes that remain.
+	// To For an increase, the rack's minimum node count after. For a trim, the nodes that remain. For a rise in cost, what the minimums cost after, if that is more.
 	To int `json:"to,omitempty,omitzero"`
 }
 
@@ -1313,7 +1644,8 @@ type Risk struct {
 // or when a worker plans it. A risk that has gone or shrunk does not. Empty or altered text gets 422.
 type RiskDigest = string
 
-// Role A viewer reads and plans. An operator also changes values. An admin also manages racks and tokens, and reads the audit log.
+// Role A viewer reads and plans. An auditor also reads the audit log, the tokens and user data. An operator is a viewer who
+// changes values. An admin does all of that, and manages racks, tokens and freezes.
 type Role string
 
 // Roll A roll to preview.
@@ -1352,7 +1684,10 @@ type RollRequest struct {
 	// Example: 1.32
 	KubernetesVersion string `json:"kubernetes_version,omitempty,omitzero"`
 
-	// Reason Why the change is made. History keeps it.
+	// OverrideFreeze Start even in a freeze. It takes an admin and a `reason`, and history and the audit log record it.
+	OverrideFreeze OverrideFreeze `json:"override_freeze,omitempty,omitzero"`
+
+	// Reason Why the change is made. History or the audit log keeps it.
 	Reason Reason `json:"reason,omitempty,omitzero"`
 
 	// Release The release of the EKS image to move to. The newest if omitted.
@@ -1366,11 +1701,35 @@ type RollRequest struct {
 	RiskDigest RiskDigest `json:"risk_digest,omitempty,omitzero"`
 }
 
+// RotateRequest defines model for RotateRequest.
+type RotateRequest struct {
+	// Grace How long the earlier secrets go on working, such as `1h` or `7d`; `30d` at most. Not at all if omitted.
+	Grace string `json:"grace,omitempty,omitzero"`
+
+	// Reason Why the change is made. History or the audit log keeps it.
+	Reason Reason `json:"reason,omitempty,omitzero"`
+}
+
+// Session defines model for Session.
+type Session struct {
+	ExpiresAt time.Time `json:"expires_at"`
+	Name      string    `json:"name"`
+	Racks     []string  `json:"racks"`
+
+	// Role A viewer reads and plans. An auditor also reads the audit log, the tokens and user data. An operator is a viewer who
+	// changes values. An admin does all of that, and manages racks, tokens and freezes.
+	Role  Role   `json:"role"`
+	Token string `json:"token"`
+}
+
 // SetParamsRequest `params` and `unset` name at least one parameter between them, and none in both.
 type SetParamsRequest struct {
 	// Confirm Without `risk_digest`, accept the change's risks as they stand now, and any more that the cluster shows
 	// when a worker plans it, except in a reconcile, a trim or a roll. A queued change whose values are riskier when it starts is rejected.
 	Confirm Confirm `json:"confirm,omitempty,omitzero"`
+
+	// OverrideFreeze Start even in a freeze. It takes an admin and a `reason`, and history and the audit log record it.
+	OverrideFreeze OverrideFreeze `json:"override_freeze,omitempty,omitzero"`
 
 	// OverwriteDrift Write Karpenter objects even where someone has edited them by hand.
 	OverwriteDrift OverwriteDrift `json:"overwrite_drift,omitempty,omitzero"`
@@ -1383,7 +1742,7 @@ type SetParamsRequest struct {
 	// Example: {"karpenter_system_node_min_count_per_az":"2"}
 	Params TypedValues `json:"params,omitempty,omitzero"`
 
-	// Reason Why the change is made. History keeps it.
+	// Reason Why the change is made. History or the audit log keeps it.
 	Reason Reason `json:"reason,omitempty,omitzero"`
 
 	// RiskDigest The `risk_digest` of a plan or of a 409, unchanged. It confirms the risks that came with it and no others,
@@ -1407,10 +1766,13 @@ type SetVersionRequest struct {
 	// when a worker plans it, except in a reconcile, a trim or a roll. A queued change whose values are riskier when it starts is rejected.
 	Confirm Confirm `json:"confirm,omitempty,omitzero"`
 
+	// OverrideFreeze Start even in a freeze. It takes an admin and a `reason`, and history and the audit log record it.
+	OverrideFreeze OverrideFreeze `json:"override_freeze,omitempty,omitzero"`
+
 	// OverwriteDrift Write Karpenter objects even where someone has edited them by hand.
 	OverwriteDrift OverwriteDrift `json:"overwrite_drift,omitempty,omitzero"`
 
-	// Reason Why the change is made. History keeps it.
+	// Reason Why the change is made. History or the audit log keeps it.
 	Reason Reason `json:"reason,omitempty,omitzero"`
 
 	// RiskDigest The `risk_digest` of a plan or of a 409, unchanged. It confirms the risks that came with it and no others,
@@ -1462,6 +1824,11 @@ type Surplus struct {
 	Trimmable bool `json:"trimmable"`
 }
 
+// TimeZone An IANA time zone, for times that have no offset. Without one a date is in UTC, and a time needs its offset.
+//
+// Example: Europe/Berlin
+type TimeZone = string
+
 // Token defines model for Token.
 type Token struct {
 	CreatedAt time.Time  `json:"created_at"`
@@ -1470,17 +1837,24 @@ type Token struct {
 	ExpiresAt *time.Time `json:"expires_at"`
 	ID        string     `json:"id"`
 
+	// LastUsedAt Its last use, to the minute. Null if none is recorded.
+	LastUsedAt *time.Time `json:"last_used_at"`
+
 	// Name Unique among the tokens that are not revoked.
 	Name string `json:"name"`
+
+	// Person Whom it counts as when a change needs a second person: the id of a user, a repository or a token. It is absent for the bootstrap token.
+	Person string `json:"person,omitempty,omitzero"`
 
 	// Racks Patterns of the racks that it reaches. Empty is every rack.
 	Racks     []string   `json:"racks"`
 	RevokedAt *time.Time `json:"revoked_at"`
 
-	// Role A viewer reads and plans. An operator also changes values. An admin also manages racks and tokens, and reads the audit log.
+	// Role A viewer reads and plans. An auditor also reads the audit log, the tokens and user data. An operator is a viewer who
+	// changes values. An admin does all of that, and manages racks, tokens and freezes.
 	Role Role `json:"role"`
 
-	// Token The secret. Only in the reply to its creation.
+	// Token The secret. Only in the reply to its creation or rotation.
 	Token string `json:"token,omitempty,omitzero"`
 }
 
@@ -1503,7 +1877,10 @@ type TrimRequest struct {
 	// Groups The names of the node groups to act on. All that rackd manages if omitted or empty.
 	Groups GroupNames `json:"groups,omitempty,omitzero"`
 
-	// Reason Why the change is made. History keeps it.
+	// OverrideFreeze Start even in a freeze. It takes an admin and a `reason`, and history and the audit log record it.
+	OverrideFreeze OverrideFreeze `json:"override_freeze,omitempty,omitzero"`
+
+	// Reason Why the change is made. History or the audit log keeps it.
 	Reason Reason `json:"reason,omitempty,omitzero"`
 
 	// RiskDigest The `risk_digest` of a plan or of a 409, unchanged. It confirms the risks that came with it and no others,
@@ -1519,6 +1896,21 @@ type TrimRequest struct {
 // Example: {"karpenter_system_node_min_count_per_az":"2"}
 type TypedValues = map[string]any
 
+// UnfinishedWork An apply that had not ended, or a proposal that was open.
+type UnfinishedWork struct {
+	ApplyID string `json:"apply_id,omitempty,omitzero"`
+
+	// Cancelled Someone has cancelled or withdrawn it.
+	Cancelled  bool      `json:"cancelled"`
+	Kind       ApplyKind `json:"kind"`
+	ProposalID string    `json:"proposal_id,omitempty,omitzero"`
+	Rack       string    `json:"rack"`
+
+	// Refusal Why it could not be cancelled.
+	Refusal string `json:"refusal,omitempty,omitzero"`
+	Status  string `json:"status"`
+}
+
 // Unset Parameters whose stored values are removed, so that their defaults hold. Fixed and one-way ones are refused.
 //
 // Example: ["node_disk"]
@@ -1527,12 +1919,21 @@ type Unset = []string
 // UpdateRackRequest What is omitted stays as it is.
 type UpdateRackRequest struct {
 	// ExternalID Empty for none.
-	ExternalID      *string `json:"external_id,omitempty"`
+	ExternalID *string `json:"external_id,omitempty"`
+
+	// Labels They replace all of the rack's labels.
+	Labels          *Labels `json:"labels,omitempty"`
 	MaxNodeIncrease *int    `json:"max_node_increase,omitempty"`
 
 	// NodeRoleARN The IAM role for the nodes of a cluster that has no system groups.
 	NodeRoleARN *string `json:"node_role_arn,omitempty"`
 	Owner       *Owner  `json:"owner,omitempty"`
+
+	// Policy It replaces the whole policy, so a rule that it omits is turned off.
+	Policy *Policy `json:"policy,omitempty"`
+
+	// Reason Why the change is made. History or the audit log keeps it.
+	Reason Reason `json:"reason,omitempty,omitzero"`
 
 	// RoleARN Empty for the server's own credentials.
 	RoleARN *string `json:"role_arn,omitempty"`
@@ -1556,6 +1957,12 @@ type ApplyID = string
 // Cursor defines model for Cursor.
 type Cursor = string
 
+// DeleteReason defines model for DeleteReason.
+type DeleteReason = string
+
+// FreezeName defines model for FreezeName.
+type FreezeName = string
+
 // Group defines model for Group.
 type Group = string
 
@@ -1574,6 +1981,9 @@ type OnBehalfOf = string
 // ParamName defines model for ParamName.
 type ParamName = string
 
+// ProposalID defines model for ProposalID.
+type ProposalID = string
+
 // RackFilter defines model for RackFilter.
 type RackFilter = string
 
@@ -1582,6 +1992,9 @@ type RackName = string
 
 // Since defines model for Since.
 type Since = string
+
+// TokenName defines model for TokenName.
+type TokenName = string
 
 // Until defines model for Until.
 type Until = string
@@ -1643,6 +2056,30 @@ type ListAuditParams struct {
 	Cursor *Cursor `form:"cursor,omitempty" json:"cursor,omitempty"`
 }
 
+// ListFreezesParams defines parameters for ListFreezes.
+type ListFreezesParams struct {
+	// Rack Only those that select this rack.
+	Rack *string `form:"rack,omitempty" json:"rack,omitempty"`
+}
+
+// CreateFreezeParams defines parameters for CreateFreeze.
+type CreateFreezeParams struct {
+	// IdempotencyKey Makes a retry safe. The same token, key and request get the first apply again; another request gets 422.
+	IdempotencyKey *IdempotencyKey `json:"Idempotency-Key,omitempty"`
+
+	// OnBehalfOf The user for whom a delegate token acts. History keeps both names. From any other token it is a 403, on every route.
+	OnBehalfOf *OnBehalfOf `json:"X-Rackd-Actor,omitempty"`
+}
+
+// DeleteFreezeParams defines parameters for DeleteFreeze.
+type DeleteFreezeParams struct {
+	// Reason Why, for the audit log.
+	Reason *DeleteReason `form:"reason,omitempty" json:"reason,omitempty"`
+
+	// OnBehalfOf The user for whom a delegate token acts. History keeps both names. From any other token it is a 403, on every route.
+	OnBehalfOf *OnBehalfOf `json:"X-Rackd-Actor,omitempty"`
+}
+
 // ListHistoryParams defines parameters for ListHistory.
 type ListHistoryParams struct {
 	// Rack Only this rack, which may since have been deleted.
@@ -1697,10 +2134,46 @@ type ListFleetValuesParams struct {
 	Cursor *Cursor `form:"cursor,omitempty" json:"cursor,omitempty"`
 }
 
+// ListProposalsParams defines parameters for ListProposals.
+type ListProposalsParams struct {
+	// Rack Only this rack, which may since have been deleted.
+	Rack *RackFilter `form:"rack,omitempty" json:"rack,omitempty"`
+
+	// Status Only proposals with this status, or with `open` those that are `pending` or `approved`.
+	Status *string `form:"status,omitempty" json:"status,omitempty"`
+
+	// Limit The most items to return.
+	Limit *Limit `form:"limit,omitempty" json:"limit,omitempty"`
+
+	// Cursor The `next_cursor` of the page before.
+	Cursor *Cursor `form:"cursor,omitempty" json:"cursor,omitempty"`
+}
+
+// ApproveProposalParams defines parameters for ApproveProposal.
+type ApproveProposalParams struct {
+	// OnBehalfOf The user for whom a delegate token acts. History keeps both names. From any other token it is a 403, on every route.
+	OnBehalfOf *OnBehalfOf `json:"X-Rackd-Actor,omitempty"`
+}
+
+// RejectProposalParams defines parameters for RejectProposal.
+type RejectProposalParams struct {
+	// OnBehalfOf The user for whom a delegate token acts. History keeps both names. From any other token it is a 403, on every route.
+	OnBehalfOf *OnBehalfOf `json:"X-Rackd-Actor,omitempty"`
+}
+
+// WithdrawProposalParams defines parameters for WithdrawProposal.
+type WithdrawProposalParams struct {
+	// OnBehalfOf The user for whom a delegate token acts. History keeps both names. From any other token it is a 403, on every route.
+	OnBehalfOf *OnBehalfOf `json:"X-Rackd-Actor,omitempty"`
+}
+
 // ListRacksParams defines parameters for ListRacks.
 type ListRacksParams struct {
 	// Search Only racks whose name contains this text, in any letter case.
 	Search *string `form:"search,omitempty" json:"search,omitempty"`
+
+	// Selector Only racks whose labels match this, such as `env=prod,tier!=edge`.
+	Selector *string `form:"selector,omitempty" json:"selector,omitempty"`
 
 	// Limit The most items to return.
 	Limit *Limit `form:"limit,omitempty" json:"limit,omitempty"`
@@ -1717,6 +2190,9 @@ type RegisterRackParams struct {
 
 // DeleteRackParams defines parameters for DeleteRack.
 type DeleteRackParams struct {
+	// Reason Why, for the audit log.
+	Reason *DeleteReason `form:"reason,omitempty" json:"reason,omitempty"`
+
 	// OnBehalfOf The user for whom a delegate token acts. History keeps both names. From any other token it is a 403, on every route.
 	OnBehalfOf *OnBehalfOf `json:"X-Rackd-Actor,omitempty"`
 }
@@ -1808,6 +2284,18 @@ type SetParamsParams struct {
 	OnBehalfOf *OnBehalfOf `json:"X-Rackd-Actor,omitempty"`
 }
 
+// CreateProposalParams defines parameters for CreateProposal.
+type CreateProposalParams struct {
+	// IfMatch The `ETag` of the rack's params. 412 if the values or the queue have changed since.
+	IfMatch *IfMatch `json:"If-Match,omitempty"`
+
+	// IdempotencyKey Makes a retry safe. The same token, key and request get the first apply again; another request gets 422.
+	IdempotencyKey *IdempotencyKey `json:"Idempotency-Key,omitempty"`
+
+	// OnBehalfOf The user for whom a delegate token acts. History keeps both names. From any other token it is a 403, on every route.
+	OnBehalfOf *OnBehalfOf `json:"X-Rackd-Actor,omitempty"`
+}
+
 // ReconcileRackParams defines parameters for ReconcileRack.
 type ReconcileRackParams struct {
 	// IfMatch The `ETag` of the rack's params. 412 if the values or the queue have changed since.
@@ -1868,6 +2356,12 @@ type SetVersionParams struct {
 	OnBehalfOf *OnBehalfOf `json:"X-Rackd-Actor,omitempty"`
 }
 
+// EndSessionsParams defines parameters for EndSessions.
+type EndSessionsParams struct {
+	// OnBehalfOf The user for whom a delegate token acts. History keeps both names. From any other token it is a 403, on every route.
+	OnBehalfOf *OnBehalfOf `json:"X-Rackd-Actor,omitempty"`
+}
+
 // ListTokensParams defines parameters for ListTokens.
 type ListTokensParams struct {
 	// Limit The most items to return.
@@ -1889,6 +2383,18 @@ type RevokeTokenParams struct {
 	OnBehalfOf *OnBehalfOf `json:"X-Rackd-Actor,omitempty"`
 }
 
+// RevokeTokenAndListParams defines parameters for RevokeTokenAndList.
+type RevokeTokenAndListParams struct {
+	// OnBehalfOf The user for whom a delegate token acts. History keeps both names. From any other token it is a 403, on every route.
+	OnBehalfOf *OnBehalfOf `json:"X-Rackd-Actor,omitempty"`
+}
+
+// RotateTokenParams defines parameters for RotateToken.
+type RotateTokenParams struct {
+	// OnBehalfOf The user for whom a delegate token acts. History keeps both names. From any other token it is a 403, on every route.
+	OnBehalfOf *OnBehalfOf `json:"X-Rackd-Actor,omitempty"`
+}
+
 // GetIdentityParams defines parameters for GetIdentity.
 type GetIdentityParams struct {
 	// OnBehalfOf The user for whom a delegate token acts. History keeps both names. From any other token it is a 403, on every route.
@@ -1897,6 +2403,18 @@ type GetIdentityParams struct {
 
 // ConvertDocumentJSONRequestBody defines body for ConvertDocument for application/json ContentType.
 type ConvertDocumentJSONRequestBody = DocumentRequest
+
+// CreateFreezeJSONRequestBody defines body for CreateFreeze for application/json ContentType.
+type CreateFreezeJSONRequestBody = CreateFreezeRequest
+
+// ApproveProposalJSONRequestBody defines body for ApproveProposal for application/json ContentType.
+type ApproveProposalJSONRequestBody = ApproveRequest
+
+// RejectProposalJSONRequestBody defines body for RejectProposal for application/json ContentType.
+type RejectProposalJSONRequestBody = ReasonRequest
+
+// WithdrawProposalJSONRequestBody defines body for WithdrawProposal for application/json ContentType.
+type WithdrawProposalJSONRequestBody = ReasonRequest
 
 // RegisterRackJSONRequestBody defines body for RegisterRack for application/json ContentType.
 type RegisterRackJSONRequestBody = RegisterRequest
@@ -1916,6 +2434,9 @@ type PlacePodJSONRequestBody = DocumentRequest
 // PlanChangeJSONRequestBody defines body for PlanChange for application/json ContentType.
 type PlanChangeJSONRequestBody = PlanRequest
 
+// CreateProposalJSONRequestBody defines body for CreateProposal for application/json ContentType.
+type CreateProposalJSONRequestBody = PlanRequest
+
 // ReconcileRackJSONRequestBody defines body for ReconcileRack for application/json ContentType.
 type ReconcileRackJSONRequestBody = ReconcileRequest
 
@@ -1931,8 +2452,20 @@ type TrimRackJSONRequestBody = TrimRequest
 // SetVersionJSONRequestBody defines body for SetVersion for application/json ContentType.
 type SetVersionJSONRequestBody = SetVersionRequest
 
+// EndSessionsJSONRequestBody defines body for EndSessions for application/json ContentType.
+type EndSessionsJSONRequestBody = EndSessionsRequest
+
 // CreateTokenJSONRequestBody defines body for CreateToken for application/json ContentType.
 type CreateTokenJSONRequestBody = CreateTokenRequest
+
+// ExchangeTokenJSONRequestBody defines body for ExchangeToken for application/json ContentType.
+type ExchangeTokenJSONRequestBody = ExchangeRequest
+
+// RevokeTokenAndListJSONRequestBody defines body for RevokeTokenAndList for application/json ContentType.
+type RevokeTokenAndListJSONRequestBody = RevokeRequest
+
+// RotateTokenJSONRequestBody defines body for RotateToken for application/json ContentType.
+type RotateTokenJSONRequestBody = RotateRequest
 
 // RequestEditorFn is the function signature for the RequestEditor callback function
 type RequestEditorFn func(ctx context.Context, req *http.Request) error
@@ -2047,7 +2580,9 @@ type ClientInterface interface {
 	// Corresponds with GET /v1/applies/{id}/events (the `ListEvents` operationId).
 	ListEvents(ctx context.Context, id ApplyID, params *ListEventsParams, reqEditors ...RequestEditorFn) (*http.Response, error)
 
-	// ListAudit List registrations, deletions, setting and token changes, imports, trims, rolls, cancels and refused writes
+	// ListAudit List or export the writes that history does not show, and refused writes
+	//
+	// It takes `Accept: text/csv` and `application/jsonl` as the history does.
 	//
 	// Corresponds with GET /v1/audit (the `ListAudit` operationId).
 	ListAudit(ctx context.Context, params *ListAuditParams, reqEditors ...RequestEditorFn) (*http.Response, error)
@@ -2070,6 +2605,38 @@ type ClientInterface interface {
 	// Corresponds with POST /v1/convert (the `ConvertDocument` operationId).
 	ConvertDocument(ctx context.Context, body ConvertDocumentJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error)
 
+	// ListFreezes List the freezes that are not over
+	//
+	// A caller with rack patterns gets those that select one of its racks.
+	//
+	// Corresponds with GET /v1/freezes (the `ListFreezes` operationId).
+	ListFreezes(ctx context.Context, params *ListFreezesParams, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// CreateFreezeWithBody Create a freeze
+	//
+	// While it is in force, no apply starts on the racks that it selects. It takes an admin of every rack.
+	//
+	// Takes any type of body and a specified content type.
+	//
+	// Corresponds with POST /v1/freezes (the `CreateFreeze` operationId).
+	CreateFreezeWithBody(ctx context.Context, params *CreateFreezeParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// CreateFreeze Create a freeze
+	//
+	// While it is in force, no apply starts on the racks that it selects. It takes an admin of every rack.
+	//
+	// Takes a body of the `application/json` content type.
+	//
+	// Corresponds with POST /v1/freezes (the `CreateFreeze` operationId).
+	CreateFreeze(ctx context.Context, params *CreateFreezeParams, body CreateFreezeJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// DeleteFreeze Delete a freeze
+	//
+	// It takes an admin of every rack, and a `reason`.
+	//
+	// Corresponds with DELETE /v1/freezes/{name} (the `DeleteFreeze` operationId).
+	DeleteFreeze(ctx context.Context, name FreezeName, params *DeleteFreezeParams, reqEditors ...RequestEditorFn) (*http.Response, error)
+
 	// ListHistory List or export changes of values
 	//
 	// With `Accept: text/csv` or `application/jsonl`, every matching row is streamed and `limit` does
@@ -2077,6 +2644,14 @@ type ClientInterface interface {
 	//
 	// Corresponds with GET /v1/history (the `ListHistory` operationId).
 	ListHistory(ctx context.Context, params *ListHistoryParams, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// BeginLogin Get a code for someone to confirm in the console
+	//
+	// The token gets 401 until someone who is signed in types the code at `/login/code`. From then on it acts as them,
+	// until their session would end. Ask `/v1/whoami` every two seconds to find out.
+	//
+	// Corresponds with POST /v1/logins (the `BeginLogin` operationId).
+	BeginLogin(ctx context.Context, reqEditors ...RequestEditorFn) (*http.Response, error)
 
 	// ListCatalogue List the parameters that exist
 	//
@@ -2096,6 +2671,64 @@ type ClientInterface interface {
 	//
 	// Corresponds with GET /v1/params/{param}/racks (the `ListFleetValues` operationId).
 	ListFleetValues(ctx context.Context, param ParamName, params *ListFleetValuesParams, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// ListProposals List proposals
+	//
+	// Corresponds with GET /v1/proposals (the `ListProposals` operationId).
+	ListProposals(ctx context.Context, params *ListProposalsParams, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// GetProposal Read a proposal
+	//
+	// Corresponds with GET /v1/proposals/{id} (the `GetProposal` operationId).
+	GetProposal(ctx context.Context, id ProposalID, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// ApproveProposalWithBody Approve a proposal, by its digest
+	//
+	// Plans the change again. 403 unless the caller is another person than the author. 409 for another digest, for blockers, and
+	// for a proposal that is not `pending` or turns out `stale`. Repeating an approval is no error.
+	//
+	// Takes any type of body and a specified content type.
+	//
+	// Corresponds with POST /v1/proposals/{id}/approve (the `ApproveProposal` operationId).
+	ApproveProposalWithBody(ctx context.Context, id ProposalID, params *ApproveProposalParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// ApproveProposal Approve a proposal, by its digest
+	//
+	// Plans the change again. 403 unless the caller is another person than the author. 409 for another digest, for blockers, and
+	// for a proposal that is not `pending` or turns out `stale`. Repeating an approval is no error.
+	//
+	// Takes a body of the `application/json` content type.
+	//
+	// Corresponds with POST /v1/proposals/{id}/approve (the `ApproveProposal` operationId).
+	ApproveProposal(ctx context.Context, id ProposalID, params *ApproveProposalParams, body ApproveProposalJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// RejectProposalWithBody Reject a proposal that has not started
+	//
+	// Takes any type of body and a specified content type.
+	//
+	// Corresponds with POST /v1/proposals/{id}/reject (the `RejectProposal` operationId).
+	RejectProposalWithBody(ctx context.Context, id ProposalID, params *RejectProposalParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// RejectProposal Reject a proposal that has not started
+	//
+	// Takes a body of the `application/json` content type.
+	//
+	// Corresponds with POST /v1/proposals/{id}/reject (the `RejectProposal` operationId).
+	RejectProposal(ctx context.Context, id ProposalID, params *RejectProposalParams, body RejectProposalJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// WithdrawProposalWithBody Withdraw a proposal that has not started, as its author or an admin
+	//
+	// Takes any type of body and a specified content type.
+	//
+	// Corresponds with POST /v1/proposals/{id}/withdraw (the `WithdrawProposal` operationId).
+	WithdrawProposalWithBody(ctx context.Context, id ProposalID, params *WithdrawProposalParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// WithdrawProposal Withdraw a proposal that has not started, as its author or an admin
+	//
+	// Takes a body of the `application/json` content type.
+	//
+	// Corresponds with POST /v1/proposals/{id}/withdraw (the `WithdrawProposal` operationId).
+	WithdrawProposal(ctx context.Context, id ProposalID, params *WithdrawProposalParams, body WithdrawProposalJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error)
 
 	// ListRacks List racks
 	//
@@ -2134,7 +2767,8 @@ type ClientInterface interface {
 
 	// DeleteRack Forget a rack
 	//
-	// Its history stays, and the cloud is left alone. 409 while it has applies that have not ended.
+	// Its history stays, its open proposals are withdrawn, and the cloud is left alone. 409 while it has applies that have
+	// not ended. 422 without a `reason` if it has a policy, or a freeze selects it.
 	//
 	// Corresponds with DELETE /v1/racks/{rack} (the `DeleteRack` operationId).
 	DeleteRack(ctx context.Context, rack RackName, params *DeleteRackParams, reqEditors ...RequestEditorFn) (*http.Response, error)
@@ -2146,7 +2780,8 @@ type ClientInterface interface {
 
 	// UpdateRackWithBody Change a rack's owner, and how rackd reaches and guards it
 	//
-	// A change of role, subnets or node role gets 409 while the rack has applies that have not ended.
+	// A change of role, subnets or node role gets 409 while the rack has applies that have not ended. Loosening the policy, and
+	// relabelling the rack in a freeze or out of one, get 422 without a `reason`.
 	//
 	// Takes any type of body and a specified content type.
 	//
@@ -2155,7 +2790,8 @@ type ClientInterface interface {
 
 	// UpdateRack Change a rack's owner, and how rackd reaches and guards it
 	//
-	// A change of role, subnets or node role gets 409 while the rack has applies that have not ended.
+	// A change of role, subnets or node role gets 409 while the rack has applies that have not ended. Loosening the policy, and
+	// relabelling the rack in a freeze or out of one, get 422 without a `reason`.
 	//
 	// Takes a body of the `application/json` content type.
 	//
@@ -2247,7 +2883,8 @@ type ClientInterface interface {
 	// The change is durable once accepted. It starts at once on an idle rack, and otherwise queues.
 	//
 	// 422 lists every invalid value; 409 `confirmation_required` lists the risks; 412 if `If-Match`
-	// is stale; 429 if 20 applies are already queued.
+	// is stale; 429 if 20 applies are already queued. Like every change, it gets 409 `frozen` in a freeze and,
+	// if the rack's policy asks for them, 422 without a reason and 409 `approval_required` unless it is a proposal.
 	//
 	// Takes any type of body and a specified content type.
 	//
@@ -2259,7 +2896,8 @@ type ClientInterface interface {
 	// The change is durable once accepted. It starts at once on an idle rack, and otherwise queues.
 	//
 	// 422 lists every invalid value; 409 `confirmation_required` lists the risks; 412 if `If-Match`
-	// is stale; 429 if 20 applies are already queued.
+	// is stale; 429 if 20 applies are already queued. Like every change, it gets 409 `frozen` in a freeze and,
+	// if the rack's policy asks for them, 422 without a reason and 409 `approval_required` unless it is a proposal.
 	//
 	// Takes a body of the `application/json` content type.
 	//
@@ -2308,6 +2946,28 @@ type ClientInterface interface {
 	//
 	// Corresponds with GET /v1/racks/{rack}/pools (the `ListPools` operationId).
 	ListPools(ctx context.Context, rack RackName, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// CreateProposalWithBody File a change that waits for approval, or for its time
+	//
+	// Plans the change, and refuses it with 409 `blocked` if it has blockers. It is `pending` if the rack's policy requires approval.
+	// Otherwise it is a scheduled change, and its risks need `confirm` or `risk_digest`. It starts, once, when it is approved,
+	// its window is open, no freeze is in force and the rack is idle. The bootstrap token cannot propose.
+	//
+	// Takes any type of body and a specified content type.
+	//
+	// Corresponds with POST /v1/racks/{rack}/proposals (the `CreateProposal` operationId).
+	CreateProposalWithBody(ctx context.Context, rack RackName, params *CreateProposalParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// CreateProposal File a change that waits for approval, or for its time
+	//
+	// Plans the change, and refuses it with 409 `blocked` if it has blockers. It is `pending` if the rack's policy requires approval.
+	// Otherwise it is a scheduled change, and its risks need `confirm` or `risk_digest`. It starts, once, when it is approved,
+	// its window is open, no freeze is in force and the rack is idle. The bootstrap token cannot propose.
+	//
+	// Takes a body of the `application/json` content type.
+	//
+	// Corresponds with POST /v1/racks/{rack}/proposals (the `CreateProposal` operationId).
+	CreateProposal(ctx context.Context, rack RackName, params *CreateProposalParams, body CreateProposalJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error)
 
 	// ReconcileRackWithBody Make the cluster match the stored values
 	//
@@ -2409,6 +3069,29 @@ type ClientInterface interface {
 	// Corresponds with PUT /v1/racks/{rack}/version (the `SetVersion` operationId).
 	SetVersion(ctx context.Context, rack RackName, params *SetVersionParams, body SetVersionJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error)
 
+	// EndSession End the caller's own session
+	//
+	// Corresponds with DELETE /v1/session (the `EndSession` operationId).
+	EndSession(ctx context.Context, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// EndSessionsWithBody End every session of a person, a job or a token
+	//
+	// It takes an admin of every rack. They can sign in again, unless the provider or the rules have changed too.
+	//
+	// Takes any type of body and a specified content type.
+	//
+	// Corresponds with POST /v1/sessions/end (the `EndSessions` operationId).
+	EndSessionsWithBody(ctx context.Context, params *EndSessionsParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// EndSessions End every session of a person, a job or a token
+	//
+	// It takes an admin of every rack. They can sign in again, unless the provider or the rules have changed too.
+	//
+	// Takes a body of the `application/json` content type.
+	//
+	// Corresponds with POST /v1/sessions/end (the `EndSessions` operationId).
+	EndSessions(ctx context.Context, params *EndSessionsParams, body EndSessionsJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error)
+
 	// ListTokens List tokens
 	//
 	// Corresponds with GET /v1/tokens (the `ListTokens` operationId).
@@ -2428,14 +3111,70 @@ type ClientInterface interface {
 	// Corresponds with POST /v1/tokens (the `CreateToken` operationId).
 	CreateToken(ctx context.Context, params *CreateTokenParams, body CreateTokenJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error)
 
+	// ExchangeTokenWithBody Exchange the token of a GitHub Actions job for one of rackd
+	//
+	// 401 for a token that is not valid or has been exchanged before; 403 if it matches no rule of the sign-in settings.
+	//
+	// Takes any type of body and a specified content type.
+	//
+	// Corresponds with POST /v1/tokens/exchange (the `ExchangeToken` operationId).
+	ExchangeTokenWithBody(ctx context.Context, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// ExchangeToken Exchange the token of a GitHub Actions job for one of rackd
+	//
+	// 401 for a token that is not valid or has been exchanged before; 403 if it matches no rule of the sign-in settings.
+	//
+	// Takes a body of the `application/json` content type.
+	//
+	// Corresponds with POST /v1/tokens/exchange (the `ExchangeToken` operationId).
+	ExchangeToken(ctx context.Context, body ExchangeTokenJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error)
+
 	// RevokeToken Revoke a token
 	//
 	// Within 5 seconds no replica accepts it, and its open streams end.
 	//
 	// Corresponds with DELETE /v1/tokens/{name} (the `RevokeToken` operationId).
-	RevokeToken(ctx context.Context, name string, params *RevokeTokenParams, reqEditors ...RequestEditorFn) (*http.Response, error)
+	RevokeToken(ctx context.Context, name TokenName, params *RevokeTokenParams, reqEditors ...RequestEditorFn) (*http.Response, error)
 
-	// GetIdentity Describe the caller's token
+	// RevokeTokenAndListWithBody Revoke a token, and list or cancel its unfinished work
+	//
+	// It may be repeated, such as to cancel what the first call listed.
+	//
+	// Takes any type of body and a specified content type.
+	//
+	// Corresponds with POST /v1/tokens/{name}/revoke (the `RevokeTokenAndList` operationId).
+	RevokeTokenAndListWithBody(ctx context.Context, name TokenName, params *RevokeTokenAndListParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// RevokeTokenAndList Revoke a token, and list or cancel its unfinished work
+	//
+	// It may be repeated, such as to cancel what the first call listed.
+	//
+	// Takes a body of the `application/json` content type.
+	//
+	// Corresponds with POST /v1/tokens/{name}/revoke (the `RevokeTokenAndList` operationId).
+	RevokeTokenAndList(ctx context.Context, name TokenName, params *RevokeTokenAndListParams, body RevokeTokenAndListJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// RotateTokenWithBody Give a token a new secret
+	//
+	// The token keeps its id, name, role and expiry. With the new secret it counts as the person who rotated it. If the answer is
+	// lost, rotate again: no earlier secret stops working before the grace period is over.
+	//
+	// Takes any type of body and a specified content type.
+	//
+	// Corresponds with POST /v1/tokens/{name}/rotate (the `RotateToken` operationId).
+	RotateTokenWithBody(ctx context.Context, name TokenName, params *RotateTokenParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// RotateToken Give a token a new secret
+	//
+	// The token keeps its id, name, role and expiry. With the new secret it counts as the person who rotated it. If the answer is
+	// lost, rotate again: no earlier secret stops working before the grace period is over.
+	//
+	// Takes a body of the `application/json` content type.
+	//
+	// Corresponds with POST /v1/tokens/{name}/rotate (the `RotateToken` operationId).
+	RotateToken(ctx context.Context, name TokenName, params *RotateTokenParams, body RotateTokenJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// GetIdentity Describe the caller
 	//
 	// Corresponds with GET /v1/whoami (the `GetIdentity` operationId).
 	GetIdentity(ctx context.Context, params *GetIdentityParams, reqEditors ...RequestEditorFn) (*http.Response, error)
@@ -2540,7 +3279,9 @@ func (c *Client) ListEvents(ctx context.Context, id ApplyID, params *ListEventsP
 	return c.Client.Do(req)
 }
 
-// ListAudit List registrations, deletions, setting and token changes, imports, trims, rolls, cancels and refused writes
+// ListAudit List or export the writes that history does not show, and refused writes
+//
+// It takes `Accept: text/csv` and `application/jsonl` as the history does.
 //
 // Corresponds with GET /v1/audit (the `ListAudit` operationId).
 func (c *Client) ListAudit(ctx context.Context, params *ListAuditParams, reqEditors ...RequestEditorFn) (*http.Response, error) {
@@ -2593,6 +3334,78 @@ func (c *Client) ConvertDocument(ctx context.Context, body ConvertDocumentJSONRe
 	return c.Client.Do(req)
 }
 
+// ListFreezes List the freezes that are not over
+//
+// A caller with rack patterns gets those that select one of its racks.
+//
+// Corresponds with GET /v1/freezes (the `ListFreezes` operationId).
+func (c *Client) ListFreezes(ctx context.Context, params *ListFreezesParams, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewListFreezesRequest(c.Server, params)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// CreateFreezeWithBody Create a freeze
+//
+// While it is in force, no apply starts on the racks that it selects. It takes an admin of every rack.
+//
+// Takes any type of body and a specified content type.
+//
+// Corresponds with POST /v1/freezes (the `CreateFreeze` operationId).
+func (c *Client) CreateFreezeWithBody(ctx context.Context, params *CreateFreezeParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewCreateFreezeRequestWithBody(c.Server, params, contentType, body)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// CreateFreeze Create a freeze
+//
+// While it is in force, no apply starts on the racks that it selects. It takes an admin of every rack.
+//
+// Takes a body of the `application/json` content type.
+//
+// Corresponds with POST /v1/freezes (the `CreateFreeze` operationId).
+func (c *Client) CreateFreeze(ctx context.Context, params *CreateFreezeParams, body CreateFreezeJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewCreateFreezeRequest(c.Server, params, body)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// DeleteFreeze Delete a freeze
+//
+// It takes an admin of every rack, and a `reason`.
+//
+// Corresponds with DELETE /v1/freezes/{name} (the `DeleteFreeze` operationId).
+func (c *Client) DeleteFreeze(ctx context.Context, name FreezeName, params *DeleteFreezeParams, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewDeleteFreezeRequest(c.Server, name, params)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
 // ListHistory List or export changes of values
 //
 // With `Accept: text/csv` or `application/jsonl`, every matching row is streamed and `limit` does
@@ -2601,6 +3414,24 @@ func (c *Client) ConvertDocument(ctx context.Context, body ConvertDocumentJSONRe
 // Corresponds with GET /v1/history (the `ListHistory` operationId).
 func (c *Client) ListHistory(ctx context.Context, params *ListHistoryParams, reqEditors ...RequestEditorFn) (*http.Response, error) {
 	req, err := NewListHistoryRequest(c.Server, params)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// BeginLogin Get a code for someone to confirm in the console
+//
+// The token gets 401 until someone who is signed in types the code at `/login/code`. From then on it acts as them,
+// until their session would end. Ask `/v1/whoami` every two seconds to find out.
+//
+// Corresponds with POST /v1/logins (the `BeginLogin` operationId).
+func (c *Client) BeginLogin(ctx context.Context, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewBeginLoginRequest(c.Server)
 	if err != nil {
 		return nil, err
 	}
@@ -2650,6 +3481,144 @@ func (c *Client) GetParamInfo(ctx context.Context, param ParamName, reqEditors .
 // Corresponds with GET /v1/params/{param}/racks (the `ListFleetValues` operationId).
 func (c *Client) ListFleetValues(ctx context.Context, param ParamName, params *ListFleetValuesParams, reqEditors ...RequestEditorFn) (*http.Response, error) {
 	req, err := NewListFleetValuesRequest(c.Server, param, params)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// ListProposals List proposals
+//
+// Corresponds with GET /v1/proposals (the `ListProposals` operationId).
+func (c *Client) ListProposals(ctx context.Context, params *ListProposalsParams, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewListProposalsRequest(c.Server, params)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// GetProposal Read a proposal
+//
+// Corresponds with GET /v1/proposals/{id} (the `GetProposal` operationId).
+func (c *Client) GetProposal(ctx context.Context, id ProposalID, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewGetProposalRequest(c.Server, id)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// ApproveProposalWithBody Approve a proposal, by its digest
+//
+// Plans the change again. 403 unless the caller is another person than the author. 409 for another digest, for blockers, and
+// for a proposal that is not `pending` or turns out `stale`. Repeating an approval is no error.
+//
+// Takes any type of body and a specified content type.
+//
+// Corresponds with POST /v1/proposals/{id}/approve (the `ApproveProposal` operationId).
+func (c *Client) ApproveProposalWithBody(ctx context.Context, id ProposalID, params *ApproveProposalParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewApproveProposalRequestWithBody(c.Server, id, params, contentType, body)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// ApproveProposal Approve a proposal, by its digest
+//
+// Plans the change again. 403 unless the caller is another person than the author. 409 for another digest, for blockers, and
+// for a proposal that is not `pending` or turns out `stale`. Repeating an approval is no error.
+//
+// Takes a body of the `application/json` content type.
+//
+// Corresponds with POST /v1/proposals/{id}/approve (the `ApproveProposal` operationId).
+func (c *Client) ApproveProposal(ctx context.Context, id ProposalID, params *ApproveProposalParams, body ApproveProposalJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewApproveProposalRequest(c.Server, id, params, body)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// RejectProposalWithBody Reject a proposal that has not started
+//
+// Takes any type of body and a specified content type.
+//
+// Corresponds with POST /v1/proposals/{id}/reject (the `RejectProposal` operationId).
+func (c *Client) RejectProposalWithBody(ctx context.Context, id ProposalID, params *RejectProposalParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewRejectProposalRequestWithBody(c.Server, id, params, contentType, body)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// RejectProposal Reject a proposal that has not started
+//
+// Takes a body of the `application/json` content type.
+//
+// Corresponds with POST /v1/proposals/{id}/reject (the `RejectProposal` operationId).
+func (c *Client) RejectProposal(ctx context.Context, id ProposalID, params *RejectProposalParams, body RejectProposalJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewRejectProposalRequest(c.Server, id, params, body)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// WithdrawProposalWithBody Withdraw a proposal that has not started, as its author or an admin
+//
+// Takes any type of body and a specified content type.
+//
+// Corresponds with POST /v1/proposals/{id}/withdraw (the `WithdrawProposal` operationId).
+func (c *Client) WithdrawProposalWithBody(ctx context.Context, id ProposalID, params *WithdrawProposalParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewWithdrawProposalRequestWithBody(c.Server, id, params, contentType, body)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// WithdrawProposal Withdraw a proposal that has not started, as its author or an admin
+//
+// Takes a body of the `application/json` content type.
+//
+// Corresponds with POST /v1/proposals/{id}/withdraw (the `WithdrawProposal` operationId).
+func (c *Client) WithdrawProposal(ctx context.Context, id ProposalID, params *WithdrawProposalParams, body WithdrawProposalJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewWithdrawProposalRequest(c.Server, id, params, body)
 	if err != nil {
 		return nil, err
 	}
@@ -2727,7 +3696,8 @@ func (c *Client) RegisterRack(ctx context.Context, params *RegisterRackParams, b
 
 // DeleteRack Forget a rack
 //
-// Its history stays, and the cloud is left alone. 409 while it has applies that have not ended.
+// Its history stays, its open proposals are withdrawn, and the cloud is left alone. 409 while it has applies that have
+// not ended. 422 without a `reason` if it has a policy, or a freeze selects it.
 //
 // Corresponds with DELETE /v1/racks/{rack} (the `DeleteRack` operationId).
 func (c *Client) DeleteRack(ctx context.Context, rack RackName, params *DeleteRackParams, reqEditors ...RequestEditorFn) (*http.Response, error) {
@@ -2759,7 +3729,8 @@ func (c *Client) GetRack(ctx context.Context, rack RackName, reqEditors ...Reque
 
 // UpdateRackWithBody Change a rack's owner, and how rackd reaches and guards it
 //
-// A change of role, subnets or node role gets 409 while the rack has applies that have not ended.
+// A change of role, subnets or node role gets 409 while the rack has applies that have not ended. Loosening the policy, and
+// relabelling the rack in a freeze or out of one, get 422 without a `reason`.
 //
 // Takes any type of body and a specified content type.
 //
@@ -2778,7 +3749,8 @@ func (c *Client) UpdateRackWithBody(ctx context.Context, rack RackName, params *
 
 // UpdateRack Change a rack's owner, and how rackd reaches and guards it
 //
-// A change of role, subnets or node role gets 409 while the rack has applies that have not ended.
+// A change of role, subnets or node role gets 409 while the rack has applies that have not ended. Loosening the policy, and
+// relabelling the rack in a freeze or out of one, get 422 without a `reason`.
 //
 // Takes a body of the `application/json` content type.
 //
@@ -3000,7 +3972,8 @@ func (c *Client) GetParams(ctx context.Context, rack RackName, params *GetParams
 // The change is durable once accepted. It starts at once on an idle rack, and otherwise queues.
 //
 // 422 lists every invalid value; 409 `confirmation_required` lists the risks; 412 if `If-Match`
-// is stale; 429 if 20 applies are already queued.
+// is stale; 429 if 20 applies are already queued. Like every change, it gets 409 `frozen` in a freeze and,
+// if the rack's policy asks for them, 422 without a reason and 409 `approval_required` unless it is a proposal.
 //
 // Takes any type of body and a specified content type.
 //
@@ -3022,7 +3995,8 @@ func (c *Client) SetParamsWithBody(ctx context.Context, rack RackName, params *S
 // The change is durable once accepted. It starts at once on an idle rack, and otherwise queues.
 //
 // 422 lists every invalid value; 409 `confirmation_required` lists the risks; 412 if `If-Match`
-// is stale; 429 if 20 applies are already queued.
+// is stale; 429 if 20 applies are already queued. Like every change, it gets 409 `frozen` in a freeze and,
+// if the rack's policy asks for them, 422 without a reason and 409 `approval_required` unless it is a proposal.
 //
 // Takes a body of the `application/json` content type.
 //
@@ -3122,6 +4096,48 @@ func (c *Client) PlanChange(ctx context.Context, rack RackName, body PlanChangeJ
 // Corresponds with GET /v1/racks/{rack}/pools (the `ListPools` operationId).
 func (c *Client) ListPools(ctx context.Context, rack RackName, reqEditors ...RequestEditorFn) (*http.Response, error) {
 	req, err := NewListPoolsRequest(c.Server, rack)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// CreateProposalWithBody File a change that waits for approval, or for its time
+//
+// Plans the change, and refuses it with 409 `blocked` if it has blockers. It is `pending` if the rack's policy requires approval.
+// Otherwise it is a scheduled change, and its risks need `confirm` or `risk_digest`. It starts, once, when it is approved,
+// its window is open, no freeze is in force and the rack is idle. The bootstrap token cannot propose.
+//
+// Takes any type of body and a specified content type.
+//
+// Corresponds with POST /v1/racks/{rack}/proposals (the `CreateProposal` operationId).
+func (c *Client) CreateProposalWithBody(ctx context.Context, rack RackName, params *CreateProposalParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewCreateProposalRequestWithBody(c.Server, rack, params, contentType, body)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// CreateProposal File a change that waits for approval, or for its time
+//
+// Plans the change, and refuses it with 409 `blocked` if it has blockers. It is `pending` if the rack's policy requires approval.
+// Otherwise it is a scheduled change, and its risks need `confirm` or `risk_digest`. It starts, once, when it is approved,
+// its window is open, no freeze is in force and the rack is idle. The bootstrap token cannot propose.
+//
+// Takes a body of the `application/json` content type.
+//
+// Corresponds with POST /v1/racks/{rack}/proposals (the `CreateProposal` operationId).
+func (c *Client) CreateProposal(ctx context.Context, rack RackName, params *CreateProposalParams, body CreateProposalJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewCreateProposalRequest(c.Server, rack, params, body)
 	if err != nil {
 		return nil, err
 	}
@@ -3332,6 +4348,59 @@ func (c *Client) SetVersion(ctx context.Context, rack RackName, params *SetVersi
 	return c.Client.Do(req)
 }
 
+// EndSession End the caller's own session
+//
+// Corresponds with DELETE /v1/session (the `EndSession` operationId).
+func (c *Client) EndSession(ctx context.Context, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewEndSessionRequest(c.Server)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// EndSessionsWithBody End every session of a person, a job or a token
+//
+// It takes an admin of every rack. They can sign in again, unless the provider or the rules have changed too.
+//
+// Takes any type of body and a specified content type.
+//
+// Corresponds with POST /v1/sessions/end (the `EndSessions` operationId).
+func (c *Client) EndSessionsWithBody(ctx context.Context, params *EndSessionsParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewEndSessionsRequestWithBody(c.Server, params, contentType, body)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// EndSessions End every session of a person, a job or a token
+//
+// It takes an admin of every rack. They can sign in again, unless the provider or the rules have changed too.
+//
+// Takes a body of the `application/json` content type.
+//
+// Corresponds with POST /v1/sessions/end (the `EndSessions` operationId).
+func (c *Client) EndSessions(ctx context.Context, params *EndSessionsParams, body EndSessionsJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewEndSessionsRequest(c.Server, params, body)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
 // ListTokens List tokens
 //
 // Corresponds with GET /v1/tokens (the `ListTokens` operationId).
@@ -3381,12 +4450,50 @@ func (c *Client) CreateToken(ctx context.Context, params *CreateTokenParams, bod
 	return c.Client.Do(req)
 }
 
+// ExchangeTokenWithBody Exchange the token of a GitHub Actions job for one of rackd
+//
+// 401 for a token that is not valid or has been exchanged before; 403 if it matches no rule of the sign-in settings.
+//
+// Takes any type of body and a specified content type.
+//
+// Corresponds with POST /v1/tokens/exchange (the `ExchangeToken` operationId).
+func (c *Client) ExchangeTokenWithBody(ctx context.Context, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewExchangeTokenRequestWithBody(c.Server, contentType, body)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// ExchangeToken Exchange the token of a GitHub Actions job for one of rackd
+//
+// 401 for a token that is not valid or has been exchanged before; 403 if it matches no rule of the sign-in settings.
+//
+// Takes a body of the `application/json` content type.
+//
+// Corresponds with POST /v1/tokens/exchange (the `ExchangeToken` operationId).
+func (c *Client) ExchangeToken(ctx context.Context, body ExchangeTokenJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewExchangeTokenRequest(c.Server, body)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
 // RevokeToken Revoke a token
 //
 // Within 5 seconds no replica accepts it, and its open streams end.
 //
 // Corresponds with DELETE /v1/tokens/{name} (the `RevokeToken` operationId).
-func (c *Client) RevokeToken(ctx context.Context, name string, params *RevokeTokenParams, reqEditors ...RequestEditorFn) (*http.Response, error) {
+func (c *Client) RevokeToken(ctx context.Context, name TokenName, params *RevokeTokenParams, reqEditors ...RequestEditorFn) (*http.Response, error) {
 	req, err := NewRevokeTokenRequest(c.Server, name, params)
 	if err != nil {
 		return nil, err
@@ -3398,7 +4505,85 @@ func (c *Client) RevokeToken(ctx context.Context, name string, params *RevokeTok
 	return c.Client.Do(req)
 }
 
-// GetIdentity Describe the caller's token
+// RevokeTokenAndListWithBody Revoke a token, and list or cancel its unfinished work
+//
+// It may be repeated, such as to cancel what the first call listed.
+//
+// Takes any type of body and a specified content type.
+//
+// Corresponds with POST /v1/tokens/{name}/revoke (the `RevokeTokenAndList` operationId).
+func (c *Client) RevokeTokenAndListWithBody(ctx context.Context, name TokenName, params *RevokeTokenAndListParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewRevokeTokenAndListRequestWithBody(c.Server, name, params, contentType, body)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// RevokeTokenAndList Revoke a token, and list or cancel its unfinished work
+//
+// It may be repeated, such as to cancel what the first call listed.
+//
+// Takes a body of the `application/json` content type.
+//
+// Corresponds with POST /v1/tokens/{name}/revoke (the `RevokeTokenAndList` operationId).
+func (c *Client) RevokeTokenAndList(ctx context.Context, name TokenName, params *RevokeTokenAndListParams, body RevokeTokenAndListJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewRevokeTokenAndListRequest(c.Server, name, params, body)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// RotateTokenWithBody Give a token a new secret
+//
+// The token keeps its id, name, role and expiry. With the new secret it counts as the person who rotated it. If the answer is
+// lost, rotate again: no earlier secret stops working before the grace period is over.
+//
+// Takes any type of body and a specified content type.
+//
+// Corresponds with POST /v1/tokens/{name}/rotate (the `RotateToken` operationId).
+func (c *Client) RotateTokenWithBody(ctx context.Context, name TokenName, params *RotateTokenParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewRotateTokenRequestWithBody(c.Server, name, params, contentType, body)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// RotateToken Give a token a new secret
+//
+// The token keeps its id, name, role and expiry. With the new secret it counts as the person who rotated it. If the answer is
+// lost, rotate again: no earlier secret stops working before the grace period is over.
+//
+// Takes a body of the `application/json` content type.
+//
+// Corresponds with POST /v1/tokens/{name}/rotate (the `RotateToken` operationId).
+func (c *Client) RotateToken(ctx context.Context, name TokenName, params *RotateTokenParams, body RotateTokenJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewRotateTokenRequest(c.Server, name, params, body)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// GetIdentity Describe the caller
 //
 // Corresponds with GET /v1/whoami (the `GetIdentity` operationId).
 func (c *Client) GetIdentity(ctx context.Context, params *GetIdentityParams, reqEditors ...RequestEditorFn) (*http.Response, error) {
@@ -3870,6 +5055,202 @@ func NewConvertDocumentRequestWithBody(server string, contentType string, body i
 	return req, nil
 }
 
+// NewListFreezesRequest constructs an http.Request for the ListFreezes method
+func NewListFreezesRequest(server string, params *ListFreezesParams) (*http.Request, error) {
+	var err error
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/v1/freezes"
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := serverURL.Parse(operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	if params != nil {
+		// queryValues collects non-styled parameters (passthrough, JSON)
+		// that are safe to round-trip through url.Values.Encode().
+		queryValues := queryURL.Query()
+		// rawQueryFragments collects pre-encoded query fragments from
+		// styled parameters, preserving literal commas as delimiters
+		// per the OpenAPI spec (e.g. "color=blue,black,brown").
+		var rawQueryFragments []string
+
+		if params.Rack != nil {
+
+			if queryFrag, err := runtime.StyleParamWithOptions("form", true, "rack", *params.Rack, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationQuery, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			} else {
+				for _, qp := range strings.Split(queryFrag, "&") {
+					rawQueryFragments = append(rawQueryFragments, qp)
+				}
+			}
+
+		}
+
+		if encoded := queryValues.Encode(); encoded != "" {
+			rawQueryFragments = append(rawQueryFragments, encoded)
+		}
+		queryURL.RawQuery = strings.Join(rawQueryFragments, "&")
+	}
+
+	req, err := http.NewRequest(http.MethodGet, queryURL.String(), nil)
+	if err != nil {
+		return nil, err
+	}
+
+	return req, nil
+}
+
+// NewCreateFreezeRequest calls the generic CreateFreeze builder with application/json body
+func NewCreateFreezeRequest(server string, params *CreateFreezeParams, body CreateFreezeJSONRequestBody) (*http.Request, error) {
+	var bodyReader io.Reader
+	buf, err := runtime.JSONMarshal(body)
+	if err != nil {
+		return nil, err
+	}
+	bodyReader = bytes.NewReader(buf)
+	return NewCreateFreezeRequestWithBody(server, params, "application/json", bodyReader)
+}
+
+// NewCreateFreezeRequestWithBody constructs an http.Request for the CreateFreeze method, with any body, and a specified content type
+func NewCreateFreezeRequestWithBody(server string, params *CreateFreezeParams, contentType string, body io.Reader) (*http.Request, error) {
+	var err error
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/v1/freezes"
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := serverURL.Parse(operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	req, err := http.NewRequest(http.MethodPost, queryURL.String(), body)
+	if err != nil {
+		return nil, err
+	}
+
+	req.Header.Add("Content-Type", contentType)
+
+	if params != nil {
+
+		if params.IdempotencyKey != nil {
+			var headerParam0 string
+
+			headerParam0, err = runtime.StyleParamWithOptions("simple", false, "Idempotency-Key", *params.IdempotencyKey, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
+			if err != nil {
+				return nil, err
+			}
+
+			req.Header.Set("Idempotency-Key", headerParam0)
+		}
+
+		if params.OnBehalfOf != nil {
+			var headerParam1 string
+
+			headerParam1, err = runtime.StyleParamWithOptions("simple", false, "X-Rackd-Actor", *params.OnBehalfOf, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
+			if err != nil {
+				return nil, err
+			}
+
+			req.Header.Set("X-Rackd-Actor", headerParam1)
+		}
+
+	}
+
+	return req, nil
+}
+
+// NewDeleteFreezeRequest constructs an http.Request for the DeleteFreeze method
+func NewDeleteFreezeRequest(server string, name FreezeName, params *DeleteFreezeParams) (*http.Request, error) {
+	var err error
+
+	var pathParam0 string
+
+	pathParam0, err = runtime.StyleParamWithOptions("simple", false, "name", name, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationPath, Type: "string", Format: ""})
+	if err != nil {
+		return nil, err
+	}
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/v1/freezes/" + pathParam0
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := serverURL.Parse(operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	if params != nil {
+		// queryValues collects non-styled parameters (passthrough, JSON)
+		// that are safe to round-trip through url.Values.Encode().
+		queryValues := queryURL.Query()
+		// rawQueryFragments collects pre-encoded query fragments from
+		// styled parameters, preserving literal commas as delimiters
+		// per the OpenAPI spec (e.g. "color=blue,black,brown").
+		var rawQueryFragments []string
+
+		if params.Reason != nil {
+
+			if queryFrag, err := runtime.StyleParamWithOptions("form", true, "reason", *params.Reason, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationQuery, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			} else {
+				for _, qp := range strings.Split(queryFrag, "&") {
+					rawQueryFragments = append(rawQueryFragments, qp)
+				}
+			}
+
+		}
+
+		if encoded := queryValues.Encode(); encoded != "" {
+			rawQueryFragments = append(rawQueryFragments, encoded)
+		}
+		queryURL.RawQuery = strings.Join(rawQueryFragments, "&")
+	}
+
+	req, err := http.NewRequest(http.MethodDelete, queryURL.String(), nil)
+	if err != nil {
+		return nil, err
+	}
+
+	if params != nil {
+
+		if params.OnBehalfOf != nil {
+			var headerParam0 string
+
+			headerParam0, err = runtime.StyleParamWithOptions("simple", false, "X-Rackd-Actor", *params.OnBehalfOf, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
+			if err != nil {
+				return nil, err
+			}
+
+			req.Header.Set("X-Rackd-Actor", headerParam0)
+		}
+
+	}
+
+	return req, nil
+}
+
 // NewListHistoryRequest constructs an http.Request for the ListHistory method
 func NewListHistoryRequest(server string, params *ListHistoryParams) (*http.Request, error) {
 	var err error
@@ -4001,6 +5382,33 @@ func NewListHistoryRequest(server string, params *ListHistoryParams) (*http.Requ
 	}
 
 	req, err := http.NewRequest(http.MethodGet, queryURL.String(), nil)
+	if err != nil {
+		return nil, err
+	}
+
+	return req, nil
+}
+
+// NewBeginLoginRequest constructs an http.Request for the BeginLogin method
+func NewBeginLoginRequest(server string) (*http.Request, error) {
+	var err error
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/v1/logins"
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := serverURL.Parse(operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	req, err := http.NewRequest(http.MethodPost, queryURL.String(), nil)
 	if err != nil {
 		return nil, err
 	}
@@ -4217,6 +5625,316 @@ func NewListFleetValuesRequest(server string, param ParamName, params *ListFleet
 	return req, nil
 }
 
+// NewListProposalsRequest constructs an http.Request for the ListProposals method
+func NewListProposalsRequest(server string, params *ListProposalsParams) (*http.Request, error) {
+	var err error
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/v1/proposals"
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := serverURL.Parse(operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	if params != nil {
+		// queryValues collects non-styled parameters (passthrough, JSON)
+		// that are safe to round-trip through url.Values.Encode().
+		queryValues := queryURL.Query()
+		// rawQueryFragments collects pre-encoded query fragments from
+		// styled parameters, preserving literal commas as delimiters
+		// per the OpenAPI spec (e.g. "color=blue,black,brown").
+		var rawQueryFragments []string
+
+		if params.Rack != nil {
+
+			if queryFrag, err := runtime.StyleParamWithOptions("form", true, "rack", *params.Rack, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationQuery, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			} else {
+				for _, qp := range strings.Split(queryFrag, "&") {
+					rawQueryFragments = append(rawQueryFragments, qp)
+				}
+			}
+
+		}
+
+		if params.Status != nil {
+
+			if queryFrag, err := runtime.StyleParamWithOptions("form", true, "status", *params.Status, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationQuery, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			} else {
+				for _, qp := range strings.Split(queryFrag, "&") {
+					rawQueryFragments = append(rawQueryFragments, qp)
+				}
+			}
+
+		}
+
+		if params.Limit != nil {
+
+			if queryFrag, err := runtime.StyleParamWithOptions("form", true, "limit", *params.Limit, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationQuery, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			} else {
+				for _, qp := range strings.Split(queryFrag, "&") {
+					rawQueryFragments = append(rawQueryFragments, qp)
+				}
+			}
+
+		}
+
+		if params.Cursor != nil {
+
+			if queryFrag, err := runtime.StyleParamWithOptions("form", true, "cursor", *params.Cursor, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationQuery, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			} else {
+				for _, qp := range strings.Split(queryFrag, "&") {
+					rawQueryFragments = append(rawQueryFragments, qp)
+				}
+			}
+
+		}
+
+		if encoded := queryValues.Encode(); encoded != "" {
+			rawQueryFragments = append(rawQueryFragments, encoded)
+		}
+		queryURL.RawQuery = strings.Join(rawQueryFragments, "&")
+	}
+
+	req, err := http.NewRequest(http.MethodGet, queryURL.String(), nil)
+	if err != nil {
+		return nil, err
+	}
+
+	return req, nil
+}
+
+// NewGetProposalRequest constructs an http.Request for the GetProposal method
+func NewGetProposalRequest(server string, id ProposalID) (*http.Request, error) {
+	var err error
+
+	var pathParam0 string
+
+	pathParam0, err = runtime.StyleParamWithOptions("simple", false, "id", id, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationPath, Type: "string", Format: ""})
+	if err != nil {
+		return nil, err
+	}
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/v1/proposals/" + pathParam0
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := serverURL.Parse(operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	req, err := http.NewRequest(http.MethodGet, queryURL.String(), nil)
+	if err != nil {
+		return nil, err
+	}
+
+	return req, nil
+}
+
+// NewApproveProposalRequest calls the generic ApproveProposal builder with application/json body
+func NewApproveProposalRequest(server string, id ProposalID, params *ApproveProposalParams, body ApproveProposalJSONRequestBody) (*http.Request, error) {
+	var bodyReader io.Reader
+	buf, err := runtime.JSONMarshal(body)
+	if err != nil {
+		return nil, err
+	}
+	bodyReader = bytes.NewReader(buf)
+	return NewApproveProposalRequestWithBody(server, id, params, "application/json", bodyReader)
+}
+
+// NewApproveProposalRequestWithBody constructs an http.Request for the ApproveProposal method, with any body, and a specified content type
+func NewApproveProposalRequestWithBody(server string, id ProposalID, params *ApproveProposalParams, contentType string, body io.Reader) (*http.Request, error) {
+	var err error
+
+	var pathParam0 string
+
+	pathParam0, err = runtime.StyleParamWithOptions("simple", false, "id", id, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationPath, Type: "string", Format: ""})
+	if err != nil {
+		return nil, err
+	}
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/v1/proposals/" + pathParam0 + "/approve"
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := serverURL.Parse(operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	req, err := http.NewRequest(http.MethodPost, queryURL.String(), body)
+	if err != nil {
+		return nil, err
+	}
+
+	req.Header.Add("Content-Type", contentType)
+
+	if params != nil {
+
+		if params.OnBehalfOf != nil {
+			var headerParam0 string
+
+			headerParam0, err = runtime.StyleParamWithOptions("simple", false, "X-Rackd-Actor", *params.OnBehalfOf, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
+			if err != nil {
+				return nil, err
+			}
+
+			req.Header.Set("X-Rackd-Actor", headerParam0)
+		}
+
+	}
+
+	return req, nil
+}
+
+// NewRejectProposalRequest calls the generic RejectProposal builder with application/json body
+func NewRejectProposalRequest(server string, id ProposalID, params *RejectProposalParams, body RejectProposalJSONRequestBody) (*http.Request, error) {
+	var bodyReader io.Reader
+	buf, err := runtime.JSONMarshal(body)
+	if err != nil {
+		return nil, err
+	}
+	bodyReader = bytes.NewReader(buf)
+	return NewRejectProposalRequestWithBody(server, id, params, "application/json", bodyReader)
+}
+
+// NewRejectProposalRequestWithBody constructs an http.Request for the RejectProposal method, with any body, and a specified content type
+func NewRejectProposalRequestWithBody(server string, id ProposalID, params *RejectProposalParams, contentType string, body io.Reader) (*http.Request, error) {
+	var err error
+
+	var pathParam0 string
+
+	pathParam0, err = runtime.StyleParamWithOptions("simple", false, "id", id, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationPath, Type: "string", Format: ""})
+	if err != nil {
+		return nil, err
+	}
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/v1/proposals/" + pathParam0 + "/reject"
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := serverURL.Parse(operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	req, err := http.NewRequest(http.MethodPost, queryURL.String(), body)
+	if err != nil {
+		return nil, err
+	}
+
+	req.Header.Add("Content-Type", contentType)
+
+	if params != nil {
+
+		if params.OnBehalfOf != nil {
+			var headerParam0 string
+
+			headerParam0, err = runtime.StyleParamWithOptions("simple", false, "X-Rackd-Actor", *params.OnBehalfOf, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
+			if err != nil {
+				return nil, err
+			}
+
+			req.Header.Set("X-Rackd-Actor", headerParam0)
+		}
+
+	}
+
+	return req, nil
+}
+
+// NewWithdrawProposalRequest calls the generic WithdrawProposal builder with application/json body
+func NewWithdrawProposalRequest(server string, id ProposalID, params *WithdrawProposalParams, body WithdrawProposalJSONRequestBody) (*http.Request, error) {
+	var bodyReader io.Reader
+	buf, err := runtime.JSONMarshal(body)
+	if err != nil {
+		return nil, err
+	}
+	bodyReader = bytes.NewReader(buf)
+	return NewWithdrawProposalRequestWithBody(server, id, params, "application/json", bodyReader)
+}
+
+// NewWithdrawProposalRequestWithBody constructs an http.Request for the WithdrawProposal method, with any body, and a specified content type
+func NewWithdrawProposalRequestWithBody(server string, id ProposalID, params *WithdrawProposalParams, contentType string, body io.Reader) (*http.Request, error) {
+	var err error
+
+	var pathParam0 string
+
+	pathParam0, err = runtime.StyleParamWithOptions("simple", false, "id", id, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationPath, Type: "string", Format: ""})
+	if err != nil {
+		return nil, err
+	}
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/v1/proposals/" + pathParam0 + "/withdraw"
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := serverURL.Parse(operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	req, err := http.NewRequest(http.MethodPost, queryURL.String(), body)
+	if err != nil {
+		return nil, err
+	}
+
+	req.Header.Add("Content-Type", contentType)
+
+	if params != nil {
+
+		if params.OnBehalfOf != nil {
+			var headerParam0 string
+
+			headerParam0, err = runtime.StyleParamWithOptions("simple", false, "X-Rackd-Actor", *params.OnBehalfOf, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
+			if err != nil {
+				return nil, err
+			}
+
+			req.Header.Set("X-Rackd-Actor", headerParam0)
+		}
+
+	}
+
+	return req, nil
+}
+
 // NewListRacksRequest constructs an http.Request for the ListRacks method
 func NewListRacksRequest(server string, params *ListRacksParams) (*http.Request, error) {
 	var err error
@@ -4248,6 +5966,18 @@ func NewListRacksRequest(server string, params *ListRacksParams) (*http.Request,
 		if params.Search != nil {
 
 			if queryFrag, err := runtime.StyleParamWithOptions("form", true, "search", *params.Search, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationQuery, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			} else {
+				for _, qp := range strings.Split(queryFrag, "&") {
+					rawQueryFragments = append(rawQueryFragments, qp)
+				}
+			}
+
+		}
+
+		if params.Selector != nil {
+
+			if queryFrag, err := runtime.StyleParamWithOptions("form", true, "selector", *params.Selector, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationQuery, Type: "string", Format: ""}); err != nil {
 				return nil, err
 			} else {
 				for _, qp := range strings.Split(queryFrag, "&") {
@@ -4374,6 +6104,33 @@ func NewDeleteRackRequest(server string, rack RackName, params *DeleteRackParams
 	queryURL, err := serverURL.Parse(operationPath)
 	if err != nil {
 		return nil, err
+	}
+
+	if params != nil {
+		// queryValues collects non-styled parameters (passthrough, JSON)
+		// that are safe to round-trip through url.Values.Encode().
+		queryValues := queryURL.Query()
+		// rawQueryFragments collects pre-encoded query fragments from
+		// styled parameters, preserving literal commas as delimiters
+		// per the OpenAPI spec (e.g. "color=blue,black,brown").
+		var rawQueryFragments []string
+
+		if params.Reason != nil {
+
+			if queryFrag, err := runtime.StyleParamWithOptions("form", true, "reason", *params.Reason, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationQuery, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			} else {
+				for _, qp := range strings.Split(queryFrag, "&") {
+					rawQueryFragments = append(rawQueryFragments, qp)
+				}
+			}
+
+		}
+
+		if encoded := queryValues.Encode(); encoded != "" {
+			rawQueryFragments = append(rawQueryFragments, encoded)
+		}
+		queryURL.RawQuery = strings.Join(rawQueryFragments, "&")
 	}
 
 	req, err := http.NewRequest(http.MethodDelete, queryURL.String(), nil)
@@ -5374,6 +7131,90 @@ func NewListPoolsRequest(server string, rack RackName) (*http.Request, error) {
 	return req, nil
 }
 
+// NewCreateProposalRequest calls the generic CreateProposal builder with application/json body
+func NewCreateProposalRequest(server string, rack RackName, params *CreateProposalParams, body CreateProposalJSONRequestBody) (*http.Request, error) {
+	var bodyReader io.Reader
+	buf, err := runtime.JSONMarshal(body)
+	if err != nil {
+		return nil, err
+	}
+	bodyReader = bytes.NewReader(buf)
+	return NewCreateProposalRequestWithBody(server, rack, params, "application/json", bodyReader)
+}
+
+// NewCreateProposalRequestWithBody constructs an http.Request for the CreateProposal method, with any body, and a specified content type
+func NewCreateProposalRequestWithBody(server string, rack RackName, params *CreateProposalParams, contentType string, body io.Reader) (*http.Request, error) {
+	var err error
+
+	var pathParam0 string
+
+	pathParam0, err = runtime.StyleParamWithOptions("simple", false, "rack", rack, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationPath, Type: "string", Format: ""})
+	if err != nil {
+		return nil, err
+	}
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/v1/racks/" + pathParam0 + "/proposals"
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := serverURL.Parse(operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	req, err := http.NewRequest(http.MethodPost, queryURL.String(), body)
+	if err != nil {
+		return nil, err
+	}
+
+	req.Header.Add("Content-Type", contentType)
+
+	if params != nil {
+
+		if params.IfMatch != nil {
+			var headerParam0 string
+
+			headerParam0, err = runtime.StyleParamWithOptions("simple", false, "If-Match", *params.IfMatch, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
+			if err != nil {
+				return nil, err
+			}
+
+			req.Header.Set("If-Match", headerParam0)
+		}
+
+		if params.IdempotencyKey != nil {
+			var headerParam1 string
+
+			headerParam1, err = runtime.StyleParamWithOptions("simple", false, "Idempotency-Key", *params.IdempotencyKey, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
+			if err != nil {
+				return nil, err
+			}
+
+			req.Header.Set("Idempotency-Key", headerParam1)
+		}
+
+		if params.OnBehalfOf != nil {
+			var headerParam2 string
+
+			headerParam2, err = runtime.StyleParamWithOptions("simple", false, "X-Rackd-Actor", *params.OnBehalfOf, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
+			if err != nil {
+				return nil, err
+			}
+
+			req.Header.Set("X-Rackd-Actor", headerParam2)
+		}
+
+	}
+
+	return req, nil
+}
+
 // NewReconcileRackRequest calls the generic ReconcileRack builder with application/json body
 func NewReconcileRackRequest(server string, rack RackName, params *ReconcileRackParams, body ReconcileRackJSONRequestBody) (*http.Request, error) {
 	var bodyReader io.Reader
@@ -5794,6 +7635,88 @@ func NewSetVersionRequestWithBody(server string, rack RackName, params *SetVersi
 	return req, nil
 }
 
+// NewEndSessionRequest constructs an http.Request for the EndSession method
+func NewEndSessionRequest(server string) (*http.Request, error) {
+	var err error
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/v1/session"
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := serverURL.Parse(operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	req, err := http.NewRequest(http.MethodDelete, queryURL.String(), nil)
+	if err != nil {
+		return nil, err
+	}
+
+	return req, nil
+}
+
+// NewEndSessionsRequest calls the generic EndSessions builder with application/json body
+func NewEndSessionsRequest(server string, params *EndSessionsParams, body EndSessionsJSONRequestBody) (*http.Request, error) {
+	var bodyReader io.Reader
+	buf, err := runtime.JSONMarshal(body)
+	if err != nil {
+		return nil, err
+	}
+	bodyReader = bytes.NewReader(buf)
+	return NewEndSessionsRequestWithBody(server, params, "application/json", bodyReader)
+}
+
+// NewEndSessionsRequestWithBody constructs an http.Request for the EndSessions method, with any body, and a specified content type
+func NewEndSessionsRequestWithBody(server string, params *EndSessionsParams, contentType string, body io.Reader) (*http.Request, error) {
+	var err error
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/v1/sessions/end"
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := serverURL.Parse(operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	req, err := http.NewRequest(http.MethodPost, queryURL.String(), body)
+	if err != nil {
+		return nil, err
+	}
+
+	req.Header.Add("Content-Type", contentType)
+
+	if params != nil {
+
+		if params.OnBehalfOf != nil {
+			var headerParam0 string
+
+			headerParam0, err = runtime.StyleParamWithOptions("simple", false, "X-Rackd-Actor", *params.OnBehalfOf, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
+			if err != nil {
+				return nil, err
+			}
+
+			req.Header.Set("X-Rackd-Actor", headerParam0)
+		}
+
+	}
+
+	return req, nil
+}
+
 // NewListTokensRequest constructs an http.Request for the ListTokens method
 func NewListTokensRequest(server string, params *ListTokensParams) (*http.Request, error) {
 	var err error
@@ -5915,8 +7838,48 @@ func NewCreateTokenRequestWithBody(server string, params *CreateTokenParams, con
 	return req, nil
 }
 
+// NewExchangeTokenRequest calls the generic ExchangeToken builder with application/json body
+func NewExchangeTokenRequest(server string, body ExchangeTokenJSONRequestBody) (*http.Request, error) {
+	var bodyReader io.Reader
+	buf, err := runtime.JSONMarshal(body)
+	if err != nil {
+		return nil, err
+	}
+	bodyReader = bytes.NewReader(buf)
+	return NewExchangeTokenRequestWithBody(server, "application/json", bodyReader)
+}
+
+// NewExchangeTokenRequestWithBody constructs an http.Request for the ExchangeToken method, with any body, and a specified content type
+func NewExchangeTokenRequestWithBody(server string, contentType string, body io.Reader) (*http.Request, error) {
+	var err error
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/v1/tokens/exchange"
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := serverURL.Parse(operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	req, err := http.NewRequest(http.MethodPost, queryURL.String(), body)
+	if err != nil {
+		return nil, err
+	}
+
+	req.Header.Add("Content-Type", contentType)
+
+	return req, nil
+}
+
 // NewRevokeTokenRequest constructs an http.Request for the RevokeToken method
-func NewRevokeTokenRequest(server string, name string, params *RevokeTokenParams) (*http.Request, error) {
+func NewRevokeTokenRequest(server string, name TokenName, params *RevokeTokenParams) (*http.Request, error) {
 	var err error
 
 	var pathParam0 string
@@ -5945,6 +7908,130 @@ func NewRevokeTokenRequest(server string, name string, params *RevokeTokenParams
 	if err != nil {
 		return nil, err
 	}
+
+	if params != nil {
+
+		if params.OnBehalfOf != nil {
+			var headerParam0 string
+
+			headerParam0, err = runtime.StyleParamWithOptions("simple", false, "X-Rackd-Actor", *params.OnBehalfOf, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
+			if err != nil {
+				return nil, err
+			}
+
+			req.Header.Set("X-Rackd-Actor", headerParam0)
+		}
+
+	}
+
+	return req, nil
+}
+
+// NewRevokeTokenAndListRequest calls the generic RevokeTokenAndList builder with application/json body
+func NewRevokeTokenAndListRequest(server string, name TokenName, params *RevokeTokenAndListParams, body RevokeTokenAndListJSONRequestBody) (*http.Request, error) {
+	var bodyReader io.Reader
+	buf, err := runtime.JSONMarshal(body)
+	if err != nil {
+		return nil, err
+	}
+	bodyReader = bytes.NewReader(buf)
+	return NewRevokeTokenAndListRequestWithBody(server, name, params, "application/json", bodyReader)
+}
+
+// NewRevokeTokenAndListRequestWithBody constructs an http.Request for the RevokeTokenAndList method, with any body, and a specified content type
+func NewRevokeTokenAndListRequestWithBody(server string, name TokenName, params *RevokeTokenAndListParams, contentType string, body io.Reader) (*http.Request, error) {
+	var err error
+
+	var pathParam0 string
+
+	pathParam0, err = runtime.StyleParamWithOptions("simple", false, "name", name, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationPath, Type: "string", Format: ""})
+	if err != nil {
+		return nil, err
+	}
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/v1/tokens/" + pathParam0 + "/revoke"
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := serverURL.Parse(operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	req, err := http.NewRequest(http.MethodPost, queryURL.String(), body)
+	if err != nil {
+		return nil, err
+	}
+
+	req.Header.Add("Content-Type", contentType)
+
+	if params != nil {
+
+		if params.OnBehalfOf != nil {
+			var headerParam0 string
+
+			headerParam0, err = runtime.StyleParamWithOptions("simple", false, "X-Rackd-Actor", *params.OnBehalfOf, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
+			if err != nil {
+				return nil, err
+			}
+
+			req.Header.Set("X-Rackd-Actor", headerParam0)
+		}
+
+	}
+
+	return req, nil
+}
+
+// NewRotateTokenRequest calls the generic RotateToken builder with application/json body
+func NewRotateTokenRequest(server string, name TokenName, params *RotateTokenParams, body RotateTokenJSONRequestBody) (*http.Request, error) {
+	var bodyReader io.Reader
+	buf, err := runtime.JSONMarshal(body)
+	if err != nil {
+		return nil, err
+	}
+	bodyReader = bytes.NewReader(buf)
+	return NewRotateTokenRequestWithBody(server, name, params, "application/json", bodyReader)
+}
+
+// NewRotateTokenRequestWithBody constructs an http.Request for the RotateToken method, with any body, and a specified content type
+func NewRotateTokenRequestWithBody(server string, name TokenName, params *RotateTokenParams, contentType string, body io.Reader) (*http.Request, error) {
+	var err error
+
+	var pathParam0 string
+
+	pathParam0, err = runtime.StyleParamWithOptions("simple", false, "name", name, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationPath, Type: "string", Format: ""})
+	if err != nil {
+		return nil, err
+	}
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/v1/tokens/" + pathParam0 + "/rotate"
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := serverURL.Parse(operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	req, err := http.NewRequest(http.MethodPost, queryURL.String(), body)
+	if err != nil {
+		return nil, err
+	}
+
+	req.Header.Add("Content-Type", contentType)
 
 	if params != nil {
 
@@ -6101,7 +8188,9 @@ type ClientWithResponsesInterface interface {
 	// Corresponds with GET /v1/applies/{id}/events (the `ListEvents` operationId).
 	ListEventsWithResponse(ctx context.Context, id ApplyID, params *ListEventsParams, reqEditors ...RequestEditorFn) (*ListEventsResponse, error)
 
-	// ListAuditWithResponse List registrations, deletions, setting and token changes, imports, trims, rolls, cancels and refused writes
+	// ListAuditWithResponse List or export the writes that history does not show, and refused writes
+	//
+	// It takes `Accept: text/csv` and `application/jsonl` as the history does.
 	//
 	// Returns a wrapper object for the known response body format(s).
 	//
@@ -6126,6 +8215,42 @@ type ClientWithResponsesInterface interface {
 	// Corresponds with POST /v1/convert (the `ConvertDocument` operationId).
 	ConvertDocumentWithResponse(ctx context.Context, body ConvertDocumentJSONRequestBody, reqEditors ...RequestEditorFn) (*ConvertDocumentResponse, error)
 
+	// ListFreezesWithResponse List the freezes that are not over
+	//
+	// A caller with rack patterns gets those that select one of its racks.
+	//
+	// Returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with GET /v1/freezes (the `ListFreezes` operationId).
+	ListFreezesWithResponse(ctx context.Context, params *ListFreezesParams, reqEditors ...RequestEditorFn) (*ListFreezesResponse, error)
+
+	// CreateFreezeWithBodyWithResponse Create a freeze
+	//
+	// While it is in force, no apply starts on the racks that it selects. It takes an admin of every rack.
+	//
+	// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with POST /v1/freezes (the `CreateFreeze` operationId).
+	CreateFreezeWithBodyWithResponse(ctx context.Context, params *CreateFreezeParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*CreateFreezeResponse, error)
+
+	// CreateFreezeWithResponse Create a freeze
+	//
+	// While it is in force, no apply starts on the racks that it selects. It takes an admin of every rack.
+	//
+	// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with POST /v1/freezes (the `CreateFreeze` operationId).
+	CreateFreezeWithResponse(ctx context.Context, params *CreateFreezeParams, body CreateFreezeJSONRequestBody, reqEditors ...RequestEditorFn) (*CreateFreezeResponse, error)
+
+	// DeleteFreezeWithResponse Delete a freeze
+	//
+	// It takes an admin of every rack, and a `reason`.
+	//
+	// Returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with DELETE /v1/freezes/{name} (the `DeleteFreeze` operationId).
+	DeleteFreezeWithResponse(ctx context.Context, name FreezeName, params *DeleteFreezeParams, reqEditors ...RequestEditorFn) (*DeleteFreezeResponse, error)
+
 	// ListHistoryWithResponse List or export changes of values
 	//
 	// With `Accept: text/csv` or `application/jsonl`, every matching row is streamed and `limit` does
@@ -6135,6 +8260,16 @@ type ClientWithResponsesInterface interface {
 	//
 	// Corresponds with GET /v1/history (the `ListHistory` operationId).
 	ListHistoryWithResponse(ctx context.Context, params *ListHistoryParams, reqEditors ...RequestEditorFn) (*ListHistoryResponse, error)
+
+	// BeginLoginWithResponse Get a code for someone to confirm in the console
+	//
+	// The token gets 401 until someone who is signed in types the code at `/login/code`. From then on it acts as them,
+	// until their session would end. Ask `/v1/whoami` every two seconds to find out.
+	//
+	// Returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with POST /v1/logins (the `BeginLogin` operationId).
+	BeginLoginWithResponse(ctx context.Context, reqEditors ...RequestEditorFn) (*BeginLoginResponse, error)
 
 	// ListCatalogueWithResponse List the parameters that exist
 	//
@@ -6160,6 +8295,68 @@ type ClientWithResponsesInterface interface {
 	//
 	// Corresponds with GET /v1/params/{param}/racks (the `ListFleetValues` operationId).
 	ListFleetValuesWithResponse(ctx context.Context, param ParamName, params *ListFleetValuesParams, reqEditors ...RequestEditorFn) (*ListFleetValuesResponse, error)
+
+	// ListProposalsWithResponse List proposals
+	//
+	// Returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with GET /v1/proposals (the `ListProposals` operationId).
+	ListProposalsWithResponse(ctx context.Context, params *ListProposalsParams, reqEditors ...RequestEditorFn) (*ListProposalsResponse, error)
+
+	// GetProposalWithResponse Read a proposal
+	//
+	// Returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with GET /v1/proposals/{id} (the `GetProposal` operationId).
+	GetProposalWithResponse(ctx context.Context, id ProposalID, reqEditors ...RequestEditorFn) (*GetProposalResponse, error)
+
+	// ApproveProposalWithBodyWithResponse Approve a proposal, by its digest
+	//
+	// Plans the change again. 403 unless the caller is another person than the author. 409 for another digest, for blockers, and
+	// for a proposal that is not `pending` or turns out `stale`. Repeating an approval is no error.
+	//
+	// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with POST /v1/proposals/{id}/approve (the `ApproveProposal` operationId).
+	ApproveProposalWithBodyWithResponse(ctx context.Context, id ProposalID, params *ApproveProposalParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*ApproveProposalResponse, error)
+
+	// ApproveProposalWithResponse Approve a proposal, by its digest
+	//
+	// Plans the change again. 403 unless the caller is another person than the author. 409 for another digest, for blockers, and
+	// for a proposal that is not `pending` or turns out `stale`. Repeating an approval is no error.
+	//
+	// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with POST /v1/proposals/{id}/approve (the `ApproveProposal` operationId).
+	ApproveProposalWithResponse(ctx context.Context, id ProposalID, params *ApproveProposalParams, body ApproveProposalJSONRequestBody, reqEditors ...RequestEditorFn) (*ApproveProposalResponse, error)
+
+	// RejectProposalWithBodyWithResponse Reject a proposal that has not started
+	//
+	// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with POST /v1/proposals/{id}/reject (the `RejectProposal` operationId).
+	RejectProposalWithBodyWithResponse(ctx context.Context, id ProposalID, params *RejectProposalParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*RejectProposalResponse, error)
+
+	// RejectProposalWithResponse Reject a proposal that has not started
+	//
+	// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with POST /v1/proposals/{id}/reject (the `RejectProposal` operationId).
+	RejectProposalWithResponse(ctx context.Context, id ProposalID, params *RejectProposalParams, body RejectProposalJSONRequestBody, reqEditors ...RequestEditorFn) (*RejectProposalResponse, error)
+
+	// WithdrawProposalWithBodyWithResponse Withdraw a proposal that has not started, as its author or an admin
+	//
+	// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with POST /v1/proposals/{id}/withdraw (the `WithdrawProposal` operationId).
+	WithdrawProposalWithBodyWithResponse(ctx context.Context, id ProposalID, params *WithdrawProposalParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*WithdrawProposalResponse, error)
+
+	// WithdrawProposalWithResponse Withdraw a proposal that has not started, as its author or an admin
+	//
+	// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with POST /v1/proposals/{id}/withdraw (the `WithdrawProposal` operationId).
+	WithdrawProposalWithResponse(ctx context.Context, id ProposalID, params *WithdrawProposalParams, body WithdrawProposalJSONRequestBody, reqEditors ...RequestEditorFn) (*WithdrawProposalResponse, error)
 
 	// ListRacksWithResponse List racks
 	//
@@ -6200,7 +8397,8 @@ type ClientWithResponsesInterface interface {
 
 	// DeleteRackWithResponse Forget a rack
 	//
-	// Its history stays, and the cloud is left alone. 409 while it has applies that have not ended.
+	// Its history stays, its open proposals are withdrawn, and the cloud is left alone. 409 while it has applies that have
+	// not ended. 422 without a `reason` if it has a policy, or a freeze selects it.
 	//
 	// Returns a wrapper object for the known response body format(s).
 	//
@@ -6216,7 +8414,8 @@ type ClientWithResponsesInterface interface {
 
 	// UpdateRackWithBodyWithResponse Change a rack's owner, and how rackd reaches and guards it
 	//
-	// A change of role, subnets or node role gets 409 while the rack has applies that have not ended.
+	// A change of role, subnets or node role gets 409 while the rack has applies that have not ended. Loosening the policy, and
+	// relabelling the rack in a freeze or out of one, get 422 without a `reason`.
 	//
 	// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
 	//
@@ -6225,7 +8424,8 @@ type ClientWithResponsesInterface interface {
 
 	// UpdateRackWithResponse Change a rack's owner, and how rackd reaches and guards it
 	//
-	// A change of role, subnets or node role gets 409 while the rack has applies that have not ended.
+	// A change of role, subnets or node role gets 409 while the rack has applies that have not ended. Loosening the policy, and
+	// relabelling the rack in a freeze or out of one, get 422 without a `reason`.
 	//
 	// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
 	//
@@ -6337,7 +8537,8 @@ type ClientWithResponsesInterface interface {
 	// The change is durable once accepted. It starts at once on an idle rack, and otherwise queues.
 	//
 	// 422 lists every invalid value; 409 `confirmation_required` lists the risks; 412 if `If-Match`
-	// is stale; 429 if 20 applies are already queued.
+	// is stale; 429 if 20 applies are already queued. Like every change, it gets 409 `frozen` in a freeze and,
+	// if the rack's policy asks for them, 422 without a reason and 409 `approval_required` unless it is a proposal.
 	//
 	// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
 	//
@@ -6349,7 +8550,8 @@ type ClientWithResponsesInterface interface {
 	// The change is durable once accepted. It starts at once on an idle rack, and otherwise queues.
 	//
 	// 422 lists every invalid value; 409 `confirmation_required` lists the risks; 412 if `If-Match`
-	// is stale; 429 if 20 applies are already queued.
+	// is stale; 429 if 20 applies are already queued. Like every change, it gets 409 `frozen` in a freeze and,
+	// if the rack's policy asks for them, 422 without a reason and 409 `approval_required` unless it is a proposal.
 	//
 	// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
 	//
@@ -6400,6 +8602,28 @@ type ClientWithResponsesInterface interface {
 	//
 	// Corresponds with GET /v1/racks/{rack}/pools (the `ListPools` operationId).
 	ListPoolsWithResponse(ctx context.Context, rack RackName, reqEditors ...RequestEditorFn) (*ListPoolsResponse, error)
+
+	// CreateProposalWithBodyWithResponse File a change that waits for approval, or for its time
+	//
+	// Plans the change, and refuses it with 409 `blocked` if it has blockers. It is `pending` if the rack's policy requires approval.
+	// Otherwise it is a scheduled change, and its risks need `confirm` or `risk_digest`. It starts, once, when it is approved,
+	// its window is open, no freeze is in force and the rack is idle. The bootstrap token cannot propose.
+	//
+	// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with POST /v1/racks/{rack}/proposals (the `CreateProposal` operationId).
+	CreateProposalWithBodyWithResponse(ctx context.Context, rack RackName, params *CreateProposalParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*CreateProposalResponse, error)
+
+	// CreateProposalWithResponse File a change that waits for approval, or for its time
+	//
+	// Plans the change, and refuses it with 409 `blocked` if it has blockers. It is `pending` if the rack's policy requires approval.
+	// Otherwise it is a scheduled change, and its risks need `confirm` or `risk_digest`. It starts, once, when it is approved,
+	// its window is open, no freeze is in force and the rack is idle. The bootstrap token cannot propose.
+	//
+	// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with POST /v1/racks/{rack}/proposals (the `CreateProposal` operationId).
+	CreateProposalWithResponse(ctx context.Context, rack RackName, params *CreateProposalParams, body CreateProposalJSONRequestBody, reqEditors ...RequestEditorFn) (*CreateProposalResponse, error)
 
 	// ReconcileRackWithBodyWithResponse Make the cluster match the stored values
 	//
@@ -6501,6 +8725,31 @@ type ClientWithResponsesInterface interface {
 	// Corresponds with PUT /v1/racks/{rack}/version (the `SetVersion` operationId).
 	SetVersionWithResponse(ctx context.Context, rack RackName, params *SetVersionParams, body SetVersionJSONRequestBody, reqEditors ...RequestEditorFn) (*SetVersionResponse, error)
 
+	// EndSessionWithResponse End the caller's own session
+	//
+	// Returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with DELETE /v1/session (the `EndSession` operationId).
+	EndSessionWithResponse(ctx context.Context, reqEditors ...RequestEditorFn) (*EndSessionResponse, error)
+
+	// EndSessionsWithBodyWithResponse End every session of a person, a job or a token
+	//
+	// It takes an admin of every rack. They can sign in again, unless the provider or the rules have changed too.
+	//
+	// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with POST /v1/sessions/end (the `EndSessions` operationId).
+	EndSessionsWithBodyWithResponse(ctx context.Context, params *EndSessionsParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*EndSessionsResponse, error)
+
+	// EndSessionsWithResponse End every session of a person, a job or a token
+	//
+	// It takes an admin of every rack. They can sign in again, unless the provider or the rules have changed too.
+	//
+	// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with POST /v1/sessions/end (the `EndSessions` operationId).
+	EndSessionsWithResponse(ctx context.Context, params *EndSessionsParams, body EndSessionsJSONRequestBody, reqEditors ...RequestEditorFn) (*EndSessionsResponse, error)
+
 	// ListTokensWithResponse List tokens
 	//
 	// Returns a wrapper object for the known response body format(s).
@@ -6522,6 +8771,24 @@ type ClientWithResponsesInterface interface {
 	// Corresponds with POST /v1/tokens (the `CreateToken` operationId).
 	CreateTokenWithResponse(ctx context.Context, params *CreateTokenParams, body CreateTokenJSONRequestBody, reqEditors ...RequestEditorFn) (*CreateTokenResponse, error)
 
+	// ExchangeTokenWithBodyWithResponse Exchange the token of a GitHub Actions job for one of rackd
+	//
+	// 401 for a token that is not valid or has been exchanged before; 403 if it matches no rule of the sign-in settings.
+	//
+	// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with POST /v1/tokens/exchange (the `ExchangeToken` operationId).
+	ExchangeTokenWithBodyWithResponse(ctx context.Context, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*ExchangeTokenResponse, error)
+
+	// ExchangeTokenWithResponse Exchange the token of a GitHub Actions job for one of rackd
+	//
+	// 401 for a token that is not valid or has been exchanged before; 403 if it matches no rule of the sign-in settings.
+	//
+	// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with POST /v1/tokens/exchange (the `ExchangeToken` operationId).
+	ExchangeTokenWithResponse(ctx context.Context, body ExchangeTokenJSONRequestBody, reqEditors ...RequestEditorFn) (*ExchangeTokenResponse, error)
+
 	// RevokeTokenWithResponse Revoke a token
 	//
 	// Within 5 seconds no replica accepts it, and its open streams end.
@@ -6529,9 +8796,47 @@ type ClientWithResponsesInterface interface {
 	// Returns a wrapper object for the known response body format(s).
 	//
 	// Corresponds with DELETE /v1/tokens/{name} (the `RevokeToken` operationId).
-	RevokeTokenWithResponse(ctx context.Context, name string, params *RevokeTokenParams, reqEditors ...RequestEditorFn) (*RevokeTokenResponse, error)
+	RevokeTokenWithResponse(ctx context.Context, name TokenName, params *RevokeTokenParams, reqEditors ...RequestEditorFn) (*RevokeTokenResponse, error)
 
-	// GetIdentityWithResponse Describe the caller's token
+	// RevokeTokenAndListWithBodyWithResponse Revoke a token, and list or cancel its unfinished work
+	//
+	// It may be repeated, such as to cancel what the first call listed.
+	//
+	// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with POST /v1/tokens/{name}/revoke (the `RevokeTokenAndList` operationId).
+	RevokeTokenAndListWithBodyWithResponse(ctx context.Context, name TokenName, params *RevokeTokenAndListParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*RevokeTokenAndListResponse, error)
+
+	// RevokeTokenAndListWithResponse Revoke a token, and list or cancel its unfinished work
+	//
+	// It may be repeated, such as to cancel what the first call listed.
+	//
+	// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with POST /v1/tokens/{name}/revoke (the `RevokeTokenAndList` operationId).
+	RevokeTokenAndListWithResponse(ctx context.Context, name TokenName, params *RevokeTokenAndListParams, body RevokeTokenAndListJSONRequestBody, reqEditors ...RequestEditorFn) (*RevokeTokenAndListResponse, error)
+
+	// RotateTokenWithBodyWithResponse Give a token a new secret
+	//
+	// The token keeps its id, name, role and expiry. With the new secret it counts as the person who rotated it. If the answer is
+	// lost, rotate again: no earlier secret stops working before the grace period is over.
+	//
+	// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with POST /v1/tokens/{name}/rotate (the `RotateToken` operationId).
+	RotateTokenWithBodyWithResponse(ctx context.Context, name TokenName, params *RotateTokenParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*RotateTokenResponse, error)
+
+	// RotateTokenWithResponse Give a token a new secret
+	//
+	// The token keeps its id, name, role and expiry. With the new secret it counts as the person who rotated it. If the answer is
+	// lost, rotate again: no earlier secret stops working before the grace period is over.
+	//
+	// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with POST /v1/tokens/{name}/rotate (the `RotateToken` operationId).
+	RotateTokenWithResponse(ctx context.Context, name TokenName, params *RotateTokenParams, body RotateTokenJSONRequestBody, reqEditors ...RequestEditorFn) (*RotateTokenResponse, error)
+
+	// GetIdentityWithResponse Describe the caller
 	//
 	// Returns a wrapper object for the known response body format(s).
 	//
@@ -6864,6 +9169,124 @@ func (r ConvertDocumentResponse) ContentType() string {
 	return ""
 }
 
+// ListFreezesResponseDefaultHeaders the declared response headers of an HTTP default response for ListFreezes
+type ListFreezesResponseDefaultHeaders struct {
+	RetryAfter int
+}
+
+type ListFreezesResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON200 the response for an HTTP 200 `application/json` response
+	JSON200 *FreezeList
+	// ApplicationProblemJSONDefault the response for an HTTP default `application/problem+json` response
+	ApplicationProblemJSONDefault *Refusal
+	// HeadersDefault the parsed response headers for an HTTP default response
+	HeadersDefault *ListFreezesResponseDefaultHeaders
+}
+
+// Status returns HTTPResponse.Status
+func (r ListFreezesResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r ListFreezesResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r ListFreezesResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
+// CreateFreezeResponseDefaultHeaders the declared response headers of an HTTP default response for CreateFreeze
+type CreateFreezeResponseDefaultHeaders struct {
+	RetryAfter int
+}
+
+type CreateFreezeResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON201 the response for an HTTP 201 `application/json` response
+	JSON201 *Freeze
+	// ApplicationProblemJSONDefault the response for an HTTP default `application/problem+json` response
+	ApplicationProblemJSONDefault *Refusal
+	// HeadersDefault the parsed response headers for an HTTP default response
+	HeadersDefault *CreateFreezeResponseDefaultHeaders
+}
+
+// Status returns HTTPResponse.Status
+func (r CreateFreezeResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r CreateFreezeResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r CreateFreezeResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
+// DeleteFreezeResponseDefaultHeaders the declared response headers of an HTTP default response for DeleteFreeze
+type DeleteFreezeResponseDefaultHeaders struct {
+	RetryAfter int
+}
+
+type DeleteFreezeResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// ApplicationProblemJSONDefault the response for an HTTP default `application/problem+json` response
+	ApplicationProblemJSONDefault *Refusal
+	// HeadersDefault the parsed response headers for an HTTP default response
+	HeadersDefault *DeleteFreezeResponseDefaultHeaders
+}
+
+// Status returns HTTPResponse.Status
+func (r DeleteFreezeResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r DeleteFreezeResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r DeleteFreezeResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
 // ListHistoryResponseDefaultHeaders the declared response headers of an HTTP default response for ListHistory
 type ListHistoryResponseDefaultHeaders struct {
 	RetryAfter int
@@ -6898,6 +9321,46 @@ func (r ListHistoryResponse) StatusCode() int {
 
 // ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
 func (r ListHistoryResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
+// BeginLoginResponseDefaultHeaders the declared response headers of an HTTP default response for BeginLogin
+type BeginLoginResponseDefaultHeaders struct {
+	RetryAfter int
+}
+
+type BeginLoginResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON201 the response for an HTTP 201 `application/json` response
+	JSON201 *Login
+	// ApplicationProblemJSONDefault the response for an HTTP default `application/problem+json` response
+	ApplicationProblemJSONDefault *Refusal
+	// HeadersDefault the parsed response headers for an HTTP default response
+	HeadersDefault *BeginLoginResponseDefaultHeaders
+}
+
+// Status returns HTTPResponse.Status
+func (r BeginLoginResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r BeginLoginResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r BeginLoginResponse) ContentType() string {
 	if r.HTTPResponse != nil {
 		return r.HTTPResponse.Header.Get("Content-Type")
 	}
@@ -7018,6 +9481,206 @@ func (r ListFleetValuesResponse) StatusCode() int {
 
 // ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
 func (r ListFleetValuesResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
+// ListProposalsResponseDefaultHeaders the declared response headers of an HTTP default response for ListProposals
+type ListProposalsResponseDefaultHeaders struct {
+	RetryAfter int
+}
+
+type ListProposalsResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON200 the response for an HTTP 200 `application/json` response
+	JSON200 *ProposalList
+	// ApplicationProblemJSONDefault the response for an HTTP default `application/problem+json` response
+	ApplicationProblemJSONDefault *Refusal
+	// HeadersDefault the parsed response headers for an HTTP default response
+	HeadersDefault *ListProposalsResponseDefaultHeaders
+}
+
+// Status returns HTTPResponse.Status
+func (r ListProposalsResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r ListProposalsResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r ListProposalsResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
+// GetProposalResponseDefaultHeaders the declared response headers of an HTTP default response for GetProposal
+type GetProposalResponseDefaultHeaders struct {
+	RetryAfter int
+}
+
+type GetProposalResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON200 the response for an HTTP 200 `application/json` response
+	JSON200 *Proposal
+	// ApplicationProblemJSONDefault the response for an HTTP default `application/problem+json` response
+	ApplicationProblemJSONDefault *Refusal
+	// HeadersDefault the parsed response headers for an HTTP default response
+	HeadersDefault *GetProposalResponseDefaultHeaders
+}
+
+// Status returns HTTPResponse.Status
+func (r GetProposalResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r GetProposalResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r GetProposalResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
+// ApproveProposalResponseDefaultHeaders the declared response headers of an HTTP default response for ApproveProposal
+type ApproveProposalResponseDefaultHeaders struct {
+	RetryAfter int
+}
+
+type ApproveProposalResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON200 the response for an HTTP 200 `application/json` response
+	JSON200 *Proposal
+	// ApplicationProblemJSONDefault the response for an HTTP default `application/problem+json` response
+	ApplicationProblemJSONDefault *Refusal
+	// HeadersDefault the parsed response headers for an HTTP default response
+	HeadersDefault *ApproveProposalResponseDefaultHeaders
+}
+
+// Status returns HTTPResponse.Status
+func (r ApproveProposalResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r ApproveProposalResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r ApproveProposalResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
+// RejectProposalResponseDefaultHeaders the declared response headers of an HTTP default response for RejectProposal
+type RejectProposalResponseDefaultHeaders struct {
+	RetryAfter int
+}
+
+type RejectProposalResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON200 the response for an HTTP 200 `application/json` response
+	JSON200 *Proposal
+	// ApplicationProblemJSONDefault the response for an HTTP default `application/problem+json` response
+	ApplicationProblemJSONDefault *Refusal
+	// HeadersDefault the parsed response headers for an HTTP default response
+	HeadersDefault *RejectProposalResponseDefaultHeaders
+}
+
+// Status returns HTTPResponse.Status
+func (r RejectProposalResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r RejectProposalResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r RejectProposalResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
+// WithdrawProposalResponseDefaultHeaders the declared response headers of an HTTP default response for WithdrawProposal
+type WithdrawProposalResponseDefaultHeaders struct {
+	RetryAfter int
+}
+
+type WithdrawProposalResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON200 the response for an HTTP 200 `application/json` response
+	JSON200 *Proposal
+	// ApplicationProblemJSONDefault the response for an HTTP default `application/problem+json` response
+	ApplicationProblemJSONDefault *Refusal
+	// HeadersDefault the parsed response headers for an HTTP default response
+	HeadersDefault *WithdrawProposalResponseDefaultHeaders
+}
+
+// Status returns HTTPResponse.Status
+func (r WithdrawProposalResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r WithdrawProposalResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r WithdrawProposalResponse) ContentType() string {
 	if r.HTTPResponse != nil {
 		return r.HTTPResponse.Header.Get("Content-Type")
 	}
@@ -7850,6 +10513,53 @@ func (r ListPoolsResponse) ContentType() string {
 	return ""
 }
 
+// CreateProposalResponse201Headers the declared response headers of an HTTP 201 response for CreateProposal
+type CreateProposalResponse201Headers struct {
+	Location string
+}
+
+// CreateProposalResponseDefaultHeaders the declared response headers of an HTTP default response for CreateProposal
+type CreateProposalResponseDefaultHeaders struct {
+	RetryAfter int
+}
+
+type CreateProposalResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON201 the response for an HTTP 201 `application/json` response
+	JSON201 *Proposal
+	// ApplicationProblemJSONDefault the response for an HTTP default `application/problem+json` response
+	ApplicationProblemJSONDefault *Refusal
+	// Headers201 the parsed response headers for an HTTP 201 response
+	Headers201 *CreateProposalResponse201Headers
+	// HeadersDefault the parsed response headers for an HTTP default response
+	HeadersDefault *CreateProposalResponseDefaultHeaders
+}
+
+// Status returns HTTPResponse.Status
+func (r CreateProposalResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r CreateProposalResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r CreateProposalResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
 // ReconcileRackResponse202Headers the declared response headers of an HTTP 202 response for ReconcileRack
 type ReconcileRackResponse202Headers struct {
 	Location string
@@ -8085,6 +10795,84 @@ func (r SetVersionResponse) ContentType() string {
 	return ""
 }
 
+// EndSessionResponseDefaultHeaders the declared response headers of an HTTP default response for EndSession
+type EndSessionResponseDefaultHeaders struct {
+	RetryAfter int
+}
+
+type EndSessionResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// ApplicationProblemJSONDefault the response for an HTTP default `application/problem+json` response
+	ApplicationProblemJSONDefault *Refusal
+	// HeadersDefault the parsed response headers for an HTTP default response
+	HeadersDefault *EndSessionResponseDefaultHeaders
+}
+
+// Status returns HTTPResponse.Status
+func (r EndSessionResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r EndSessionResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r EndSessionResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
+// EndSessionsResponseDefaultHeaders the declared response headers of an HTTP default response for EndSessions
+type EndSessionsResponseDefaultHeaders struct {
+	RetryAfter int
+}
+
+type EndSessionsResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON200 the response for an HTTP 200 `application/json` response
+	JSON200 *EndedSessions
+	// ApplicationProblemJSONDefault the response for an HTTP default `application/problem+json` response
+	ApplicationProblemJSONDefault *Refusal
+	// HeadersDefault the parsed response headers for an HTTP default response
+	HeadersDefault *EndSessionsResponseDefaultHeaders
+}
+
+// Status returns HTTPResponse.Status
+func (r EndSessionsResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r EndSessionsResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r EndSessionsResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
 // ListTokensResponseDefaultHeaders the declared response headers of an HTTP default response for ListTokens
 type ListTokensResponseDefaultHeaders struct {
 	RetryAfter int
@@ -8165,6 +10953,46 @@ func (r CreateTokenResponse) ContentType() string {
 	return ""
 }
 
+// ExchangeTokenResponseDefaultHeaders the declared response headers of an HTTP default response for ExchangeToken
+type ExchangeTokenResponseDefaultHeaders struct {
+	RetryAfter int
+}
+
+type ExchangeTokenResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON201 the response for an HTTP 201 `application/json` response
+	JSON201 *Session
+	// ApplicationProblemJSONDefault the response for an HTTP default `application/problem+json` response
+	ApplicationProblemJSONDefault *Refusal
+	// HeadersDefault the parsed response headers for an HTTP default response
+	HeadersDefault *ExchangeTokenResponseDefaultHeaders
+}
+
+// Status returns HTTPResponse.Status
+func (r ExchangeTokenResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r ExchangeTokenResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r ExchangeTokenResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
 // RevokeTokenResponseDefaultHeaders the declared response headers of an HTTP default response for RevokeToken
 type RevokeTokenResponseDefaultHeaders struct {
 	RetryAfter int
@@ -8197,6 +11025,86 @@ func (r RevokeTokenResponse) StatusCode() int {
 
 // ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
 func (r RevokeTokenResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
+// RevokeTokenAndListResponseDefaultHeaders the declared response headers of an HTTP default response for RevokeTokenAndList
+type RevokeTokenAndListResponseDefaultHeaders struct {
+	RetryAfter int
+}
+
+type RevokeTokenAndListResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON200 the response for an HTTP 200 `application/json` response
+	JSON200 *Revocation
+	// ApplicationProblemJSONDefault the response for an HTTP default `application/problem+json` response
+	ApplicationProblemJSONDefault *Refusal
+	// HeadersDefault the parsed response headers for an HTTP default response
+	HeadersDefault *RevokeTokenAndListResponseDefaultHeaders
+}
+
+// Status returns HTTPResponse.Status
+func (r RevokeTokenAndListResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r RevokeTokenAndListResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r RevokeTokenAndListResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
+// RotateTokenResponseDefaultHeaders the declared response headers of an HTTP default response for RotateToken
+type RotateTokenResponseDefaultHeaders struct {
+	RetryAfter int
+}
+
+type RotateTokenResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON200 the response for an HTTP 200 `application/json` response
+	JSON200 *Token
+	// ApplicationProblemJSONDefault the response for an HTTP default `application/problem+json` response
+	ApplicationProblemJSONDefault *Refusal
+	// HeadersDefault the parsed response headers for an HTTP default response
+	HeadersDefault *RotateTokenResponseDefaultHeaders
+}
+
+// Status returns HTTPResponse.Status
+func (r RotateTokenResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r RotateTokenResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r RotateTokenResponse) ContentType() string {
 	if r.HTTPResponse != nil {
 		return r.HTTPResponse.Header.Get("Content-Type")
 	}
@@ -8330,7 +11238,9 @@ func (c *ClientWithResponses) ListEventsWithResponse(ctx context.Context, id App
 	return ParseListEventsResponse(rsp)
 }
 
-// ListAuditWithResponse List registrations, deletions, setting and token changes, imports, trims, rolls, cancels and refused writes
+// ListAuditWithResponse List or export the writes that history does not show, and refused writes
+//
+// It takes `Accept: text/csv` and `application/jsonl` as the history does.
 //
 // Returns a wrapper object for the known response body format(s).
 //
@@ -8373,6 +11283,66 @@ func (c *ClientWithResponses) ConvertDocumentWithResponse(ctx context.Context, b
 	return ParseConvertDocumentResponse(rsp)
 }
 
+// ListFreezesWithResponse List the freezes that are not over
+//
+// A caller with rack patterns gets those that select one of its racks.
+//
+// Returns a wrapper object for the known response body format(s).
+//
+// Corresponds with GET /v1/freezes (the `ListFreezes` operationId).
+func (c *ClientWithResponses) ListFreezesWithResponse(ctx context.Context, params *ListFreezesParams, reqEditors ...RequestEditorFn) (*ListFreezesResponse, error) {
+	rsp, err := c.ListFreezes(ctx, params, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseListFreezesResponse(rsp)
+}
+
+// CreateFreezeWithBodyWithResponse Create a freeze
+//
+// While it is in force, no apply starts on the racks that it selects. It takes an admin of every rack.
+//
+// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
+//
+// Corresponds with POST /v1/freezes (the `CreateFreeze` operationId).
+func (c *ClientWithResponses) CreateFreezeWithBodyWithResponse(ctx context.Context, params *CreateFreezeParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*CreateFreezeResponse, error) {
+	rsp, err := c.CreateFreezeWithBody(ctx, params, contentType, body, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseCreateFreezeResponse(rsp)
+}
+
+// CreateFreezeWithResponse Create a freeze
+//
+// While it is in force, no apply starts on the racks that it selects. It takes an admin of every rack.
+//
+// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
+//
+// Corresponds with POST /v1/freezes (the `CreateFreeze` operationId).
+func (c *ClientWithResponses) CreateFreezeWithResponse(ctx context.Context, params *CreateFreezeParams, body CreateFreezeJSONRequestBody, reqEditors ...RequestEditorFn) (*CreateFreezeResponse, error) {
+	rsp, err := c.CreateFreeze(ctx, params, body, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseCreateFreezeResponse(rsp)
+}
+
+// DeleteFreezeWithResponse Delete a freeze
+//
+// It takes an admin of every rack, and a `reason`.
+//
+// Returns a wrapper object for the known response body format(s).
+//
+// Corresponds with DELETE /v1/freezes/{name} (the `DeleteFreeze` operationId).
+func (c *ClientWithResponses) DeleteFreezeWithResponse(ctx context.Context, name FreezeName, params *DeleteFreezeParams, reqEditors ...RequestEditorFn) (*DeleteFreezeResponse, error) {
+	rsp, err := c.DeleteFreeze(ctx, name, params, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseDeleteFreezeResponse(rsp)
+}
+
 // ListHistoryWithResponse List or export changes of values
 //
 // With `Accept: text/csv` or `application/jsonl`, every matching row is streamed and `limit` does
@@ -8387,6 +11357,22 @@ func (c *ClientWithResponses) ListHistoryWithResponse(ctx context.Context, param
 		return nil, err
 	}
 	return ParseListHistoryResponse(rsp)
+}
+
+// BeginLoginWithResponse Get a code for someone to confirm in the console
+//
+// The token gets 401 until someone who is signed in types the code at `/login/code`. From then on it acts as them,
+// until their session would end. Ask `/v1/whoami` every two seconds to find out.
+//
+// Returns a wrapper object for the known response body format(s).
+//
+// Corresponds with POST /v1/logins (the `BeginLogin` operationId).
+func (c *ClientWithResponses) BeginLoginWithResponse(ctx context.Context, reqEditors ...RequestEditorFn) (*BeginLoginResponse, error) {
+	rsp, err := c.BeginLogin(ctx, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseBeginLoginResponse(rsp)
 }
 
 // ListCatalogueWithResponse List the parameters that exist
@@ -8430,6 +11416,116 @@ func (c *ClientWithResponses) ListFleetValuesWithResponse(ctx context.Context, p
 		return nil, err
 	}
 	return ParseListFleetValuesResponse(rsp)
+}
+
+// ListProposalsWithResponse List proposals
+//
+// Returns a wrapper object for the known response body format(s).
+//
+// Corresponds with GET /v1/proposals (the `ListProposals` operationId).
+func (c *ClientWithResponses) ListProposalsWithResponse(ctx context.Context, params *ListProposalsParams, reqEditors ...RequestEditorFn) (*ListProposalsResponse, error) {
+	rsp, err := c.ListProposals(ctx, params, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseListProposalsResponse(rsp)
+}
+
+// GetProposalWithResponse Read a proposal
+//
+// Returns a wrapper object for the known response body format(s).
+//
+// Corresponds with GET /v1/proposals/{id} (the `GetProposal` operationId).
+func (c *ClientWithResponses) GetProposalWithResponse(ctx context.Context, id ProposalID, reqEditors ...RequestEditorFn) (*GetProposalResponse, error) {
+	rsp, err := c.GetProposal(ctx, id, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseGetProposalResponse(rsp)
+}
+
+// ApproveProposalWithBodyWithResponse Approve a proposal, by its digest
+//
+// Plans the change again. 403 unless the caller is another person than the author. 409 for another digest, for blockers, and
+// for a proposal that is not `pending` or turns out `stale`. Repeating an approval is no error.
+//
+// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
+//
+// Corresponds with POST /v1/proposals/{id}/approve (the `ApproveProposal` operationId).
+func (c *ClientWithResponses) ApproveProposalWithBodyWithResponse(ctx context.Context, id ProposalID, params *ApproveProposalParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*ApproveProposalResponse, error) {
+	rsp, err := c.ApproveProposalWithBody(ctx, id, params, contentType, body, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseApproveProposalResponse(rsp)
+}
+
+// ApproveProposalWithResponse Approve a proposal, by its digest
+//
+// Plans the change again. 403 unless the caller is another person than the author. 409 for another digest, for blockers, and
+// for a proposal that is not `pending` or turns out `stale`. Repeating an approval is no error.
+//
+// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
+//
+// Corresponds with POST /v1/proposals/{id}/approve (the `ApproveProposal` operationId).
+func (c *ClientWithResponses) ApproveProposalWithResponse(ctx context.Context, id ProposalID, params *ApproveProposalParams, body ApproveProposalJSONRequestBody, reqEditors ...RequestEditorFn) (*ApproveProposalResponse, error) {
+	rsp, err := c.ApproveProposal(ctx, id, params, body, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseApproveProposalResponse(rsp)
+}
+
+// RejectProposalWithBodyWithResponse Reject a proposal that has not started
+//
+// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
+//
+// Corresponds with POST /v1/proposals/{id}/reject (the `RejectProposal` operationId).
+func (c *ClientWithResponses) RejectProposalWithBodyWithResponse(ctx context.Context, id ProposalID, params *RejectProposalParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*RejectProposalResponse, error) {
+	rsp, err := c.RejectProposalWithBody(ctx, id, params, contentType, body, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseRejectProposalResponse(rsp)
+}
+
+// RejectProposalWithResponse Reject a proposal that has not started
+//
+// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
+//
+// Corresponds with POST /v1/proposals/{id}/reject (the `RejectProposal` operationId).
+func (c *ClientWithResponses) RejectProposalWithResponse(ctx context.Context, id ProposalID, params *RejectProposalParams, body RejectProposalJSONRequestBody, reqEditors ...RequestEditorFn) (*RejectProposalResponse, error) {
+	rsp, err := c.RejectProposal(ctx, id, params, body, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseRejectProposalResponse(rsp)
+}
+
+// WithdrawProposalWithBodyWithResponse Withdraw a proposal that has not started, as its author or an admin
+//
+// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
+//
+// Corresponds with POST /v1/proposals/{id}/withdraw (the `WithdrawProposal` operationId).
+func (c *ClientWithResponses) WithdrawProposalWithBodyWithResponse(ctx context.Context, id ProposalID, params *WithdrawProposalParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*WithdrawProposalResponse, error) {
+	rsp, err := c.WithdrawProposalWithBody(ctx, id, params, contentType, body, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseWithdrawProposalResponse(rsp)
+}
+
+// WithdrawProposalWithResponse Withdraw a proposal that has not started, as its author or an admin
+//
+// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
+//
+// Corresponds with POST /v1/proposals/{id}/withdraw (the `WithdrawProposal` operationId).
+func (c *ClientWithResponses) WithdrawProposalWithResponse(ctx context.Context, id ProposalID, params *WithdrawProposalParams, body WithdrawProposalJSONRequestBody, reqEditors ...RequestEditorFn) (*WithdrawProposalResponse, error) {
+	rsp, err := c.WithdrawProposal(ctx, id, params, body, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseWithdrawProposalResponse(rsp)
 }
 
 // ListRacksWithResponse List racks
@@ -8489,7 +11585,8 @@ func (c *ClientWithResponses) RegisterRackWithResponse(ctx context.Context, para
 
 // DeleteRackWithResponse Forget a rack
 //
-// Its history stays, and the cloud is left alone. 409 while it has applies that have not ended.
+// Its history stays, its open proposals are withdrawn, and the cloud is left alone. 409 while it has applies that have
+// not ended. 422 without a `reason` if it has a policy, or a freeze selects it.
 //
 // Returns a wrapper object for the known response body format(s).
 //
@@ -8517,7 +11614,8 @@ func (c *ClientWithResponses) GetRackWithResponse(ctx context.Context, rack Rack
 
 // UpdateRackWithBodyWithResponse Change a rack's owner, and how rackd reaches and guards it
 //
-// A change of role, subnets or node role gets 409 while the rack has applies that have not ended.
+// A change of role, subnets or node role gets 409 while the rack has applies that have not ended. Loosening the policy, and
+// relabelling the rack in a freeze or out of one, get 422 without a `reason`.
 //
 // Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
 //
@@ -8532,7 +11630,8 @@ func (c *ClientWithResponses) UpdateRackWithBodyWithResponse(ctx context.Context
 
 // UpdateRackWithResponse Change a rack's owner, and how rackd reaches and guards it
 //
-// A change of role, subnets or node role gets 409 while the rack has applies that have not ended.
+// A change of role, subnets or node role gets 409 while the rack has applies that have not ended. Loosening the policy, and
+// relabelling the rack in a freeze or out of one, get 422 without a `reason`.
 //
 // Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
 //
@@ -8722,7 +11821,8 @@ func (c *ClientWithResponses) GetParamsWithResponse(ctx context.Context, rack Ra
 // The change is durable once accepted. It starts at once on an idle rack, and otherwise queues.
 //
 // 422 lists every invalid value; 409 `confirmation_required` lists the risks; 412 if `If-Match`
-// is stale; 429 if 20 applies are already queued.
+// is stale; 429 if 20 applies are already queued. Like every change, it gets 409 `frozen` in a freeze and,
+// if the rack's policy asks for them, 422 without a reason and 409 `approval_required` unless it is a proposal.
 //
 // Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
 //
@@ -8740,7 +11840,8 @@ func (c *ClientWithResponses) SetParamsWithBodyWithResponse(ctx context.Context,
 // The change is durable once accepted. It starts at once on an idle rack, and otherwise queues.
 //
 // 422 lists every invalid value; 409 `confirmation_required` lists the risks; 412 if `If-Match`
-// is stale; 429 if 20 applies are already queued.
+// is stale; 429 if 20 applies are already queued. Like every change, it gets 409 `frozen` in a freeze and,
+// if the rack's policy asks for them, 422 without a reason and 409 `approval_required` unless it is a proposal.
 //
 // Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
 //
@@ -8826,6 +11927,40 @@ func (c *ClientWithResponses) ListPoolsWithResponse(ctx context.Context, rack Ra
 		return nil, err
 	}
 	return ParseListPoolsResponse(rsp)
+}
+
+// CreateProposalWithBodyWithResponse File a change that waits for approval, or for its time
+//
+// Plans the change, and refuses it with 409 `blocked` if it has blockers. It is `pending` if the rack's policy requires approval.
+// Otherwise it is a scheduled change, and its risks need `confirm` or `risk_digest`. It starts, once, when it is approved,
+// its window is open, no freeze is in force and the rack is idle. The bootstrap token cannot propose.
+//
+// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
+//
+// Corresponds with POST /v1/racks/{rack}/proposals (the `CreateProposal` operationId).
+func (c *ClientWithResponses) CreateProposalWithBodyWithResponse(ctx context.Context, rack RackName, params *CreateProposalParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*CreateProposalResponse, error) {
+	rsp, err := c.CreateProposalWithBody(ctx, rack, params, contentType, body, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseCreateProposalResponse(rsp)
+}
+
+// CreateProposalWithResponse File a change that waits for approval, or for its time
+//
+// Plans the change, and refuses it with 409 `blocked` if it has blockers. It is `pending` if the rack's policy requires approval.
+// Otherwise it is a scheduled change, and its risks need `confirm` or `risk_digest`. It starts, once, when it is approved,
+// its window is open, no freeze is in force and the rack is idle. The bootstrap token cannot propose.
+//
+// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
+//
+// Corresponds with POST /v1/racks/{rack}/proposals (the `CreateProposal` operationId).
+func (c *ClientWithResponses) CreateProposalWithResponse(ctx context.Context, rack RackName, params *CreateProposalParams, body CreateProposalJSONRequestBody, reqEditors ...RequestEditorFn) (*CreateProposalResponse, error) {
+	rsp, err := c.CreateProposal(ctx, rack, params, body, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseCreateProposalResponse(rsp)
 }
 
 // ReconcileRackWithBodyWithResponse Make the cluster match the stored values
@@ -8988,6 +12123,49 @@ func (c *ClientWithResponses) SetVersionWithResponse(ctx context.Context, rack R
 	return ParseSetVersionResponse(rsp)
 }
 
+// EndSessionWithResponse End the caller's own session
+//
+// Returns a wrapper object for the known response body format(s).
+//
+// Corresponds with DELETE /v1/session (the `EndSession` operationId).
+func (c *ClientWithResponses) EndSessionWithResponse(ctx context.Context, reqEditors ...RequestEditorFn) (*EndSessionResponse, error) {
+	rsp, err := c.EndSession(ctx, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseEndSessionResponse(rsp)
+}
+
+// EndSessionsWithBodyWithResponse End every session of a person, a job or a token
+//
+// It takes an admin of every rack. They can sign in again, unless the provider or the rules have changed too.
+//
+// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
+//
+// Corresponds with POST /v1/sessions/end (the `EndSessions` operationId).
+func (c *ClientWithResponses) EndSessionsWithBodyWithResponse(ctx context.Context, params *EndSessionsParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*EndSessionsResponse, error) {
+	rsp, err := c.EndSessionsWithBody(ctx, params, contentType, body, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseEndSessionsResponse(rsp)
+}
+
+// EndSessionsWithResponse End every session of a person, a job or a token
+//
+// It takes an admin of every rack. They can sign in again, unless the provider or the rules have changed too.
+//
+// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
+//
+// Corresponds with POST /v1/sessions/end (the `EndSessions` operationId).
+func (c *ClientWithResponses) EndSessionsWithResponse(ctx context.Context, params *EndSessionsParams, body EndSessionsJSONRequestBody, reqEditors ...RequestEditorFn) (*EndSessionsResponse, error) {
+	rsp, err := c.EndSessions(ctx, params, body, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseEndSessionsResponse(rsp)
+}
+
 // ListTokensWithResponse List tokens
 //
 // Returns a wrapper object for the known response body format(s).
@@ -9027,6 +12205,36 @@ func (c *ClientWithResponses) CreateTokenWithResponse(ctx context.Context, param
 	return ParseCreateTokenResponse(rsp)
 }
 
+// ExchangeTokenWithBodyWithResponse Exchange the token of a GitHub Actions job for one of rackd
+//
+// 401 for a token that is not valid or has been exchanged before; 403 if it matches no rule of the sign-in settings.
+//
+// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
+//
+// Corresponds with POST /v1/tokens/exchange (the `ExchangeToken` operationId).
+func (c *ClientWithResponses) ExchangeTokenWithBodyWithResponse(ctx context.Context, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*ExchangeTokenResponse, error) {
+	rsp, err := c.ExchangeTokenWithBody(ctx, contentType, body, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseExchangeTokenResponse(rsp)
+}
+
+// ExchangeTokenWithResponse Exchange the token of a GitHub Actions job for one of rackd
+//
+// 401 for a token that is not valid or has been exchanged before; 403 if it matches no rule of the sign-in settings.
+//
+// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
+//
+// Corresponds with POST /v1/tokens/exchange (the `ExchangeToken` operationId).
+func (c *ClientWithResponses) ExchangeTokenWithResponse(ctx context.Context, body ExchangeTokenJSONRequestBody, reqEditors ...RequestEditorFn) (*ExchangeTokenResponse, error) {
+	rsp, err := c.ExchangeToken(ctx, body, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseExchangeTokenResponse(rsp)
+}
+
 // RevokeTokenWithResponse Revoke a token
 //
 // Within 5 seconds no replica accepts it, and its open streams end.
@@ -9034,7 +12242,7 @@ func (c *ClientWithResponses) CreateTokenWithResponse(ctx context.Context, param
 // Returns a wrapper object for the known response body format(s).
 //
 // Corresponds with DELETE /v1/tokens/{name} (the `RevokeToken` operationId).
-func (c *ClientWithResponses) RevokeTokenWithResponse(ctx context.Context, name string, params *RevokeTokenParams, reqEditors ...RequestEditorFn) (*RevokeTokenResponse, error) {
+func (c *ClientWithResponses) RevokeTokenWithResponse(ctx context.Context, name TokenName, params *RevokeTokenParams, reqEditors ...RequestEditorFn) (*RevokeTokenResponse, error) {
 	rsp, err := c.RevokeToken(ctx, name, params, reqEditors...)
 	if err != nil {
 		return nil, err
@@ -9042,7 +12250,69 @@ func (c *ClientWithResponses) RevokeTokenWithResponse(ctx context.Context, name 
 	return ParseRevokeTokenResponse(rsp)
 }
 
-// GetIdentityWithResponse Describe the caller's token
+// RevokeTokenAndListWithBodyWithResponse Revoke a token, and list or cancel its unfinished work
+//
+// It may be repeated, such as to cancel what the first call listed.
+//
+// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
+//
+// Corresponds with POST /v1/tokens/{name}/revoke (the `RevokeTokenAndList` operationId).
+func (c *ClientWithResponses) RevokeTokenAndListWithBodyWithResponse(ctx context.Context, name TokenName, params *RevokeTokenAndListParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*RevokeTokenAndListResponse, error) {
+	rsp, err := c.RevokeTokenAndListWithBody(ctx, name, params, contentType, body, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseRevokeTokenAndListResponse(rsp)
+}
+
+// RevokeTokenAndListWithResponse Revoke a token, and list or cancel its unfinished work
+//
+// It may be repeated, such as to cancel what the first call listed.
+//
+// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
+//
+// Corresponds with POST /v1/tokens/{name}/revoke (the `RevokeTokenAndList` operationId).
+func (c *ClientWithResponses) RevokeTokenAndListWithResponse(ctx context.Context, name TokenName, params *RevokeTokenAndListParams, body RevokeTokenAndListJSONRequestBody, reqEditors ...RequestEditorFn) (*RevokeTokenAndListResponse, error) {
+	rsp, err := c.RevokeTokenAndList(ctx, name, params, body, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseRevokeTokenAndListResponse(rsp)
+}
+
+// RotateTokenWithBodyWithResponse Give a token a new secret
+//
+// The token keeps its id, name, role and expiry. With the new secret it counts as the person who rotated it. If the answer is
+// lost, rotate again: no earlier secret stops working before the grace period is over.
+//
+// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
+//
+// Corresponds with POST /v1/tokens/{name}/rotate (the `RotateToken` operationId).
+func (c *ClientWithResponses) RotateTokenWithBodyWithResponse(ctx context.Context, name TokenName, params *RotateTokenParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*RotateTokenResponse, error) {
+	rsp, err := c.RotateTokenWithBody(ctx, name, params, contentType, body, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseRotateTokenResponse(rsp)
+}
+
+// RotateTokenWithResponse Give a token a new secret
+//
+// The token keeps its id, name, role and expiry. With the new secret it counts as the person who rotated it. If the answer is
+// lost, rotate again: no earlier secret stops working before the grace period is over.
+//
+// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
+//
+// Corresponds with POST /v1/tokens/{name}/rotate (the `RotateToken` operationId).
+func (c *ClientWithResponses) RotateTokenWithResponse(ctx context.Context, name TokenName, params *RotateTokenParams, body RotateTokenJSONRequestBody, reqEditors ...RequestEditorFn) (*RotateTokenResponse, error) {
+	rsp, err := c.RotateToken(ctx, name, params, body, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseRotateTokenResponse(rsp)
+}
+
+// GetIdentityWithResponse Describe the caller
 //
 // Returns a wrapper object for the known response body format(s).
 //
@@ -9365,6 +12635,9 @@ func ParseListAuditResponse(rsp *http.Response) (*ListAuditResponse, error) {
 		}
 		response.ApplicationProblemJSONDefault = &dest
 
+	case rsp.StatusCode == 200:
+		// Content-type (text/csv) unsupported
+
 	}
 
 	switch {
@@ -9429,6 +12702,140 @@ func ParseConvertDocumentResponse(rsp *http.Response) (*ConvertDocumentResponse,
 	return response, nil
 }
 
+// ParseListFreezesResponse parses an HTTP response from a ListFreezesWithResponse call
+func ParseListFreezesResponse(rsp *http.Response) (*ListFreezesResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &ListFreezesResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 200:
+		var dest FreezeList
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON200 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && true:
+		var dest Refusal
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSONDefault = &dest
+
+	}
+
+	switch {
+	case true:
+		var headers ListFreezesResponseDefaultHeaders
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = value
+		}
+		response.HeadersDefault = &headers
+	}
+
+	return response, nil
+}
+
+// ParseCreateFreezeResponse parses an HTTP response from a CreateFreezeWithResponse call
+func ParseCreateFreezeResponse(rsp *http.Response) (*CreateFreezeResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &CreateFreezeResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 201:
+		var dest Freeze
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON201 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && true:
+		var dest Refusal
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSONDefault = &dest
+
+	}
+
+	switch {
+	case true:
+		var headers CreateFreezeResponseDefaultHeaders
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = value
+		}
+		response.HeadersDefault = &headers
+	}
+
+	return response, nil
+}
+
+// ParseDeleteFreezeResponse parses an HTTP response from a DeleteFreezeWithResponse call
+func ParseDeleteFreezeResponse(rsp *http.Response) (*DeleteFreezeResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &DeleteFreezeResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case rsp.StatusCode == 204:
+		break // No content-type
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && true:
+		var dest Refusal
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSONDefault = &dest
+
+	}
+
+	switch {
+	case true:
+		var headers DeleteFreezeResponseDefaultHeaders
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = value
+		}
+		response.HeadersDefault = &headers
+	}
+
+	return response, nil
+}
+
 // ParseListHistoryResponse parses an HTTP response from a ListHistoryWithResponse call
 func ParseListHistoryResponse(rsp *http.Response) (*ListHistoryResponse, error) {
 	bodyBytes, err := io.ReadAll(rsp.Body)
@@ -9465,6 +12872,52 @@ func ParseListHistoryResponse(rsp *http.Response) (*ListHistoryResponse, error) 
 	switch {
 	case true:
 		var headers ListHistoryResponseDefaultHeaders
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = value
+		}
+		response.HeadersDefault = &headers
+	}
+
+	return response, nil
+}
+
+// ParseBeginLoginResponse parses an HTTP response from a BeginLoginWithResponse call
+func ParseBeginLoginResponse(rsp *http.Response) (*BeginLoginResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &BeginLoginResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 201:
+		var dest Login
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON201 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && true:
+		var dest Refusal
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSONDefault = &dest
+
+	}
+
+	switch {
+	case true:
+		var headers BeginLoginResponseDefaultHeaders
 		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
 			var value int
 			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {
@@ -9603,6 +13056,236 @@ func ParseListFleetValuesResponse(rsp *http.Response) (*ListFleetValuesResponse,
 	switch {
 	case true:
 		var headers ListFleetValuesResponseDefaultHeaders
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = value
+		}
+		response.HeadersDefault = &headers
+	}
+
+	return response, nil
+}
+
+// ParseListProposalsResponse parses an HTTP response from a ListProposalsWithResponse call
+func ParseListProposalsResponse(rsp *http.Response) (*ListProposalsResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &ListProposalsResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 200:
+		var dest ProposalList
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON200 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && true:
+		var dest Refusal
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSONDefault = &dest
+
+	}
+
+	switch {
+	case true:
+		var headers ListProposalsResponseDefaultHeaders
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = value
+		}
+		response.HeadersDefault = &headers
+	}
+
+	return response, nil
+}
+
+// ParseGetProposalResponse parses an HTTP response from a GetProposalWithResponse call
+func ParseGetProposalResponse(rsp *http.Response) (*GetProposalResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &GetProposalResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 200:
+		var dest Proposal
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON200 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && true:
+		var dest Refusal
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSONDefault = &dest
+
+	}
+
+	switch {
+	case true:
+		var headers GetProposalResponseDefaultHeaders
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = value
+		}
+		response.HeadersDefault = &headers
+	}
+
+	return response, nil
+}
+
+// ParseApproveProposalResponse parses an HTTP response from a ApproveProposalWithResponse call
+func ParseApproveProposalResponse(rsp *http.Response) (*ApproveProposalResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &ApproveProposalResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 200:
+		var dest Proposal
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON200 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && true:
+		var dest Refusal
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSONDefault = &dest
+
+	}
+
+	switch {
+	case true:
+		var headers ApproveProposalResponseDefaultHeaders
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = value
+		}
+		response.HeadersDefault = &headers
+	}
+
+	return response, nil
+}
+
+// ParseRejectProposalResponse parses an HTTP response from a RejectProposalWithResponse call
+func ParseRejectProposalResponse(rsp *http.Response) (*RejectProposalResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &RejectProposalResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 200:
+		var dest Proposal
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON200 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && true:
+		var dest Refusal
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSONDefault = &dest
+
+	}
+
+	switch {
+	case true:
+		var headers RejectProposalResponseDefaultHeaders
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = value
+		}
+		response.HeadersDefault = &headers
+	}
+
+	return response, nil
+}
+
+// ParseWithdrawProposalResponse parses an HTTP response from a WithdrawProposalWithResponse call
+func ParseWithdrawProposalResponse(rsp *http.Response) (*WithdrawProposalResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &WithdrawProposalResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 200:
+		var dest Proposal
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON200 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && true:
+		var dest Refusal
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSONDefault = &dest
+
+	}
+
+	switch {
+	case true:
+		var headers WithdrawProposalResponseDefaultHeaders
 		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
 			var value int
 			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {
@@ -10572,6 +14255,62 @@ func ParseListPoolsResponse(rsp *http.Response) (*ListPoolsResponse, error) {
 	return response, nil
 }
 
+// ParseCreateProposalResponse parses an HTTP response from a CreateProposalWithResponse call
+func ParseCreateProposalResponse(rsp *http.Response) (*CreateProposalResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &CreateProposalResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 201:
+		var dest Proposal
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON201 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && true:
+		var dest Refusal
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSONDefault = &dest
+
+	}
+
+	switch {
+	case rsp.StatusCode == 201:
+		var headers CreateProposalResponse201Headers
+		if values := rsp.Header.Values("Location"); len(values) > 0 {
+			var value string
+			if err := runtime.BindStyledParameterWithOptions("simple", "Location", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.Location = value
+		}
+		response.Headers201 = &headers
+	case true:
+		var headers CreateProposalResponseDefaultHeaders
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = value
+		}
+		response.HeadersDefault = &headers
+	}
+
+	return response, nil
+}
+
 // ParseReconcileRackResponse parses an HTTP response from a ReconcileRackWithResponse call
 func ParseReconcileRackResponse(rsp *http.Response) (*ReconcileRackResponse, error) {
 	bodyBytes, err := io.ReadAll(rsp.Body)
@@ -10852,6 +14591,94 @@ func ParseSetVersionResponse(rsp *http.Response) (*SetVersionResponse, error) {
 	return response, nil
 }
 
+// ParseEndSessionResponse parses an HTTP response from a EndSessionWithResponse call
+func ParseEndSessionResponse(rsp *http.Response) (*EndSessionResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &EndSessionResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case rsp.StatusCode == 204:
+		break // No content-type
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && true:
+		var dest Refusal
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSONDefault = &dest
+
+	}
+
+	switch {
+	case true:
+		var headers EndSessionResponseDefaultHeaders
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = value
+		}
+		response.HeadersDefault = &headers
+	}
+
+	return response, nil
+}
+
+// ParseEndSessionsResponse parses an HTTP response from a EndSessionsWithResponse call
+func ParseEndSessionsResponse(rsp *http.Response) (*EndSessionsResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &EndSessionsResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 200:
+		var dest EndedSessions
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON200 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && true:
+		var dest Refusal
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSONDefault = &dest
+
+	}
+
+	switch {
+	case true:
+		var headers EndSessionsResponseDefaultHeaders
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = value
+		}
+		response.HeadersDefault = &headers
+	}
+
+	return response, nil
+}
+
 // ParseListTokensResponse parses an HTTP response from a ListTokensWithResponse call
 func ParseListTokensResponse(rsp *http.Response) (*ListTokensResponse, error) {
 	bodyBytes, err := io.ReadAll(rsp.Body)
@@ -10944,6 +14771,52 @@ func ParseCreateTokenResponse(rsp *http.Response) (*CreateTokenResponse, error) 
 	return response, nil
 }
 
+// ParseExchangeTokenResponse parses an HTTP response from a ExchangeTokenWithResponse call
+func ParseExchangeTokenResponse(rsp *http.Response) (*ExchangeTokenResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &ExchangeTokenResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 201:
+		var dest Session
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON201 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && true:
+		var dest Refusal
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSONDefault = &dest
+
+	}
+
+	switch {
+	case true:
+		var headers ExchangeTokenResponseDefaultHeaders
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = value
+		}
+		response.HeadersDefault = &headers
+	}
+
+	return response, nil
+}
+
 // ParseRevokeTokenResponse parses an HTTP response from a RevokeTokenWithResponse call
 func ParseRevokeTokenResponse(rsp *http.Response) (*RevokeTokenResponse, error) {
 	bodyBytes, err := io.ReadAll(rsp.Body)
@@ -10973,6 +14846,98 @@ func ParseRevokeTokenResponse(rsp *http.Response) (*RevokeTokenResponse, error) 
 	switch {
 	case true:
 		var headers RevokeTokenResponseDefaultHeaders
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = value
+		}
+		response.HeadersDefault = &headers
+	}
+
+	return response, nil
+}
+
+// ParseRevokeTokenAndListResponse parses an HTTP response from a RevokeTokenAndListWithResponse call
+func ParseRevokeTokenAndListResponse(rsp *http.Response) (*RevokeTokenAndListResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &RevokeTokenAndListResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 200:
+		var dest Revocation
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON200 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && true:
+		var dest Refusal
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSONDefault = &dest
+
+	}
+
+	switch {
+	case true:
+		var headers RevokeTokenAndListResponseDefaultHeaders
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = value
+		}
+		response.HeadersDefault = &headers
+	}
+
+	return response, nil
+}
+
+// ParseRotateTokenResponse parses an HTTP response from a RotateTokenWithResponse call
+func ParseRotateTokenResponse(rsp *http.Response) (*RotateTokenResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &RotateTokenResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 200:
+		var dest Token
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON200 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && true:
+		var dest Refusal
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSONDefault = &dest
+
+	}
+
+	switch {
+	case true:
+		var headers RotateTokenResponseDefaultHeaders
 		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
 			var value int
 			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {

@@ -10,6 +10,7 @@ package client
 //go:generate oapi-codegen -config oapi-codegen.yaml ../openapi.yaml
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -81,6 +82,22 @@ func (d doer) Do(req *http.Request) (*http.Response, error) {
 	}
 	return nil, refusal
 }
+
+// ForWrite marks a plan as made for a write, so that whatever stops it goes in the audit log. That includes
+// risks, unless the caller can confirm them.
+func ForWrite(canConfirm bool) RequestEditorFn {
+	intent := "unconfirmed-write"
+	if canConfirm {
+		intent = "write"
+	}
+	return func(_ context.Context, req *http.Request) error {
+		req.Header.Set("X-Rackd-Intent", intent)
+		return nil
+	}
+}
+
+// Open reports whether the proposal may still start.
+func (s ProposalStatus) Open() bool { return s == ProposalStatusPending || s == ProposalStatusApproved }
 
 // Ended reports whether the status is final.
 func (s Status) Ended() bool {

@@ -15,3 +15,6 @@ actions:
     target: $.components.schemas.TypedValues
     update:
       x-go-type: map[string]any
+  - description: PlanChange was released with no parameters. ForWrite sends this header.
+    target: $.paths['/v1/racks/{rack}/plan'].post.parameters
+    remove: true

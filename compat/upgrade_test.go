@@ -182,7 +182,7 @@ func TestAnOldWorkerSweepsNothing(t *testing.T) {
 	env.Start(racktest.APIOnly)
 	apply := env.RackOf(cluster).Set(raise)
 
-	_, err := db.pool.Exec(t.Context(), `DELETE FROM river_job; UPDATE applies SET lease_until = now() - interval '1 minute'`)
+	_, err := db.pool.Exec(t.Context(), `DELETE FROM river_job; UPDATE applies SET lease_until = now() - interval '1 minute' WHERE finished_at IS NULL`)
 	require.NoError(t, err, "an operator's session may write")
 	old.awaitRefusal(`"pass":"sweep"`)
 	require.Equal(t, "0", db.text(`SELECT takeovers FROM applies`))

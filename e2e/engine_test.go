@@ -24,7 +24,7 @@ func TestAnOverdueRollbackStillUndoesEachStep(t *testing.T) {
 	s.env.Servers()[0].Stop()
 	restore()
 	s.releaseDrain()
-	_, err := s.database().Exec(t.Context(), `UPDATE applies SET deadline = now() - interval '1 hour'`)
+	_, err := s.database().Exec(t.Context(), `UPDATE applies SET deadline = now() - interval '1 hour' WHERE finished_at IS NULL`)
 	require.NoError(t, err)
 
 	s.env.Start()
@@ -45,7 +45,7 @@ func TestAnUndoThatOutlastsItsOvertimeIsGivenUp(t *testing.T) {
 
 	db := s.database()
 	racktest.Until(t, "the apply to end", func() bool {
-		_, err := db.Exec(t.Context(), `UPDATE applies SET deadline = now() - interval '1 hour'`)
+		_, err := db.Exec(t.Context(), `UPDATE applies SET deadline = now() - interval '1 hour' WHERE finished_at IS NULL`)
 		require.NoError(t, err)
 		return s.env.Refresh(apply).Status.Ended()
 	})

@@ -3,6 +3,7 @@ package e2e
 import (
 	"net/http"
 	"testing"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/stretchr/testify/assert"
@@ -17,6 +18,7 @@ func TestEveryReadWorksOnAReadOnlyDatabase(t *testing.T) {
 	env := racktest.New(t)
 	r := env.AddRack(karpenterRack)
 	applies := []client.Apply{r.Change(perZone(2))}
+	proposal := r.Via(env.Person("author")).Propose(client.PlanRequest{Params: racktest.Values(perZone(4)), NotBefore: after(time.Hour)})
 
 	db, err := pgx.Connect(t.Context(), env.DatabaseURL)
 	require.NoError(t, err)
@@ -36,7 +38,7 @@ func TestEveryReadWorksOnAReadOnlyDatabase(t *testing.T) {
 	require.Equal(t, http.StatusServiceUnavailable, env.Do(http.MethodPatch, r.Path("/params"), `{"params":{"node_disk":"50"}}`).Status)
 
 	for _, route := range readRoutes(t) {
-		for _, path := range addressesOf(route, r, applies) {
+		for _, path := range addressesOf(route, r, applies, proposal) {
 			if resp := askAnyFrontEnd(env.Session, r, http.MethodGet, path, ""); path != "/readyz" {
 				assert.Less(t, resp.Status, http.StatusInternalServerError, "%s: %.300s", path, resp.Body)
 			}

@@ -107,7 +107,9 @@ func (s scene) backUp(apply client.Apply) (restore func()) {
 	require.NoError(s.t, db.QueryRow(s.t.Context(), `SELECT steps::text FROM applies WHERE id = $1`, apply.ID).Scan(&steps))
 	return func() {
 		s.env.Cloud.ResetLog()
-		_, err := db.Exec(s.t.Context(), `WITH rack AS (UPDATE racks SET live_apply = $1)
+		_, err := db.Exec(s.t.Context(), `SET session_replication_role = replica`) // or the ended apply could not change
+		require.NoError(s.t, err)
+		_, err = db.Exec(s.t.Context(), `WITH rack AS (UPDATE racks SET live_apply = $1)
 			UPDATE applies SET status = 'running', steps = $2::json, forward_only = false, finished_at = NULL, job_id = NULL,
 				deadline = now() - interval '1 hour', lease_until = now() - interval '1 hour' WHERE id = $1`, apply.ID, steps)
 		require.NoError(s.t, err)

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/getkin/kin-openapi/openapi3"
 	"github.com/go-chi/chi/v5"
@@ -36,7 +37,7 @@ func readRoutes(t *testing.T) (patterns []string) {
 	}
 	for prefix, handler := range map[string]http.Handler{"": web.New(web.Config{Logger: slog.Default()}), "/convox": convox.New(nil, "")} {
 		require.NoError(t, chi.Walk(handler.(chi.Routes), func(method, route string, _ http.Handler, _ ...func(http.Handler) http.Handler) error {
-			if method == http.MethodGet {
+			if method == http.MethodGet && route != "/login/provider" && route != "/login/callback" { // they need an identity provider
 				patterns = append(patterns, prefix+route)
 			}
 			return nil
@@ -55,10 +56,12 @@ func askAnyFrontEnd(s *racktest.Session, r *racktest.Rack, method, path, body st
 }
 
 // addressesOf fills in a route's pattern in every way that the rack's applies and documents allow.
-func addressesOf(route string, r *racktest.Rack, applies []client.Apply) (paths []string) {
+func addressesOf(route string, r *racktest.Rack, applies []client.Apply, proposal client.Proposal) (paths []string) {
 	for _, a := range applies {
 		for _, param := range []string{"karpenter_config", poolsParam} {
-			paths = append(paths, strings.NewReplacer("{rack}", r.Name(), "{id}", a.ID, "{param}", param, "{org}", "default").Replace(route))
+			paths = append(paths, strings.NewReplacer(
+				"{rack}", r.Name(), "proposals/{id}", "proposals/"+proposal.ID, "{id}", a.ID, "{param}", param, "{org}", "default",
+			).Replace(route))
 		}
 	}
 	slices.Sort(paths)
@@ -98,6 +101,7 @@ func TestAViewerSeesUserDataAtNoAddress(t *testing.T) {
 	})
 	env.Expect(r.SetConfirmed(config("refused")), client.StatusRolledBack)
 	accept()
+	proposal := r.Via(env.Person("author")).Propose(client.PlanRequest{Params: racktest.Values(config("proposed")), NotBefore: after(time.Hour), Confirm: true})
 	require.NoError(t, r.Kube.EditObject(rack.KindNodeClass, "workload", func(class *rack.Object) { class.Spec["userData"] = script("by hand") }))
 	require.NotEqual(t, client.StatusSucceeded, env.Wait(r.SetConfirmed(config("blocked"))).Status)
 
@@ -115,7 +119,7 @@ func TestAViewerSeesUserDataAtNoAddress(t *testing.T) {
 			}
 		}
 		for _, route := range routes {
-			for _, path := range addressesOf(route, r, applies) {
+			for _, path := range addressesOf(route, r, applies, proposal) {
 				ask(route, http.MethodGet, path, "")
 				for _, asking := range askings[route] {
 					if strings.HasPrefix(asking, "?") {
@@ -141,6 +145,7 @@ func TestAViewerSeesUserDataAtNoAddress(t *testing.T) {
 		"/v1/racks/{rack}/params?revision=2", "/v1/params/{param}/racks", "/v1/racks/{rack}/diff?from=1", "/v1/history Accept: text/csv",
 		"/v1/racks/{rack}/applies", "/v1/applies/{id}/events", "/v1/racks/{rack}/manifests", "/v1/racks/{rack}/drift", "/v1/racks/{rack}/advice",
 		`plan {"reconcile":true}`, "/convox/system", "/racks/{rack}", "/applies/{id}", "/history",
+		"/v1/proposals", "/v1/proposals/{id}", "/proposals/{id}",
 	}
 	require.Subset(t, leaks(env.As(client.RoleOperator), holding...), holding)
 

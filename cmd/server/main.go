@@ -36,7 +36,7 @@ func rootCommand() *cobra.Command {
 	})
 	dev := devCommand()
 	dev.PreRun = func(*cobra.Command, []string) { app.LimitMemory() }
-	root.AddCommand(serveCommand(), dev, sandboxCommand(), tokenCommand(), &cobra.Command{
+	root.AddCommand(serveCommand(), migrateCommand(), dev, sandboxCommand(), tokenCommand(), &cobra.Command{
 		Use:   "version",
 		Short: "Print the version",
 		Args:  cobra.NoArgs,
@@ -60,11 +60,14 @@ func serveCommand() *cobra.Command {
 		Use:   "serve",
 		Short: "Migrate the database, then serve",
 		Long: `Migrate the database, then serve. Any number of replicas may share one database.
+To serve as a role that cannot rewrite history, see rackd migrate.
 
 Settings come from the environment:
   DATABASE_URL                 Postgres; required
   RACKD_LISTEN                 HOST:PORT
   RACKD_BOOTSTRAP_TOKEN        an admin token of 16 characters or more
+  RACKD_SIGN_IN_FILE           the identity provider, and the rules for people and CI jobs
+  RACKD_OIDC_CLIENT_SECRET     the secret of the client in that file
   RACKD_TLS_CERT_FILE          with RACKD_TLS_KEY_FILE: serve HTTPS
   RACKD_METRICS_LISTEN         HOST:PORT for /metrics without a token
   RACKD_RATE_LIMIT             requests a second per token; 0 for no limit

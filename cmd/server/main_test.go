@@ -101,8 +101,11 @@ func TestTokenCommands(t *testing.T) {
 	secret := strings.TrimSpace(succeeds(t, database,
 		"token", "create", "ci-bot", "--role", "operator", "--racks", "staging-*, qa", "--delegate", "--expires-at", "2999-01-31"))
 	bot := env.WithToken(secret)
-	require.Equal(t, client.Identity{Name: "ci-bot", Role: client.RoleOperator, Racks: []string{"staging-*", "qa"}, Delegate: true},
-		racktest.Decode[client.Identity](bot.Get("/v1/whoami"), http.StatusOK))
+	identity := racktest.Decode[client.Identity](bot.Get("/v1/whoami"), http.StatusOK)
+	require.NotEmpty(t, identity.Person)
+	require.Equal(t, client.Identity{
+		Name: "ci-bot", Kind: "token", Person: identity.Person, Role: client.RoleOperator, Racks: []string{"staging-*", "qa"}, Delegate: true,
+	}, identity)
 
 	require.Contains(t, fails(t, database, "token", "create", "ci-bot"), "exists")
 	require.Contains(t, fails(t, database, "token", "create", "other", "--racks", ""), "--racks")
@@ -112,6 +115,6 @@ func TestTokenCommands(t *testing.T) {
 	require.Equal(t, "Revoked ci-bot\n", succeeds(t, database, "token", "revoke", "ci-bot"))
 	racktest.Until(t, "the revocation to hold", func() bool { return bot.Get("/v1/whoami").Status == http.StatusUnauthorized })
 	list := succeeds(t, database, "token", "list")
-	require.Regexp(t, `(?m)^bootstrap +admin +\* +false +never +active$`, list)
-	require.Regexp(t, `(?m)^ci-bot +operator +staging-\*,qa +true +2999-01-31T23:59:59Z +revoked$`, list)
+	require.Regexp(t, `(?m)^bootstrap +admin +\* +false +never +active +never$`, list)
+	require.Regexp(t, `(?m)^ci-bot +operator +staging-\*,qa +true +2999-01-31T23:59:59Z +revoked +\d{4}-\S+Z$`, list)
 }

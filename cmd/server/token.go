@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"strings"
@@ -22,9 +23,10 @@ func tokenCommand() *cobra.Command {
 		Args:  cobra.NoArgs, // with RunE, so that a mistyped "revoke" fails instead of printing help
 		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	cmd.AddCommand(tokenCreateCommand(),
+	revoke := &cobra.Command{Use: "revoke NAME", Short: "Revoke a token on every replica", Args: oneName, RunE: withService(revokeToken)}
+	revoke.Flags().Bool("cancel", false, "also cancel its applies that have not ended, and withdraw its proposals")
+	cmd.AddCommand(tokenCreateCommand(), revoke,
 		&cobra.Command{Use: "list", Short: "List the tokens, oldest first", Args: cobra.NoArgs, RunE: withService(listTokens)},
-		&cobra.Command{Use: "revoke NAME", Short: "Revoke a token on every replica", Args: oneName, RunE: withService(revokeToken)},
 	)
 	return cmd
 }
@@ -36,15 +38,24 @@ func oneName(cmd *cobra.Command, args []string) error {
 	return nil
 }
 
+// openStore opens the database at DATABASE_URL, and so migrates it.
+func openStore(cmd *cobra.Command) (*store.Store, error) {
+	url, err := app.DatabaseURL(os.Getenv)
+	if err != nil {
+		return nil, err
+	}
+	db, err := store.Open(cmd.Context(), url)
+	if err != nil {
+		return nil, fmt.Errorf("DATABASE_URL: %w", err)
+	}
+	return db, nil
+}
+
 func withService(run func(*cobra.Command, []string, *service.Service) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
-		url, err := app.DatabaseURL(os.Getenv)
+		db, err := openStore(cmd)
 		if err != nil {
 			return err
-		}
-		db, err := store.Open(cmd.Context(), url)
-		if err != nil {
-			return fmt.Errorf("DATABASE_URL: %w", err)
 		}
 		defer db.Close()
 		return run(cmd, args, service.New(service.Config{Store: db}))
@@ -76,7 +87,7 @@ func tokenCreateCommand() *cobra.Command {
 		_, err = fmt.Fprintln(cmd.OutOrStdout(), secret)
 		return err
 	})
-	cmd.Flags().StringVar((*string)(&spec.Role), "role", string(rack.Viewer), "viewer, operator or admin")
+	cmd.Flags().StringVar((*string)(&spec.Role), "role", string(rack.Viewer), "viewer, auditor, operator or admin")
 	cmd.Flags().StringSliceVar(&spec.Racks, "racks", nil, "rack names, in which * stands for any text (default every rack)")
 	cmd.Flags().StringVar(&expiry, "expires-at", "", "an RFC 3339 time, or the last day in UTC (default never)")
 	cmd.Flags().BoolVar(&spec.Delegate, "delegate", false, "let it name the user that it acts for, in X-Rackd-Actor")
@@ -85,7 +96,7 @@ func tokenCreateCommand() *cobra.Command {
 
 func listTokens(cmd *cobra.Command, _ []string, svc *service.Service) error {
 	table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "NAME\tROLE\tRACKS\tDELEGATE\tEXPIRES\tSTATUS")
+	fmt.Fprintln(table, "NAME\tROLE\tRACKS\tDELEGATE\tEXPIRES\tSTATUS\tLAST USED")
 	for paging := (service.Paging{}); ; {
 		page, err := svc.Tokens(cmd.Context(), service.Local(), paging)
 		if err != nil {
@@ -101,7 +112,7 @@ func listTokens(cmd *cobra.Command, _ []string, svc *service.Service) error {
 }
 
 func tokenRow(token rack.Token) string {
-	racks, expires, status := "*", "never", "active"
+	racks, expires, status, used := "*", "never", "active", "never"
 	if !token.Racks.All() {
 		racks = strings.Join(token.Racks, ",")
 	}
@@ -114,14 +125,32 @@ func tokenRow(token rack.Token) string {
 	if !token.RevokedAt.IsZero() {
 		status = "revoked"
 	}
-	return fmt.Sprintf("%s\t%s\t%s\t%t\t%s\t%s", token.Name, token.Role, racks, token.Delegate, expires, status)
+	if !token.LastUsedAt.IsZero() {
+		used = token.LastUsedAt.Format(time.RFC3339)
+	}
+	return fmt.Sprintf("%s\t%s\t%s\t%t\t%s\t%s\t%s", token.Name, token.Role, racks, token.Delegate, expires, status, used)
 }
 
 func revokeToken(cmd *cobra.Command, args []string, svc *service.Service) error {
-	token, err := svc.RevokeToken(cmd.Context(), service.Local(), args[0])
+	cancel, _ := cmd.Flags().GetBool("cancel") // the command has that flag
+	revoked, err := svc.RevokeAndList(cmd.Context(), service.Local(), args[0], "", cancel)
 	if err != nil {
 		return err
 	}
-	_, err = fmt.Fprintln(cmd.OutOrStdout(), "Revoked", token.Name)
-	return err
+	out := cmd.OutOrStdout()
+	fmt.Fprintln(out, "Revoked", revoked.Token.Name)
+	for _, work := range revoked.Work {
+		what, fate := "Apply "+work.ApplyID, cmp.Or(work.Refusal, "it goes on, unless this is run again with --cancel")
+		if work.ProposalID != "" {
+			what = "Proposal " + work.ProposalID
+		}
+		if work.Cancelled {
+			fate = "it has been cancelled"
+		}
+		fmt.Fprintf(out, "%s on %s is %s: %s\n", what, work.Rack, work.Status, fate)
+	}
+	if revoked.More {
+		fmt.Fprintln(out, "There is more: run this again.")
+	}
+	return nil
 }

@@ -13,6 +13,7 @@ func (s *server) GetIdentity(ctx context.Context, _ wire.GetIdentityRequestObjec
 	c := callerOf(ctx)
 	return wire.GetIdentity200JSONResponse{
 		Name: c.Name, Role: wire.Role(c.Role), Racks: texts(c.Racks), Delegate: c.Delegate, OnBehalfOf: c.OnBehalfOf,
+		Kind: string(c.Kind), Person: string(c.Person),
 	}, nil
 }
 
@@ -50,33 +51,27 @@ func (s *server) RevokeToken(ctx context.Context, req wire.RevokeTokenRequestObj
 	return wire.RevokeToken204Response{}, err
 }
 
-func (s *server) ListAudit(ctx context.Context, req wire.ListAuditRequestObject) (wire.ListAuditResponseObject, error) {
-	q := req.Params
-	paging, err := pagingOf(q.Limit, q.Cursor)
-	if err != nil {
-		return nil, err
+func (s *server) RevokeTokenAndList(ctx context.Context, req wire.RevokeTokenAndListRequestObject) (wire.RevokeTokenAndListResponseObject, error) {
+	revoked, err := s.service.RevokeAndList(ctx, callerOf(ctx), req.Name, req.Body.Reason, req.Body.Cancel)
+	work := func(w service.UnfinishedWork) wire.UnfinishedWork {
+		return wire.UnfinishedWork{
+			ApplyID: w.ApplyID, ProposalID: w.ProposalID, Rack: w.Rack, Kind: wire.ApplyKind(w.Kind), Status: w.Status, Cancelled: w.Cancelled, Refusal: w.Refusal,
+		}
 	}
-	filter := rack.AuditFilter{Rack: q.Rack, Actor: q.Actor, Action: rack.Action(q.Action), Outcome: rack.AuditOutcome(q.Outcome)}
-	if filter.Since, filter.Until, err = periodOf(q.Since, q.Until); err != nil {
-		return nil, err
-	}
-	page, err := s.service.AuditLog(ctx, callerOf(ctx), filter, paging)
-	if err != nil {
-		return nil, err
-	}
-	return wire.ListAudit200JSONResponse{Items: each(page.Items, auditEntryOf), NextCursor: page.NextCursor}, nil
+	return wire.RevokeTokenAndList200JSONResponse{Token: tokenOf(revoked.Token), Unfinished: each(revoked.Work, work), More: revoked.More}, err
+}
+
+func (s *server) RotateToken(ctx context.Context, req wire.RotateTokenRequestObject) (wire.RotateTokenResponseObject, error) {
+	token, secret, err := s.service.RotateToken(ctx, callerOf(ctx), req.Name, req.Body.Grace, req.Body.Reason)
+	shown := tokenOf(token)
+	shown.Token = secret
+	return wire.RotateToken200JSONResponse(shown), err
 }
 
 func tokenOf(t rack.Token) wire.Token {
 	return wire.Token{
 		ID: t.ID, Name: t.Name, Role: wire.Role(t.Role), Racks: texts(t.Racks), Delegate: t.Delegate,
 		CreatedBy: t.CreatedBy, CreatedAt: t.CreatedAt.UTC(), ExpiresAt: timeOrNull(t.ExpiresAt), RevokedAt: timeOrNull(t.RevokedAt),
-	}
-}
-
-func auditEntryOf(e rack.AuditEntry) wire.AuditEntry {
-	return wire.AuditEntry{
-		Time: e.Time.UTC(), Action: string(e.Action), Outcome: string(e.Outcome), Code: string(e.Code),
-		ActorID: textOrNull(e.ActorID), Actor: e.Actor, OnBehalfOf: e.OnBehalfOf, Rack: e.Rack, Target: e.Target, Detail: e.Detail,
+		LastUsedAt: timeOrNull(t.LastUsedAt), Person: string(t.Person),
 	}
 }

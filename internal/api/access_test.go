@@ -20,7 +20,7 @@ func TestATokensSecretIsShownOnce(t *testing.T) {
 	body := `{"name": "ci-bot", "role": "operator", "racks": ["staging-*"], "expires_at": "2999-06-30"}`
 	created := racktest.Decode[client.Token](env.Do(http.MethodPost, "/v1/tokens", body), http.StatusCreated)
 	require.Equal(t, "2999-06-30T23:59:59Z", created.ExpiresAt.Format(time.RFC3339))
-	require.Equal(t, client.Identity{Name: "ci-bot", Role: client.RoleOperator, Racks: []string{"staging-*"}},
+	require.Equal(t, client.Identity{Name: "ci-bot", Kind: "token", Person: created.ID, Role: client.RoleOperator, Racks: []string{"staging-*"}},
 		read[client.Identity](t, env.WithToken(created.Token), "/v1/whoami"))
 
 	listed := pages[client.Token](t, env.Session, "/v1/tokens?limit=1", func() {})
@@ -28,7 +28,7 @@ func TestATokensSecretIsShownOnce(t *testing.T) {
 
 	refused(t, env.Do(http.MethodPost, "/v1/tokens", body), http.StatusConflict, client.CodeConflict, "ci-bot")
 	for body, text := range map[string]string{
-		`{"name": "a", "role": "root"}`:                            "viewer, operator or admin",
+		`{"name": "a", "role": "root"}`:                            "viewer, auditor, operator or admin",
 		`{"name": "a", "role": "viewer", "expires_at": "someday"}`: "expires_at must be a date",
 	} {
 		refused(t, env.Do(http.MethodPost, "/v1/tokens", body), http.StatusUnprocessableEntity, client.CodeInvalid, text)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/rackd/rackd/internal/api/exchange"
+	"github.com/rackd/rackd/internal/api/export"
 	"github.com/rackd/rackd/internal/api/wire"
 	"github.com/rackd/rackd/internal/rack"
 )
@@ -68,12 +69,14 @@ func (s *server) CancelApply(ctx context.Context, req wire.CancelApplyRequestObj
 func applyOf(a rack.Apply) wire.Apply {
 	shown := wire.Apply{
 		ID: a.ID, Rack: a.Rack, Kind: wire.ApplyKind(a.Request.Kind), Status: wire.Status(a.Status),
-		Changes: each(a.Changes, changeOf), Steps: each(a.Steps, stepOf), Warnings: each(a.Warnings, findingOf), Risks: each(a.Risks, riskOf),
+		Changes: each(a.Changes, changeOf), Steps: each(a.Steps, stepOf), Warnings: each(a.Warnings, findingOf), Risks: each(a.Risks, export.Risk),
 		Leftovers: each(a.Leftovers, func(l rack.Leftover) wire.Leftover {
 			return wire.Leftover{Kind: l.Kind, Resource: l.Resource, Message: l.Message, Nodes: l.Nodes, Pending: l.Pending, Command: l.Command}
 		}),
-		CancelRequested: a.CancelRequested, ForwardOnly: a.ForwardOnly,
-		ActorID: textOrNull(a.ActorID), Actor: a.Actor, OnBehalfOf: a.OnBehalfOf, Reason: a.Reason,
+		CancelRequested: a.CancelRequested, CancelledBy: a.Canceller.String(), ForwardOnly: a.ForwardOnly,
+		ProposalID: a.Clearance.ProposalID, Approver: a.Clearance.Approver.String(), ApproverID: a.Clearance.Approver.ID,
+		Overrode: strings.Join(a.Clearance.Overrode, ","),
+		ActorID:  textOrNull(a.ActorID), Actor: a.Actor, OnBehalfOf: a.OnBehalfOf, Reason: a.Reason,
 		CreatedAt: a.CreatedAt.UTC(), StartedAt: timeOrNull(a.StartedAt), Deadline: timeOrNull(a.Deadline), FinishedAt: timeOrNull(a.FinishedAt),
 	}
 	if a.Failure != nil {

@@ -16,21 +16,33 @@ import (
 // open lists the routes that need no token. Any route added to openapi.yaml needs one.
 var open = map[string]bool{"/healthz": true, "/readyz": true, "/openapi.yaml": true}
 
+// signIns lists the routes that give a token to someone who has none.
+var signIns = map[string]bool{"POST /v1/logins": true, "POST /v1/tokens/exchange": true}
+
 // writes names the routes whose refusals belong in the audit log.
 var writes = map[string]rack.Action{
-	"POST /v1/racks":                  rack.ActionRackRegister,
-	"PATCH /v1/racks/{rack}":          rack.ActionRackUpdate,
-	"DELETE /v1/racks/{rack}":         rack.ActionRackDelete,
-	"PATCH /v1/racks/{rack}/params":   rack.ActionParamsSet,
-	"PUT /v1/racks/{rack}/version":    rack.ActionVersionSet,
-	"POST /v1/racks/{rack}/revert":    rack.ActionRevert,
-	"POST /v1/racks/{rack}/reconcile": rack.ActionReconcile,
-	"POST /v1/racks/{rack}/import":    rack.ActionImport,
-	"POST /v1/racks/{rack}/trim":      rack.ActionTrim,
-	"POST /v1/racks/{rack}/roll":      rack.ActionRoll,
-	"POST /v1/applies/{id}/cancel":    rack.ActionApplyCancel,
-	"POST /v1/tokens":                 rack.ActionTokenCreate,
-	"DELETE /v1/tokens/{name}":        rack.ActionTokenRevoke,
+	"POST /v1/racks":                   rack.ActionRackRegister,
+	"PATCH /v1/racks/{rack}":           rack.ActionRackUpdate,
+	"DELETE /v1/racks/{rack}":          rack.ActionRackDelete,
+	"PATCH /v1/racks/{rack}/params":    rack.ActionParamsSet,
+	"PUT /v1/racks/{rack}/version":     rack.ActionVersionSet,
+	"POST /v1/racks/{rack}/revert":     rack.ActionRevert,
+	"POST /v1/racks/{rack}/reconcile":  rack.ActionReconcile,
+	"POST /v1/racks/{rack}/import":     rack.ActionImport,
+	"POST /v1/racks/{rack}/trim":       rack.ActionTrim,
+	"POST /v1/racks/{rack}/roll":       rack.ActionRoll,
+	"POST /v1/applies/{id}/cancel":     rack.ActionApplyCancel,
+	"POST /v1/tokens":                  rack.ActionTokenCreate,
+	"DELETE /v1/tokens/{name}":         rack.ActionTokenRevoke,
+	"POST /v1/tokens/{name}/revoke":    rack.ActionTokenRevoke,
+	"POST /v1/tokens/{name}/rotate":    rack.ActionTokenRotate,
+	"POST /v1/sessions/end":            rack.ActionSessionEnd,
+	"POST /v1/racks/{rack}/proposals":  rack.ActionProposalCreate,
+	"POST /v1/proposals/{id}/approve":  rack.ActionProposalApprove,
+	"POST /v1/proposals/{id}/reject":   rack.ActionProposalReject,
+	"POST /v1/proposals/{id}/withdraw": rack.ActionProposalWithdraw,
+	"POST /v1/freezes":                 rack.ActionFreezeCreate,
+	"DELETE /v1/freezes/{name}":        rack.ActionFreezeDelete,
 }
 
 // call is what the generated handlers do not pass on.
@@ -38,7 +50,7 @@ type call struct {
 	caller service.Caller
 	writer http.ResponseWriter
 	method string
-	accept string
+	header http.Header
 }
 
 type callKey struct{}
@@ -59,11 +71,19 @@ func (s *server) requireCaller(next http.Handler) http.Handler {
 			return
 		}
 		w.Header().Set("Cache-Control", "no-store")
-		caller, err := s.authenticate(r)
-		exchange.Identify(r.Context(), s.service, caller)
-		r = r.WithContext(context.WithValue(r.Context(), callKey{}, call{caller, w, r.Method, r.Header.Get("Accept")}))
+		var (
+			caller   service.Caller
+			err      error
+			readBody = exchange.ReadSmallBody
+		)
+		if !signIns[r.Method+" "+r.URL.Path] {
+			caller, err = s.authenticate(r)
+			exchange.Identify(r.Context(), s.service, caller)
+			readBody = exchange.ReadBody
+		}
+		r = r.WithContext(context.WithValue(r.Context(), callKey{}, call{caller, w, r.Method, r.Header}))
 		if err == nil {
-			err = prepare(w, r)
+			err = prepare(w, r, readBody)
 		}
 		if err != nil {
 			s.refuseEarly(w, r, err)
@@ -73,9 +93,17 @@ func (s *server) requireCaller(next http.Handler) http.Handler {
 	})
 }
 
+// bearer is the request's token, or empty.
+func bearer(header http.Header) string {
+	if scheme, secret, _ := strings.Cut(header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
+		return secret
+	}
+	return ""
+}
+
 func (s *server) authenticate(r *http.Request) (service.Caller, error) {
-	scheme, secret, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	if !strings.EqualFold(scheme, "Bearer") || secret == "" {
+	secret := bearer(r.Header)
+	if secret == "" {
 		return service.Caller{}, rack.Errorf(rack.CodeUnauthorized, "a token is required: send the header Authorization: Bearer TOKEN")
 	}
 	return s.service.Authenticate(r.Context(), secret, r.Header.Get(exchange.ActorHeader))
@@ -89,7 +117,11 @@ func (s *server) refuseEarly(w http.ResponseWriter, r *http.Request, err error) 
 // audited records a refusal that the service has not seen, if it is of a write, and returns it.
 func (s *server) audited(ctx context.Context, err error) error {
 	c, route := callOf(ctx), chi.RouteContext(ctx)
-	if action, ok := writes[c.method+" "+route.RoutePattern()]; ok {
+	action, ok := writes[c.method+" "+route.RoutePattern()]
+	if route.RoutePattern() == "/v1/racks/{rack}/plan" && c.header.Get(intentHeader) != "" {
+		action, ok = rack.ActionParamsSet, true // the body that would tell the kind has not been read
+	}
+	if ok {
 		s.service.RecordRefusal(ctx, c.caller, service.Write{Action: action, Rack: route.URLParam("rack"), Target: route.URLParam("id")}, err)
 	}
 	return err
@@ -97,7 +129,7 @@ func (s *server) audited(ctx context.Context, err error) error {
 
 // preferred is the media type that the request prefers, of JSON and the others. It is empty if it names none.
 func preferred(ctx context.Context, others ...string) string {
-	return goautoneg.Negotiate(strings.ToLower(callOf(ctx).accept), append([]string{"application/json"}, others...))
+	return goautoneg.Negotiate(strings.ToLower(callOf(ctx).header.Get("Accept")), append([]string{"application/json"}, others...))
 }
 
 // pagingOf checks the limit itself, because the service takes 0 for none given.

@@ -18,7 +18,7 @@ import (
 
 // prepare checks a request's text, and leaves its body as one JSON object in UTF-8 for the
 // generated code to decode.
-func prepare(w http.ResponseWriter, r *http.Request) error {
+func prepare(w http.ResponseWriter, r *http.Request, readBody func(http.ResponseWriter, *http.Request) ([]byte, error)) error {
 	if err := exchange.CheckText("the path", r.URL.Path); err != nil {
 		return err
 	}
@@ -28,7 +28,7 @@ func prepare(w http.ResponseWriter, r *http.Request) error {
 	if r.Method != http.MethodPost && r.Method != http.MethodPut && r.Method != http.MethodPatch {
 		return nil
 	}
-	body, err := exchange.ReadBody(w, r)
+	body, err := readBody(w, r)
 	if err != nil {
 		return err
 	}

@@ -3,7 +3,6 @@ package api
 import (
 	"cmp"
 	"context"
-	"slices"
 	"strings"
 
 	"github.com/rackd/rackd/internal/api/exchange"
@@ -38,7 +37,7 @@ func (s *server) SetParams(ctx context.Context, req wire.SetParamsRequestObject)
 	if err != nil {
 		return nil, s.unreadable(ctx, req.Rack, rack.Operator, err)
 	}
-	reply, err := s.change(ctx, req.Rack, req.Body.RiskDigest, service.Change{
+	reply, err := s.change(ctx, req.Rack, req.Body.RiskDigest, req.Body.OverrideFreeze, service.Change{
 		Request: rack.Request{Kind: rack.KindSet, Params: typed, Unset: body.Unset, Trim: body.Trim, Confirm: body.Confirm, OverwriteDrift: body.OverwriteDrift},
 		Reason:  body.Reason, IfMatch: req.Params.IfMatch, IdempotencyKey: req.Params.IdempotencyKey,
 	})
@@ -51,7 +50,7 @@ func (s *server) SetVersion(ctx context.Context, req wire.SetVersionRequestObjec
 	if err != nil {
 		return nil, s.unreadable(ctx, req.Rack, rack.Operator, err)
 	}
-	reply, err := s.change(ctx, req.Rack, req.Body.RiskDigest, service.Change{
+	reply, err := s.change(ctx, req.Rack, req.Body.RiskDigest, req.Body.OverrideFreeze, service.Change{
 		Request: rack.Request{Kind: rack.KindVersion, Version: version, Confirm: body.Confirm, OverwriteDrift: body.OverwriteDrift},
 		Reason:  body.Reason, IfMatch: req.Params.IfMatch, IdempotencyKey: req.Params.IdempotencyKey,
 	})
@@ -60,7 +59,7 @@ func (s *server) SetVersion(ctx context.Context, req wire.SetVersionRequestObjec
 
 func (s *server) RevertRack(ctx context.Context, req wire.RevertRackRequestObject) (wire.RevertRackResponseObject, error) {
 	body := req.Body
-	reply, err := s.change(ctx, req.Rack, req.Body.RiskDigest, service.Change{
+	reply, err := s.change(ctx, req.Rack, req.Body.RiskDigest, req.Body.OverrideFreeze, service.Change{
 		Request: rack.Request{Kind: rack.KindRevert, Revision: body.Revision, Trim: body.Trim, Confirm: body.Confirm, OverwriteDrift: body.OverwriteDrift},
 		Reason:  body.Reason, IfMatch: req.Params.IfMatch, IdempotencyKey: req.Params.IdempotencyKey,
 	})
@@ -68,7 +67,7 @@ func (s *server) RevertRack(ctx context.Context, req wire.RevertRackRequestObjec
 }
 
 func (s *server) ReconcileRack(ctx context.Context, req wire.ReconcileRackRequestObject) (wire.ReconcileRackResponseObject, error) {
-	reply, err := s.change(ctx, req.Rack, req.Body.RiskDigest, service.Change{
+	reply, err := s.change(ctx, req.Rack, req.Body.RiskDigest, req.Body.OverrideFreeze, service.Change{
 		Request: rack.Request{Kind: rack.KindReconcile, Confirm: req.Body.Confirm},
 		Reason:  req.Body.Reason, IfMatch: req.Params.IfMatch, IdempotencyKey: req.Params.IdempotencyKey,
 	})
@@ -76,7 +75,7 @@ func (s *server) ReconcileRack(ctx context.Context, req wire.ReconcileRackReques
 }
 
 func (s *server) ImportRack(ctx context.Context, req wire.ImportRackRequestObject) (wire.ImportRackResponseObject, error) {
-	reply, err := s.change(ctx, req.Rack, req.Body.RiskDigest, service.Change{
+	reply, err := s.change(ctx, req.Rack, req.Body.RiskDigest, req.Body.OverrideFreeze, service.Change{
 		Request: rack.Request{Kind: rack.KindImport, Confirm: req.Body.Confirm},
 		Reason:  req.Body.Reason, IfMatch: req.Params.IfMatch, IdempotencyKey: req.Params.IdempotencyKey,
 	})
@@ -90,7 +89,7 @@ func (s *server) ExportRack(ctx context.Context, req wire.ExportRackRequestObjec
 
 func (s *server) TrimRack(ctx context.Context, req wire.TrimRackRequestObject) (wire.TrimRackResponseObject, error) {
 	body := req.Body
-	reply, err := s.change(ctx, req.Rack, body.RiskDigest, service.Change{
+	reply, err := s.change(ctx, req.Rack, body.RiskDigest, body.OverrideFreeze, service.Change{
 		Request: rack.Request{Kind: rack.KindTrim, Groups: body.Groups, Confirm: body.Confirm},
 		Reason:  body.Reason, IfMatch: req.Params.IfMatch, IdempotencyKey: req.Params.IdempotencyKey,
 	})
@@ -100,14 +99,15 @@ func (s *server) TrimRack(ctx context.Context, req wire.TrimRackRequestObject) (
 func (s *server) RollRack(ctx context.Context, req wire.RollRackRequestObject) (wire.RollRackResponseObject, error) {
 	body := req.Body
 	roll := rack.Roll{Release: body.Release, KubernetesVersion: body.KubernetesVersion, Force: body.Force}
-	reply, err := s.change(ctx, req.Rack, body.RiskDigest, service.Change{
+	reply, err := s.change(ctx, req.Rack, body.RiskDigest, body.OverrideFreeze, service.Change{
 		Request: rack.Request{Kind: rack.KindRoll, Groups: body.Groups, Roll: roll, Confirm: body.Confirm},
 		Reason:  body.Reason, IfMatch: req.Params.IfMatch, IdempotencyKey: req.Params.IdempotencyKey,
 	})
 	return wire.RollRack202JSONResponse{AcceptedJSONResponse: reply}, err
 }
 
-func (s *server) change(ctx context.Context, name string, digest *wire.RiskDigest, change service.Change) (_ wire.AcceptedJSONResponse, err error) {
+func (s *server) change(ctx context.Context, name string, digest *wire.RiskDigest, overrideFreeze bool, change service.Change) (_ wire.AcceptedJSONResponse, err error) {
+	change.OverrideFreeze = overrideFreeze
 	if change.RiskDigest, err = sentDigest(digest); err != nil {
 		return wire.AcceptedJSONResponse{}, s.unreadable(ctx, name, rack.Operator, err)
 	}
@@ -140,76 +140,4 @@ func accepted(ctx context.Context, a rack.Apply) wire.AcceptedJSONResponse {
 func (s *server) unreadable(ctx context.Context, name string, role rack.Role, err error) error {
 	_, unknown := s.service.Rack(ctx, callerOf(ctx), name)
 	return s.audited(ctx, cmp.Or(unknown, callerOf(ctx).Require(role), err))
-}
-
-func (s *server) PlanChange(ctx context.Context, req wire.PlanChangeRequestObject) (wire.PlanChangeResponseObject, error) {
-	request, err := plannedRequest(req.Body)
-	if err != nil {
-		return nil, s.unreadable(ctx, req.Rack, rack.Viewer, err)
-	}
-	p, err := s.service.Plan(ctx, callerOf(ctx), req.Rack, service.Change{Request: request, Reason: req.Body.Reason})
-	if err != nil {
-		return nil, err
-	}
-	shown := wire.PlanChange200JSONResponse{
-		Changes: each(p.Changes, changeOf), Steps: each(p.Steps, stepOf),
-		Warnings: each(p.Warnings, findingOf), Blockers: each(p.Blockers, findingOf), Risks: each(p.Risks, riskOf),
-		NodesAdded: p.NodesAdded, NodesReplaced: p.NodesReplaced, NodesRemoved: p.NodesRemoved, NodesPeak: p.NodesPeak,
-		PodsMoved: texts(p.PodsMoved), Waves: p.Waves, NeedsConfirmation: len(p.Risks) > 0, RiskDigest: string(rack.DigestOf(p.Risks)),
-	}
-	if c := p.Cost; c != nil {
-		shown.Cost = &wire.Cost{
-			Hourly: c.Hourly, Monthly: c.Monthly, UnknownTypes: texts(c.UnknownTypes), LeftOut: texts(c.LeftOut),
-			PriceRegion: c.PriceRegion, PriceDate: c.PriceDate,
-		}
-	}
-	if p.Disruption != nil {
-		shown.Disruption = new(calendarOf(*p.Disruption))
-	}
-	return shown, nil
-}
-
-// plannedRequest works out from a body's fields which kind of change it previews.
-func plannedRequest(body *wire.PlanRequest) (request rack.Request, err error) {
-	request = rack.Request{Unset: body.Unset, Revision: body.Revision, Groups: body.Groups, Confirm: body.Confirm, OverwriteDrift: body.OverwriteDrift}
-	if request.RiskDigest, err = sentDigest(body.RiskDigest); err != nil {
-		return request, err
-	}
-	var kinds []rack.ApplyKind
-	if body.Params != nil || body.Unset != nil {
-		kinds = append(kinds, rack.KindSet)
-		request.Params, err = typedText(body.Params)
-	}
-	if body.Version != "" {
-		kinds = append(kinds, rack.KindVersion)
-		request.Version, err = rack.ParseVersion(body.Version)
-	}
-	if body.Revision != 0 {
-		kinds = append(kinds, rack.KindRevert)
-	}
-	if body.Reconcile {
-		kinds = append(kinds, rack.KindReconcile)
-	}
-	if body.Import {
-		kinds = append(kinds, rack.KindImport)
-	}
-	if roll := body.Roll; roll != nil {
-		kinds = append(kinds, rack.KindRoll)
-		request.Groups, request.Roll = roll.Groups, rack.Roll{Release: roll.Release, KubernetesVersion: roll.KubernetesVersion, Force: roll.Force}
-	}
-	request.Trim = body.Trim && (slices.Contains(kinds, rack.KindSet) || slices.Contains(kinds, rack.KindRevert))
-	if body.Trim && !request.Trim {
-		kinds = append(kinds, rack.KindTrim)
-	}
-	switch {
-	case len(kinds) != 1:
-		return request, rack.Invalid(rack.Problem{
-			Param:   "params",
-			Message: "a plan takes exactly one of params, version, revision, reconcile, import, trim and roll; unset counts as params, and trim may also go with params or revision",
-		})
-	case len(body.Groups) > 0 && kinds[0] != rack.KindTrim:
-		return request, rack.Invalid(rack.Problem{Param: "groups", Message: "groups goes only with a trim that changes no values; the groups of a roll go inside roll"})
-	}
-	request.Kind = kinds[0]
-	return request, err
 }

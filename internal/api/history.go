@@ -21,7 +21,7 @@ func (s *server) ListHistory(ctx context.Context, req wire.ListHistoryRequestObj
 	filter := rack.HistoryFilter{Rack: q.Rack, Param: q.Param, Actor: q.Actor, Kind: rack.HistoryKind(q.Kind), Since: since, Until: until}
 	if format, ok := preferredExport(ctx); ok {
 		rows, err := s.service.ExportHistory(ctx, callerOf(ctx), filter)
-		return stream(func(w http.ResponseWriter) error { return format.Send(w, rows) }), err
+		return stream(func(w http.ResponseWriter) error { return export.History.Send(w, format, rows) }), err
 	}
 	paging, err := pagingOf(q.Limit, q.Cursor)
 	if err != nil {
@@ -31,7 +31,28 @@ func (s *server) ListHistory(ctx context.Context, req wire.ListHistoryRequestObj
 	if err != nil {
 		return nil, err
 	}
-	return wire.ListHistory200JSONResponse{Items: each(page.Items, export.Row), NextCursor: page.NextCursor}, nil
+	return wire.ListHistory200JSONResponse{Items: each(page.Items, export.History.Row), NextCursor: page.NextCursor}, nil
+}
+
+func (s *server) ListAudit(ctx context.Context, req wire.ListAuditRequestObject) (wire.ListAuditResponseObject, error) {
+	q := req.Params
+	paging, err := pagingOf(q.Limit, q.Cursor)
+	if err != nil {
+		return nil, err
+	}
+	filter := rack.AuditFilter{Rack: q.Rack, Actor: q.Actor, Action: rack.Action(q.Action), Outcome: rack.AuditOutcome(q.Outcome)}
+	if filter.Since, filter.Until, err = periodOf(q.Since, q.Until); err != nil {
+		return nil, err
+	}
+	if format, ok := preferredExport(ctx); ok {
+		entries, err := s.service.ExportAudit(ctx, callerOf(ctx), filter)
+		return stream(func(w http.ResponseWriter) error { return export.Audit.Send(w, format, entries) }), err
+	}
+	page, err := s.service.AuditLog(ctx, callerOf(ctx), filter, paging)
+	if err != nil {
+		return nil, err
+	}
+	return wire.ListAudit200JSONResponse{Items: each(page.Items, export.Audit.Row), NextCursor: page.NextCursor}, nil
 }
 
 func periodOf(sinceText, untilText string) (since, until time.Time, err error) {
@@ -65,5 +86,5 @@ func preferredExport(ctx context.Context) (export.Format, bool) {
 	case "application/jsonl", "application/x-ndjson":
 		return export.JSONLines, true
 	}
-	return export.Format{}, false
+	return "", false
 }

@@ -26,7 +26,7 @@ func TestBadBodiesAreRefusedAndChangeNothing(t *testing.T) {
 		good + good:                               "more text after the end of the document",
 		`[` + good + `]`:                          "must be a JSON object",
 		`null`:                                    "must be a JSON object",
-		`{"param": {}}`:                           `unknown field "param" (this body takes confirm, overwrite_drift, params, reason`,
+		`{"param": {}}`:                           `unknown field "param" (this body takes confirm, override_freeze, overwrite_drift, params, reason`,
 		`{"Params": {}}`:                          `unknown field "Params"`,
 		`{"confirm": false, "confirm": true}`:     `duplicate field "confirm"`,
 		`{"params": {"a": 1, "a": 2}}`:            `duplicate field "params.a"`,

@@ -10,6 +10,7 @@ import (
 	"github.com/go-chi/chi/v5"
 
 	"github.com/rackd/rackd/internal/api/exchange"
+	"github.com/rackd/rackd/internal/api/export"
 	"github.com/rackd/rackd/internal/api/wire"
 	"github.com/rackd/rackd/internal/rack"
 )
@@ -24,7 +25,7 @@ func Refuse(w http.ResponseWriter, r *http.Request, err error) {
 		Code:      wire.Code(refusal.Code),
 		Detail:    refusal.Detail,
 		RequestID: exchange.ID(r.Context()),
-		Risks:     each(refusal.Risks, riskOf),
+		Risks:     each(refusal.Risks, export.Risk),
 		Blockers:  each(refusal.Blockers, findingOf),
 		Errors: each(refusal.Problems, func(p rack.Problem) wire.InvalidValue {
 			return wire.InvalidValue{Param: p.Param, Path: p.Path, Message: p.Message}

@@ -14,7 +14,7 @@ func (s *server) ListRacks(ctx context.Context, req wire.ListRacksRequestObject)
 	if err != nil {
 		return nil, err
 	}
-	page, err := s.service.Racks(ctx, callerOf(ctx), service.RackFilter{Search: req.Params.Search}, paging)
+	page, err := s.service.Racks(ctx, callerOf(ctx), service.RackFilter{Search: req.Params.Search, Selector: req.Params.Selector}, paging)
 	if err != nil {
 		return nil, err
 	}
@@ -31,6 +31,7 @@ func (s *server) RegisterRack(ctx context.Context, req wire.RegisterRackRequestO
 		Name: body.Name, Region: body.Region, Version: body.Version, Cluster: body.Cluster,
 		RoleARN: body.RoleARN, ExternalID: body.ExternalID, Params: typed,
 		Owner: rack.Owner(body.Owner), MaxNodeIncrease: body.MaxNodeIncrease, Subnets: body.Subnets, NodeRoleARN: body.NodeRoleARN,
+		Labels: body.Labels, Policy: policyIn(body.Policy),
 	})
 	if err != nil {
 		return nil, err
@@ -55,16 +56,35 @@ func (s *server) UpdateRack(ctx context.Context, req wire.UpdateRackRequestObjec
 	update := service.RackUpdate{
 		RoleARN: body.RoleARN, ExternalID: body.ExternalID, MaxNodeIncrease: body.MaxNodeIncrease,
 		Owner: (*rack.Owner)(body.Owner), Subnets: body.Subnets, NodeRoleARN: body.NodeRoleARN,
+		Labels: (*map[string]string)(body.Labels), Reason: body.Reason,
+	}
+	if body.Policy != nil {
+		update.Policy = new(policyIn(*body.Policy))
 	}
 	r, err := s.service.UpdateRack(ctx, callerOf(ctx), req.Rack, update)
 	if err != nil {
 		return nil, err
 	}
-	return wire.UpdateRack200JSONResponse(rackOf(r)), nil
+	warnings, _ := s.service.PolicyWarnings(ctx, callerOf(ctx), r) // the update has been made, and must not read as refused
+	shown := rackOf(r)
+	shown.Warnings = each(warnings, findingOf)
+	return wire.UpdateRack200JSONResponse(shown), nil
 }
 
 func (s *server) DeleteRack(ctx context.Context, req wire.DeleteRackRequestObject) (wire.DeleteRackResponseObject, error) {
-	return wire.DeleteRack204Response{}, s.service.DeleteRack(ctx, callerOf(ctx), req.Rack)
+	return wire.DeleteRack204Response{}, withReasonHint(s.service.DeleteRack(ctx, callerOf(ctx), req.Rack, req.Params.Reason))
+}
+
+func policyIn(p wire.Policy) rack.Policy {
+	return rack.Policy{
+		RequireReason: p.RequireReason, RequireApproval: p.RequireApproval, ConfirmReplacement: p.ConfirmReplacement, MaxMonthlyIncrease: p.MaxMonthlyIncrease,
+	}
+}
+
+func policyOf(p rack.Policy) wire.Policy {
+	return wire.Policy{
+		RequireReason: p.RequireReason, RequireApproval: p.RequireApproval, ConfirmReplacement: p.ConfirmReplacement, MaxMonthlyIncrease: p.MaxMonthlyIncrease,
+	}
 }
 
 func rackOf(r rack.Rack) wire.Rack {
@@ -73,6 +93,7 @@ func rackOf(r rack.Rack) wire.Rack {
 		ClusterARN: r.ClusterARN, Owner: wire.Owner(r.Owner), Subnets: texts(r.Subnets), NodeRoleARN: r.NodeRoleARN,
 		Version: r.Version.String(), Status: wire.RackStatus(r.Status), Revision: r.Revision, MaxNodeIncrease: r.MaxNodeIncrease,
 		LiveApply: textOrNull(r.LiveApply), Queued: r.Queued, RetiringGroups: texts(r.Retiring), CreatedAt: r.CreatedAt.UTC(),
+		Labels: textMap(r.Labels), Policy: policyOf(r.Policy),
 	}
 	if check := r.LastCheck; check != nil {
 		shown.LastCheck = &wire.DriftCheck{Time: check.Time.UTC(), Differences: check.Differences, Nodes: check.Nodes, Error: check.Error}

@@ -1,11 +1,13 @@
 package api_test
 
 import (
+	"cmp"
 	"maps"
 	"net/http"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/getkin/kin-openapi/openapi3"
 	"github.com/stretchr/testify/require"
@@ -31,10 +33,24 @@ func (r route) role() rack.Role {
 }
 
 // isWrite distinguishes the routes that change something from the POSTs that only answer a question.
-func (r route) isWrite() bool { return r.method != http.MethodGet && r.role() != rack.Viewer }
+func (r route) isWrite() bool {
+	return r.method != http.MethodGet && r.role() != rack.Viewer && r.role() != ""
+}
 
-func (r route) send(s *racktest.Session, apply client.Apply, body string, headers ...string) racktest.Response {
-	path := strings.NewReplacer("{rack}", apply.Rack, "{id}", apply.ID, "{param}", "node_disk", "{name}", "nobody").Replace(r.pattern)
+// subjects are what the routes' paths name.
+type subjects struct {
+	client.Apply
+	proposal client.Proposal
+}
+
+// newSubjects starts an apply, and schedules another change.
+func newSubjects(env *racktest.Env, r *racktest.Rack) subjects {
+	later := client.PlanRequest{Params: racktest.Values(timeout + "=3h"), NotBefore: time.Now().Add(time.Hour).Format(time.RFC3339)}
+	return subjects{r.Set(timeout + "=1h"), r.Via(env.Person("author")).Propose(later)}
+}
+
+func (r route) send(s *racktest.Session, apply subjects, body string, headers ...string) racktest.Response {
+	path := strings.NewReplacer("{rack}", apply.Rack, "proposals/{id}", "proposals/"+apply.proposal.ID, "{id}", apply.ID, "{param}", "node_disk", "{name}", "nobody").Replace(r.pattern)
 	return s.Do(r.method, path, body, headers...)
 }
 
@@ -54,7 +70,7 @@ func routes(t *testing.T) []route {
 // The rack has a live apply throughout, so that not even the admin deletes it.
 func TestEveryRouteHoldsToItsRoleAndScope(t *testing.T) {
 	env, r := withRack(t, noWorker())
-	apply := r.Set(timeout + "=1h")
+	apply := newSubjects(env, r)
 	env.AddRack(sandbox.Spec{Name: "staging-1"})
 	outsider := env.As(client.RoleAdmin, "staging-*")
 	sessions := map[rack.Role]*racktest.Session{}
@@ -67,7 +83,8 @@ func TestEveryRouteHoldsToItsRoleAndScope(t *testing.T) {
 		status := func(s *racktest.Session, headers ...string) int { return route.send(s, apply, "", headers...).Status }
 		if route.role() == "" {
 			open = append(open, route.pattern)
-			require.Equal(t, http.StatusOK, status(env.WithToken("")), route)
+			want := map[string]int{"/v1/logins": http.StatusCreated, "/v1/tokens/exchange": http.StatusUnauthorized}[route.pattern]
+			require.Equal(t, cmp.Or(want, http.StatusOK), status(env.WithToken("")), route)
 			continue
 		}
 		require.Contains(t, rack.Roles, route.role(), route)
@@ -77,7 +94,9 @@ func TestEveryRouteHoldsToItsRoleAndScope(t *testing.T) {
 
 		for role, session := range sessions {
 			got := route.send(session, apply, "")
-			if !role.Includes(route.role()) {
+			require.False(t, role == rack.Auditor && route.isWrite() && role.Includes(route.role()), "an auditor writes nothing")
+			require.False(t, role == rack.Auditor && route.method == http.MethodGet && !role.Includes(route.role()), "an auditor reads everything")
+			if !role.Includes(route.role()) || role == rack.Operator && strings.HasSuffix(route.pattern, "/withdraw") {
 				require.Equal(t, http.StatusForbidden, got.Status, "%s as %s", route, role)
 				continue
 			}
@@ -96,12 +115,12 @@ func TestEveryRouteHoldsToItsRoleAndScope(t *testing.T) {
 			require.NotContains(t, got.Body, apply.ID, route)
 		}
 	}
-	require.Equal(t, []string{"/healthz", "/openapi.yaml", "/readyz"}, open)
+	require.Equal(t, []string{"/healthz", "/openapi.yaml", "/readyz", "/v1/logins", "/v1/tokens/exchange"}, open)
 }
 
 func TestEveryBodyIsStrictAndEveryRefusedWriteIsAudited(t *testing.T) {
 	env, r := withRack(t, noWorker())
-	apply := r.Set(timeout + "=1h")
+	apply := newSubjects(env, r)
 	viewer := env.As(client.RoleViewer)
 	refusals := func() int {
 		return len(read[client.AuditList](t, env.Session, "/v1/audit?outcome=refused&limit=1000").Items)

@@ -57,10 +57,6 @@ func findingOf(f rack.Finding) wire.Finding {
 	return wire.Finding{Code: f.Code, Message: f.Message, Resource: f.Resource, Remedy: f.Remedy, Params: f.Params}
 }
 
-func riskOf(r rack.Risk) wire.Risk {
-	return wire.Risk{Code: r.Code, Message: r.Message, Resource: r.Resource, From: r.From, To: r.To}
-}
-
 func differenceOf(d rack.Difference) wire.Difference {
 	return wire.Difference{Resource: d.Resource, Field: d.Field, Want: d.Want, Live: d.Live}
 }

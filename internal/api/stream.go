@@ -11,6 +11,7 @@ type stream func(http.ResponseWriter) error
 
 func (s stream) VisitListEventsResponse(w http.ResponseWriter) error  { return s(w) }
 func (s stream) VisitListHistoryResponse(w http.ResponseWriter) error { return s(w) }
+func (s stream) VisitListAuditResponse(w http.ResponseWriter) error   { return s(w) }
 
 // untilClosing makes ctx end when the server begins to shut down.
 func (s *server) untilClosing(ctx context.Context) (_ context.Context, stop func()) {

@@ -56,7 +56,7 @@ func Start(ctx context.Context, config Config, awsConfig aws.Config, log *slog.L
 	}
 	metrics.watchPool(db.Pool())
 	provider := cloud.NewProvider(awsConfig, cloud.Options{CallsPerSecond: config.AWSCallRate, OnCall: metrics.cloudCall})
-	svc := service.New(service.Config{Store: db, Cloud: provider, Logger: log, RateLimit: config.RateLimit})
+	svc := service.New(service.Config{Store: db, Cloud: provider, Logger: log, RateLimit: config.RateLimit, SignIn: config.SignIn})
 	if config.BootstrapToken != "" {
 		if err := svc.Bootstrap(ctx, config.BootstrapToken); err != nil {
 			db.Close()

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"math"
 	"net"
+	"os"
 	"regexp"
 	"slices"
 	"strconv"
@@ -21,6 +22,7 @@ import (
 	"github.com/rackd/rackd/internal/jobs"
 	"github.com/rackd/rackd/internal/jobs/steps"
 	"github.com/rackd/rackd/internal/service"
+	"github.com/rackd/rackd/internal/signin"
 	"github.com/rackd/rackd/internal/store"
 )
 
@@ -51,6 +53,7 @@ type Config struct {
 	RateLimit      float64          // requests a second per token; 0: no limit
 	AWSCallRate    float64          // calls a second per account and region
 	SignInLinks    bool             // the console takes a token from a link; only dev mode sets it
+	SignIn         signin.Settings
 	ConvoxOrg      string
 	Workers        int
 	Poll           time.Duration // between checks of an apply that is waiting
@@ -99,6 +102,10 @@ func (c *Config) Load(getenv func(string) string) error {
 	read(&env, "RACKD_DRIFT_INTERVAL", &c.DriftInterval, parseDriftInterval)
 	read(&env, "RACKD_LOG_LEVEL", &c.LogLevel, parseLevel)
 	read(&env, "RACKD_LOG_FORMAT", &c.LogFormat, oneOf("json", "text"))
+	read(&env, "RACKD_SIGN_IN_FILE", &c.SignIn, readSignInFile)
+	if c.SignIn.OIDC != nil {
+		c.SignIn.OIDC.ClientSecret = env.get("RACKD_OIDC_CLIENT_SECRET")
+	}
 	c.Certificate = env.certificate()
 	return errors.Join(env.problems...)
 }
@@ -154,6 +161,17 @@ func (e *environment) certificate() *tls.Certificate {
 	}
 	e.problems = append(e.problems, fmt.Errorf("%s and %s: %w", certName, keyName, err))
 	return nil
+}
+
+func readSignInFile(path string) (settings signin.Settings, err error) {
+	file, err := os.ReadFile(path)
+	if err == nil {
+		settings, err = signin.Parse(file)
+	}
+	if err != nil {
+		return settings, fmt.Errorf("names a file that cannot be used:\n  %s", strings.ReplaceAll(err.Error(), "\n", "\n  "))
+	}
+	return settings, nil
 }
 
 // DatabaseURL reads the one setting that has no default.

@@ -78,7 +78,7 @@ func TestTokensAndAudit(t *testing.T) {
 	require.Equal(t, []string{"staging-*"}, asJSON[client.Identity](bot, 0, "whoami").Racks)
 	require.Equal(t, client.CodeNotFound, asJSON[client.Problem](bot, 1, "params").Code)
 	require.Contains(t, bot.fails("tokens", "create", "more"), "admin")
-	require.Regexp(t, `ci-bot +operator +staging-\* .* expires in 10d\n`, sh.ok("tokens"))
+	require.Regexp(t, `ci-bot +operator +staging-\* .* expires in 10d +just now\n`, sh.ok("tokens"))
 	require.Contains(t, sh.fails("tokens", "create", "wide", "-r", "my-rack"), "--racks")
 	require.Contains(t, sh.fails("tokens", "create", "wide", "--racks", ""), "--racks")
 

@@ -3,7 +3,6 @@ package ctl
 import (
 	"context"
 	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -23,11 +22,15 @@ const (
 	longRetry  = 2 * time.Minute
 	// maxPlans bounds how often a change is planned again because the rack has changed.
 	maxPlans = 5
+	// largeRise is the code of the warning about a rise in cost, which a person is asked about whatever the rack's policy.
+	largeRise = "large_cost_increase"
 )
 
 // changeFlags are shared by the commands that start an apply.
 type changeFlags struct {
 	plan, yes, noWait, overwriteDrift, trim bool
+	wait, overrideFreeze                    bool
+	window                                  windowFlags
 	reason                                  string
 }
 
@@ -36,6 +39,12 @@ func (f *changeFlags) addTo(cmd *cobra.Command) {
 	cmd.Flags().BoolVarP(&f.yes, "yes", "y", false, "confirm a risky change without being asked")
 	cmd.Flags().BoolVar(&f.noWait, "no-wait", false, "return once the change is accepted")
 	cmd.Flags().StringVar(&f.reason, "reason", "", "why, for the history")
+	cmd.Flags().BoolVar(&f.wait, "wait", false, "if the change needs approval or is scheduled, wait for it to start and follow it")
+	cmd.Flags().BoolVar(&f.overrideFreeze, "override-freeze", false, "start even in a freeze; it takes an admin and --reason")
+	cmd.Flags().Var(&f.window.first, "not-before", `schedule the change: a date, "2026-03-01 02:00", RFC 3339, or a span from now such as 2h`)
+	cmd.Flags().Var(&f.window.last, "not-after", "the latest start of a change that has to wait (default: in 30 days)")
+	f.window.addZone(cmd)
+	cmd.MarkFlagsMutuallyExclusive("wait", "no-wait")
 }
 
 // addOverwrite is for the commands that change values.
@@ -52,28 +61,38 @@ func (f *changeFlags) addTrim(cmd *cobra.Command) {
 type change struct {
 	*cli
 	changeFlags
-	rack    string
-	title   string             // such as "Updating parameters"
-	request client.PlanRequest // its fields say which kind of change it is
-	key     string             // the idempotency key of every attempt
-	asked   bool               // a person has been asked, and so is asked about any later plan too
+	rack      string
+	title     string             // such as "Updating parameters"
+	request   client.PlanRequest // its fields say which kind of change it is
+	key       string             // the idempotency key of every attempt
+	asked     bool               // a person has been asked, and so is asked about any later plan too
+	proposing bool               // it has to wait for approval, or for its time
 }
 
 // runChange plans a change, has it confirmed if need be, submits it and follows its apply.
 func (c *cli) runChange(ctx context.Context, rack, title string, flags changeFlags, request client.PlanRequest) error {
 	request.Reason, request.OverwriteDrift, request.Trim = flags.reason, flags.overwriteDrift, request.Trim || flags.trim
+	request.OverrideFreeze = flags.overrideFreeze
+	var err error
+	if request.NotBefore, request.NotAfter, request.TimeZone, err = flags.window.read("--not-before", "--not-after"); err != nil {
+		return err
+	}
 	ch := &change{cli: c, changeFlags: flags, rack: rack, title: title, request: request, key: rand.Text()}
 	if flags.plan {
 		return ch.preview(ctx)
 	}
-	apply, err := ch.start(ctx)
+	made, err := ch.start(ctx)
 	for plans := 1; plans < maxPlans && isStale(err); plans++ {
 		c.notice("%s has changed since this was planned; planning again", rack)
-		apply, err = ch.start(ctx)
+		made, err = ch.start(ctx)
 	}
 	if err != nil {
-		return err
+		return withReasonFlag(err)
 	}
+	if made.proposal != nil {
+		return ch.reportProposal(ctx, *made.proposal)
+	}
+	apply := *made.apply
 	if !flags.noWait {
 		c.progressOutput().Line("Apply %s on %s", apply.ID, rack)
 		if request.Import { // nobody typed these values
@@ -95,7 +114,7 @@ var errMoved = errors.New("the cluster keeps changing, so nothing was changed; t
 // isStale reports whether a plan no longer says what the change would do.
 func isStale(err error) bool {
 	refusal, ok := errors.AsType[*client.Error](err)
-	return errors.Is(err, errMoved) || ok && (refusal.Code == client.CodePreconditionFailed ||
+	return errors.Is(err, errMoved) || ok && (refusal.Code == client.CodePreconditionFailed || refusal.Code == client.CodeApprovalRequired ||
 		refusal.Code == client.CodeConfirmationRequired && refusal.Status == http.StatusConflict)
 }
 
@@ -115,9 +134,9 @@ func (ch *change) preview(ctx context.Context) error {
 	return nil
 }
 
-func (ch *change) makePlan(ctx context.Context, retryFor time.Duration) (client.Plan, error) {
+func (ch *change) makePlan(ctx context.Context, retryFor time.Duration, options ...client.RequestEditorFn) (client.Plan, error) {
 	resp, err := retry(ctx, ch.cli, retryFor, func() (*client.PlanChangeResponse, error) {
-		return ch.api.PlanChangeWithResponse(ctx, ch.rack, ch.request)
+		return ch.api.PlanChangeWithResponse(ctx, ch.rack, ch.request, options...)
 	})
 	if err != nil {
 		return client.Plan{}, err
@@ -131,37 +150,47 @@ type confirmation struct {
 	digest string  // covers the plan's risks; a server of the first release gives none
 }
 
+// outcome is what a change has become. One of the two is set.
+type outcome struct {
+	apply    *client.Apply
+	proposal *client.Proposal
+}
+
 // start reads the rack's tag before it plans, so that a confirmation sent with that tag can apply
 // to no other state than the one that was shown.
-func (ch *change) start(ctx context.Context) (client.Apply, error) {
+func (ch *change) start(ctx context.Context) (outcome, error) {
 	current, err := retry(ctx, ch.cli, shortRetry, func() (*client.GetParamsResponse, error) {
 		return ch.api.GetParamsWithResponse(ctx, ch.rack, nil)
 	})
 	if err != nil {
-		return client.Apply{}, err
+		return outcome{}, err
 	}
-	plan, err := ch.makePlan(ctx, longRetry)
+	plan, err := ch.makePlan(ctx, longRetry, client.ForWrite(ch.yes || interactive()))
 	if err != nil {
-		return client.Apply{}, err
+		return outcome{}, err
 	}
 	ch.noteNothingToDo(plan)
+	ch.proposing = plan.NeedsApproval || ch.request.NotBefore+ch.request.NotAfter != ""
+	canAsk := interactive() && !ch.yes
+	weighty := plan.NodesReplaced > 0 || slices.ContainsFunc(plan.Warnings, func(f client.Finding) bool { return f.Code == largeRise })
 	switch {
 	case len(plan.Blockers) > 0:
-		return client.Apply{}, &client.Error{Problem: client.Problem{
+		return outcome{}, &client.Error{Problem: client.Problem{
 			Type: "about:blank", Code: client.CodeBlocked, Detail: "the change is blocked", Blockers: plan.Blockers,
 		}}
-	case !plan.NeedsConfirmation && !ch.asked:
-		// Without a confirmation the server refuses any risk, so changes may queue side by side.
+	case ch.asked, canAsk && weighty:
+	case !plan.NeedsConfirmation, plan.NeedsApproval && !canAsk:
+		// Without a confirmation the server refuses any risk, so changes may queue side by side. An approver confirms a proposal's.
 		return ch.submit(ctx, confirmation{})
 	}
 	given := confirmation{digest: plan.RiskDigest}
 	if tag := current.HTTPResponse.Header.Get("ETag"); tag != "" {
 		given.tag = &tag
 	} else if given.digest == "" {
-		return client.Apply{}, errors.New("a confirmation cannot be tied to its plan, since a proxy in front of rackd removes the ETag header")
+		return outcome{}, errors.New("a confirmation cannot be tied to its plan, since a proxy in front of rackd removes the ETag header")
 	}
 	if err := ch.confirm(ctx, plan); err != nil {
-		return client.Apply{}, err
+		return outcome{}, err
 	}
 	return ch.submit(ctx, given)
 }
@@ -194,7 +223,13 @@ func (ch *change) confirm(ctx context.Context, plan client.Plan) error {
 	ch.asked = true
 	ch.stderr.Plan(ch.rack, plan)
 	ch.stderr.Blank()
-	if err := ch.ask(ctx, "Apply this to "+ch.rack+"?"); err != nil {
+	question := "Apply this to "
+	if plan.NeedsApproval {
+		question = "Propose this for "
+	} else if ch.proposing {
+		question = "Schedule this for "
+	}
+	if err := ch.ask(ctx, question+ch.rack+"?"); err != nil {
 		return err
 	}
 	// A reconcile's risks depend on the cluster, which may have changed. Without a digest the server cannot detect that.
@@ -206,64 +241,6 @@ func (ch *change) confirm(ctx context.Context, plan client.Plan) error {
 		return errMoved
 	}
 	return err
-}
-
-// submit sends the change until the server accepts or refuses it.
-func (ch *change) submit(ctx context.Context, given confirmation) (client.Apply, error) {
-	var inDoubt bool
-	apply, err := retry(ctx, ch.cli, longRetry, func() (*client.Apply, error) {
-		apply, err := ch.send(ctx, given)
-		refusal, answered := errors.AsType[*client.Error](err)
-		inDoubt = inDoubt || !answered || refusal.Status >= http.StatusInternalServerError && refusal.Code != client.CodeCloudError
-		return apply, err
-	})
-	if err == nil {
-		return *apply, nil
-	}
-	if inDoubt && !isStale(err) {
-		ch.stderr.Level(client.LevelWarning, "the change may have been accepted; before you repeat it, look at: rackctl applies -r "+ch.rack)
-	}
-	return client.Apply{}, err
-}
-
-func (ch *change) send(ctx context.Context, given confirmation) (*client.Apply, error) {
-	r, confirm := ch.request, given != confirmation{}
-	headers := client.SetParamsParams{IfMatch: given.tag, IdempotencyKey: &ch.key}
-	var resp *http.Response
-	var err error
-	switch {
-	case r.Reconcile:
-		resp, err = ch.api.ReconcileRack(ctx, ch.rack, new(client.ReconcileRackParams(headers)),
-			client.ReconcileRequest{Reason: r.Reason, Confirm: confirm, RiskDigest: given.digest})
-	case r.Import:
-		resp, err = ch.api.ImportRack(ctx, ch.rack, new(client.ImportRackParams(headers)),
-			client.ImportRequest{Reason: r.Reason, Confirm: confirm, RiskDigest: given.digest})
-	case r.Revision != 0:
-		resp, err = ch.api.RevertRack(ctx, ch.rack, new(client.RevertRackParams(headers)),
-			client.RevertRequest{Revision: r.Revision, Trim: r.Trim, Reason: r.Reason, Confirm: confirm, RiskDigest: given.digest, OverwriteDrift: r.OverwriteDrift})
-	case r.Version != "":
-		resp, err = ch.api.SetVersion(ctx, ch.rack, new(client.SetVersionParams(headers)),
-			client.SetVersionRequest{Version: r.Version, Reason: r.Reason, Confirm: confirm, RiskDigest: given.digest, OverwriteDrift: r.OverwriteDrift})
-	case r.Roll != nil:
-		resp, err = ch.api.RollRack(ctx, ch.rack, new(client.RollRackParams(headers)), client.RollRequest{
-			Groups: r.Roll.Groups, Release: r.Roll.Release, KubernetesVersion: r.Roll.KubernetesVersion, Force: r.Roll.Force,
-			Reason: r.Reason, Confirm: confirm, RiskDigest: given.digest,
-		})
-	case r.Trim && r.Params == nil && r.Unset == nil:
-		resp, err = ch.api.TrimRack(ctx, ch.rack, new(client.TrimRackParams(headers)),
-			client.TrimRequest{Groups: r.Groups, Reason: r.Reason, Confirm: confirm, RiskDigest: given.digest})
-	default:
-		resp, err = ch.api.SetParams(ctx, ch.rack, &headers, client.SetParamsRequest{
-			Params: r.Params, Unset: r.Unset, Trim: r.Trim,
-			Reason: r.Reason, Confirm: confirm, RiskDigest: given.digest, OverwriteDrift: r.OverwriteDrift,
-		})
-	}
-	if err != nil {
-		return nil, err
-	}
-	defer resp.Body.Close()
-	apply := &client.Apply{}
-	return apply, json.NewDecoder(resp.Body).Decode(apply)
 }
 
 // retry repeats a call that got no answer or was asked to try again, for up to retryFor after its first failure.

@@ -66,7 +66,7 @@ func (c *cli) completion(from source) cobra.CompletionFunc {
 }
 
 func (c *cli) rackNames(ctx context.Context, typed string) ([]string, error) {
-	racks, err := c.readRacks(ctx, &typed)
+	racks, err := c.readRacks(ctx, client.ListRacksParams{Search: &typed})
 	return each(racks.Items, func(r client.Rack) string { return r.Name }), err
 }
 

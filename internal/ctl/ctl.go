@@ -15,7 +15,7 @@ import (
 	"github.com/rackd/rackd/internal/ctl/display"
 )
 
-// The values of --output. Only history takes the last two.
+// The values of --output. Only history and audit take the last two.
 const (
 	formatText  = "text"
 	formatJSON  = "json"
@@ -78,6 +78,7 @@ Set RACKD_URL and RACKD_TOKEN, or run "rackctl login". RACKD_RACK stands in for 
 		{"Racks and their values", []*cobra.Command{c.racksCommand(), c.paramsCommand(), c.fleetCommand(), c.exportCommand()}},
 		{"Getting started", []*cobra.Command{c.setupCommand(), c.doctorCommand()}},
 		{"Applies", []*cobra.Command{c.appliesCommand(), c.watchCommand(), c.cancelCommand()}},
+		{"Change control", []*cobra.Command{c.proposalsCommand(), c.freezesCommand()}},
 		{"The past", []*cobra.Command{c.historyCommand(), c.diffCommand(), c.revertCommand(), c.auditCommand()}},
 		{"The cluster", []*cobra.Command{c.nodesCommand(), c.driftCommand(), c.reconcileCommand(), c.importCommand(), c.manifestsCommand()}},
 		{"Karpenter", []*cobra.Command{c.poolsCommand(), c.adviceCommand(), c.disruptionCommand(), c.placementCommand(), c.convertCommand()}},

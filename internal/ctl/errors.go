@@ -17,6 +17,7 @@ type exit int
 const (
 	exitFailed      exit = 1
 	exitChanges     exit = 2 // as Terraform's -detailed-exitcode
+	exitWaiting     exit = 3 // the change was filed, and has not started
 	exitInterrupted exit = 130
 )
 
@@ -71,7 +72,12 @@ func linesOf(err error, problem client.Problem) (lines []string) {
 	case len(problem.Blockers) > 0:
 		return []string{"the change is blocked, so nothing was changed"}
 	case problem.Code == client.CodeUnauthorized:
+		if inGitHubActions() && setting("RACKD_TOKEN") == "" {
+			return []string{problem.Detail}
+		}
 		return []string{problem.Detail + "; check RACKD_TOKEN, or run rackctl login"}
+	case problem.Code == client.CodeFrozen:
+		return []string{problem.Detail + " (--not-before or --not-after; --override-freeze)"}
 	case problem.Code == client.CodeInternal:
 		return []string{fmt.Sprintf("%s (request %s)", problem.Detail, problem.RequestID)}
 	case strings.HasPrefix(problem.Detail, "unknown command"): // cobra puts its suggestions on lines of their own
@@ -96,6 +102,21 @@ func reword(err error, edit func(client.InvalidValue) string) error {
 		}
 	}
 	return err
+}
+
+// withReasonFlag names the flag that a refusal for want of a reason calls for.
+func withReasonFlag(err error) error {
+	return reword(err, func(invalid client.InvalidValue) string {
+		if rest, missing := strings.CutPrefix(invalid.Message, "reason is required"); missing {
+			return "--reason is required" + rest
+		}
+		return invalid.Message
+	})
+}
+
+// isUnknownRoute reports whether the server is of a release that lacks the route.
+func isUnknownRoute(err error) bool {
+	return refusedWith(err, client.CodeNotFound) && strings.HasPrefix(err.Error(), "no route")
 }
 
 func refusedWith(err error, code client.Code) bool {

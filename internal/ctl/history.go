@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -49,10 +51,7 @@ func (c *cli) historyCommand() *cobra.Command {
 			Actor: flags.actor.value, Since: flags.since.value, Until: flags.until.value,
 		}
 		if mediaType, export := exportTypes[c.format]; export {
-			if cmd.Flags().Changed("limit") && *flags.limit.value > 0 {
-				return fmt.Errorf("-o %s exports every row that matches, so it takes no --limit", c.format)
-			}
-			return c.exportHistory(ctx, query, mediaType)
+			return c.export(cmd, flags, func() (*http.Response, error) { return c.api.ListHistory(ctx, &query, client.Accept(mediaType)) })
 		}
 		rows, err := c.readHistory(ctx, *flags.limit.value, query)
 		if err != nil {
@@ -73,12 +72,25 @@ func (c *cli) historyCommand() *cobra.Command {
 }
 
 func historyRow(r client.HistoryRow) []string {
-	kind := string(r.Kind)
+	kind, actor, reason := string(r.Kind), display.Actor(r.Actor, r.OnBehalfOf), r.Reason
+	if r.RestoredRevision != 0 {
+		kind += fmt.Sprint(" to ", r.RestoredRevision)
+	}
+	if r.Approver != "" {
+		actor += ", approved by " + r.Approver
+	}
+	if r.Confirmed != nil {
+		codes := slices.Compact(each(*r.Confirmed, func(risk client.Risk) string { return risk.Code }))
+		reason = "[confirmed " + strings.Join(codes, ",") + "] " + reason
+	}
+	if r.Overrode != "" {
+		reason = "[overrode " + r.Overrode + "] " + reason
+	}
 	if r.ApplyStatus != nil && *r.ApplyStatus != string(client.StatusSucceeded) && r.Kind != client.HistoryKindRollback {
 		kind += " (" + *r.ApplyStatus + ")"
 	}
 	change := display.Clip(display.Value(r.Old), cellWidth/2) + " -> " + display.Clip(display.Value(r.New), cellWidth/2)
-	return []string{display.Local(r.Time), r.Rack, fmt.Sprint(r.Revision), kind, r.Param, change, display.Actor(r.Actor, r.OnBehalfOf), r.Reason}
+	return []string{display.Local(r.Time), r.Rack, fmt.Sprint(r.Revision), kind, r.Param, change, actor, reason}
 }
 
 func (c *cli) readHistory(ctx context.Context, limit int, query client.ListHistoryParams) (list[client.HistoryRow], error) {
@@ -92,8 +104,11 @@ func (c *cli) readHistory(ctx context.Context, limit int, query client.ListHisto
 	})
 }
 
-func (c *cli) exportHistory(ctx context.Context, query client.ListHistoryParams, mediaType string) error {
-	resp, err := c.api.ListHistory(ctx, &query, client.Accept(mediaType))
+func (c *cli) export(cmd *cobra.Command, flags logFlags, download func() (*http.Response, error)) error {
+	if cmd.Flags().Changed("limit") && *flags.limit.value > 0 {
+		return fmt.Errorf("-o %s exports every row that matches, so it takes no --limit", c.format)
+	}
+	resp, err := download()
 	if err != nil {
 		return err
 	}
@@ -168,15 +183,23 @@ func (c *cli) revertCommand() *cobra.Command {
 func (c *cli) auditCommand() *cobra.Command {
 	var flags logFlags
 	var action, outcome optional
-	cmd := c.online(&cobra.Command{
-		Use:   "audit",
-		Short: "Show changes of racks and tokens, trims, rolls, cancels and refused writes",
-	}, func(ctx context.Context, _ []string) error {
+	cmd := &cobra.Command{
+		Use:         "audit",
+		Short:       "Show refused writes, and those that history does not show",
+		Long:        "Show refused writes, and those that history does not show, newest first.\n\n-o csv and -o jsonl export every entry that matches.",
+		Annotations: map[string]string{moreFormats: formatCSV + " " + formatJSONL},
+	}
+	c.online(cmd, func(ctx context.Context, _ []string) error {
+		query := client.ListAuditParams{
+			Rack: c.rackFlag.value, Action: action.value, Outcome: outcome.value,
+			Actor: flags.actor.value, Since: flags.since.value, Until: flags.until.value,
+		}
+		if mediaType, export := exportTypes[c.format]; export {
+			return c.export(cmd, flags, func() (*http.Response, error) { return c.api.ListAudit(ctx, &query, client.Accept(mediaType)) })
+		}
 		entries, err := collect(*flags.limit.value, func(size *int, cursor *string) (list[client.AuditEntry], error) {
-			resp, err := c.api.ListAuditWithResponse(ctx, &client.ListAuditParams{
-				Rack: c.rackFlag.value, Action: action.value, Outcome: outcome.value,
-				Actor: flags.actor.value, Since: flags.since.value, Until: flags.until.value, Limit: size, Cursor: cursor,
-			})
+			query.Limit, query.Cursor = size, cursor
+			resp, err := c.api.ListAuditWithResponse(ctx, &query)
 			if err != nil {
 				return list[client.AuditEntry]{}, err
 			}
@@ -194,6 +217,9 @@ func (c *cli) auditCommand() *cobra.Command {
 					result += " (" + e.Code + ")"
 				}
 				detail := strings.TrimSuffix(strings.TrimPrefix(e.Target+": "+e.Detail, ": "), ": ")
+				if e.Reason != "" && e.Reason != e.Detail {
+					detail += " (reason: " + e.Reason + ")"
+				}
 				return []string{display.Local(e.Time), display.Actor(e.Actor, e.OnBehalfOf), e.Action, result, cmp.Or(e.Rack, "-"), detail}
 			},
 		})

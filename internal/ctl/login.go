@@ -8,12 +8,11 @@ import (
 	"fmt"
 	"io/fs"
 	"net"
-	"net/http"
-	"net/url"
 	"os"
 	"path/filepath"
 	"runtime"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -23,77 +22,12 @@ import (
 	"github.com/rackd/rackd/internal/ctl/input"
 )
 
-// answerLimit is how long the server may take to begin an answer. A plan reads a whole cluster.
-const answerLimit = 90 * time.Second
-
 // login is a server and the token for it, as the login file keeps them.
 type login struct {
 	URL   string `json:"url"`
 	Token string `json:"token"`
-}
-
-// connect prefers the environment. The saved token goes only to the server that it was saved for.
-func (c *cli) connect() error {
-	given := login{URL: setting("RACKD_URL"), Token: setting("RACKD_TOKEN")}
-	if given.URL != "" && given.Token != "" {
-		return c.dial(given)
-	}
-	saved, err := loadLogin()
-	if err != nil {
-		return err
-	}
-	if given.URL = cmp.Or(given.URL, saved.URL); given.URL == "" {
-		return errors.New("no server is set: run rackctl login URL, or set RACKD_URL and RACKD_TOKEN")
-	}
-	server, err := parseServer(given.URL)
-	if err != nil {
-		return err
-	}
-	if savedFor, err := parseServer(saved.URL); given.Token == "" && err == nil && savedFor.String() == server.String() {
-		given.Token = saved.Token
-	}
-	switch {
-	case given.Token != "":
-		return c.dial(given)
-	case saved.Token != "":
-		return fmt.Errorf("RACKD_URL is %s, but the saved login is for %s: set RACKD_TOKEN, or run rackctl login", server, saved.URL)
-	}
-	return fmt.Errorf("there is no token for %s: set RACKD_TOKEN, or run rackctl login", server)
-}
-
-func setting(name string) string { return strings.TrimSpace(os.Getenv(name)) }
-
-// parseServer gives each server one spelling. A bare host means HTTPS.
-func parseServer(text string) (*url.URL, error) {
-	if !strings.Contains(text, "://") {
-		text = "https://" + text
-	}
-	u, err := url.Parse(strings.TrimRight(text, "/"))
-	if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" || u.User != nil || u.RawQuery+u.Fragment != "" {
-		// The text is not repeated, since it may hold a token.
-		return nil, errors.New("the server must be a URL such as https://rackd.example.com, with no user, password or query")
-	}
-	u.Host = strings.ToLower(u.Host)
-	u.Path = strings.TrimSuffix(u.Path, "/v1") // every route adds it
-	return u, nil
-}
-
-func (c *cli) dial(l login) error {
-	server, err := parseServer(l.URL)
-	if err != nil {
-		return err
-	}
-	if strings.ContainsFunc(l.Token, func(r rune) bool { return r < ' ' }) {
-		return errors.New("the token holds a line break or a control character; copy it again")
-	}
-	transport := http.DefaultTransport.(*http.Transport).Clone()
-	transport.ResponseHeaderTimeout = answerLimit
-	c.server = server.String()
-	c.api, err = client.New(c.server, l.Token, client.WithHTTPClient(waitingReads{&http.Client{
-		Transport:     transport,
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}}))
-	return err
+	// Session means that the token is that of a session, which logging out ends.
+	Session bool `json:"session,omitempty"`
 }
 
 func loginPath() (string, error) {
@@ -150,10 +84,11 @@ func (c *cli) loginCommand() *cobra.Command {
 	var token string
 	cmd := c.offline(&cobra.Command{
 		Use:   "login [URL]",
-		Short: "Check a token and save it",
-		Long: `Check a token and save it, in a file that only you can read.
+		Short: "Log in with a code or a token",
+		Long: `Log in, and save the login in a file that only you can read.
 
-The token comes from --token, else from RACKD_TOKEN, else from a prompt or standard input.`,
+A token comes from --token, else from RACKD_TOKEN, else from standard input. Without one it shows
+a code for you to confirm in the console, and on a terminal also takes a token that you paste.`,
 		Example: "  rackctl login https://rackd.example.com",
 	}, func(ctx context.Context, args []string) error {
 		address := cmp.Or(append(args, setting("RACKD_URL"))...)
@@ -174,12 +109,12 @@ func (c *cli) logIn(ctx context.Context, address, token string) error {
 	if host := server.Hostname(); server.Scheme == "http" && host != "localhost" && !net.ParseIP(host).IsLoopback() {
 		c.stderr.Level(client.LevelWarning, "over http:// the token travels unencrypted")
 	}
+	l := login{URL: server.String(), Token: token}
 	if token == "" {
-		if token, err = c.askSecret(ctx, "Token:"); err != nil {
+		if l, err = c.askLogin(ctx, l.URL); err != nil {
 			return err
 		}
 	}
-	l := login{URL: server.String(), Token: token}
 	if err := c.dial(l); err != nil {
 		return err
 	}
@@ -195,8 +130,86 @@ func (c *cli) logIn(ctx context.Context, address, token string) error {
 	return c.done(who.JSON200, fmt.Sprintf("Logging in to %s as %s (%s)", server, who.JSON200.Name, who.JSON200.Role))
 }
 
+// askLogin takes a token from standard input, or else the session of a code that someone confirms, whichever comes first.
+func (c *cli) askLogin(ctx context.Context, server string) (login, error) {
+	pasted := login{URL: server}
+	var err error
+	if !stdinIsTerminal() {
+		if pasted.Token, err = c.askSecret(ctx, ""); !errors.Is(err, input.ErrEmpty) || setting("CI") != "" { // where nobody would confirm a code
+			return pasted, err
+		}
+	}
+	if err := c.dial(login{URL: server, Token: "none"}); err != nil {
+		return pasted, err
+	}
+	begun, err := c.api.BeginLoginWithResponse(ctx)
+	if err != nil && stdinIsTerminal() {
+		c.notice("there is no code to confirm: %s", c.explain(err))
+		pasted.Token, err = c.askSecret(ctx, "Token:")
+	}
+	if err != nil || begun == nil {
+		return pasted, err
+	}
+	session := login{URL: server, Token: begun.JSON201.Token, Session: true}
+	if err := c.dial(session); err != nil {
+		return pasted, err
+	}
+	c.stderr.Line("Open %s/login/code and type this code: %s", server, begun.JSON201.Code)
+
+	waiting, stop := context.WithCancel(ctx)
+	var prompt sync.WaitGroup
+	if stdinIsTerminal() {
+		c.stderr.Line("Or paste a token here.")
+		prompt.Go(func() {
+			if pasted.Token, _ = c.askSecret(waiting, "Token:"); pasted.Token != "" { // after an empty line the code still counts
+				stop()
+			}
+		})
+	}
+	err = c.awaitConfirmation(waiting, begun.JSON201.ExpiresAt)
+	stop()
+	prompt.Wait()
+	if pasted.Token != "" {
+		return pasted, nil
+	}
+	return session, err
+}
+
+// awaitConfirmation returns once the token in use works.
+func (c *cli) awaitConfirmation(ctx context.Context, expiry time.Time) error {
+	const period = 2 * time.Second
+	for giveUp := time.Now().Add(max(time.Until(expiry), time.Minute) + period); time.Now().Before(giveUp); { // the two clocks may differ
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(period):
+		}
+		if _, err := c.api.GetIdentityWithResponse(ctx, nil); err == nil {
+			return nil
+		}
+	}
+	return errors.New("nobody confirmed the code in time, so nothing was saved")
+}
+
+// endSession ends a saved session on its server. A failure there does not keep the login on this machine.
+func (c *cli) endSession(ctx context.Context) {
+	saved, err := loadLogin()
+	if err != nil || !saved.Session {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, shortRetry)
+	defer cancel()
+	if err = c.dial(saved); err == nil {
+		_, err = c.api.EndSessionWithResponse(ctx)
+	}
+	if err != nil && !refusedWith(err, client.CodeUnauthorized) {
+		c.stderr.Level(client.LevelWarning, "the session stays valid until it expires: "+c.explain(err))
+	}
+}
+
 func (c *cli) logoutCommand() *cobra.Command {
-	return c.offline(&cobra.Command{Use: "logout", Short: "Delete the saved login"}, func(context.Context, []string) error {
+	return c.offline(&cobra.Command{Use: "logout", Short: "Delete the saved login, and end its session"}, func(ctx context.Context, _ []string) error {
+		c.endSession(ctx)
 		path, err := loginPath()
 		if err == nil {
 			err = os.Remove(path)
@@ -209,14 +222,15 @@ func (c *cli) logoutCommand() *cobra.Command {
 }
 
 func (c *cli) whoamiCommand() *cobra.Command {
-	return c.online(&cobra.Command{Use: "whoami", Short: "Show the server and the token in use"}, func(ctx context.Context, _ []string) error {
+	return c.online(&cobra.Command{Use: "whoami", Short: "Show the server, and who it takes you for"}, func(ctx context.Context, _ []string) error {
 		resp, err := c.api.GetIdentityWithResponse(ctx, nil)
 		if err != nil {
 			return err
 		}
 		who := resp.JSON200
 		return c.answer(who, func(p *display.Printer) {
-			p.Table(nil, [][]string{{"Server", c.server}, {"Token", who.Name}, {"Role", roleOf(who.Role, who.Delegate)}, {"Racks", reachOf(who.Racks)}})
+			kind := cmp.Or(map[string]string{"user": "User", "job": "Job"}[who.Kind], "Token")
+			p.Table(nil, [][]string{{"Server", c.server}, {kind, who.Name}, {"Role", roleOf(who.Role, who.Delegate)}, {"Racks", reachOf(who.Racks)}})
 		})
 	})
 }

@@ -15,8 +15,10 @@ import (
 
 // interactive reports whether a user can see a prompt and answer it.
 func interactive() bool {
-	return term.IsTerminal(int(os.Stdin.Fd())) && term.IsTerminal(int(os.Stderr.Fd()))
+	return stdinIsTerminal() && term.IsTerminal(int(os.Stderr.Fd()))
 }
+
+func stdinIsTerminal() bool { return term.IsTerminal(int(os.Stdin.Fd())) }
 
 // untilInterrupted lets Ctrl-C end a wait that takes no context, such as one for standard input.
 func untilInterrupted[T any](ctx context.Context, read func() (T, error)) (T, error) {

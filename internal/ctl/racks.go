@@ -17,15 +17,19 @@ import (
 )
 
 func (c *cli) racksCommand() *cobra.Command {
-	var search optional
+	var search, selector optional
 	cmd := c.online(&cobra.Command{Use: "racks", Short: "List, add, update and remove racks"}, func(ctx context.Context, _ []string) error {
-		racks, err := c.readRacks(ctx, search.value)
+		racks, err := c.readRacks(ctx, client.ListRacksParams{Search: search.value, Selector: selector.value})
 		if err != nil {
 			return err
 		}
+		none := "No racks. Add one with: rackctl racks add NAME --region REGION"
+		if search.value != nil || selector.value != nil {
+			none = "No rack matches."
+		}
 		return showList(c, racks, columns[client.Rack]{
 			header: []string{"NAME", "REGION", "VERSION", "STATUS", "NODES", "DRIFT", "OWNER"},
-			none:   "No racks. Add one with: rackctl racks add NAME --region REGION",
+			none:   none,
 			row: func(r client.Rack) []string {
 				nodes := "-"
 				if r.LastCheck != nil && r.LastCheck.Error == "" {
@@ -36,13 +40,15 @@ func (c *cli) racksCommand() *cobra.Command {
 		})
 	})
 	cmd.Flags().Var(&search, "search", "only racks whose name contains this")
+	cmd.Flags().Var(&selector, "selector", "only racks whose labels match this, such as env=prod,tier!=edge")
 	cmd.AddCommand(c.rackShowCommand(), c.rackAddCommand(), c.rackUpdateCommand(), c.rackRemoveCommand(), c.setVersionCommand())
 	return cmd
 }
 
-func (c *cli) readRacks(ctx context.Context, search *string) (list[client.Rack], error) {
+func (c *cli) readRacks(ctx context.Context, query client.ListRacksParams) (list[client.Rack], error) {
 	return collect(0, func(size *int, cursor *string) (list[client.Rack], error) {
-		resp, err := c.api.ListRacksWithResponse(ctx, &client.ListRacksParams{Search: search, Limit: size, Cursor: cursor})
+		query.Limit, query.Cursor = size, cursor
+		resp, err := c.api.ListRacksWithResponse(ctx, &query)
 		if err != nil {
 			return list[client.Rack]{}, err
 		}
@@ -97,7 +103,15 @@ func (c *cli) rackShowCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return c.answer(resp.JSON200, func(p *display.Printer) { p.Table(nil, rackRows(*resp.JSON200)) })
+		freezes, err := c.readFreezes(ctx, &rack)
+		if err != nil && !isUnknownRoute(err) {
+			return err
+		}
+		rows := rackRows(*resp.JSON200)
+		for _, f := range freezes.Items {
+			rows = append(rows, []string{"Freeze", fmt.Sprintf("%s, %s: %s", f.Name, periodOf(f), display.Clip(f.Reason, cellWidth))})
+		}
+		return c.answer(resp.JSON200, func(p *display.Printer) { p.Table(nil, rows) })
 	})
 }
 
@@ -109,7 +123,7 @@ func rackRows(r client.Rack) [][]string {
 	rows := [][]string{
 		{"Name", r.Name}, {"Cluster", r.Cluster}, {"Region", r.Region}, {"Role", role}, {"Owner", ownerOf(r)}, {"Version", r.Version},
 		{"Status", statusOf(r)}, {"Revision", fmt.Sprint(r.Revision)}, {"Max node increase", strconv.Itoa(r.MaxNodeIncrease)},
-		{"Added", display.Local(r.CreatedAt)}, {"Drift", driftOf(r.LastCheck)},
+		{"Labels", labelsOf(r)}, {"Policy", policyOf(r)}, {"Added", display.Local(r.CreatedAt)}, {"Drift", driftOf(r.LastCheck)},
 	}
 	if r.LastCheck != nil && r.LastCheck.Error != "" {
 		rows = append(rows, []string{"", r.LastCheck.Error})
@@ -152,6 +166,12 @@ then creates the system node groups.`,
 		request.Name, request.Params = args[0], params.Values
 		request.Owner, request.MaxNodeIncrease = client.Owner(settings.owner.String()), settings.increase.value
 		request.Subnets, request.NodeRoleARN = settings.subnets, settings.nodeRole.String()
+		if request.Labels, err = settings.guards.editedLabels(nil); err != nil {
+			return err
+		}
+		if request.Policy, err = settings.guards.editedPolicy(client.Policy{}); err != nil {
+			return err
+		}
 		resp, err := c.api.RegisterRackWithResponse(ctx, nil, request)
 		if err != nil {
 			return withPlaces(err, params)
@@ -174,6 +194,7 @@ type rackFlags struct {
 	owner, nodeRole optional
 	increase        number
 	subnets         []string // nil if the flag is absent
+	guards          guardFlags
 }
 
 func (f *rackFlags) addTo(cmd *cobra.Command) {
@@ -181,6 +202,7 @@ func (f *rackFlags) addTo(cmd *cobra.Command) {
 	cmd.Flags().Var(&f.increase, "max-node-increase", "how many nodes a change may add without confirmation")
 	cmd.Flags().StringSliceVar(&f.subnets, "subnets", nil, "for a cluster without system groups, the ids of their subnets, separated by commas")
 	cmd.Flags().Var(&f.nodeRole, "node-role-arn", "for a cluster without system groups, the IAM role of their nodes")
+	f.guards.addTo(cmd)
 	completeFlag(cmd, "owner", words(client.OwnerRackd, client.OwnerConvox))
 }
 
@@ -200,8 +222,14 @@ func drawAdopted(p *display.Printer, r client.Rack) {
 
 func (c *cli) rackUpdateCommand() *cobra.Command {
 	var role, externalID optional
+	var reason string
 	var settings rackFlags
-	cmd := c.onNamedRack(&cobra.Command{Use: "update [NAME]", Short: "Change a rack's owner, and how rackd reaches and guards it"}, func(ctx context.Context, rack string) error {
+	cmd := c.onNamedRack(&cobra.Command{
+		Use:   "update [NAME]",
+		Short: "Change a rack's owner and labels, and how rackd reaches and guards it",
+		Example: `  rackctl racks update prod --label env=prod --require-reason --require-approval --max-monthly-increase 1000
+  rackctl racks update prod --require-approval=false --reason "the other approver has left"`,
+	}, func(ctx context.Context, rack string) error {
 		request := client.UpdateRackRequest{
 			RoleARN: role.value, ExternalID: externalID.value, MaxNodeIncrease: settings.increase.value,
 			Owner: (*client.Owner)(settings.owner.value), NodeRoleARN: settings.nodeRole.value,
@@ -209,15 +237,21 @@ func (c *cli) rackUpdateCommand() *cobra.Command {
 		if settings.subnets != nil {
 			request.Subnets = &settings.subnets
 		}
-		if request == (client.UpdateRackRequest{}) {
-			return errors.New("give --owner, --role-arn, --external-id, --max-node-increase, --subnets or --node-role-arn; rackctl racks set-version changes the version")
-		}
-		resp, err := c.api.UpdateRackWithResponse(ctx, rack, nil, request)
-		if err != nil {
+		if err := c.editGuards(ctx, rack, settings.guards, &request); err != nil {
 			return err
 		}
+		if request == (client.UpdateRackRequest{}) {
+			return errors.New("give a setting to change, such as --owner, --role-arn, --label or --require-approval; rackctl racks set-version changes the version")
+		}
+		request.Reason = reason
+		resp, err := c.api.UpdateRackWithResponse(ctx, rack, nil, request)
+		if err != nil {
+			return withReasonFlag(err)
+		}
+		c.stderr.Findings(display.Yellow, "Warnings", rack, resp.JSON200.Warnings)
 		return c.done(resp.JSON200, "Updating rack "+rack)
 	})
+	cmd.Flags().StringVar(&reason, "reason", "", "why, for the audit log; loosening a guard needs one")
 	cmd.Flags().Var(&role, "role-arn", "the IAM role for rackd to assume; empty for the server's own credentials")
 	cmd.Flags().Var(&externalID, "external-id", "the external id that the role asks for; empty for none")
 	settings.addTo(cmd)
@@ -226,6 +260,7 @@ func (c *cli) rackUpdateCommand() *cobra.Command {
 
 func (c *cli) rackRemoveCommand() *cobra.Command {
 	var yes bool
+	var reason optional
 	cmd := c.onNamedRack(&cobra.Command{
 		Use:   "remove [NAME]",
 		Short: "Forget a rack, leaving its cluster alone and keeping its history",
@@ -244,12 +279,13 @@ func (c *cli) rackRemoveCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if _, err := c.api.DeleteRackWithResponse(ctx, rack, nil); err != nil {
-			return err
+		if _, err := c.api.DeleteRackWithResponse(ctx, rack, &client.DeleteRackParams{Reason: reason.value}); err != nil {
+			return withReasonFlag(err)
 		}
 		return c.done(resp.JSON200, "Removing rack "+rack)
 	})
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
+	cmd.Flags().Var(&reason, "reason", "why, for the audit log; a rack with a policy or a freeze needs one")
 	return cmd
 }
 

@@ -101,18 +101,29 @@ func TestEveryCommandPrintsOnlyJSON(t *testing.T) {
 	r.HoldJoins()
 	held := r.Set(perZone + "=2")
 
+	approver := env.NewToken(client.CreateTokenRequest{Name: "approver", Role: client.RoleAdmin})
+	guarded := env.AddRack(sandbox.Spec{Name: "guarded"})
+	guarded.Update(`{"policy": {"require_approval": true}}`)
+	author := guarded.Via(env.Person("author"))
+	approved, rejected, withdrawn := author.Propose(client.PlanRequest{Reconcile: true}), author.Propose(client.PlanRequest{Trim: true}), author.Propose(client.PlanRequest{Trim: true})
+	sh = sh.with("RACKD_TOKEN=" + approver.Token)
+
 	lines := []string{
+		"proposals", "proposals show " + approved.ID, "proposals reject " + rejected.ID, "proposals withdraw " + withdrawn.ID,
+		"proposals approve " + approved.ID + " --digest " + approved.Digest, "proposals watch " + approved.ID,
+		"freezes", "freezes create later --from 1h --until 2h --reason why", "freezes delete later --reason why",
 		"cancel " + held.ID, "version", "login", "whoami", "logout", "racks", "racks show", "racks add other --region us-east-2 --version 3.25.7",
 		"racks update other --max-node-increase 5", "racks set-version 3.25.8 -r other", "racks remove other --yes",
 		"params", "params set karpenter_cpu_limit=50", "params unset node_disk", "params describe node_disk", "fleet node_disk", "applies", "watch",
 		"history", "diff", "revert 1", "audit", "nodes", "nodes trim --yes", "nodes roll --yes", "pools", "drift", "reconcile", "manifests",
 		"import", "export", "doctor", "setup",
-		"advice", "disruption", "placement pod.yaml", "convert old.yaml", "tokens", "tokens create auditor", "tokens revoke auditor",
+		"advice", "disruption", "placement pod.yaml", "convert old.yaml", "tokens", "tokens create auditor",
+		"tokens rotate auditor", "tokens sign-out auditor", "tokens revoke auditor",
 	}
 	for _, line := range lines {
 		require.NotEmpty(t, asJSON[map[string]json.RawMessage](sh, 0, strings.Fields(line)...), line)
 	}
-	for _, parent := range []string{"", "racks", "params", "nodes", "tokens"} {
+	for _, parent := range []string{"", "racks", "params", "nodes", "tokens", "proposals", "freezes"} {
 		for _, name := range completions(sh, append(strings.Fields(parent), "")...) {
 			if name != "help" && name != "completion" {
 				require.Contains(t, "\n"+strings.Join(lines, "\n"), "\n"+strings.TrimSpace(parent+" "+name))

@@ -12,7 +12,12 @@ import (
 	"github.com/rackd/rackd/internal/store"
 )
 
-const checkWorkers = 10
+const (
+	checkWorkers    = 10
+	proposalWorkers = 20
+	// proposalRetry is how long a proposal waits for its next job if a crash has lost one.
+	proposalRetry = 30 * time.Second
+)
 
 // jobKind is a kind of job, with its queue and its worker.
 type jobKind struct {
@@ -30,9 +35,13 @@ func (r *runner) jobKinds() []jobKind {
 		}
 		return err
 	})
+	advanceProposal := river.WorkFunc(func(ctx context.Context, job *river.Job[store.ProposalArgs]) error {
+		return r.Service.AdvanceProposal(ctx, job.Args.ProposalID)
+	})
 	return []jobKind{
 		kindOf(river.WorkFunc(r.workApply), river.QueueConfig{MaxWorkers: r.slots.maxJobs()}),
 		kindOf(checkDrift, river.QueueConfig{MaxWorkers: checkWorkers, FetchPollInterval: time.Second}),
+		kindOf(advanceProposal, river.QueueConfig{MaxWorkers: proposalWorkers, FetchPollInterval: time.Second}),
 	}
 }
 

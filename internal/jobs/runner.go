@@ -81,6 +81,10 @@ func Run(ctx context.Context, config Config) error {
 		kind.addWorker(workers)
 		queues[kind.queue] = kind.config
 	}
+	var reindexing river.PeriodicSchedule // nil: River's own
+	if !r.Store.OwnsTables() {
+		reindexing = river.NeverSchedule()
+	}
 	const cooldown = 20 * time.Millisecond
 	client, err := river.NewClient(riverpgxv5.New(r.Store.JobPool()), &river.Config{
 		Workers:           workers,
@@ -88,6 +92,7 @@ func Run(ctx context.Context, config Config) error {
 		FetchCooldown:     cooldown,
 		FetchPollInterval: max(r.Poll/4, min(r.Poll, 50*time.Millisecond), cooldown),
 		JobTimeout:        jobTimeout,
+		ReindexerSchedule: reindexing,
 		Logger:            slog.New(atLeast{r.Logger.Handler(), slog.LevelWarn}),
 		// The applies table is the record, so finished jobs are of no use for long.
 		CompletedJobRetentionPeriod: time.Hour,

@@ -25,6 +25,7 @@ func (r *runner) startUpkeep(ctx context.Context, running *sync.WaitGroup) {
 		}
 		return err
 	})
+	every(time.Second, "proposals", func(ctx context.Context) error { return r.Store.ScheduleProposals(ctx, proposalRetry) })
 	every(time.Hour, "prune", r.Store.Prune)
 	if r.DriftInterval > 0 {
 		every(min(r.DriftInterval, 10*time.Second), "drift checks", r.enqueueDriftChecks)

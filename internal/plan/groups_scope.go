@@ -20,7 +20,7 @@ func widenForGroups(in Input, scope *rack.Scope) {
 			continue
 		}
 		scope.Groups = true
-		scope.Templates = scope.Templates || in.Preview // the cost needs the instance type
+		scope.Templates = scope.Templates || in.Preview || in.Rack.Policy.MaxMonthlyIncrease != nil // the cost needs the instance type
 		if (change.Enforced[nodegroup.MinSize] || change.Enforced[nodegroup.MaxSize]) && !params.KarpenterEnabled.Of(in.After.Values) {
 			scope.Karpenter = true // whether the autoscaler runs decides what becomes of surplus nodes
 		}

@@ -59,7 +59,7 @@ func TestAnImportChangesValuesAndPlansNothing(t *testing.T) {
 	in := w.input(request)
 	require.Empty(t, in.After.Unmanaged)
 	require.Zero(t, plan.Scope(in))
-	require.Equal(t, plan.Plan{Changes: w.rack.Diff(found), Warnings: request.Import.Findings}, plan.Build(in, rack.Cluster{}))
+	require.Equal(t, plan.Plan{Effects: rack.Effects{Changes: w.rack.Diff(found), Warnings: request.Import.Findings}}, plan.Build(in, rack.Cluster{}))
 
 	w.rack.Settings = in.After
 	require.Empty(t, plan.Drift(w.rack, w.cluster).Differences)

@@ -127,7 +127,7 @@ func (p *planner) guardHandEdit(live rack.Object, stored *rack.Object) {
 	case p.reconciling():
 		p.plan.Risks = append(p.plan.Risks, editOverwrite(live, what))
 	case p.Request.OverwriteDrift:
-		p.warn(rack.Finding{Code: "overwrites_drift", Resource: live.ID(), Message: what + "; this change overwrites that"})
+		p.warn(rack.Finding{Code: overwritesDrift, Resource: live.ID(), Message: what + "; this change overwrites that"})
 	default:
 		p.block(rack.Finding{
 			Code: "drift", Resource: live.ID(), Message: what,
@@ -135,6 +135,8 @@ func (p *planner) guardHandEdit(live rack.Object, stored *rack.Object) {
 		})
 	}
 }
+
+const overwritesDrift = "overwrites_drift"
 
 func editOverwrite(live rack.Object, what string) rack.Risk {
 	return rack.Risk{Code: "overwrites_edit", Resource: live.ID(), Message: "overwrites a hand edit: " + what}

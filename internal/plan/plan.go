@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/rackd/rackd/internal/jobs/steps"
 	"github.com/rackd/rackd/internal/karpenter/foresight"
@@ -20,19 +21,7 @@ import (
 
 // Plan is what a change will do to a cluster as it was just observed, or as its queue will leave it.
 type Plan struct {
-	Changes       []rack.Change
-	Steps         []rack.Step
-	Warnings      []rack.Finding
-	Blockers      []rack.Finding
-	Risks         []rack.Risk // not empty: the change needs confirmation
-	NodesAdded    int
-	NodesReplaced int
-	NodesRemoved  int // by which groups shrink, and those of the pools that go
-	// NodesPeak is the most nodes that the cluster runs at once. A plan that reads no nodes has the count of the last drift check.
-	NodesPeak  int
-	PodsMoved  []string // NAMESPACE/NAME of each pod that is evicted
-	Waves      int      // drain waves at the rack's pace
-	Cost       *rack.Cost
+	rack.Effects
 	Disruption *foresight.Calendar // set when the change alters a pool's budgets
 	// SystemZones are where the system groups were seen, if the plan read them.
 	SystemZones []rack.SystemZone
@@ -44,6 +33,8 @@ type Input struct {
 	After   rack.Settings
 	Request rack.Request
 	Preview bool // adds the cost and the disruption calendar, which a worker does not need
+	// StartsAt is the time for which a change is scheduled. Zero is now.
+	StartsAt time.Time
 }
 
 func (in Input) reconciling() bool { return in.Request.Kind.Traits().FixesDrift }
@@ -96,6 +87,7 @@ type planner struct {
 	drained      []string          // node groups
 	drainedPools []string
 	groupRisks   []rack.Risk // of the groups that go although no value changes
+	rolledPools  []string    // whose nodes Karpenter will replace
 
 	trim steps.TrimGroups
 	// trimmedFrom and trimmedTo add up the sizes of the groups that a trim shrinks, or replaces with smaller ones.
@@ -135,7 +127,7 @@ func Scope(in Input) rack.Scope {
 // Build plans a change against a cluster that was observed within Scope(in).
 func Build(in Input, cluster rack.Cluster) Plan {
 	if in.Request.Kind.Traits().Imports { // the cluster has these values already
-		return Plan{Changes: in.Rack.Diff(in.After), Warnings: in.Request.Import.Findings}
+		return Plan{Effects: rack.Effects{Changes: in.Rack.Diff(in.After), Warnings: in.Request.Import.Findings}}
 	}
 	p := run(in, cluster, Scope(in))
 	p.plan.Risks = append(p.plan.Risks, risksOf(in.Rack, in.After, p.objects, p.plan.NodesAdded)...)
@@ -146,6 +138,9 @@ func Build(in Input, cluster rack.Cluster) Plan {
 	p.checkOwner()
 	p.countNodes()
 	p.estimateCost()
+	p.judgeCost()
+	p.judgeReplacements()
+	p.warnOfKarpenterFreezes()
 	p.plan.Steps = p.storedSteps()
 	return p.plan
 }

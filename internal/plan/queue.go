@@ -71,7 +71,7 @@ func (q Queue) Build(in Input, cluster rack.Cluster) (Plan, rack.Scope) {
 		resolved, err := Resolve(p.rack, in.Request)
 		if err != nil {
 			blocker := rack.Finding{Code: "invalid_values", Message: "this change depends on an apply ahead of it that will not succeed: " + err.Error()}
-			return Plan{Changes: in.Rack.Diff(in.After), Warnings: p.warnings, Blockers: []rack.Finding{blocker}}, p.needs
+			return Plan{Effects: rack.Effects{Changes: in.Rack.Diff(in.After), Warnings: p.warnings, Blockers: []rack.Finding{blocker}}}, p.needs
 		}
 		in.After = resolved.After
 	}

@@ -74,6 +74,7 @@ func (p *planner) reportRolls(writes []objectWrite, is []rack.Object) []string {
 		p.warn(rack.Finding{Code: "rolls_nodes", Resource: pool.ID(), Message: message + "; pace: " + karpenter.Pace(pool)})
 	}
 	p.plan.NodesReplaced += len(replaced)
+	p.rolledPools = rolled
 	p.checkRollOutages(replaced)
 	return rolled
 }

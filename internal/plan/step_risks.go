@@ -22,9 +22,11 @@ func (p *planner) addStepRisks() {
 
 // riskReplacing asks to confirm a replacement that no change of values calls for.
 func (p *planner) riskReplacing(group rack.GroupView) {
-	p.groupRisks = append(p.groupRisks, rack.Risk{
-		Code: "replaces_nodes", Resource: groupResource(group.Name), Message: "replaces node group " + group.Name + " and its nodes",
-	})
+	p.groupRisks = append(p.groupRisks, groupReplacement(group.Name))
+}
+
+func groupReplacement(name string) rack.Risk {
+	return rack.Risk{Code: "replaces_nodes", Resource: groupResource(name), Message: "replaces node group " + name + " and its nodes"}
 }
 
 // riskRemoving asks to confirm a removal that no change of values calls for.

@@ -19,6 +19,10 @@ type Request struct {
 	OverwriteDrift bool              `json:"overwrite_drift,omitempty"`
 	// RiskDigest confirms the risks that it covers and no others, with or without Confirm.
 	RiskDigest RiskDigest `json:"risk_digest,omitempty"`
+	// OverrideFreeze lets it start in a freeze. Only an admin may set it.
+	OverrideFreeze bool `json:"override_freeze,omitempty"`
+	// Unexplained means that the reason is rackd's own, in place of one that the client cannot send.
+	Unexplained bool `json:"unexplained,omitempty"`
 }
 
 // Trims reports whether the request removes surplus nodes, alone or along with a change of values.
@@ -74,7 +78,9 @@ type Apply struct {
 	Leftovers []Leftover
 	Failure   *Failure
 
+	Clearance       Clearance
 	CancelRequested bool
+	Canceller       Signer    // zero unless someone cancelled it
 	ForwardOnly     bool      // a step that cannot be undone has begun
 	Deadline        time.Time // zero while queued
 

@@ -20,12 +20,29 @@ const (
 	ActionApplyCancel  Action = "apply.cancel"
 	ActionTokenCreate  Action = "token.create"
 	ActionTokenRevoke  Action = "token.revoke"
+	ActionTokenRotate  Action = "token.rotate"
+
+	ActionSessionStart Action = "session.start"
+	ActionSessionEnd   Action = "session.end"
+
+	ActionProposalCreate   Action = "proposal.create"
+	ActionProposalApprove  Action = "proposal.approve"
+	ActionProposalReject   Action = "proposal.reject"
+	ActionProposalWithdraw Action = "proposal.withdraw"
+
+	ActionFreezeCreate   Action = "freeze.create"
+	ActionFreezeDelete   Action = "freeze.delete"
+	ActionFreezeOverride Action = "freeze.override"
+	// ActionGuardLoosen accompanies each write that weakens a policy or a freeze, so that one filter finds them all.
+	ActionGuardLoosen Action = "guard.loosen"
 )
 
 // Actions lists every action.
 var Actions = []Action{
 	ActionRackRegister, ActionRackUpdate, ActionRackDelete, ActionParamsSet, ActionVersionSet,
 	ActionRevert, ActionReconcile, ActionTrim, ActionRoll, ActionImport, ActionApplyCancel, ActionTokenCreate, ActionTokenRevoke,
+	ActionTokenRotate, ActionSessionStart, ActionSessionEnd, ActionProposalCreate, ActionProposalApprove, ActionProposalReject,
+	ActionProposalWithdraw, ActionFreezeCreate, ActionFreezeDelete, ActionFreezeOverride, ActionGuardLoosen,
 }
 
 // AuditOutcome says whether a write took place.
@@ -45,11 +62,12 @@ type AuditEntry struct {
 	Outcome    AuditOutcome
 	Code       Code   // of the refusal
 	Rack       string // empty if the write concerns no rack
-	Target     string // an apply's id or a token's name
+	Target     string // the id of an apply or a proposal, or the name of a token or a freeze
 	ActorID    string // the principal's id; empty if an older release wrote the row
 	Actor      string // the principal's name
 	OnBehalfOf string
 	Detail     string
+	Reason     string // as the actor gave it
 }
 
 // AuditFilter selects audit entries. A zero field selects all.

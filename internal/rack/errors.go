@@ -18,6 +18,8 @@ const (
 	CodeNotFound             Code = "not_found"
 	CodeConflict             Code = "conflict"
 	CodeConfirmationRequired Code = "confirmation_required"
+	CodeApprovalRequired     Code = "approval_required"
+	CodeFrozen               Code = "frozen"
 	CodeBlocked              Code = "blocked"
 	CodePreconditionFailed   Code = "precondition_failed"
 	CodeTooLarge             Code = "too_large"

@@ -15,7 +15,8 @@ type Risk struct {
 	Code     string `json:"code"`
 	Message  string `json:"message"`
 	Resource string `json:"resource,omitempty"`
-	// From and To are the rack's minimum node counts for an increase, and the groups' running sizes for a trim.
+	// From and To are the rack's minimum node counts for an increase, the groups' running sizes for a trim, and
+	// for a rise in cost the dollars a month that the groups cost at their minimums.
 	From int `json:"from,omitempty"`
 	To   int `json:"to,omitempty"`
 }
@@ -30,10 +31,11 @@ type FieldDiff struct {
 
 // Cost is a change in the on-demand price of the node groups, in US dollars.
 type Cost struct {
-	Hourly, Monthly *float64 // nil: a price is unknown
-	UnknownTypes    []string
-	PriceRegion     string
-	PriceDate       string
+	Hourly       *float64 `json:"hourly"` // nil, like Monthly, if a price is unknown
+	Monthly      *float64 `json:"monthly"`
+	UnknownTypes []string `json:"unknown_types,omitempty"`
+	PriceRegion  string   `json:"price_region"`
+	PriceDate    string   `json:"price_date"`
 	// LeftOut names what the change also affects and the figures do not count. Each can follow "leaves out".
-	LeftOut []string
+	LeftOut []string `json:"left_out,omitempty"`
 }

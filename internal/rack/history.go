@@ -37,6 +37,10 @@ type HistoryRow struct {
 	OnBehalfOf  string // the user that a delegate token acted for
 	Reason      string
 	Time        time.Time
+	// These are empty in a rollback's row.
+	Clearance        Clearance
+	Confirmed        []Risk // those of its apply
+	RestoredRevision int64  // of a revert
 }
 
 // HistoryFilter selects history rows. A zero field selects all.

@@ -20,6 +20,8 @@ type Rack struct {
 	Settings
 	Revision        int64
 	MaxNodeIncrease int
+	Labels          map[string]string
+	Policy          Policy
 	// Subnets and NodeRoleARN are for the system groups of a cluster that has none to copy. Either may be empty.
 	Subnets     []string
 	NodeRoleARN string

@@ -35,7 +35,7 @@ func (r Risk) key() riskKey {
 	return riskKey(sum[:])
 }
 
-// size is how many nodes an increase adds, or a trim removes. Other risks have none.
+// size is how many nodes an increase adds or a trim removes, or by how many dollars the cost rises. Other risks have none.
 func (r Risk) size() uint64 { return uint64(max(r.From-r.To, r.To-r.From)) }
 
 // DigestOf is the digest that covers these risks and no others, whatever their order. Of a list

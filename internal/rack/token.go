@@ -2,30 +2,37 @@ package rack
 
 import (
 	"path"
+	"regexp"
 	"slices"
 	"time"
 )
 
-// Role is what a token may do. Each role includes those before it.
+// Role is what a principal may do.
 type Role string
 
-// The roles of a token.
+// The roles.
 const (
 	Viewer   Role = "viewer"
+	Auditor  Role = "auditor" // reads all that an admin does, and writes nothing
 	Operator Role = "operator"
 	Admin    Role = "admin"
 )
 
-// Roles lists the roles from the weakest to the strongest.
-var Roles = []Role{Viewer, Operator, Admin}
+// Roles lists every role.
+var Roles = []Role{Viewer, Auditor, Operator, Admin}
 
-// Includes reports whether the role may do all that other may.
+// Includes reports whether the role may do all that other may. Auditors and operators do not include each other.
 func (r Role) Includes(other Role) bool {
-	return slices.Index(Roles, r) >= max(slices.Index(Roles, other), 0)
+	return slices.Contains(Roles, r) && (r == other || r == Admin || other == Viewer)
 }
 
 // Patterns are rack names in which * stands for any run of characters. None means every rack.
 type Patterns []string
+
+var patternShape = regexp.MustCompile(`^[a-z0-9*-]{1,63}$`)
+
+// IsPattern reports whether the text can be one of Patterns.
+func IsPattern(text string) bool { return patternShape.MatchString(text) }
 
 // All reports whether the patterns match every rack.
 func (p Patterns) All() bool { return len(p) == 0 || slices.Contains(p, "*") }
@@ -58,4 +65,7 @@ type Token struct {
 	CreatedAt time.Time
 	CreatedBy string
 	RevokedAt time.Time // zero unless revoked
+	// Person is that of whoever made or last rotated it, or else its own id.
+	Person     Person
+	LastUsedAt time.Time // to the minute; zero if it has not been used
 }

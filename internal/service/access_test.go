@@ -136,7 +136,7 @@ func TestARackOutOfScopeReadsAsOneThatDoesNotExist(t *testing.T) {
 		errOf(f.Rack(ctx, scoped, "prod")),
 		errOf(f.Change(ctx, scoped, "prod", setting(pace, "1"))),
 		errOf(f.Diff(ctx, scoped, service.Side{Rack: "staging-1"}, service.Side{Rack: "prod"})),
-		f.DeleteRack(ctx, scoped, "prod"),
+		f.DeleteRack(ctx, scoped, "prod", ""),
 	} {
 		require.Equal(t, `no rack is named "prod"`, requireRefusal(t, rack.CodeNotFound, err).Detail)
 	}

@@ -186,12 +186,11 @@ func (s *Service) Cancel(ctx context.Context, c Caller, id string) (a rack.Apply
 		tx.Audit(write.accepted(c, "the apply was "+string(a.Status)))
 		switch {
 		case a.Status == rack.StatusQueued:
-			cause := rack.Failure{Code: rack.FailureCancelled, Message: "cancelled by " + c.signature() + " before it started"}
-			a = tx.Drop(a, rack.StatusCancelled, cause)
-			tx.Emit(id, rack.Event{Level: rack.LevelInfo, Message: cause.Message})
+			cause := rack.Failure{Code: rack.FailureCancelled, Message: fmt.Sprintf("cancelled by %s before it started", c.signer())}
+			a = tx.Drop(tx.RequestCancel(a, c.signer()), rack.StatusCancelled, cause)
 		case a.Status == rack.StatusRunning && !a.CancelRequested:
-			a = tx.RequestCancel(a)
-			tx.Emit(id, rack.Event{Level: rack.LevelInfo, Message: "cancel requested by " + c.signature()})
+			a = tx.RequestCancel(a, c.signer())
+			tx.Emit(id, rack.Event{Level: rack.LevelInfo, Message: fmt.Sprint("cancel requested by ", c.signer())})
 		}
 		return nil
 	})
@@ -207,11 +206,4 @@ func checkCancellable(a rack.Apply) error {
 			"apply %s has begun a step that cannot be undone, so it only goes forward: let it end, then change the values back", a.ID)
 	}
 	return nil
-}
-
-func (c Caller) signature() string {
-	if c.OnBehalfOf == "" {
-		return c.Name
-	}
-	return c.OnBehalfOf + " through " + c.Name
 }

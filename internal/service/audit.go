@@ -3,6 +3,8 @@ package service
 import (
 	"cmp"
 	"context"
+	"iter"
+	"strings"
 	"time"
 
 	"github.com/rackd/rackd/internal/rack"
@@ -15,14 +17,21 @@ const auditTimeout = 5 * time.Second
 type Write struct {
 	Action rack.Action
 	Rack   string // empty if it concerns no rack
-	Target string // an apply's id or a token's name
+	Target string // see rack.AuditEntry
+	Reason string
 }
 
 func (w Write) accepted(c Caller, detail string) rack.AuditEntry {
 	return rack.AuditEntry{
 		Action: w.Action, Outcome: rack.AuditAccepted, Rack: w.Rack, Target: w.Target,
-		ActorID: c.ID, Actor: c.Name, OnBehalfOf: c.OnBehalfOf, Detail: detail,
+		ActorID: c.ID, Actor: c.Name, OnBehalfOf: c.OnBehalfOf, Detail: detail, Reason: strings.TrimSpace(w.Reason),
 	}
+}
+
+// loosening is the entry that goes with a write which weakens a guard.
+func (w Write) loosening(c Caller, detail string) rack.AuditEntry {
+	w.Action = rack.ActionGuardLoosen
+	return w.accepted(c, detail)
 }
 
 // RecordRefusal puts a refused write in the audit log. A front end calls it for those that it
@@ -38,7 +47,7 @@ func (s *Service) RecordRefusal(ctx context.Context, c Caller, w Write, err erro
 	entry := w.accepted(c, refusal.Detail)
 	entry.Outcome, entry.Code = rack.AuditRefused, refusal.Code
 	if !c.Delegate {
-		entry.OnBehalfOf = "" // or any token could put a user's name in the log
+		entry.OnBehalfOf = c.StartedBy // or any token could put a user's name in the log
 	}
 	// The entry is written even if the caller has disconnected.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), auditTimeout)
@@ -49,10 +58,10 @@ func (s *Service) RecordRefusal(ctx context.Context, c Caller, w Write, err erro
 	}
 }
 
-// AuditLog lists audit entries, newest first. An admin with rack patterns sees only those racks' entries.
+// AuditLog lists audit entries, newest first. A caller with rack patterns sees only those racks' entries.
 func (s *Service) AuditLog(ctx context.Context, c Caller, f rack.AuditFilter, paging Paging) (Page[rack.AuditEntry], error) {
 	if err := cmp.Or(
-		c.Require(rack.Admin),
+		c.Require(rack.Auditor),
 		cleanFilter("rack", &f.Rack),
 		cleanFilter("actor", &f.Actor),
 		cleanChoice("action", &f.Action, rack.Actions),
@@ -68,4 +77,9 @@ func (s *Service) AuditLog(ctx context.Context, c Caller, f rack.AuditFilter, pa
 		},
 		mark: func(e rack.AuditEntry) cursor { return cursor{Time: e.Time, Number: e.ID} },
 	}.page(ctx, s, c, paging)
+}
+
+// ExportAudit yields every entry that AuditLog would list: see export.
+func (s *Service) ExportAudit(ctx context.Context, c Caller, f rack.AuditFilter) (iter.Seq2[rack.AuditEntry, error], error) {
+	return export(ctx, s, c, func(paging Paging) (Page[rack.AuditEntry], error) { return s.AuditLog(ctx, c, f, paging) })
 }

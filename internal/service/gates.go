@@ -21,7 +21,9 @@ import (
 type gate func(context.Context, *candidate) error
 
 // gates are consulted in this order, until one refuses.
-var gates = []gate{preconditionsGate, importGate, attentionGate, validationGate, confirmationGate}
+var gates = []gate{
+	preconditionsGate, importGate, attentionGate, validationGate, reasonGate, approvalGate, freezeGate, planGate, confirmationGate,
+}
 
 // candidate is a change that the gates are deciding on.
 type candidate struct {
@@ -36,6 +38,8 @@ type candidate struct {
 	resolve func() (plan.Resolution, error)
 	// resolved is set by validationGate, for the gates after it.
 	resolved plan.Resolution
+	// overrides is set by freezeGate.
+	overrides []string
 }
 
 func (c *candidate) accepting() bool { return c.change != nil }

@@ -41,44 +41,9 @@ func (s *Service) History(ctx context.Context, c Caller, f rack.HistoryFilter, p
 	}.page(ctx, s, c, paging)
 }
 
-// ExportHistory yields every row that History would list, as of this call. A refusal of the query
-// comes at once; a later failure is the sequence's last element. It holds one page in memory and
-// no connection between pages, so a slow reader costs the database nothing.
-//
-// The export counts as open until the sequence or ctx ends.
+// ExportHistory yields every row that History would list: see export.
 func (s *Service) ExportHistory(ctx context.Context, c Caller, f rack.HistoryFilter) (iter.Seq2[rack.HistoryRow, error], error) {
-	release, err := s.capacity.exports.acquire(ctx, c.ID, 1)
-	if err != nil {
-		return nil, err
-	}
-	page, err := s.History(ctx, c, f, Paging{Limit: MaxPageSize})
-	if err != nil {
-		release()
-		return nil, err
-	}
-	context.AfterFunc(ctx, release)
-	return func(yield func(rack.HistoryRow, error) bool) {
-		defer release()
-		for {
-			for _, row := range page.Items {
-				// A reader may have taken any time over the row before.
-				if err := s.Recheck(ctx, c); err != nil {
-					yield(rack.HistoryRow{}, err)
-					return
-				}
-				if !yield(row, nil) {
-					return
-				}
-			}
-			if page.NextCursor == "" {
-				return
-			}
-			if page, err = s.History(ctx, c, f, Paging{Limit: MaxPageSize, Cursor: page.NextCursor}); err != nil {
-				yield(rack.HistoryRow{}, err)
-				return
-			}
-		}
-	}, nil
+	return export(ctx, s, c, func(paging Paging) (Page[rack.HistoryRow], error) { return s.History(ctx, c, f, paging) })
 }
 
 // checkSpelling refuses a near miss of a parameter's name, whose empty history would say that nobody

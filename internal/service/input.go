@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/rackd/rackd/internal/formats"
 	"github.com/rackd/rackd/internal/params"
@@ -61,6 +63,35 @@ func (p *problems) addWord(field, text string) {
 	if !formats.IsText(text) || len(text) > longest {
 		p.add(field, "%s, of at most %d bytes", notText, longest)
 	}
+}
+
+// addReason notes a reason that cannot be stored.
+func (p *problems) addReason(reason string) {
+	if length := utf8.RuneCountInString(reason); length > MaxReason {
+		p.add("reason", "may have at most %d characters, not %d", MaxReason, length)
+	} else if !formats.IsText(reason) {
+		p.add("reason", notText)
+	}
+}
+
+// needReason notes a reason that shows nothing. purpose continues "reason is required".
+func (p *problems) needReason(reason, purpose string) {
+	if !strings.ContainsFunc(reason, func(r rune) bool { return unicode.IsGraphic(r) && !unicode.IsSpace(r) }) {
+		p.add("reason", "is required %s", purpose)
+	}
+}
+
+func checkReason(reason string) error {
+	var wrong problems
+	wrong.addReason(reason)
+	return wrong.err()
+}
+
+func requireReason(reason, purpose string) error {
+	var wrong problems
+	wrong.addReason(reason)
+	wrong.needReason(reason, purpose)
+	return wrong.err()
 }
 
 func (p problems) err() error {

@@ -5,15 +5,14 @@ import (
 	"strings"
 
 	"github.com/rackd/rackd/internal/params"
-	"github.com/rackd/rackd/internal/plan"
 	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/userdata"
 )
 
-// masked is the value as the caller may see it. User data often holds credentials, so only those who may
-// change it read it. Each mask function returns a copy.
+// masked is the value as the caller may see it. User data often holds credentials, so viewers do
+// not see it. Each mask function returns a copy.
 func masked[T any](c Caller, value T, mask func(T) T) T {
-	if c.Can(rack.Operator) {
+	if c.Can(rack.Operator) || c.Can(rack.Auditor) {
 		return value
 	}
 	return mask(value)
@@ -59,6 +58,7 @@ func maskComparison(c Comparison) Comparison {
 
 func maskHistoryRow(row rack.HistoryRow) rack.HistoryRow {
 	row.Change, row.Reason = maskChange(row.Change), userdata.MaskText(row.Reason) // a rollback's reason is its failure
+	row.Confirmed = maskEach(row.Confirmed, maskRisk)
 	return row
 }
 
@@ -120,23 +120,33 @@ func maskStep(step rack.Step) rack.Step {
 	return step
 }
 
-func maskApply(a rack.Apply) rack.Apply {
-	a.Request.Params = maps.Clone(a.Request.Params)
-	for name := range a.Request.Params {
+func maskRequest(req rack.Request) rack.Request {
+	req.Params = maps.Clone(req.Params)
+	for name := range req.Params {
 		// As typed, a document may be spelled in any way.
 		if info, _ := params.Lookup(name); info.Type == params.TypeJSON {
-			a.Request.Params[name] = userdata.Mask
+			req.Params[name] = userdata.Mask
 		}
 	}
-	a.Request.Target.Values, a.Request.Import.Findings = maskValues(a.Request.Target.Values), maskFindings(a.Request.Import.Findings)
+	req.Target.Values, req.Import.Findings = maskValues(req.Target.Values), maskFindings(req.Import.Findings)
+	return req
+}
+
+func maskApply(a rack.Apply) rack.Apply {
+	a.Request = maskRequest(a.Request)
 	a.Changes, a.Steps, a.Risks = maskEach(a.Changes, maskChange), maskEach(a.Steps, maskStep), maskEach(a.Risks, maskRisk)
 	a.Warnings, a.Leftovers, a.Failure = maskFindings(a.Warnings), maskEach(a.Leftovers, maskLeftover), maskFailure(a.Failure)
 	return a
 }
 
-func maskPlan(p plan.Plan) plan.Plan {
-	p.Changes, p.Steps, p.Risks = maskEach(p.Changes, maskChange), maskEach(p.Steps, maskStep), maskEach(p.Risks, maskRisk)
-	p.Warnings, p.Blockers = maskFindings(p.Warnings), maskFindings(p.Blockers)
+func maskEffects(e rack.Effects) rack.Effects {
+	e.Changes, e.Steps, e.Risks = maskEach(e.Changes, maskChange), maskEach(e.Steps, maskStep), maskEach(e.Risks, maskRisk)
+	e.Warnings, e.Blockers = maskFindings(e.Warnings), maskFindings(e.Blockers)
+	return e
+}
+
+func maskProposal(p rack.Proposal) rack.Proposal {
+	p.Request, p.Effects, p.Detail = maskRequest(p.Request), maskEffects(p.Effects), userdata.MaskText(p.Detail)
 	return p
 }
 

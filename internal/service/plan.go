@@ -4,30 +4,104 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/rackd/rackd/internal/cloud"
+	"github.com/rackd/rackd/internal/freeze"
 	"github.com/rackd/rackd/internal/plan"
 	"github.com/rackd/rackd/internal/plan/liveplan"
 	"github.com/rackd/rackd/internal/rack"
 )
 
+// Preview is a plan, with what the rack's policy and freezes say to the change.
+type Preview struct {
+	plan.Plan
+	NeedsReason   bool // the policy asks for one, and the change has none
+	NeedsApproval bool
+	Hold          freeze.Hold // at the time when it would start
+}
+
 // Plan previews a change against the live cluster, and changes nothing. It refuses the values
 // that Change would; blockers and risks are part of the plan.
-func (s *Service) Plan(ctx context.Context, c Caller, name string, ch Change) (plan.Plan, error) {
+func (s *Service) Plan(ctx context.Context, c Caller, name string, ch Change) (Preview, error) {
+	return s.PlanFor(ctx, c, name, ch, Window{})
+}
+
+// PlanFor is Plan for a change that is to start within a window.
+func (s *Service) PlanFor(ctx context.Context, c Caller, name string, ch Change, window Window) (Preview, error) {
 	c.changing = true
 	r, err := s.storedRack(ctx, c, name)
 	if err = cmp.Or(err, ch.validate()); err != nil {
-		return plan.Plan{}, err
+		return Preview{}, err
 	}
-	req, err := s.withTarget(ctx, c, r, ch.normalized().Request)
+	notBefore, _, err := window.parse(time.Now())
 	if err != nil {
-		return plan.Plan{}, masked(c, err, maskRefusal)
+		return Preview{}, err
 	}
-	preview, r, err := s.planLive(ctx, c, r, req, true)
+	preview, _, r, err := s.preview(ctx, c, r, ch.normalized(), notBefore)
 	if err == nil && r.LiveApply != "" {
 		preview.Warnings = append(preview.Warnings, appliesAhead(r))
 	}
-	return masked(c, preview, maskPlan), masked(c, err, maskRefusal)
+	preview.Effects = masked(c, preview.Effects, maskEffects)
+	return preview, masked(c, err, maskRefusal)
+}
+
+// PlanWrite is PlanFor for a client that makes the change next, unless the plan stops it. Whatever stops it
+// is a refused write, and goes in the audit log. Blockers and risks are still part of the plan.
+func (s *Service) PlanWrite(ctx context.Context, c Caller, name string, ch Change, window Window, canConfirm bool) (preview Preview, err error) {
+	var stopped error
+	defer func() {
+		s.RecordRefusal(ctx, c, Write{Action: ch.Kind.Traits().Action, Rack: name, Reason: ch.Reason}, cmp.Or(err, stopped))
+	}()
+	if err := ch.permitted(c, name); err != nil {
+		return Preview{}, err
+	}
+	if preview, err = s.PlanFor(ctx, c, name, ch, window); err != nil {
+		return Preview{}, err
+	}
+	r := rack.Rack{Name: name, Policy: rack.Policy{RequireReason: preview.NeedsReason}}
+	switch proposed := preview.NeedsApproval || window.Given(); {
+	case preview.NeedsReason:
+		return Preview{}, checkExplained(r, ch.Request, ch.Reason)
+	case preview.Hold.Frozen() && !ch.OverrideFreeze && !proposed:
+		return Preview{}, frozen(r, preview.Hold)
+	case len(preview.Blockers) > 0:
+		stopped = blocked(r, preview.Blockers)
+	case !canConfirm && !preview.NeedsApproval:
+		stopped = checkConfirmed(rack.Request{}, preview.Risks)
+	}
+	return preview, nil
+}
+
+// preview plans a change that is to start at notBefore, or now. It also returns the request with its target, and the rack as the plan found it.
+func (s *Service) preview(ctx context.Context, c Caller, r rack.Rack, ch Change, notBefore time.Time) (p Preview, _ rack.Request, _ rack.Rack, err error) {
+	req, err := s.withTarget(ctx, c, r, ch.Request)
+	if err != nil {
+		return p, req, r, err
+	}
+	if p.Plan, r, err = s.planLive(ctx, c, r, plan.Input{Request: req, Preview: true, StartsAt: notBefore}); err != nil {
+		return p, req, r, err
+	}
+	freezes, err := s.store.Freezes(ctx)
+	if err != nil {
+		return p, req, r, err
+	}
+	p.NeedsReason, p.NeedsApproval = checkExplained(r, req, ch.Reason) != nil, r.Policy.RequireApproval
+	at, when := time.Now(), "the rack is"
+	if notBefore.After(at) {
+		at, when = notBefore, "at the time chosen, the rack is"
+	}
+	if p.Hold = freeze.On(freezes, r.Labels, at); p.Hold.Frozen() {
+		p.Warnings = append(p.Warnings, rack.Finding{
+			Code: "frozen", Message: fmt.Sprint(when, " ", p.Hold), Remedy: "a proposal or a scheduled change waits for its end, and an admin can override it",
+		})
+	}
+	if p.NeedsApproval {
+		var warnings []rack.Finding
+		warnings, err = s.warnOfNoApprover(ctx, r, c.Person)
+		p.Warnings = append(p.Warnings, warnings...)
+	}
+	return p, req, r, err
 }
 
 func appliesAhead(r rack.Rack) rack.Finding {
@@ -39,17 +113,17 @@ func appliesAhead(r rack.Rack) rack.Finding {
 	}
 }
 
-// planLive plans a request against the cluster as the rack's queue will leave it, and returns the
+// planLive fills in the rack and its values after, plans the request against the cluster as the rack's queue will leave it, and returns the
 // rack as the plan found it. The queue and the cluster cannot be read at one instant, so it starts
 // over if the queue has moved meanwhile: the cluster might show work that the plan knows nothing of.
-func (s *Service) planLive(ctx context.Context, c Caller, r rack.Rack, req rack.Request, preview bool) (plan.Plan, rack.Rack, error) {
+func (s *Service) planLive(ctx context.Context, c Caller, r rack.Rack, in plan.Input) (plan.Plan, rack.Rack, error) {
 	const attempts = 4
 	queue, err := s.readQueue(ctx, c, r)
 	if err != nil {
 		return plan.Plan{}, r, err
 	}
 	for attempt := 1; ; attempt++ {
-		planned, err := s.planAfterQueue(ctx, c, queue, req, preview)
+		planned, err := s.planAfterQueue(ctx, c, queue, in)
 		if err != nil || attempt == attempts {
 			return planned, queue.Rack, err
 		}
@@ -68,8 +142,8 @@ func (s *Service) planLive(ctx context.Context, c Caller, r rack.Rack, req rack.
 }
 
 // planAfterQueue holds a turn only while it computes, so a cluster that hangs keeps nobody else waiting.
-func (s *Service) planAfterQueue(ctx context.Context, c Caller, queue plan.Queue, req rack.Request, preview bool) (plan.Plan, error) {
-	size := appliesSize(queue.Waiting...) + textSize(req.Target.Values)
+func (s *Service) planAfterQueue(ctx context.Context, c Caller, queue plan.Queue, in plan.Input) (plan.Plan, error) {
+	size := appliesSize(queue.Waiting...) + textSize(in.Request.Target.Values)
 	if queue.Live != nil {
 		size += appliesSize(*queue.Live)
 	}
@@ -79,10 +153,9 @@ func (s *Service) planAfterQueue(ctx context.Context, c Caller, queue plan.Queue
 	}
 	defer release()
 
-	in := plan.Input{Request: req, Preview: preview}
 	if err := s.costly(ctx, c, func() error {
 		in.Rack = plan.AfterQueue(queue.Rack, queue.Waiting)
-		resolved, err := s.resolve(in.Rack, req)
+		resolved, err := s.resolve(in.Rack, in.Request)
 		in.After = resolved.After
 		return err
 	}); err != nil {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
+	"strings"
 
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/plan"
@@ -44,6 +45,9 @@ func (s *Service) Finish(ctx context.Context, lease *store.Lease, outcome store.
 
 // advanceQueue starts the first queued apply that passes the gates, and rejects those before it.
 func (s *Service) advanceQueue(ctx context.Context, tx *store.RackTx, ended rack.Apply, validated validations) error {
+	if ended.Status == rack.StatusNeedsAttention { // as attentionGate does for the queue
+		tx.CloseProposals(rack.ProposalStale, fmt.Sprintf("apply %s left the rack needing attention", ended.ID), rack.ProposalApproved)
+	}
 	queue, err := tx.Queue(ctx)
 	if err != nil {
 		return err
@@ -52,7 +56,7 @@ func (s *Service) advanceQueue(ctx context.Context, tx *store.RackTx, ended rack
 		next := candidate{tx: tx, apply: a, previous: ended, resolve: func() (plan.Resolution, error) { return validated.lookUp(tx.Rack, a) }}
 		err := s.failOnPanic(a, func() error { return next.passGates(ctx) })
 		if err == nil {
-			start(tx, a, next.resolved)
+			next.start()
 			return nil
 		}
 		cause := rejectionIn(err)
@@ -60,7 +64,6 @@ func (s *Service) advanceQueue(ctx context.Context, tx *store.RackTx, ended rack
 			return err
 		}
 		tx.Drop(a, rack.StatusRejected, *cause)
-		tx.Emit(a.ID, rack.Event{Level: rack.LevelError, Message: cause.Message})
 	}
 	return nil
 }
@@ -91,14 +94,25 @@ func (s *Service) failOnPanic(a rack.Apply, check func() error) (err error) {
 	return check()
 }
 
-func start(tx *store.RackTx, a rack.Apply, resolved plan.Resolution) rack.Apply {
-	a.Changes, a.Warnings = resolved.Changes, resolved.Warnings
-	a.Deadline = tx.Now.Add(params.UpdateTimeout.Of(resolved.After.Values))
-	notices := make([]rack.Event, len(resolved.Notices))
-	for i, notice := range resolved.Notices {
-		notices[i] = rack.Event{Level: rack.LevelNotice, Message: notice}
+// start makes a stored apply that has passed the gates the live one.
+func (c *candidate) start() rack.Apply {
+	tx, a := c.tx, c.apply
+	a.Changes, a.Warnings, a.Clearance.Overrode = c.resolved.Changes, c.resolved.Warnings, c.overrides
+	a.Deadline = tx.Now.Add(params.UpdateTimeout.Of(c.resolved.After.Values))
+	var events []rack.Event
+	if approver := a.Clearance.Approver; !approver.IsZero() {
+		events = append(events, rack.Event{Level: rack.LevelInfo, Message: fmt.Sprintf("approved by %s, as proposal %s", approver, a.Clearance.ProposalID)})
 	}
-	tx.Emit(a.ID, notices...)
+	if len(c.overrides) > 0 {
+		detail := "overriding freeze " + strings.Join(c.overrides, ", ")
+		author := Caller{Principal: rack.Principal{ID: a.ActorID, Name: a.Actor}, OnBehalfOf: a.OnBehalfOf}
+		tx.Audit(Write{Action: rack.ActionFreezeOverride, Rack: a.Rack, Target: a.ID, Reason: a.Reason}.accepted(author, detail))
+		events = append(events, rack.Event{Level: rack.LevelWarning, Message: detail})
+	}
+	for _, notice := range c.resolved.Notices {
+		events = append(events, rack.Event{Level: rack.LevelNotice, Message: notice})
+	}
+	tx.Emit(a.ID, events...)
 	return tx.Start(a)
 }
 

@@ -51,7 +51,7 @@ func TestValidatingTheQueueBlocksNeitherRenewalsNorRequests(t *testing.T) {
 	var late []rack.Apply
 	f.BeforeValidatingQueued(func(req rack.Request) {
 		require.NoError(t, lease.Renew(t.Context()))
-		requireRefusal(t, rack.CodeConflict, f.DeleteRack(t.Context(), f.admin, "prod"))
+		requireRefusal(t, rack.CodeConflict, f.DeleteRack(t.Context(), f.admin, "prod", ""))
 		late = append(late, f.set(perZone, "3"))
 		if req.Params[pace] != "" {
 			require.NoError(t, errOf(f.Cancel(t.Context(), f.admin, unwanted.ID)))

@@ -22,6 +22,9 @@ type RackUpdate struct {
 	Owner           *rack.Owner
 	Subnets         *[]string
 	NodeRoleARN     *string
+	Labels          *map[string]string
+	Policy          *rack.Policy
+	Reason          string // required to loosen a guard
 }
 
 const mostNodeIncrease = 100_000
@@ -29,7 +32,7 @@ const mostNodeIncrease = 100_000
 // UpdateRack changes a rack's settings. New credentials must lead to the same cluster.
 func (s *Service) UpdateRack(ctx context.Context, c Caller, name string, update RackUpdate) (updated rack.Rack, err error) {
 	c.changing = true
-	write := Write{Action: rack.ActionRackUpdate, Rack: name}
+	write := Write{Action: rack.ActionRackUpdate, Rack: name, Reason: update.Reason}
 	defer func() { s.RecordRefusal(ctx, c, write, err) }()
 	if err := c.requireOnRack(name, rack.Admin); err != nil {
 		return rack.Rack{}, err
@@ -61,6 +64,12 @@ func (s *Service) UpdateRack(ctx context.Context, c Caller, name string, update 
 		if zones != nil {
 			updated.SystemZones = zones
 		}
+		if ways := strings.Join(loosenings(tx, updated), ", and to "); ways != "" {
+			if err := requireReason(update.Reason, "to "+ways); err != nil {
+				return err
+			}
+			tx.Audit(write.loosening(c, ways))
+		}
 		if detail := describeUpdate(tx.Rack, updated); detail != "" {
 			tx.Configure(updated)
 			tx.Audit(write.accepted(c, detail))
@@ -68,6 +77,14 @@ func (s *Service) UpdateRack(ctx context.Context, c Caller, name string, update 
 		return nil
 	})
 	return updated, err
+}
+
+// PolicyWarnings says what keeps a rack's policy from working.
+func (s *Service) PolicyWarnings(ctx context.Context, c Caller, r rack.Rack) ([]rack.Finding, error) {
+	if err := c.requireOnRack(r.Name, rack.Viewer); err != nil || !r.Policy.RequireApproval {
+		return nil, err
+	}
+	return s.warnOfNoApprover(ctx, r, "")
 }
 
 func sameFirstGroups(a, b rack.Rack) bool {
@@ -122,7 +139,14 @@ func (u RackUpdate) applyTo(r rack.Rack) (rack.Rack, error) {
 	if u.NodeRoleARN != nil {
 		r.NodeRoleARN = strings.TrimSpace(*u.NodeRoleARN)
 	}
+	if u.Labels != nil {
+		r.Labels = *u.Labels
+	}
+	if u.Policy != nil {
+		r.Policy = *u.Policy
+	}
 	var wrong problems
+	wrong.addReason(u.Reason)
 	wrong.addOwner(r.Owner)
 	wrong.addSettings(r)
 	switch {
@@ -151,6 +175,8 @@ func (p *problems) addSettings(r rack.Rack) {
 		p.add("max_node_increase", "must be from 0 to %d, not %d", mostNodeIncrease, r.MaxNodeIncrease)
 	}
 	p.addFirstGroups(r)
+	p.addLabels(r.Labels)
+	p.addPolicy(r.Policy)
 }
 
 func checkIdle(r rack.Rack, to string) error {
@@ -181,20 +207,34 @@ func describeUpdate(before, after rack.Rack) string {
 	if before.NodeRoleARN != after.NodeRoleARN {
 		parts = append(parts, fmt.Sprintf("node_role_arn %q to %q", before.NodeRoleARN, after.NodeRoleARN))
 	}
+	if was, is := describePolicy(before.Policy), describePolicy(after.Policy); was != is {
+		parts = append(parts, fmt.Sprintf("policy %s to %s", was, is))
+	}
+	if was, is := describeLabels(before.Labels), describeLabels(after.Labels); was != is {
+		parts = append(parts, fmt.Sprintf("labels %s to %s", was, is))
+	}
 	return strings.Join(parts, ", ")
 }
 
-// DeleteRack forgets a rack. Its history and applies stay, and its cloud is left alone.
-func (s *Service) DeleteRack(ctx context.Context, c Caller, name string) (err error) {
-	write := Write{Action: rack.ActionRackDelete, Rack: name}
+// DeleteRack forgets a rack. Its history and applies stay, its open proposals are withdrawn, and its cloud is left alone.
+func (s *Service) DeleteRack(ctx context.Context, c Caller, name, reason string) (err error) {
+	write := Write{Action: rack.ActionRackDelete, Rack: name, Reason: reason}
 	defer func() { s.RecordRefusal(ctx, c, write, err) }()
-	if err := c.requireOnRack(name, rack.Admin); err != nil {
+	if err := cmp.Or(c.requireOnRack(name, rack.Admin), checkReason(reason)); err != nil {
 		return err
 	}
 	return s.store.WithRack(ctx, name, func(tx *store.RackTx) error {
 		if err := checkIdle(tx.Rack, "delete it"); err != nil {
 			return err
 		}
+		if guards := guardsOf(tx); len(guards) > 0 {
+			way := "remove a rack that is under " + strings.Join(guards, " and ")
+			if err := requireReason(reason, "to "+way); err != nil {
+				return err
+			}
+			tx.Audit(write.loosening(c, way))
+		}
+		tx.CloseProposals(rack.ProposalWithdrawn, fmt.Sprint("the rack was removed by ", c.signer()), rack.ProposalPending, rack.ProposalApproved)
 		tx.Delete()
 		tx.Audit(write.accepted(c, fmt.Sprintf("cluster %s in %s, at revision %d", tx.Rack.Cluster, tx.Rack.Region, tx.Rack.Revision)))
 		return nil

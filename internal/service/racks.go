@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 
+	"k8s.io/apimachinery/pkg/labels"
+
 	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/store"
 )
@@ -17,7 +19,8 @@ func (s *Service) Rack(ctx context.Context, c Caller, name string) (rack.Rack, e
 
 // RackFilter selects racks. The zero filter selects all.
 type RackFilter struct {
-	Search string // part of the name, in any letter case
+	Search   string // part of the name, in any letter case
+	Selector string // of labels
 
 	Param   string  // the parameter that Value and Default refer to
 	Value   *string // as typed: it is in force, whether stored or the default
@@ -32,6 +35,15 @@ func (s *Service) Racks(ctx context.Context, c Caller, f RackFilter, paging Pagi
 	keep, err := s.valueFilter(c, f)
 	if err != nil {
 		return Page[rack.Rack]{}, err
+	}
+	selector, err := parseSelector(f.Selector)
+	if err != nil {
+		return Page[rack.Rack]{}, rack.Errorf(rack.CodeBadRequest, "selector %v", err)
+	}
+	if byValue := keep; !selector.Empty() {
+		keep = func(r rack.Rack) bool {
+			return selector.Matches(labels.Set(r.Labels)) && (byValue == nil || byValue(r))
+		}
 	}
 	return listing[rack.Rack]{
 		name: "racks",

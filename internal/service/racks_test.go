@@ -49,7 +49,7 @@ func TestABusyRackKeepsItsRoleAndCannotBeDeleted(t *testing.T) {
 	a := f.set(perZone, "2")
 	update := func(u service.RackUpdate) error { return errOf(f.UpdateRack(t.Context(), f.admin, "prod", u)) }
 	requireRefusal(t, rack.CodeConflict, update(service.RackUpdate{RoleARN: new("arn:aws:iam::123456789012:role/rackd")}))
-	requireRefusal(t, rack.CodeConflict, f.DeleteRack(t.Context(), f.admin, "prod"))
+	requireRefusal(t, rack.CodeConflict, f.DeleteRack(t.Context(), f.admin, "prod", ""))
 	requireRefusal(t, rack.CodeInvalid, update(service.RackUpdate{MaxNodeIncrease: new(-1)}))
 
 	require.NoError(t, update(service.RackUpdate{MaxNodeIncrease: new(2)}))
@@ -57,7 +57,7 @@ func TestABusyRackKeepsItsRoleAndCannotBeDeleted(t *testing.T) {
 	requireRefusal(t, rack.CodeConfirmationRequired, errOf(f.try(setting(perZone, "3"))))
 
 	f.end(a.ID, rack.StatusSucceeded)
-	require.NoError(t, f.DeleteRack(t.Context(), f.admin, "prod"))
+	require.NoError(t, f.DeleteRack(t.Context(), f.admin, "prod", ""))
 	requireRefusal(t, rack.CodeNotFound, errOf(f.Rack(t.Context(), f.admin, "prod")))
 	requireRefusal(t, rack.CodeConflict, errOf(f.Cancel(t.Context(), f.admin, a.ID)))
 }

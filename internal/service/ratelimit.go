@@ -31,7 +31,7 @@ func (l *rateLimits) take(p rack.Principal, now time.Time) error {
 	if l.perSecond <= 0 || l.allow(p.ID, now) {
 		return nil
 	}
-	refusal := rack.Errorf(rack.CodeRateLimited, "token %q is over its limit of %g requests a second", p.Name, l.perSecond)
+	refusal := rack.Errorf(rack.CodeRateLimited, "%s is over its limit of %g requests a second", describe(p), l.perSecond)
 	refusal.RetryAfter = max(time.Second, time.Duration(float64(time.Second)/l.perSecond))
 	return refusal
 }

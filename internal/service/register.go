@@ -34,6 +34,8 @@ type Registration struct {
 	MaxNodeIncrease *int
 	Subnets         []string
 	NodeRoleARN     string
+	Labels          map[string]string
+	Policy          rack.Policy
 }
 
 // Adoption is a newly registered rack.
@@ -53,7 +55,7 @@ func (s *Service) Register(ctx context.Context, c Caller, reg Registration) (_ A
 		return Adoption{}, err
 	}
 	if !c.Racks.Match(r.Name) {
-		return Adoption{}, rack.Errorf(rack.CodeForbidden, "token %q may register only racks named like %s", c.Name, strings.Join(c.Racks, ", "))
+		return Adoption{}, rack.Errorf(rack.CodeForbidden, "%s may register only racks named like %s", describe(c.Principal), strings.Join(c.Racks, ", "))
 	}
 	if r.ClusterARN, err = s.unclaimedCluster(ctx, c, r); err != nil {
 		return Adoption{}, err
@@ -84,6 +86,14 @@ func (s *Service) Register(ctx context.Context, c Caller, reg Registration) (_ A
 	if len(r.Subnets) > 0 || r.NodeRoleARN != "" {
 		detail += fmt.Sprintf(", subnets %v, node_role_arn %q", r.Subnets, r.NodeRoleARN)
 	}
+	if len(r.Labels) > 0 || r.Policy != (rack.Policy{}) {
+		detail += fmt.Sprintf(", policy %s, labels %s", describePolicy(r.Policy), describeLabels(r.Labels))
+	}
+	unworkable, err := s.PolicyWarnings(ctx, c, r)
+	if err != nil {
+		return Adoption{}, err
+	}
+	adoption.Warnings = append(adoption.Warnings, unworkable...)
 	adoption.Rack, err = s.store.CreateRack(ctx, r, write.accepted(c, detail))
 	return adoption, err
 }
@@ -158,7 +168,7 @@ func (reg Registration) rack() (rack.Rack, error) {
 	name := strings.TrimSpace(reg.Name)
 	r := rack.Rack{
 		Name: name, Owner: cleanOwner(reg.Owner), MaxNodeIncrease: *cmp.Or(reg.MaxNodeIncrease, new(rack.DefaultMaxNodeIncrease)),
-		Subnets: cleanSubnets(reg.Subnets), NodeRoleARN: strings.TrimSpace(reg.NodeRoleARN),
+		Subnets: cleanSubnets(reg.Subnets), NodeRoleARN: strings.TrimSpace(reg.NodeRoleARN), Labels: reg.Labels, Policy: reg.Policy,
 		Access: rack.Access{
 			Region: fold(reg.Region), Cluster: cmp.Or(strings.TrimSpace(reg.Cluster), name),
 			RoleARN: strings.TrimSpace(reg.RoleARN), ExternalID: strings.TrimSpace(reg.ExternalID),

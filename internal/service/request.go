@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/rackd/rackd/internal/formats"
 	"github.com/rackd/rackd/internal/rack"
@@ -30,7 +29,8 @@ type Change struct {
 	IfMatch        string // as the header has it; empty: no condition
 	IdempotencyKey string
 	// PlanFirst plans against the live cluster before accepting, and refuses a change that has
-	// blockers. It is for clients that never read the apply. Some kinds always plan first, and so does any change that trims.
+	// blockers. It is for clients that never read the apply. Some kinds always plan first, and so does any change
+	// that trims, or whose rack's policy judges plans.
 	PlanFirst bool
 }
 
@@ -52,8 +52,8 @@ func (ch Change) validate() error {
 	if !ch.Kind.Known() {
 		return fmt.Errorf("unknown kind of change %q", ch.Kind)
 	}
-	if !formats.IsText(ch.IdempotencyKey) || len(ch.IdempotencyKey) > maxKey {
-		return rack.Errorf(rack.CodeBadRequest, "Idempotency-Key %s, of at most %d bytes", notText, maxKey)
+	if err := checkKey(ch.IdempotencyKey); err != nil {
+		return err
 	}
 	var wrong problems
 	wrong.addTyped(ch.Params)
@@ -71,10 +71,9 @@ func (ch Change) validate() error {
 	case ch.Kind.Traits().RestoresRevision && ch.Revision == 0:
 		wrong.add("revision", "is required, and the first is %d", rack.FirstRevision)
 	}
-	if length := utf8.RuneCountInString(ch.Reason); length > MaxReason {
-		wrong.add("reason", "may have at most %d characters, not %d", MaxReason, length)
-	} else if !formats.IsText(ch.Reason) {
-		wrong.add("reason", notText)
+	wrong.addReason(ch.Reason)
+	if ch.OverrideFreeze {
+		wrong.needReason(ch.Reason, "to override a freeze")
 	}
 	if err := ch.RiskDigest.Check(); err != nil && ch.RiskDigest != "" {
 		wrong.add("risk_digest", "%s", err)
@@ -82,18 +81,37 @@ func (ch Change) validate() error {
 	return wrong.err()
 }
 
+// permitted refuses a caller who may not make the change.
+func (ch Change) permitted(c Caller, name string) error {
+	if err := c.requireOnRack(name, rack.Operator); err != nil || !ch.OverrideFreeze || c.Can(rack.Admin) {
+		return err
+	}
+	return rack.Errorf(rack.CodeForbidden, "overriding a freeze needs the admin role, and %s has the %s role", describe(c.Principal), c.Role)
+}
+
+func checkKey(typed string) error {
+	if !formats.IsText(typed) || len(typed) > maxKey {
+		return rack.Errorf(rack.CodeBadRequest, "Idempotency-Key %s, of at most %d bytes", notText, maxKey)
+	}
+	return nil
+}
+
 // key fingerprints all that the change asks for. If-Match is left out: it is stale by the time of a retry.
 func (ch Change) key(c Caller, name string) (store.Key, error) {
-	key := store.Key{PrincipalID: c.ID, Key: strings.TrimSpace(ch.IdempotencyKey)}
-	if key.Key == "" {
-		return key, nil
-	}
 	ch.Target, ch.Import = rack.Settings{}, rack.Import{}
-	asked, err := json.Marshal(struct {
+	return keyOf(c, ch.IdempotencyKey, struct {
 		Rack, Reason, OnBehalfOf string
 		Request                  rack.Request
 	}{name, ch.Reason, c.OnBehalfOf, ch.Request})
-	sum := sha256.Sum256(asked)
+}
+
+func keyOf[Asked any](c Caller, typed string, asked Asked) (store.Key, error) {
+	key := store.Key{PrincipalID: c.ID, Key: strings.TrimSpace(typed)}
+	if key.Key == "" {
+		return key, nil
+	}
+	text, err := json.Marshal(asked)
+	sum := sha256.Sum256(text)
 	key.Fingerprint = sum[:]
 	return key, err
 }

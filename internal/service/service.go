@@ -1,9 +1,9 @@
 // Package service holds rackd's use cases, for every front end and for the workers.
 //
 // A method that a front end calls takes the Caller that Authenticate returned and does its own
-// authorisation, so a front end can do nothing that the caller may not. The methods with no Caller are
-// for the server itself: Finish and CheckDrift for its workers, Bootstrap at start-up, and Ready for its
-// probe.
+// authorisation, so a front end can do nothing that the caller may not. The methods with no Caller sign
+// someone in, or are for the server itself: Finish, CheckDrift and AdvanceProposal for its workers, Bootstrap
+// at start-up, and Ready for its probe.
 //
 // A refusal is a *rack.Error, whose Detail is fit to show; any other error is not. Refused writes reach
 // the audit log from here. No transaction is open during a call to a cloud.
@@ -21,6 +21,7 @@ import (
 	"github.com/rackd/rackd/internal/cloud"
 	"github.com/rackd/rackd/internal/plan"
 	"github.com/rackd/rackd/internal/rack"
+	"github.com/rackd/rackd/internal/signin"
 	"github.com/rackd/rackd/internal/store"
 )
 
@@ -32,37 +33,37 @@ type Config struct {
 	// RateLimit is how many requests a second this replica allows each principal, in bursts of
 	// up to twice as many. Zero allows any number.
 	RateLimit float64
+	SignIn    signin.Settings
 }
 
 // Service is safe for concurrent use.
 type Service struct {
-	store  *store.Store
-	cloud  cloud.Provider
-	log    *slog.Logger
-	tokens *tokenCache
-	limits *rateLimits
+	store   *store.Store
+	cloud   cloud.Provider
+	log     *slog.Logger
+	secrets *secretCache
+	limits  *rateLimits
 	// capacity is shared by all callers, while limits counts each one's requests.
 	capacity *capacity
 	// observations are the reads of clusters that requests share.
 	observations observations
-	// authenticators are asked in this order, until one recognises the secret.
-	authenticators []authenticator
+	signIn       signIn
 	// resolve validates a change while no lock is held. Tests replace it.
 	resolve func(rack.Rack, rack.Request) (plan.Resolution, error)
 }
 
 // New makes a Service. It starts nothing.
 func New(config Config) *Service {
-	tokens := newTokenCache(config.Store)
+	log := cmp.Or(config.Logger, slog.Default())
 	return &Service{
-		store:          config.Store,
-		cloud:          config.Cloud,
-		log:            cmp.Or(config.Logger, slog.Default()),
-		tokens:         tokens,
-		authenticators: []authenticator{tokens},
-		limits:         newRateLimits(config.RateLimit),
-		capacity:       newCapacity(),
-		resolve:        plan.Resolve,
+		store:    config.Store,
+		cloud:    config.Cloud,
+		log:      log,
+		secrets:  newSecretCache(config.Store, log),
+		signIn:   newSignIn(config.SignIn),
+		limits:   newRateLimits(config.RateLimit),
+		capacity: newCapacity(),
+		resolve:  plan.Resolve,
 	}
 }
 

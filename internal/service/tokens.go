@@ -1,8 +1,8 @@
 package service
 
 import (
+	"cmp"
 	"context"
-	"crypto/rand"
 	"fmt"
 	"regexp"
 	"slices"
@@ -12,6 +12,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/rackd/rackd/internal/dates"
 	"github.com/rackd/rackd/internal/formats"
 	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/store"
@@ -27,14 +28,11 @@ const (
 	// MinBootstrapToken is the least length of the bootstrap token.
 	MinBootstrapToken = 16
 
-	secretPrefix = "rackd_"
-	maxPatterns  = 100
+	maxPatterns = 100
+	maxGrace    = 30 * 24 * time.Hour
 )
 
-var (
-	tokenName   = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._@-]{0,63}$`)
-	rackPattern = regexp.MustCompile(`^[a-z0-9*-]{1,63}$`)
-)
+var tokenName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._@-]{0,63}$`)
 
 // TokenSpec describes a token to create.
 type TokenSpec struct {
@@ -62,12 +60,17 @@ func (s *Service) CreateToken(ctx context.Context, c Caller, spec TokenSpec) (to
 		return rack.Token{}, "", err
 	}
 	token.ID, token.CreatedBy = uuid.NewString(), c.Name
-	secret = secretPrefix + rand.Text() + rand.Text()
-	hash := hashSecret(secret)
+	token.Person = c.personOf(token)
+	secret, hash := newSecret()
 	if token, err = s.store.PutToken(ctx, token, hash[:], write.accepted(c, describeToken(token))); err != nil {
 		return rack.Token{}, "", err
 	}
 	return token, secret, nil
+}
+
+// personOf is whom a token counts as once the caller has seen its secret.
+func (c Caller) personOf(token rack.Token) rack.Person {
+	return cmp.Or(c.Person, rack.Person(token.ID))
 }
 
 func (spec TokenSpec) token() (rack.Token, error) {
@@ -91,7 +94,7 @@ func (spec TokenSpec) token() (rack.Token, error) {
 	}
 	for _, typed := range spec.Racks {
 		// An empty pattern is refused and not dropped: a list with none left would mean every rack.
-		if pattern := fold(typed); !rackPattern.MatchString(pattern) {
+		if pattern := fold(typed); !rack.IsPattern(pattern) {
 			wrong.add("racks", "must hold rack names, in which * stands for any text, such as staging-*, not %.70q", typed)
 		} else if !slices.Contains(token.Racks, pattern) {
 			token.Racks = append(token.Racks, pattern)
@@ -107,11 +110,11 @@ func (spec TokenSpec) token() (rack.Token, error) {
 func (c Caller) mayGrant(token rack.Token) error {
 	switch {
 	case !c.Racks.Cover(token.Racks):
-		return rack.Errorf(rack.CodeForbidden, "token %q reaches only %s: give racks that lie within that", c.Name, strings.Join(c.Racks, ", "))
+		return rack.Errorf(rack.CodeForbidden, "%s reaches only %s: give racks that lie within that", describe(c.Principal), strings.Join(c.Racks, ", "))
 	case !c.Racks.All() && token.Delegate && !c.Delegate:
-		return rack.Errorf(rack.CodeForbidden, "token %q is not a delegate, so it cannot make one", c.Name)
+		return rack.Errorf(rack.CodeForbidden, "%s is not a delegate, so it cannot make one", describe(c.Principal))
 	case !c.ExpiresAt.IsZero() && (token.ExpiresAt.IsZero() || token.ExpiresAt.After(c.ExpiresAt)):
-		return rack.Errorf(rack.CodeForbidden, "token %q expires at %s: give an expires_at no later than that", c.Name, c.ExpiresAt.Format(time.RFC3339))
+		return rack.Errorf(rack.CodeForbidden, "%s expires at %s: give an expires_at no later than that", describe(c.Principal), c.ExpiresAt.Format(time.RFC3339))
 	}
 	return nil
 }
@@ -128,11 +131,15 @@ func (s *Service) checkNameInReach(ctx context.Context, c Caller, name string) e
 	return rack.Errorf(rack.CodeConflict, "the name %q belongs to a token, present or revoked, that reaches other racks: choose another name", name)
 }
 
-func describeToken(token rack.Token) string {
-	parts := []string{"role " + string(token.Role), "every rack"}
-	if !token.Racks.All() {
-		parts[1] = "racks " + strings.Join(token.Racks, " ")
+func describeReach(role rack.Role, racks rack.Patterns) string {
+	if racks.All() {
+		return fmt.Sprintf("role %s, every rack", role)
 	}
+	return fmt.Sprintf("role %s, racks %s", role, strings.Join(racks, " "))
+}
+
+func describeToken(token rack.Token) string {
+	parts := []string{describeReach(token.Role, token.Racks)}
 	if token.Delegate {
 		parts = append(parts, "delegate")
 	}
@@ -144,7 +151,7 @@ func describeToken(token rack.Token) string {
 
 // Tokens lists the tokens whose racks lie within the caller's, oldest first, revoked ones included.
 func (s *Service) Tokens(ctx context.Context, c Caller, paging Paging) (Page[rack.Token], error) {
-	if err := c.Require(rack.Admin); err != nil {
+	if err := c.Require(rack.Auditor); err != nil {
 		return Page[rack.Token]{}, err
 	}
 	return listing[rack.Token]{
@@ -158,10 +165,8 @@ func (s *Service) Tokens(ctx context.Context, c Caller, paging Paging) (Page[rac
 	}.page(ctx, s, c, paging)
 }
 
-// RevokeToken revokes the token with that name or id. Revoking it again is no error.
-func (s *Service) RevokeToken(ctx context.Context, c Caller, nameOrID string) (token rack.Token, err error) {
-	write := Write{Action: rack.ActionTokenRevoke}
-	defer func() { s.RecordRefusal(ctx, c, write, err) }()
+// managedToken finds the token that a write is about, and makes it the write's target.
+func (s *Service) managedToken(ctx context.Context, c Caller, nameOrID string, write *Write) (token rack.Token, err error) {
 	if err := c.Require(rack.Viewer); err != nil {
 		return rack.Token{}, err
 	}
@@ -179,8 +184,46 @@ func (s *Service) RevokeToken(ctx context.Context, c Caller, nameOrID string) (t
 	if !found || !c.Racks.Cover(token.Racks) {
 		return rack.Token{}, rack.Errorf(rack.CodeNotFound, "no token has that name: give its name, not its secret")
 	}
-	defer s.tokens.flush()
-	return s.store.RevokeToken(ctx, token, write.accepted(c, describeToken(token)))
+	return token, checkReason(write.Reason)
+}
+
+// RotateToken gives a token a new secret, which is returned here and never again. Its earlier secrets stop
+// working once the grace period is over, which is at once if that is empty.
+func (s *Service) RotateToken(ctx context.Context, c Caller, nameOrID, typedGrace, reason string) (token rack.Token, secret string, err error) {
+	write := Write{Action: rack.ActionTokenRotate, Reason: reason}
+	defer func() { s.RecordRefusal(ctx, c, write, err) }()
+	if token, err = s.managedToken(ctx, c, nameOrID, &write); err != nil {
+		return rack.Token{}, "", err
+	}
+	var wrong problems
+	grace, ok := dates.Span(cmp.Or(strings.TrimSpace(typedGrace), "0"))
+	if !ok || grace > maxGrace {
+		wrong.add("grace", "must be a duration such as 1h or 7d, of at most 30d, not %.40q", typedGrace)
+	}
+	if err := cmp.Or(wrong.err(), checkRotatable(token)); err != nil {
+		return rack.Token{}, "", err
+	}
+	if err := c.mayGrant(token); err != nil {
+		return rack.Token{}, "", rack.Errorf(rack.CodeForbidden, "%s could not have made token %q, so it cannot be given its secret", describe(c.Principal), token.Name)
+	}
+	defer s.secrets.flush()
+	token.Person = c.personOf(token)
+	secret, hash := newSecret()
+	token, err = s.store.RotateToken(ctx, token, hash[:], grace, write.accepted(c, fmt.Sprintf("%s, grace %s", describeToken(token), grace)))
+	if err = cmp.Or(err, checkRotatable(token)); err != nil { // it may have been revoked meanwhile
+		return rack.Token{}, "", err
+	}
+	return token, secret, nil
+}
+
+func checkRotatable(token rack.Token) error {
+	if token.ID == bootstrapName {
+		return rack.Errorf(rack.CodeConflict, "the bootstrap token comes from the server's settings: change RACKD_BOOTSTRAP_TOKEN")
+	}
+	if _, err := principalOfToken(token, time.Time{}); err != nil {
+		return rack.Errorf(rack.CodeConflict, "%v: create a new one", err)
+	}
+	return nil
 }
 
 // Bootstrap makes secret the admin token named "bootstrap", in place of any earlier one. If that
@@ -193,7 +236,7 @@ func (s *Service) Bootstrap(ctx context.Context, secret string) error {
 	token := rack.Token{ID: bootstrapName, Name: bootstrapName, Role: rack.Admin, CreatedBy: localName}
 	write := Write{Action: rack.ActionTokenCreate, Target: token.Name}
 	hash := hashSecret(secret)
-	defer s.tokens.flush()
+	defer s.secrets.flush()
 	_, err := s.store.PutToken(ctx, token, hash[:], write.accepted(Local(), describeToken(token)+", from the server's settings"))
 	return err
 }

@@ -12,7 +12,8 @@ import (
 )
 
 const applyColumns = `id, rack_id, rack, request, status, changes, risks, steps, warnings, leftovers, failure,
-	cancel_requested, forward_only, deadline, coalesce(actor_id, ''), actor, on_behalf_of, reason, created_at, started_at, finished_at`
+	cancel_requested, forward_only, deadline, coalesce(actor_id, ''), actor, on_behalf_of, reason, created_at, started_at, finished_at,
+	clearance, canceller`
 
 var largeApplyColumns = []string{"request", "changes", "risks", "steps", "warnings", "leftovers", "failure", "reason"}
 
@@ -25,6 +26,7 @@ func scanApply(row pgx.Row, more ...any) (rack.Apply, error) {
 	err := row.Scan(append([]any{
 		&a.ID, &a.RackID, &a.Rack, &a.Request, &a.Status, &a.Changes, &a.Risks, (*storedSteps)(&a.Steps), &a.Warnings, &a.Leftovers, &a.Failure,
 		&a.CancelRequested, &a.ForwardOnly, &deadline, &a.ActorID, &a.Actor, &a.OnBehalfOf, &a.Reason, &a.CreatedAt, &started, &finished,
+		orZero(&a.Clearance), orZero(&a.Canceller),
 	}, more...)...)
 	a.Deadline, a.StartedAt, a.FinishedAt = deadline.Time, started.Time, finished.Time
 	return a, err
@@ -54,6 +56,19 @@ func (s *Store) ApplyPage(ctx context.Context, rackID int64, status rack.Status,
 		args: []any{rackID, status, before}, order: "position DESC", columns: applyColumns, large: largeApplyColumns,
 	}, limit, func(row pgx.Row) (rack.Apply, error) { return scanApply(row) })
 	return page, failed(ctx, "list applies", err)
+}
+
+// UnfinishedApplies lists a principal's live and queued applies, oldest first, up to a limit. They
+// come without their requests, changes and steps, which can be large.
+func (s *Store) UnfinishedApplies(ctx context.Context, actorID, actor string, limit int) ([]rack.Apply, error) {
+	// The first release recorded only the name.
+	applies, err := collect(ctx, s.pool, func(row pgx.Row) (a rack.Apply, err error) {
+		err = row.Scan(&a.ID, &a.Rack, &a.Request.Kind, &a.Status, &a.CancelRequested, &a.ForwardOnly)
+		return a, err
+	}, `SELECT id, rack, request->>'kind', status, cancel_requested, forward_only FROM applies
+		WHERE (status = 'queued' OR status IN ('running', 'rolling_back')) AND coalesce(actor_id = $1, actor = $2)
+		ORDER BY position LIMIT $3`, actorID, actor, limit)
+	return applies, failed(ctx, "list unfinished applies", err)
 }
 
 // Queue reads the applies that wait on a rack, first to last.
@@ -91,13 +106,14 @@ func (s *Store) LiveApplies(ctx context.Context) (n int, oldestQueued time.Durat
 
 func queueNewApply(batch *pgx.Batch, a rack.Apply) {
 	batch.Queue(`INSERT INTO applies (id, rack_id, rack, request, status, changes, risks, warnings,
-			actor_id, actor, on_behalf_of, reason, created_at)
-		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, nullif($9, ''), $10, $11, $12, $13)`,
-		a.ID, a.RackID, a.Rack, a.Request, a.Status, a.Changes, a.Risks, a.Warnings, a.ActorID, a.Actor, a.OnBehalfOf, a.Reason, a.CreatedAt)
+			actor_id, actor, on_behalf_of, reason, created_at, clearance)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, nullif($9, ''), $10, $11, $12, $13, $14)`,
+		a.ID, a.RackID, a.Rack, a.Request, a.Status, a.Changes, a.Risks, a.Warnings, a.ActorID, a.Actor, a.OnBehalfOf, a.Reason, a.CreatedAt,
+		orNull(a.Clearance))
 }
 
 // queueEvents numbers events from the apply's own counter, whose row lock leaves no gap and makes
-// them commit in order.
+// them commit in order. They must go ahead of the write that ends the apply, after which it takes none.
 func queueEvents(batch *pgx.Batch, applyID string, events []rack.Event) {
 	if len(events) == 0 {
 		return

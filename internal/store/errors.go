@@ -23,6 +23,7 @@ const (
 	leaseLostState   = "RK001" // raised by hold_lease
 	outdatedState    = "25RK1" // raised by refuse_outdated_replica
 	readOnlyState    = "25006"
+	deniedState      = "42501"
 	lockTimeoutState = "55P03"
 	deadlockState    = "40P01"
 )
@@ -35,6 +36,16 @@ func NoRack(name string) error {
 // NoApply is NoRack for an apply.
 func NoApply(id string) error {
 	return rack.Errorf(rack.CodeNotFound, "no apply has the id %.64q", id)
+}
+
+// NoProposal is NoRack for a proposal.
+func NoProposal(id string) error {
+	return rack.Errorf(rack.CodeNotFound, "no proposal has the id %.64q", id)
+}
+
+// NoFreeze is the refusal for a freeze that does not exist, or is over.
+func NoFreeze(name string) error {
+	return rack.Errorf(rack.CodeNotFound, "no freeze is named %.64q", name)
 }
 
 // KeyReused is the refusal for an idempotency key that was first sent with another request.

@@ -15,9 +15,17 @@ func queueHistory(logs *pgx.Batch, r rack.Rack, changes []rack.Change, kind rack
 	for i, change := range changes {
 		names[i], olds[i], news[i] = change.Param, change.Old, change.New
 	}
-	logs.Queue(`INSERT INTO history (at, rack_id, rack, revision, kind, apply_id, actor_id, actor, on_behalf_of, reason, param, old, new)
-		SELECT (SELECT log_time()), $1, $2, $3, $4, $5, nullif($6, ''), $7, $8, $9, * FROM unnest($10::text[], $11::text[], $12::text[])`,
-		r.ID, r.Name, r.Revision, kind, cause.ID, cause.ActorID, cause.Actor, cause.OnBehalfOf, storable(cause.Reason), names, olds, news)
+	logs.Queue(`INSERT INTO history (at, rack_id, rack, revision, kind, apply_id, actor_id, actor, on_behalf_of, reason,
+			clearance, restored_revision, param, old, new)
+		SELECT (SELECT log_time()), $1, $2, $3, $4, $5, nullif($6, ''), $7, $8, $9, $10::json, nullif($11::bigint, 0), *
+		FROM unnest($12::text[], $13::text[], $14::text[])`,
+		r.ID, r.Name, r.Revision, kind, cause.ID, cause.ActorID, cause.Actor, cause.OnBehalfOf, storable(cause.Reason),
+		orNull(cause.Clearance), cause.Request.Revision, names, olds, news)
+}
+
+// confirmedRisks reads them from the apply of a history row, since its worker may find more than were known at its start.
+func confirmedRisks(row string) string {
+	return `(SELECT risks FROM applies WHERE applies.id = ` + row + `.apply_id AND ` + row + `.kind <> 'rollback')`
 }
 
 // HistoryPage lists the rows within scope that are older than before, newest first. No row can later
@@ -26,13 +34,14 @@ func (s *Store) HistoryPage(ctx context.Context, f rack.HistoryFilter, scope rac
 	rows, err := readLog(ctx, s, logQuery{
 		table: "history",
 		columns: `id, at, rack_id, rack, revision, param, old, new, kind, apply_id, coalesce(actor_id, ''), actor, on_behalf_of, reason,
-			coalesce((SELECT status FROM applies WHERE applies.id = page.apply_id), '')`,
-		large: []string{"old", "new", "reason"},
+			coalesce((SELECT status FROM applies WHERE applies.id = page.apply_id), ''),
+			clearance, coalesce(restored_revision, 0), ` + confirmedRisks("page"),
+		large: []string{"old", "new", "reason", confirmedRisks("listed")},
 		equal: []match{{"rack", f.Rack}, {"param", f.Param}, {"kind", string(f.Kind)}},
 		actor: f.Actor, since: f.Since, until: f.Until, scope: scope, before: before, limit: limit,
 	}, func(row pgx.Row) (h rack.HistoryRow, err error) {
 		err = row.Scan(&h.ID, &h.Time, &h.RackID, &h.Rack, &h.Revision, &h.Param, &h.Old, &h.New, &h.Kind,
-			&h.ApplyID, &h.ActorID, &h.Actor, &h.OnBehalfOf, &h.Reason, &h.ApplyStatus)
+			&h.ApplyID, &h.ActorID, &h.Actor, &h.OnBehalfOf, &h.Reason, &h.ApplyStatus, orZero(&h.Clearance), &h.RestoredRevision, &h.Confirmed)
 		return h, err
 	})
 	return rows, failed(ctx, "read history", err)

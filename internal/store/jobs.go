@@ -17,13 +17,15 @@ import (
 // A new kind of job uses a new queue. River gives a worker every job of the queues that it reads, and
 // fails those of a kind that the worker does not know, so an older worker would lose them.
 const (
-	QueueApplies = "applies"
-	QueueChecks  = "checks"
+	QueueApplies   = "applies"
+	QueueChecks    = "checks"
+	QueueProposals = "proposals"
 )
 
 const (
-	kindApply = "apply"
-	kindDrift = "drift_check"
+	kindApply    = "apply"
+	kindDrift    = "drift_check"
+	kindProposal = "proposal"
 )
 
 // ApplyArgs is the job that advances an apply.
@@ -50,6 +52,19 @@ func (DriftArgs) Kind() string { return kindDrift }
 // InsertOpts allows one attempt: the next check comes anyway.
 func (DriftArgs) InsertOpts() river.InsertOpts {
 	return river.InsertOpts{Queue: QueueChecks, MaxAttempts: 1}
+}
+
+// ProposalArgs is the job that starts a proposal, or closes it, if the time has come.
+type ProposalArgs struct {
+	ProposalID string `json:"proposal_id"`
+}
+
+// Kind names the job for River.
+func (ProposalArgs) Kind() string { return kindProposal }
+
+// InsertOpts allows one attempt: the proposal's row says when the next one is due.
+func (ProposalArgs) InsertOpts() river.InsertOpts {
+	return river.InsertOpts{Queue: QueueProposals, MaxAttempts: 1}
 }
 
 // notifyCooldown spaces out River's notifications of new jobs, each of which makes other commits wait for

@@ -19,8 +19,8 @@ import (
 )
 
 const (
-	expireLeases = `UPDATE applies SET lease_until = now() - interval '1 second'`
-	extendLeases = `UPDATE applies SET lease_until = now() + interval '1 hour'`
+	expireLeases = `UPDATE applies SET lease_until = now() - interval '1 second' WHERE finished_at IS NULL`
+	extendLeases = `UPDATE applies SET lease_until = now() + interval '1 hour' WHERE finished_at IS NULL`
 )
 
 func sweep(t *testing.T, s *store.Store) int {

@@ -130,10 +130,12 @@ func (l *Lease) RollBack(ctx context.Context, r Rollback) error {
 			tx.transition(a, rack.StatusRollingBack)
 			tx.writes.Queue(`UPDATE applies SET takeovers = 0 WHERE id = $1`, a.ID)
 		}
-		tx.writes.Queue(`UPDATE applies SET failure = $2, deadline = coalesce($3, deadline) WHERE id = $1`, a.ID, a.Failure, nullTime(r.Deadline))
+		tx.writes.Queue(`UPDATE applies SET failure = $2, deadline = coalesce($3, deadline) WHERE id = $1`, a.ID, a.Failure, orNull(r.Deadline))
 		tx.Emit(a.ID, r.Events...)
-		cause := l.Apply
-		cause.Reason = r.Cause.Message
+		cause := rack.Apply{ID: a.ID, ActorID: a.ActorID, Actor: a.Actor, OnBehalfOf: a.OnBehalfOf, Reason: r.Cause.Message}
+		if by := a.Canceller; r.Cause.Code == rack.FailureCancelled && !by.IsZero() {
+			cause.ActorID, cause.Actor, cause.OnBehalfOf = by.ID, by.Name, by.OnBehalfOf
+		}
 		// Only the live apply changes values, so one that no longer differs was restored already.
 		tx.revise(tx.Rack.Diff(tx.Rack.Without(undone...)), rack.HistoryRollback, cause)
 		return nil
@@ -164,8 +166,9 @@ func (l *Lease) Finish(ctx context.Context, o Outcome, next func(*RackTx) error)
 		tx.writes.Queue(`UPDATE applies SET leftovers = coalesce($2, leftovers), steps = coalesce($3, steps) WHERE id = $1`,
 			a.ID, o.Leftovers, o.Steps)
 		tx.manage(a, o.Status)
-		tx.transition(a, o.Status)
 		tx.Emit(a.ID, o.Events...)
+		tx.transition(a, o.Status)
+		tx.wakeProposals()
 
 		succeeded, traits := o.Status == rack.StatusSucceeded, l.Apply.Request.Kind.Traits()
 		if succeeded && traits.ClearsAttention || o.Status == rack.StatusNeedsAttention {

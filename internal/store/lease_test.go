@@ -112,7 +112,7 @@ func TestACancelAndGoingForwardExcludeEachOther(t *testing.T) {
 	t.Parallel()
 	s, lease := leased(t)
 	require.NoError(t, s.WithRack(t.Context(), "prod", func(tx *store.RackTx) error {
-		tx.RequestCancel(lease.Apply)
+		tx.RequestCancel(lease.Apply, rack.Signer{})
 		return nil
 	}))
 	ok, err := lease.GoForwardOnly(t.Context(), time.Now())

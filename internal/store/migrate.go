@@ -50,6 +50,12 @@ func (s *Store) migrate(ctx context.Context, config *pgxpool.Config) error {
 		}
 		migrated, err = applyMigrations(ctx, pool)
 	}
+	if hasState(err, deniedState) {
+		return fmt.Errorf("this role may not read or change the schema (%w): %w", err, errNotGranted)
+	}
+	if err == nil {
+		s.ownsTables, err = checkGranted(ctx, pool)
+	}
 	if err != nil || !migrated {
 		return err
 	}

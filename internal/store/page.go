@@ -27,7 +27,7 @@ type pageQuery struct {
 	args    []any    // of rows, from $2
 	order   string   // that of rows
 	columns string   // to return; the rows are named page
-	large   []string // the columns whose length has no small bound
+	large   []string // the columns whose length has no small bound; in an expression, the rows are named listed
 	replan  bool     // the best index depends on the values at hand
 }
 

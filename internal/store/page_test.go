@@ -48,7 +48,8 @@ func TestPagesAreBoundedByBytesAndMissNothing(t *testing.T) {
 	s, ctx := storetest.New(t), t.Context()
 	rows := fmt.Sprintf(` FROM generate_series(%d, 1, -1) n, to_char(n, 'FM00') number, repeat('x', %d) large`, largeRows, largeRow)
 	exec(t, s, `INSERT INTO applies (id, rack_id, rack, request, status, actor, on_behalf_of, reason, created_at)
-		SELECT number, 1, 'prod', json_build_object('params', json_build_object('a', large)), 'succeeded', 'ops', '', '', now()`+rows)
+		SELECT number, 1, 'prod', json_build_object('params', json_build_object('a', large)), CASE n WHEN 1 THEN 'running' ELSE 'succeeded' END,
+			'ops', '', '', now()`+rows)
 	exec(t, s, `INSERT INTO events SELECT '01', n, now(), 'INFO', large`+rows)
 	exec(t, s, `INSERT INTO history (at, rack_id, rack, revision, param, new, kind, apply_id, actor, on_behalf_of, reason)
 		SELECT '2020-01-01Z', 1, 'prod', n, number, large, 'set', '', 'ops', '', ''`+rows)

@@ -11,7 +11,7 @@ import (
 )
 
 const rackColumns = `id, name, region, cluster, role_arn, external_id, version, params, revision, max_node_increase,
-	cluster_arn, owner, nullif(unmanaged, '{}'), nullif(subnets, '{}'), node_role_arn,
+	cluster_arn, owner, nullif(unmanaged, '{}'), nullif(subnets, '{}'), node_role_arn, labels, policy,
 	retiring, system_zones, needs_attention, live_apply, queued, queue_edits, last_check, created_at`
 
 // scanRack reads rackColumns, and then any further columns into more.
@@ -23,7 +23,7 @@ func scanRack(row pgx.Row, more ...any) (rack.Rack, error) {
 	)
 	err := row.Scan(append([]any{
 		&r.ID, &r.Name, &r.Region, &r.Cluster, &r.RoleARN, &r.ExternalID, &version, &r.Values, &r.Revision, &r.MaxNodeIncrease,
-		&r.ClusterARN, &r.Owner, &r.Unmanaged, &r.Subnets, &r.NodeRoleARN,
+		&r.ClusterARN, &r.Owner, &r.Unmanaged, &r.Subnets, &r.NodeRoleARN, &r.Labels, orZero(&r.Policy),
 		&r.Retiring, &r.SystemZones, &needsAttention, &r.LiveApply, &r.Queued, &r.QueueEdits, &r.LastCheck, &r.CreatedAt,
 	}, more...)...)
 	if err != nil {
@@ -95,12 +95,13 @@ func (s *Store) CreateRack(ctx context.Context, r rack.Rack, entry rack.AuditEnt
 	var created rack.Rack
 	err := s.transact(ctx, func(reads *pgx.Batch) {
 		reads.Queue(`INSERT INTO racks (name, cluster_arn, region, cluster, role_arn, external_id, first_version, version,
-				params, revision, max_node_increase, last_check, system_zones, owner, subnets, node_role_arn, unmanaged)
+				params, revision, max_node_increase, last_check, system_zones, owner, subnets, node_role_arn, unmanaged, labels, policy)
 			VALUES ($1, $2, $3, $4, $5, $6, $7, $7, coalesce($8::jsonb, '{}'), $9, $10, $11, $12, $13, coalesce($14::text[], '{}'), $15,
-				coalesce($16::text[], '{}'))
+				coalesce($16::text[], '{}'), $17, $18)
 			RETURNING `+rackColumns,
 			r.Name, r.ClusterARN, r.Region, r.Cluster, r.RoleARN, r.ExternalID, r.Version.String(),
 			r.Values, rack.FirstRevision, r.MaxNodeIncrease, r.LastCheck, r.SystemZones, r.Owner, r.Subnets, r.NodeRoleARN, r.Unmanaged,
+			r.Labels, r.Policy,
 		).QueryRow(func(row pgx.Row) (err error) {
 			created, err = scanRack(row)
 			return err

@@ -16,6 +16,8 @@ import (
 type RackTx struct {
 	Rack rack.Rack
 	Now  time.Time // the database's clock, once the lock was held
+	// Freezes are all that are not over, whichever racks they select.
+	Freezes []rack.Freeze
 
 	*transaction
 	store       *Store
@@ -45,6 +47,7 @@ func (tx *RackTx) lock(reads *pgx.Batch, column string, key any, missing error) 
 			}
 			return err
 		})
+	queueFreezes(reads, &tx.Freezes)
 }
 
 func (tx *RackTx) run(ctx context.Context, reads func(*pgx.Batch), decide func(*RackTx) error) error {
@@ -89,27 +92,32 @@ func (tx *RackTx) Enqueue(a rack.Apply) rack.Apply {
 	return tx.transition(a, rack.StatusQueued)
 }
 
-// Start makes a queued apply the live one, with the Changes, Warnings and Deadline that it has
-// now. It writes the new values, their history and the apply's job.
+// Start makes a queued apply the live one, with the Changes, Warnings, Deadline and Clearance that
+// it has now. It writes the new values, their history and the apply's job.
 func (tx *RackTx) Start(a rack.Apply) rack.Apply {
 	a = tx.transition(a, rack.StatusRunning)
-	tx.writes.Queue(`UPDATE applies SET changes = $2, warnings = $3, deadline = $4, lease_until = started_at WHERE id = $1`,
-		a.ID, a.Changes, a.Warnings, a.Deadline)
+	tx.writes.Queue(`UPDATE applies SET changes = $2, warnings = $3, deadline = $4, clearance = $5, lease_until = started_at WHERE id = $1`,
+		a.ID, a.Changes, a.Warnings, a.Deadline, orNull(a.Clearance))
 	tx.addJob(ApplyArgs{ApplyID: a.ID})
 	tx.revise(a.Changes, a.Request.Kind.Traits().History, a)
 	return a
 }
 
-// Drop ends a queued apply, as cancelled or rejected.
+// Drop ends a queued apply, as cancelled or rejected, with its cause as its last event.
 func (tx *RackTx) Drop(a rack.Apply, status rack.Status, cause rack.Failure) rack.Apply {
+	last := rack.Event{Level: rack.LevelError, Message: cause.Message}
+	if status == rack.StatusCancelled {
+		last.Level = rack.LevelInfo
+	}
+	tx.Emit(a.ID, last)
 	a.Failure = &cause
 	return tx.transition(a, status)
 }
 
-// RequestCancel asks the worker of a live apply to roll it back.
-func (tx *RackTx) RequestCancel(a rack.Apply) rack.Apply {
-	a.CancelRequested = true
-	tx.writes.Queue(`UPDATE applies SET cancel_requested = true WHERE id = $1`, a.ID)
+// RequestCancel records who cancels an apply. If it is live, that asks its worker to roll it back.
+func (tx *RackTx) RequestCancel(a rack.Apply, by rack.Signer) rack.Apply {
+	a.CancelRequested, a.Canceller = a.Status != rack.StatusQueued, by
+	tx.writes.Queue(`UPDATE applies SET cancel_requested = $2, canceller = $3 WHERE id = $1`, a.ID, a.CancelRequested, orNull(by))
 	return a
 }
 
@@ -125,10 +133,11 @@ func (tx *RackTx) Audit(entry rack.AuditEntry) { queueAudit(&tx.logs, entry) }
 func (tx *RackTx) Configure(to rack.Rack) {
 	r := &tx.Rack
 	r.RoleARN, r.ExternalID, r.MaxNodeIncrease, r.Owner = to.RoleARN, to.ExternalID, to.MaxNodeIncrease, to.Owner
-	r.Subnets, r.NodeRoleARN, r.SystemZones = to.Subnets, to.NodeRoleARN, to.SystemZones
+	r.Subnets, r.NodeRoleARN, r.SystemZones, r.Labels, r.Policy = to.Subnets, to.NodeRoleARN, to.SystemZones, to.Labels, to.Policy
 	tx.writes.Queue(`UPDATE racks SET role_arn = $2, external_id = $3, max_node_increase = $4, owner = $5,
-			subnets = coalesce($6::text[], '{}'), node_role_arn = $7, system_zones = $8 WHERE id = $1`,
-		r.ID, r.RoleARN, r.ExternalID, r.MaxNodeIncrease, r.Owner, r.Subnets, r.NodeRoleARN, r.SystemZones)
+			subnets = coalesce($6::text[], '{}'), node_role_arn = $7, system_zones = $8, labels = $9, policy = $10 WHERE id = $1`,
+		r.ID, r.RoleARN, r.ExternalID, r.MaxNodeIncrease, r.Owner, r.Subnets, r.NodeRoleARN, r.SystemZones, r.Labels, r.Policy)
+	tx.wakeProposals()
 }
 
 // Delete forgets the rack. Its history, applies and events stay.

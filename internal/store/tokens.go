@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
@@ -10,39 +11,23 @@ import (
 	"github.com/rackd/rackd/internal/rack"
 )
 
-const tokenColumns = `id, name, role, racks, delegate, expires_at, created_at, created_by, revoked_at`
+const tokenColumns = `id, name, role, racks, delegate, expires_at, created_at, created_by, revoked_at, person, last_used_at`
+
+const validToken = `revoked_at IS NULL AND (expires_at IS NULL OR expires_at > now())`
 
 func scanToken(row pgx.Row) (rack.Token, error) {
 	var (
-		t                rack.Token
-		expires, revoked pgtype.Timestamptz
+		t                      rack.Token
+		expires, revoked, used pgtype.Timestamptz
 	)
-	err := row.Scan(&t.ID, &t.Name, &t.Role, (*[]string)(&t.Racks), &t.Delegate, &expires, &t.CreatedAt, &t.CreatedBy, &revoked)
-	t.ExpiresAt, t.RevokedAt = expires.Time, revoked.Time
+	err := row.Scan(&t.ID, &t.Name, &t.Role, (*[]string)(&t.Racks), &t.Delegate, &expires, &t.CreatedAt, &t.CreatedBy, &revoked, &t.Person, &used)
+	t.ExpiresAt, t.RevokedAt, t.LastUsedAt = expires.Time, revoked.Time, used.Time
 	return t, err
-}
-
-// TokenByHash finds a token, even a revoked or expired one, by the hash of its secret.
-func (s *Store) TokenByHash(ctx context.Context, hash []byte) (t rack.Token, found bool, err error) {
-	return s.findToken(ctx, `hash = $1`, hash)
-}
-
-// ValidTokenHashes lists the hashes of the tokens that are neither revoked nor expired.
-func (s *Store) ValidTokenHashes(ctx context.Context) ([][]byte, error) {
-	hashes, err := collect(ctx, s.pool, func(row pgx.Row) (hash []byte, err error) {
-		err = row.Scan(&hash)
-		return hash, err
-	}, `SELECT hash FROM tokens WHERE revoked_at IS NULL AND (expires_at IS NULL OR expires_at > now())`)
-	return hashes, failed(ctx, "list valid tokens", err)
 }
 
 // Token finds a token by its id, or else the newest of that name.
 func (s *Store) Token(ctx context.Context, idOrName string) (t rack.Token, found bool, err error) {
-	return s.findToken(ctx, `$1 IN (id, name) ORDER BY id = $1 DESC, position DESC LIMIT 1`, idOrName)
-}
-
-func (s *Store) findToken(ctx context.Context, where string, key any) (rack.Token, bool, error) {
-	t, err := scanToken(s.pool.QueryRow(ctx, `SELECT `+tokenColumns+` FROM tokens WHERE `+where, key))
+	t, err = scanToken(s.pool.QueryRow(ctx, `SELECT `+tokenColumns+` FROM tokens WHERE $1 IN (id, name) ORDER BY id = $1 DESC, position DESC LIMIT 1`, idOrName))
 	if errors.Is(err, pgx.ErrNoRows) {
 		return t, false, nil
 	}
@@ -56,13 +41,26 @@ func (s *Store) Tokens(ctx context.Context, after string, limit int) ([]rack.Tok
 	return tokens, failed(ctx, "list tokens", err)
 }
 
+// OperatorTokens lists the valid tokens that may change racks.
+func (s *Store) OperatorTokens(ctx context.Context) ([]rack.Token, error) {
+	tokens, err := collect(ctx, s.pool, scanToken, `SELECT `+tokenColumns+` FROM tokens WHERE role IN ('operator', 'admin') AND `+validToken)
+	return tokens, failed(ctx, "list tokens", err)
+}
+
+// RecordUse notes that a token is being used. It does not wait for another writer of the token.
+func (s *Store) RecordUse(ctx context.Context, id string) error {
+	_, err := s.pool.Exec(ctx, `UPDATE tokens SET last_used_at = now()
+		WHERE id = (SELECT id FROM tokens WHERE id = $1 AND NOT replica_is_outdated() FOR NO KEY UPDATE SKIP LOCKED)`, id)
+	return failed(ctx, "record a token's use", err)
+}
+
 // PutToken stores a token with its audit entry. If one with that id exists, a different hash
 // replaces its secret and lifts its revocation, and the same hash changes and records nothing.
 func (s *Store) PutToken(ctx context.Context, t rack.Token, hash []byte, entry rack.AuditEntry) (rack.Token, error) {
-	stored, err := s.writeToken(ctx, t, entry, `INSERT INTO tokens (id, name, hash, role, racks, delegate, expires_at, created_by)
-		VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
+	stored, err := s.writeToken(ctx, t, entry, ``, `INSERT INTO tokens (id, name, hash, role, racks, delegate, expires_at, created_by, person)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)
 		ON CONFLICT (id) DO UPDATE SET hash = excluded.hash, created_at = now(), revoked_at = NULL WHERE tokens.hash <> excluded.hash`,
-		t.ID, t.Name, hash, t.Role, []string(t.Racks), t.Delegate, nullTime(t.ExpiresAt), t.CreatedBy)
+		t.ID, t.Name, hash, t.Role, []string(t.Racks), t.Delegate, orNull(t.ExpiresAt), t.CreatedBy, t.Person)
 	switch {
 	case violates(err, "tokens_name"):
 		err = rack.Errorf(rack.CodeConflict, "a token named %q exists: revoke it first, or choose another name", t.Name)
@@ -74,18 +72,29 @@ func (s *Store) PutToken(ctx context.Context, t rack.Token, hash []byte, entry r
 
 // RevokeToken revokes a token with its audit entry. Doing so again changes and records nothing.
 func (s *Store) RevokeToken(ctx context.Context, t rack.Token, entry rack.AuditEntry) (rack.Token, error) {
-	revoked, err := s.writeToken(ctx, t, entry, `UPDATE tokens SET revoked_at = now() WHERE id = $1 AND revoked_at IS NULL`, t.ID)
+	revoked, err := s.writeToken(ctx, t, entry, ``, `UPDATE tokens SET revoked_at = now() WHERE id = $1 AND revoked_at IS NULL`, t.ID)
 	return revoked, failed(ctx, "revoke a token", err)
 }
 
-// writeToken runs a write of t's row, and records the entry if the write changed it.
-func (s *Store) writeToken(ctx context.Context, t rack.Token, entry rack.AuditEntry, sql string, args ...any) (rack.Token, error) {
+// RotateToken gives a valid token a new secret and t's Person, with its audit entry. No earlier secret
+// of the token works for longer than the grace period.
+func (s *Store) RotateToken(ctx context.Context, t rack.Token, hash []byte, grace time.Duration, entry rack.AuditEntry) (rack.Token, error) {
+	rotated, err := s.writeToken(ctx, t, entry, `old AS (SELECT hash, id, person, now() + $4::interval AS until FROM tokens WHERE id = $1 AND `+validToken+`),
+		shortened AS (UPDATE old_secrets SET valid_until = old.until FROM old WHERE token_id = old.id AND valid_until > old.until),
+		kept AS (INSERT INTO old_secrets (hash, token_id, person, valid_until) SELECT * FROM old),`,
+		`UPDATE tokens SET hash = $2, person = $3 WHERE id = (SELECT id FROM old)`, t.ID, hash, t.Person, grace)
+	return rotated, failed(ctx, "rotate a token", err)
+}
+
+// writeToken runs a write of t's row, and records the entry if the write changed it. The write may
+// use the common table expressions in with, each of which ends in a comma.
+func (s *Store) writeToken(ctx context.Context, t rack.Token, entry rack.AuditEntry, with, sql string, args ...any) (rack.Token, error) {
 	changed := false
 	write := func(first *pgx.Batch) {
 		// Writes are serialised, so that replicas that start together agree on the bootstrap token,
 		// and positions commit in order. Reads are not held up.
 		first.Queue(`SELECT pg_advisory_xact_lock(hashtext('rackd'), 3)`)
-		first.Queue(`WITH written AS (`+sql+` RETURNING id) SELECT count(*) > 0 FROM written`, args...).
+		first.Queue(`WITH `+with+` written AS (`+sql+` RETURNING id) SELECT count(*) > 0 FROM written`, args...).
 			QueryRow(func(row pgx.Row) error { return row.Scan(&changed) })
 		first.Queue(`SELECT `+tokenColumns+` FROM tokens WHERE id = $1`, t.ID).QueryRow(func(row pgx.Row) (err error) {
 			t, err = scanToken(row)

@@ -41,7 +41,7 @@ func (tx *RackTx) transition(a rack.Apply, to rack.Status) rack.Apply {
 		queueNewApply(&tx.writes, a)
 	} else {
 		tx.writes.Queue(`UPDATE applies SET status = $2, failure = $3, started_at = $4, finished_at = $5 WHERE id = $1`,
-			a.ID, a.Status, a.Failure, nullTime(a.StartedAt), nullTime(a.FinishedAt))
+			a.ID, a.Status, a.Failure, orNull(a.StartedAt), orNull(a.FinishedAt))
 	}
 	tx.transitions = append(tx.transitions, Transition{From: from, Apply: a})
 	return a

@@ -106,7 +106,7 @@ func TestALaterSchemaRefusesEveryChange(t *testing.T) {
 		"sweep":          errorOf(s.Sweep(ctx)),
 		"start":          errorOf(tryStart(ctx, s, "idle", idle.Settings)),
 		"enqueue":        change("prod", func(tx *store.RackTx) { tx.Enqueue(rack.Apply{ID: "late"}) }),
-		"cancel":         change("prod", func(tx *store.RackTx) { tx.RequestCancel(apply) }),
+		"cancel":         change("prod", func(tx *store.RackTx) { tx.RequestCancel(apply, rack.Signer{}) }),
 		"configure":      change("idle", func(tx *store.RackTx) { tx.Configure(idle) }),
 		"delete":         change("idle", (*store.RackTx).Delete),
 		"register":       errorOf(s.CreateRack(ctx, another, entry)),
@@ -246,4 +246,20 @@ func TestTheFirstReleaseIsKnownByItsSessionSettings(t *testing.T) {
 	_, err := outsider(t, s.Pool().Config().ConnString()).Exec(t.Context(),
 		`SET idle_in_transaction_session_timeout = '5s'; SET jit = off; UPDATE racks SET max_node_increase = 7`)
 	require.ErrorContains(t, err, "this replica is older than the schema")
+}
+
+func TestEarlierTokensCountAsWhoeverMadeThem(t *testing.T) {
+	t.Parallel()
+	url, psql := firstSchema(t)
+	// The first "ops" was revoked, and its name given to another person.
+	mustExec(t, psql, `INSERT INTO tokens (id, name, created_by, revoked_at, hash, role, delegate) SELECT *, id::bytea, 'admin', false FROM (VALUES
+		('bootstrap', 'bootstrap', 'local', NULL), ('1', 'ops', 'bootstrap', now()), ('2', 'ci', 'ops', NULL), ('3', 'ops', 'local', NULL),
+		('4', 'bot', 'ci', NULL), ('5', 'helper', 'ops', NULL)) AS earlier (id, name, created_by, revoked_at)`)
+	tokens, err := storetest.Open(t, url).Tokens(t.Context(), "", 10)
+	require.NoError(t, err)
+	var people []rack.Person
+	for _, token := range tokens {
+		people = append(people, token.Person)
+	}
+	require.Equal(t, []rack.Person{"", "1", "1", "3", "1", "3"}, people)
 }

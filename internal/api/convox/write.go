@@ -45,10 +45,10 @@ func (s *server) putRack(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 
-	change := service.Change{Request: rack.Request{Kind: rack.KindSet, Params: typed}, Reason: reason, PlanFirst: true}
+	change := service.Change{Request: rack.Request{Kind: rack.KindSet, Params: typed, Unexplained: true}, Reason: reason, PlanFirst: true}
 	apply, err := s.service.Change(ctx, caller, name, change)
 	if err != nil {
-		refuse(w, r, withWayToConfirm(err, name, typed))
+		refuse(w, r, withWayOnward(err, name, typed))
 		return
 	}
 	exchange.Note(ctx, "apply_id", apply.ID)
@@ -75,19 +75,27 @@ func typedParams(w http.ResponseWriter, r *http.Request) (typed map[string]strin
 	return typed, nil
 }
 
-// withWayToConfirm rewrites a demand for confirmation, which the CLI has no flag to meet.
-func withWayToConfirm(err error, name string, typed map[string]string) error {
+// withWayOnward rewrites a demand for a confirmation, an approval or a reason, which the CLI has no flag to meet.
+func withWayOnward(err error, name string, typed map[string]string) error {
 	refusal, ok := errors.AsType[*rack.Error](err)
-	if !ok || refusal.Code != rack.CodeConfirmationRequired {
+	if !ok {
 		return err
 	}
-	lines := []string{"this change needs confirmation, which the convox CLI cannot give:"}
-	for _, risk := range refusal.Risks {
-		lines = append(lines, "  "+risk.Message)
-	}
-	command := []string{"rackctl params set -r", name}
+	words := []string{"rackctl params set -r", name}
 	for _, param := range slices.Sorted(maps.Keys(typed)) {
-		command = append(command, wording.ShellWord(param+"="+typed[param]))
+		words = append(words, wording.ShellWord(param+"="+typed[param]))
 	}
-	return rack.Errorf(refusal.Code, "%s\nTo confirm it, run: %s --yes", strings.Join(lines, "\n"), strings.Join(command, " "))
+	switch command := strings.Join(words, " "); {
+	case refusal.Code == rack.CodeConfirmationRequired:
+		lines := []string{"this change needs confirmation, which the convox CLI cannot give:"}
+		for _, risk := range refusal.Risks {
+			lines = append(lines, "  "+risk.Message)
+		}
+		return rack.Errorf(refusal.Code, "%s\nTo confirm it, run: %s --yes", strings.Join(lines, "\n"), command)
+	case refusal.Code == rack.CodeApprovalRequired:
+		return rack.Errorf(refusal.Code, "a second person must approve each change of this rack, which the convox CLI cannot ask for.\nTo propose it, run: %s", command)
+	case len(refusal.Problems) == 1 && refusal.Problems[0].Param == "reason":
+		return rack.Errorf(refusal.Code, "%s, and the convox CLI cannot give one.\nRun: %s --reason REASON", refusal.Detail, command)
+	}
+	return err
 }

@@ -24,6 +24,8 @@ var statuses = map[rack.Code]int{
 	CodeMethodNotAllowed:          http.StatusMethodNotAllowed,
 	rack.CodeConflict:             http.StatusConflict,
 	rack.CodeConfirmationRequired: http.StatusConflict,
+	rack.CodeApprovalRequired:     http.StatusConflict,
+	rack.CodeFrozen:               http.StatusConflict,
 	rack.CodeBlocked:              http.StatusConflict,
 	rack.CodePreconditionFailed:   http.StatusPreconditionFailed,
 	rack.CodeTooLarge:             http.StatusRequestEntityTooLarge,

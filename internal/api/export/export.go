@@ -1,4 +1,4 @@
-// Package export writes the history as a file to download, for the API and the console alike.
+// Package export writes the history or the audit log as a file to download, for the API and the console alike.
 package export
 
 import (
@@ -7,66 +7,55 @@ import (
 	"encoding/json"
 	"iter"
 	"net/http"
-	"strconv"
 	"strings"
-	"time"
 	"unicode"
 
 	"github.com/rackd/rackd/internal/api/exchange"
-	"github.com/rackd/rackd/internal/api/wire"
-	"github.com/rackd/rackd/internal/rack"
 )
 
 const bufferSize = 64 << 10
 
-type historyRows = iter.Seq2[rack.HistoryRow, error]
-
-// Format is a kind of file.
-type Format struct {
-	contentType string
-	file        string
-	write       func(*bufio.Writer, historyRows) error
-}
+// Format is a kind of file, by its extension.
+type Format string
 
 // The formats.
-var (
-	CSV       = Format{"text/csv; charset=utf-8", "history.csv", writeCSV}
-	JSONLines = Format{"application/jsonl", "history.jsonl", writeJSONLines}
+const (
+	CSV       Format = "csv"
+	JSONLines Format = "jsonl"
 )
+
+// Table is a log whose rows have the type T, and in JSON the type Shown.
+type Table[T, Shown any] struct {
+	// Row is a row as JSON has it, in a list and in an export.
+	Row func(T) Shown
+
+	name   string
+	header []string // a new column goes at the end
+	cells  func(T) []string
+}
 
 // Send answers with the rows. It leaves a failure to exchange.Refusal, which breaks the connection
 // if rows have already gone out.
-func (f Format) Send(w http.ResponseWriter, rows historyRows) error {
-	w.Header().Set("Content-Type", f.contentType)
-	w.Header().Set("Content-Disposition", `attachment; filename="`+f.file+`"`)
+func (t Table[T, Shown]) Send(w http.ResponseWriter, format Format, rows iter.Seq2[T, error]) error {
+	contentType, write := "application/jsonl", t.writeJSONLines
+	if format == CSV {
+		contentType, write = "text/csv; charset=utf-8", t.writeCSV
+	}
+	w.Header().Set("Content-Type", contentType)
+	w.Header().Set("Content-Disposition", `attachment; filename="`+t.name+"."+string(format)+`"`)
 	out := bufio.NewWriterSize(exchange.Streaming(w), bufferSize)
-	if err := f.write(out, rows); err != nil {
+	if err := write(out, rows); err != nil {
 		return err
 	}
 	return out.Flush()
 }
 
-// Row is a history row as JSON has it, in a list and in an export.
-func Row(row rack.HistoryRow) wire.HistoryRow {
-	shown := wire.HistoryRow{
-		Rack: row.Rack, Revision: row.Revision, Param: row.Param, Old: row.Old, New: row.New, Kind: wire.HistoryKind(row.Kind),
-		Actor: row.Actor, OnBehalfOf: row.OnBehalfOf, Reason: row.Reason, Time: row.Time.UTC(),
-	}
-	if row.ActorID != "" {
-		shown.ActorID = &row.ActorID
-	}
-	if row.ApplyID != "" {
-		shown.ApplyID, shown.ApplyStatus = &row.ApplyID, new(string(row.ApplyStatus))
-	}
-	return shown
-}
-
-func writeJSONLines(out *bufio.Writer, rows historyRows) error {
+func (t Table[T, Shown]) writeJSONLines(out *bufio.Writer, rows iter.Seq2[T, error]) error {
 	encoder := json.NewEncoder(out)
 	encoder.SetEscapeHTML(false)
 	for row, err := range rows {
 		if err == nil {
-			err = encoder.Encode(Row(row))
+			err = encoder.Encode(t.Row(row))
 		}
 		if err != nil {
 			return err
@@ -75,25 +64,14 @@ func writeJSONLines(out *bufio.Writer, rows historyRows) error {
 	return nil
 }
 
-// writeCSV writes an unset value as an empty cell, which no stored value is.
-func writeCSV(out *bufio.Writer, rows historyRows) error {
+func (t Table[T, Shown]) writeCSV(out *bufio.Writer, rows iter.Seq2[T, error]) error {
 	table := csv.NewWriter(out)
-	header := []string{"rack", "revision", "param", "old", "new", "kind", "apply_id", "actor", "reason", "time", "on_behalf_of", "apply_status", "actor_id"}
-	if err := table.Write(header); err != nil {
+	if err := table.Write(t.header); err != nil {
 		return err
-	}
-	text := func(value *string) string {
-		if value == nil {
-			return ""
-		}
-		return *value
 	}
 	for row, err := range rows {
 		if err == nil {
-			err = table.Write(inertCells(
-				row.Rack, strconv.FormatInt(row.Revision, 10), row.Param, text(row.Old), text(row.New), string(row.Kind), row.ApplyID,
-				row.Actor, row.Reason, row.Time.UTC().Format(time.RFC3339Nano), row.OnBehalfOf, string(row.ApplyStatus), row.ActorID,
-			))
+			err = table.Write(inertCells(t.cells(row)))
 		}
 		if err != nil {
 			return err
@@ -103,7 +81,7 @@ func writeCSV(out *bufio.Writer, rows historyRows) error {
 	return table.Error()
 }
 
-func inertCells(cells ...string) []string {
+func inertCells(cells []string) []string {
 	for i, cell := range cells {
 		cells[i] = inert(cell)
 	}

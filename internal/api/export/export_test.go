@@ -3,6 +3,7 @@ package export
 import (
 	"errors"
 	"io"
+	"iter"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
@@ -17,6 +18,8 @@ import (
 	"github.com/rackd/rackd/internal/rack"
 )
 
+type historyRows = iter.Seq2[rack.HistoryRow, error]
+
 var formats = []Format{CSV, JSONLines}
 
 func refuse(w http.ResponseWriter, r *http.Request, err error) {
@@ -29,7 +32,7 @@ func download(t *testing.T, format Format, rows historyRows) (status int, body s
 	router := chi.NewRouter()
 	router.Use(exchange.Record(slog.New(slog.DiscardHandler), nil, refuse))
 	router.Get("/", func(w http.ResponseWriter, r *http.Request) {
-		if err := format.Send(w, rows); err != nil {
+		if err := History.Send(w, format, rows); err != nil {
 			exchange.AllowWriting(w, 0)
 			refuse(w, r, err)
 		}

@@ -48,10 +48,10 @@ func (a applyView) Cancellable() bool {
 func (c *console) apply(v *visit) error { return c.showApply(v, nil) }
 
 func (c *console) cancel(v *visit) error {
-	_, err := c.service.Cancel(v.Context(), v.caller, v.applyID())
+	_, err := c.service.Cancel(v.Context(), v.caller, v.id())
 	switch {
 	case err == nil:
-		return v.redirect("/applies/" + v.applyID())
+		return v.redirect("/applies/" + v.id())
 	case rack.CodeOf(err) == rack.CodeConflict:
 		return c.showApply(v, err)
 	}
@@ -60,7 +60,7 @@ func (c *console) cancel(v *visit) error {
 
 func (c *console) showApply(v *visit, refused error) error {
 	// The status is read first: an apply that had ended by then has no events still to come.
-	a, err := c.service.Apply(v.Context(), v.caller, v.applyID())
+	a, err := c.service.Apply(v.Context(), v.caller, v.id())
 	if err != nil {
 		return err
 	}

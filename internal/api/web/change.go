@@ -59,7 +59,7 @@ func (c *console) edit(v *visit, d *draft) error {
 }
 
 type planView struct {
-	plan.Plan
+	service.Preview
 	Draft              *draft
 	Key                string // so that sending the form twice makes one apply
 	RiskDigest         rack.RiskDigest
@@ -93,8 +93,9 @@ func (c *console) review(v *visit, d *draft) error {
 	if editable && (d.meanwhile != nil || len(d.Edits) == 0) {
 		return c.edit(v, d)
 	}
-	d.RiskDigest = "" // the new plan has its own
-	plan, err := c.service.Plan(v.Context(), v.caller, d.rack.Name, service.Change{Request: d.Request})
+	request := d.Request
+	request.RiskDigest, request.OverrideFreeze = "", false // the form under the new plan asks for them
+	plan, err := c.service.Plan(v.Context(), v.caller, d.rack.Name, service.Change{Request: request})
 	switch {
 	case err == nil:
 	case d.FormAddress() == "":
@@ -109,7 +110,7 @@ func (c *console) review(v *visit, d *draft) error {
 	}
 
 	view := planView{
-		Plan: plan, Draft: d, Key: rand.Text(), RiskDigest: rack.DigestOf(plan.Risks), Meanwhile: d.meanwhile,
+		Preview: plan, Draft: d, Key: rand.Text(), RiskDigest: rack.DigestOf(plan.Risks), Meanwhile: d.meanwhile,
 		TakenOver:    d.takenOver(plan.Changes),
 		CanOverwrite: slices.ContainsFunc(plan.Blockers, func(f rack.Finding) bool { return f.Code == driftBlocker }),
 	}
@@ -123,7 +124,7 @@ func (c *console) review(v *visit, d *draft) error {
 	if plan.Disruption != nil {
 		view.Week = heatMaps(*plan.Disruption, v.zone())
 	}
-	if view.Kept, err = c.keptByRevert(v, d, plan); err != nil {
+	if view.Kept, err = c.keptByRevert(v, d, plan.Plan); err != nil {
 		return err
 	}
 	if d.refusal != nil && d.meanwhile == nil {
@@ -144,6 +145,8 @@ func (view *planView) explain(refusal *rack.Error) {
 		view.Refusal = "this change has become riskier than the plan that you confirmed: read the risks below, and tick the box again"
 	case refusal.Code == rack.CodeConfirmationRequired:
 		view.Refusal = "this change needs your confirmation: read the risks below, and tick the box"
+	case refusal.Code == rack.CodeApprovalRequired:
+		view.Refusal = "the rack has come to need approval: send this again to propose it"
 	case len(refusal.Problems) == 1 && refusal.Problems[0].Param == "reason":
 		view.ReasonProblem = refusal.Detail
 	}
@@ -159,7 +162,7 @@ func (c *console) keptByRevert(v *visit, d *draft, plan plan.Plan) ([]rack.Chang
 	}), err
 }
 
-// submit starts the apply. A refusal leads back to the plan or the form, with all that was typed.
+// submit starts the apply, or files the proposal. A refusal leads back to the plan or the form, with all that was typed.
 func (c *console) submit(v *visit) error {
 	d, err := c.readDraft(v, v.submittedKind())
 	if err != nil {
@@ -167,12 +170,9 @@ func (c *console) submit(v *visit) error {
 		return err
 	}
 	// Staleness is left to the service: a second submit is stale because of the first, and is its replay.
-	a, refused := c.service.Change(v.Context(), v.caller, d.rack.Name, service.Change{
-		Request: d.Request, Reason: d.Reason, IfMatch: d.ETag, IdempotencyKey: v.fields.Get("key"),
-	})
+	next, refused := c.send(v, d)
 	if refused == nil {
-		exchange.Note(v.Context(), "apply_id", a.ID)
-		return v.redirect("/applies/" + a.ID)
+		return v.redirect(next)
 	}
 	if d.rack, err = c.service.Rack(v.Context(), v.caller, d.rack.Name); err != nil {
 		return err
@@ -184,6 +184,20 @@ func (c *console) submit(v *visit) error {
 		d.refuse(v, refused)
 	}
 	return c.review(v, d)
+}
+
+// send returns the address of what it has made.
+func (c *console) send(v *visit, d *draft) (string, error) {
+	change := service.Change{Request: d.Request, Reason: d.Reason, IfMatch: d.ETag, IdempotencyKey: v.fields.Get("key")}
+	if v.fields.Has("propose") || d.Window.Given() {
+		p, err := c.service.Propose(v.Context(), v.caller, d.rack.Name, change, d.Window)
+		return addressOf(p), err
+	}
+	a, err := c.service.Change(v.Context(), v.caller, d.rack.Name, change)
+	if err == nil {
+		exchange.Note(v.Context(), "apply_id", a.ID)
+	}
+	return "/applies/" + a.ID, err
 }
 
 // finding is a warning, a blocker or a piece of advice, with the form that opens its ready change.

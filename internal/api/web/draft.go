@@ -28,6 +28,7 @@ type draft struct {
 	// Edits are the form's fields that were edited. Request has the emptied ones in Unset, and the others in Params.
 	Edits  map[string]string
 	Reason string
+	Window service.Window
 	// Base and ETag are the rack's revision and tag as the author last saw it.
 	Base int64
 	ETag string
@@ -73,8 +74,13 @@ func (c *console) readDraft(v *visit, kind rack.ApplyKind) (*draft, error) {
 		return nil, err
 	}
 	d := &draft{
-		Request: rack.Request{Kind: kind, Confirm: v.fields.Has("confirm"), OverwriteDrift: v.fields.Has("overwrite_drift")},
-		Reason:  typed(v.fields.Get("reason")), Base: r.Revision, ETag: service.ETag(r), rack: r,
+		Request: rack.Request{
+			Kind: kind, Confirm: v.fields.Has("confirm"), OverwriteDrift: v.fields.Has("overwrite_drift"), OverrideFreeze: v.fields.Has("override_freeze"),
+		},
+		Window: service.Window{
+			NotBefore: v.fields.Get("not_before"), NotAfter: v.fields.Get("not_after"), TimeZone: cmp.Or(typed(v.fields.Get("time_zone")), v.zone().String()),
+		},
+		Reason: typed(v.fields.Get("reason")), Base: r.Revision, ETag: service.ETag(r), rack: r,
 	}
 	if d.Confirm { // a digest confirms by itself, so it counts only with the box ticked
 		d.RiskDigest = rack.RiskDigest(v.fields.Get("risk_digest"))

@@ -120,7 +120,7 @@ func (c *console) exportHistory(format export.Format) handler {
 		if err != nil {
 			return err
 		}
-		return format.Send(v.w, rows)
+		return export.History.Send(v.w, format, rows)
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/rackd/rackd/internal/freeze"
 	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/service"
 )
@@ -17,8 +18,13 @@ const briefReadTimeout = 10 * time.Second
 
 type fleetView struct {
 	Search string
-	Racks  []rack.Rack
+	Racks  []fleetRow
 	Pager  pager
+}
+
+type fleetRow struct {
+	rack.Rack
+	Frozen bool
 }
 
 // fleet calls no cloud: node counts and drift are those of each rack's last check.
@@ -28,11 +34,20 @@ func (c *console) fleet(v *visit) error {
 	if err != nil {
 		return err
 	}
+	freezes, err := c.service.Freezes(v.Context(), v.caller, "")
+	if err != nil {
+		return err
+	}
+	inForce := slices.DeleteFunc(freezes, func(f rack.Freeze) bool { return !freeze.PeriodOf(f, time.Now()).InForce })
+	rows := make([]fleetRow, len(racks.Items))
+	for i, r := range racks.Items {
+		rows[i] = fleetRow{r, len(freeze.Selecting(inForce, r.Labels)) > 0}
+	}
 	f := frame{Title: "Fleet"}
 	if slices.ContainsFunc(racks.Items, func(r rack.Rack) bool { return r.LiveApply != "" }) {
 		f.Poll = pollList
 	}
-	return render(v, "fleet", f, fleetView{search, racks.Items, v.pager(racks.NextCursor)})
+	return render(v, "fleet", f, fleetView{search, rows, v.pager(racks.NextCursor)})
 }
 
 type rackView struct {
@@ -43,6 +58,29 @@ type rackView struct {
 	Sections  []section
 	Stored    int
 	Unmanaged int
+	Hold      freeze.Hold
+	Freezes   []freezeRow
+	Proposals service.Page[rack.Proposal] // the open ones
+}
+
+type freezeRow struct {
+	rack.Freeze
+	freeze.Period
+}
+
+// readControls adds the freezes and the proposals that concern the rack.
+func (c *console) readControls(v *visit, r rack.Rack, view *rackView) error {
+	freezes, err := c.service.Freezes(v.Context(), v.caller, r.Name)
+	if err != nil {
+		return err
+	}
+	view.Hold = freeze.On(freezes, r.Labels, time.Now())
+	for _, f := range freezes {
+		view.Freezes = append(view.Freezes, freezeRow{f, freeze.PeriodOf(f, time.Now())})
+	}
+	const most = 5
+	view.Proposals, err = c.service.Proposals(v.Context(), v.caller, rack.ProposalFilter{Rack: r.Name, Open: true}, service.Paging{Limit: most})
+	return err
 }
 
 // Trimmable counts the groups that a trim would take nodes from.
@@ -90,6 +128,9 @@ func (c *console) overview(v *visit) error {
 		return err
 	}
 	f, view := frame{Title: r.Name, Rack: &r}, rackView{Sections: sectionsOf(r.Settings), Stored: len(r.Values), Unmanaged: len(unmanagedOf(r.Settings))}
+	if err := c.readControls(v, r, &view); err != nil {
+		return err
+	}
 	var (
 		reads    sync.WaitGroup
 		driftErr error

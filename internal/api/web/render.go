@@ -19,7 +19,8 @@ const (
 	pollCloud = 5 * time.Second // for a page that reads the cluster
 )
 
-var pages = parsePages("login", "error", "fleet", "rack", "applies", "change", "groups", "plan", "apply", "history", "disruption")
+var pages = parsePages("login", "error", "fleet", "rack", "applies", "change", "groups", "plan", "apply", "history", "disruption",
+	"code", "audit", "proposals", "proposal")
 
 func parsePages(names ...string) map[string]*template.Template {
 	parsed := map[string]*template.Template{}
@@ -91,7 +92,7 @@ func (v *visit) refuse(err error) {
 	case status == http.StatusNotFound:
 		title, view.Advice = "Not found", "Check the address. A token sees only the racks that its patterns match."
 	case status == http.StatusForbidden && v.caller.Name != "":
-		title, view.Advice = "Not allowed", "Ask an admin for a token with that role, and sign in with it."
+		title, view.Advice = "Not allowed", "Ask an admin for that role, and sign in again."
 	case status == http.StatusForbidden:
 		title, view.Advice = "Not allowed", "Open the console yourself, and make the change there."
 	case status == http.StatusTooManyRequests || status >= http.StatusInternalServerError:

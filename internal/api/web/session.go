@@ -4,7 +4,7 @@ import (
 	"encoding/base64"
 	"net/http"
 	"net/url"
-	"regexp"
+	"path"
 	"strings"
 	"time"
 
@@ -15,38 +15,39 @@ import (
 
 const (
 	sessionCookie = "rackd_session"
-	zoneCookie    = "rackd_zone" // set by the script
+	attemptCookie = "rackd_sign_in" // while the browser is at the identity provider
+	zoneCookie    = "rackd_zone"    // set by the script
 )
 
-// localAddress matches no spelling that a browser could read as another host, such as //host or /\host.
-var localAddress = regexp.MustCompile(`^(/[\w-][\w.-]*)*/?(\?[!-~]*)?$`)
-
-// cookie is the session's cookie, without its value. It is Lax, so that a link to an apply opens from a chat.
-func (v *visit) cookie() *http.Cookie {
-	cookie := &http.Cookie{Name: sessionCookie, Path: "/", HttpOnly: true, SameSite: http.SameSiteLaxMode}
+// cookie has no value yet. It is Lax, so that a link to an apply opens from a chat, and an identity provider can send the browser back.
+func (v *visit) cookie(name string) *http.Cookie {
+	cookie := &http.Cookie{Name: name, Path: "/", HttpOnly: true, SameSite: http.SameSiteLaxMode}
 	// The header needs no trust: a false one only costs its sender the session.
 	if v.TLS != nil || strings.HasPrefix(strings.ToLower(v.Header.Get("X-Forwarded-Proto")), "https") {
 		// With this prefix, a sibling subdomain cannot plant a session of its own.
-		cookie.Name, cookie.Secure = "__Host-"+sessionCookie, true
+		cookie.Name, cookie.Secure = "__Host-"+name, true
 	}
 	return cookie
 }
 
-// secret is the token in the cookie, or empty.
-func (v *visit) secret() string {
-	cookie, err := v.Cookie(v.cookie().Name)
+// kept is the text in a cookie, or empty.
+func (v *visit) kept(name string) string {
+	cookie, err := v.Cookie(v.cookie(name).Name)
 	if err != nil {
 		return ""
 	}
-	secret, _ := base64.RawURLEncoding.DecodeString(cookie.Value) // what is left of a damaged one is no token
-	return string(secret)
+	text, _ := base64.RawURLEncoding.DecodeString(cookie.Value) // what is left of a damaged one matches nothing
+	return string(text)
 }
 
-func (v *visit) endSession() {
-	cookie := v.cookie()
-	cookie.MaxAge = -1
+// keep sets a cookie for that long or, with zero, until the browser closes. A negative lifetime removes it.
+func (v *visit) keep(name, text string, lifetime time.Duration) {
+	cookie := v.cookie(name)
+	cookie.Value, cookie.MaxAge = base64.RawURLEncoding.EncodeToString([]byte(text)), int(lifetime.Seconds())
 	http.SetCookie(v.w, cookie)
 }
+
+func (v *visit) forget(name string) { v.keep(name, "", -time.Second) }
 
 // zone is the browser's time zone, or UTC if it is not known.
 func (v *visit) zone() *time.Location {
@@ -63,7 +64,7 @@ func (c *console) signedIn(serve handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		v := &visit{Request: r, w: w}
 		var err error
-		v.caller, err = c.service.Authenticate(r.Context(), v.secret(), "")
+		v.caller, err = c.service.Authenticate(r.Context(), v.kept(sessionCookie), "")
 		exchange.Identify(r.Context(), c.service, v.caller)
 		if err == nil {
 			err = v.readFields(exchange.ReadBody)
@@ -87,8 +88,10 @@ func (c *console) signedIn(serve handler) http.HandlerFunc {
 func (c *console) audit(v *visit, err error) {
 	switch {
 	case v.Method != http.MethodPost:
-	case v.applyID() != "":
-		c.service.RecordRefusal(v.Context(), v.caller, service.Write{Action: rack.ActionApplyCancel, Target: v.applyID()}, err)
+	case strings.HasPrefix(v.URL.Path, "/proposals/"):
+		c.service.RecordRefusal(v.Context(), v.caller, service.Write{Action: decisions[v.decision()], Target: v.id()}, err)
+	case v.id() != "":
+		c.service.RecordRefusal(v.Context(), v.caller, service.Write{Action: rack.ActionApplyCancel, Target: v.id()}, err)
 	case strings.HasSuffix(strings.TrimSuffix(v.URL.Path, "/"), "/applies"):
 		c.service.RecordRefusal(v.Context(), v.caller, service.Write{Action: v.submittedKind().Traits().Action, Rack: v.rackName()}, err)
 	}
@@ -102,69 +105,10 @@ func (v *visit) returnAddress() string {
 			return v.URL.RequestURI()
 		}
 		return ""
-	case v.applyID() != "":
-		return "/applies/" + v.applyID()
+	case v.id() != "":
+		return path.Dir(strings.TrimSuffix(v.URL.EscapedPath(), "/"))
+	case v.rackName() == "":
+		return v.URL.EscapedPath()
 	}
 	return "/racks/" + v.rackName()
-}
-
-type loginView struct {
-	Next        string
-	Problem     string
-	RefusedLink bool
-}
-
-func (c *console) loginPage(v *visit) error {
-	if v.fields.Has("token") {
-		return c.followLink(v)
-	}
-	view := loginView{Next: v.fields.Get("next"), RefusedLink: v.fields.Has("link")}
-	if secret := v.secret(); secret != "" {
-		// Say why the session ended.
-		if _, err := c.service.Authenticate(v.Context(), secret, ""); rack.CodeOf(err) == rack.CodeUnauthorized {
-			view.Problem = err.Error()
-			v.endSession()
-		}
-	}
-	return render(v, "login", frame{Title: "Sign in"}, view)
-}
-
-// followLink always redirects, so that the token leaves the address bar and no page is its referrer.
-func (c *console) followLink(v *visit) error {
-	v.w.Header().Set("Referrer-Policy", "no-referrer")
-	if !c.signInLinks || c.startSession(v) != nil {
-		return v.redirect("/login?link=refused")
-	}
-	return v.redirect("/")
-}
-
-func (c *console) startSession(v *visit) error {
-	// A token copied from a header comes with its scheme.
-	secret := strings.TrimPrefix(strings.TrimSpace(v.fields.Get("token")), "Bearer ")
-	caller, err := c.service.Authenticate(v.Context(), secret, "")
-	exchange.Note(v.Context(), "actor", caller.Name)
-	if err != nil {
-		return err
-	}
-	cookie := v.cookie()
-	cookie.Value = base64.RawURLEncoding.EncodeToString([]byte(secret))
-	http.SetCookie(v.w, cookie)
-	return nil
-}
-
-func (c *console) login(v *visit) error {
-	next := v.fields.Get("next")
-	if !strings.HasPrefix(next, "/") || !localAddress.MatchString(next) {
-		next = "/"
-	}
-	if err := c.startSession(v); err != nil {
-		refusal, status := exchange.Refusal(v.w, v.Request, err)
-		return render(v, "login", frame{Title: "Sign in", status: status}, loginView{Next: next, Problem: refusal.Detail})
-	}
-	return v.redirect(next)
-}
-
-func logout(v *visit) error {
-	v.endSession()
-	return v.redirect("/login")
 }

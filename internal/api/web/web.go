@@ -1,8 +1,8 @@
 // Package web is the console: pages rendered on the server, over the same service as the API.
 //
-// It keeps no state. The cookie holds the token, and an unfinished change travels in its form, so
-// any replica can answer any request. Every page works without the script, which only refreshes
-// live pages, reports the browser's time zone and marks edited fields.
+// It keeps no state. The cookie holds the secret of a session in the database, and an unfinished change
+// travels in its form, so any replica can answer any request. Every page works without the script, which
+// only refreshes live pages, reports the browser's time zone and marks edited fields.
 package web
 
 import (
@@ -23,6 +23,7 @@ import (
 	"github.com/rackd/rackd/internal/api/export"
 	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/service"
+	"github.com/rackd/rackd/internal/signin"
 )
 
 const (
@@ -64,12 +65,23 @@ func New(config Config) http.Handler {
 	}
 	router.Get("/login", open(c.loginPage))
 	router.Post("/login", open(c.login))
-	router.Post("/logout", open(logout))
+	router.Get("/login/provider", open(c.beginSignIn))
+	router.Get(signin.CallbackPath, open(c.finishSignIn))
+	router.Get("/login/code", c.signedIn(c.codePage))
+	router.Post("/login/code", c.signedIn(c.confirmCode))
+	router.Post("/logout", open(c.logout))
 
 	router.Get("/", c.signedIn(c.fleet))
 	router.Get("/history", c.signedIn(c.history))
 	router.Get("/history.csv", c.signedIn(c.exportHistory(export.CSV)))
 	router.Get("/history.jsonl", c.signedIn(c.exportHistory(export.JSONLines)))
+	router.Get("/audit", c.signedIn(c.auditLog))
+	router.Get("/audit.csv", c.signedIn(c.exportAudit))
+	router.Get("/proposals", c.signedIn(c.proposals))
+	router.Get("/proposals/{id}", c.signedIn(c.proposal))
+	for decision := range decisions {
+		router.Post("/proposals/{id}/"+decision, c.signedIn(c.decide))
+	}
 	router.Get("/applies/{id}", c.signedIn(c.apply))
 	router.Post("/applies/{id}/cancel", c.signedIn(c.cancel))
 	router.Get("/racks/{rack}", c.signedIn(c.overview))
@@ -165,7 +177,7 @@ func (v *visit) readFields(readBody func(http.ResponseWriter, *http.Request) ([]
 }
 
 func (v *visit) rackName() string { return chi.URLParam(v.Request, "rack") }
-func (v *visit) applyID() string  { return chi.URLParam(v.Request, "id") }
+func (v *visit) id() string       { return chi.URLParam(v.Request, "id") }
 
 func (v *visit) redirect(path string) error {
 	http.Redirect(v.w, v.Request, path, http.StatusSeeOther)

@@ -22,25 +22,29 @@ import (
 // words are the templates' functions. None returns markup.
 var words = template.FuncMap{
 	"count": wording.Count, "join": strings.Join,
-	"badge": badgeOf, "label": label, "sentence": sentence, "actor": actor, "headline": headline,
+	"badge": badgeOf, "label": label, "sentence": sentence, "actor": actor, "headline": headline, "proposed": proposed,
 	"dollars": dollars, "free": free, "outline": outlineOf, "lasted": lasted, "compare": compare, "replaced": replaced,
+	"amount": wording.Dollars, "duration": params.ShortDuration,
 }
 
 // badge is a status in words, with the tone that gives it its colour and its sign.
 type badge struct{ Label, Tone string }
 
-// tones covers the statuses of racks, applies, steps and node groups, and the levels of events.
+// tones covers the statuses of racks, applies, proposals, steps and node groups, and the levels of events.
 var tones = map[string]string{
 	"succeeded": "good", "done": "good", "active": "good",
 	"running": "busy", "updating": "busy", "creating": "busy", "deleting": "busy", "rolling_back": "busy", "undoing": "busy",
 	"rolled_back": "warn", "rejected": "warn", "undone": "warn", "degraded": "warn", "warning": "warn",
 	"needs_attention": "bad", "failed": "bad", "stuck": "bad", "create_failed": "bad", "delete_failed": "bad", "error": "bad",
-	"notice": "note",
+	"notice": "note", "approved": "busy", "started": "good", "stale": "warn", "expired": "warn",
 }
 
 func badgeOf(status any) badge {
 	if status == rack.RackRunning { // which for a rack means at rest
 		return badge{"Running", "good"}
+	}
+	if status == rack.ProposalPending {
+		return badge{"Awaits approval", "note"}
 	}
 	return badge{label(status), tones[strings.ToLower(fmt.Sprint(status))]}
 }
@@ -85,6 +89,11 @@ func headline(a rack.Apply) string {
 		return requested(a) + " " + wording.Count(len(a.Request.Groups), "group")
 	}
 	return requested(a)
+}
+
+// proposed is headline for a proposal.
+func proposed(p rack.Proposal) string {
+	return headline(rack.Apply{Request: p.Request, Changes: p.Effects.Changes})
 }
 
 func requested(a rack.Apply) string {

@@ -72,12 +72,14 @@ func (e CheckStatus) Valid() bool {
 
 // Defines values for Code.
 const (
+	CodeApprovalRequired     Code = "approval_required"
 	CodeBadRequest           Code = "bad_request"
 	CodeBlocked              Code = "blocked"
 	CodeCloudError           Code = "cloud_error"
 	CodeConfirmationRequired Code = "confirmation_required"
 	CodeConflict             Code = "conflict"
 	CodeForbidden            Code = "forbidden"
+	CodeFrozen               Code = "frozen"
 	CodeIdempotencyKeyReused Code = "idempotency_key_reused"
 	CodeInternal             Code = "internal"
 	CodeInvalid              Code = "invalid"
@@ -94,6 +96,8 @@ const (
 // Valid indicates whether the value is a known member of the Code enum.
 func (e Code) Valid() bool {
 	switch e {
+	case CodeApprovalRequired:
+		return true
 	case CodeBadRequest:
 		return true
 	case CodeBlocked:
@@ -105,6 +109,8 @@ func (e Code) Valid() bool {
 	case CodeConflict:
 		return true
 	case CodeForbidden:
+		return true
+	case CodeFrozen:
 		return true
 	case CodeIdempotencyKeyReused:
 		return true
@@ -226,6 +232,39 @@ func (e Owner) Valid() bool {
 	}
 }
 
+// Defines values for ProposalStatus.
+const (
+	ProposalStatusApproved  ProposalStatus = "approved"
+	ProposalStatusExpired   ProposalStatus = "expired"
+	ProposalStatusPending   ProposalStatus = "pending"
+	ProposalStatusRejected  ProposalStatus = "rejected"
+	ProposalStatusStale     ProposalStatus = "stale"
+	ProposalStatusStarted   ProposalStatus = "started"
+	ProposalStatusWithdrawn ProposalStatus = "withdrawn"
+)
+
+// Valid indicates whether the value is a known member of the ProposalStatus enum.
+func (e ProposalStatus) Valid() bool {
+	switch e {
+	case ProposalStatusApproved:
+		return true
+	case ProposalStatusExpired:
+		return true
+	case ProposalStatusPending:
+		return true
+	case ProposalStatusRejected:
+		return true
+	case ProposalStatusStale:
+		return true
+	case ProposalStatusStarted:
+		return true
+	case ProposalStatusWithdrawn:
+		return true
+	default:
+		return false
+	}
+}
+
 // Defines values for RackStatus.
 const (
 	RackStatusNeedsAttention RackStatus = "needs_attention"
@@ -250,6 +289,7 @@ func (e RackStatus) Valid() bool {
 // Defines values for Role.
 const (
 	RoleAdmin    Role = "admin"
+	RoleAuditor  Role = "auditor"
 	RoleOperator Role = "operator"
 	RoleViewer   Role = "viewer"
 )
@@ -258,6 +298,8 @@ const (
 func (e Role) Valid() bool {
 	switch e {
 	case RoleAdmin:
+		return true
+	case RoleAuditor:
 		return true
 	case RoleOperator:
 		return true
@@ -357,15 +399,24 @@ func (e View) Valid() bool {
 
 // Apply One accepted change and the work of carrying it out.
 type Apply struct {
-	// Actor The token's name.
+	// Actor The name of the token, the person or the job.
 	Actor string `json:"actor"`
 
 	// ActorID The caller's id, which is never reused as a name can be. Null if a release that did not record it wrote this.
-	ActorID         *string    `json:"actor_id"`
-	CancelRequested bool       `json:"cancel_requested"`
-	Changes         []Change   `json:"changes"`
-	CreatedAt       time.Time  `json:"created_at"`
-	Deadline        *time.Time `json:"deadline"`
+	ActorID *string `json:"actor_id"`
+
+	// Approver Who approved that proposal; else empty.
+	Approver string `json:"approver"`
+
+	// ApproverID The approver's id; else empty.
+	ApproverID      string `json:"approver_id"`
+	CancelRequested bool   `json:"cancel_requested"`
+
+	// CancelledBy Who cancelled it; else empty.
+	CancelledBy string     `json:"cancelled_by"`
+	Changes     []Change   `json:"changes"`
+	CreatedAt   time.Time  `json:"created_at"`
+	Deadline    *time.Time `json:"deadline"`
 
 	// Error Why an apply did not succeed. Null while nothing has gone wrong.
 	Error      *Failure   `json:"error"`
@@ -377,8 +428,14 @@ type Apply struct {
 	Kind        ApplyKind  `json:"kind"`
 	Leftovers   []Leftover `json:"leftovers"`
 
-	// OnBehalfOf The user for whom a delegate token acted; else empty.
+	// OnBehalfOf The user for whom a delegate token acted, or who started a job; else empty.
 	OnBehalfOf string `json:"on_behalf_of"`
+
+	// Overrode The freezes that it started in, separated by commas; else empty.
+	Overrode string `json:"overrode"`
+
+	// ProposalID The proposal that it came from; else empty.
+	ProposalID string `json:"proposal_id"`
 	Rack       string `json:"rack"`
 	Reason     string `json:"reason"`
 
@@ -403,12 +460,21 @@ type ApplyList struct {
 	NextCursor string  `json:"next_cursor"`
 }
 
+// ApproveRequest defines model for ApproveRequest.
+type ApproveRequest struct {
+	// Digest That of the proposal which you have read.
+	Digest string `json:"digest"`
+
+	// Reason Why the change is made. History or the audit log keeps it.
+	Reason Reason `json:"reason,omitempty,omitzero"`
+}
+
 // AuditEntry defines model for AuditEntry.
 type AuditEntry struct {
 	// Action What was done or attempted, such as `rack.register`, `params.set`, `apply.cancel` or `token.create`.
 	Action string `json:"action"`
 
-	// Actor The token's name.
+	// Actor The name of the token, the person or the job.
 	Actor string `json:"actor"`
 
 	// ActorID The caller's id, which is never reused as a name can be. Null if a release that did not record it wrote this.
@@ -418,7 +484,7 @@ type AuditEntry struct {
 	Code   string `json:"code"`
 	Detail string `json:"detail"`
 
-	// OnBehalfOf The user for whom a delegate token acted; else empty.
+	// OnBehalfOf The user for whom a delegate token acted, or who started a job; else empty.
 	OnBehalfOf string `json:"on_behalf_of"`
 
 	// Outcome `accepted` or `refused`.
@@ -427,7 +493,10 @@ type AuditEntry struct {
 	// Rack Empty if it concerns no rack.
 	Rack string `json:"rack"`
 
-	// Target An apply's id or a token's name; else empty.
+	// Reason The reason that the actor gave; else empty.
+	Reason string `json:"reason"`
+
+	// Target The id of an apply or a proposal, or the name of a token or a freeze; else empty.
 	Target string    `json:"target"`
 	Time   time.Time `json:"time"`
 }
@@ -541,6 +610,39 @@ type Cost struct {
 	UnknownTypes []string `json:"unknown_types"`
 }
 
+// CreateFreezeRequest A freeze has `until`, or else `schedule`, `duration` and `time_zone`.
+type CreateFreezeRequest struct {
+	// Duration How long it lasts on the zone's clocks, from `1m` to `366d`.
+	//
+	// Example: 63h
+	Duration string `json:"duration,omitempty,omitzero"`
+
+	// From RFC 3339, or a date or a time such as `2026-12-24 18:00` in `time_zone`. Now if omitted.
+	From string `json:"from,omitempty,omitzero"`
+
+	// Name Example: year-end
+	Name string `json:"name"`
+
+	// Reason Why the change is made. History or the audit log keeps it.
+	Reason Reason `json:"reason"`
+
+	// Schedule Five cron fields that say when it begins.
+	//
+	// Example: 0 17 * * fri
+	Schedule string `json:"schedule,omitempty,omitzero"`
+
+	// Selector The labels of the racks that it covers, such as `env=prod`. Every rack if omitted.
+	Selector string `json:"selector,omitempty,omitzero"`
+
+	// TimeZone An IANA time zone, for times that have no offset. Without one a date is in UTC, and a time needs its offset.
+	//
+	// Example: Europe/Berlin
+	TimeZone TimeZone `json:"time_zone,omitempty,omitzero"`
+
+	// Until In the same forms. A date includes that day.
+	Until string `json:"until,omitempty,omitzero"`
+}
+
 // CreateTokenRequest defines model for CreateTokenRequest.
 type CreateTokenRequest struct {
 	// Delegate It may send `X-Rackd-Actor`.
@@ -557,7 +659,8 @@ type CreateTokenRequest struct {
 	// Racks Patterns of the racks that it reaches, such as `staging-*`. Every rack if omitted.
 	Racks []string `json:"racks,omitempty,omitzero"`
 
-	// Role A viewer reads and plans. An operator also changes values. An admin also manages racks and tokens, and reads the audit log.
+	// Role A viewer reads and plans. An auditor also reads the audit log, the tokens and user data. An operator is a viewer who
+	// changes values. An admin does all of that, and manages racks, tokens and freezes.
 	Role Role `json:"role"`
 }
 
@@ -605,6 +708,20 @@ type DriftCheck struct {
 	Time  time.Time `json:"time"`
 }
 
+// EndSessionsRequest defines model for EndSessionsRequest.
+type EndSessionsRequest struct {
+	// Name A name or an id as history shows it.
+	Name string `json:"name"`
+
+	// Reason Why the change is made. History or the audit log keeps it.
+	Reason Reason `json:"reason,omitempty,omitzero"`
+}
+
+// EndedSessions defines model for EndedSessions.
+type EndedSessions struct {
+	Ended int `json:"ended"`
+}
+
 // Event One line of an apply's log. Clients print `LEVEL: message`.
 type Event struct {
 	Level   Level  `json:"level"`
@@ -619,6 +736,12 @@ type Event struct {
 type EventList struct {
 	Items      []Event `json:"items"`
 	NextCursor string  `json:"next_cursor"`
+}
+
+// ExchangeRequest defines model for ExchangeRequest.
+type ExchangeRequest struct {
+	// Token The job's OIDC token, with rackd's URL as its audience.
+	Token string `json:"token"`
 }
 
 // Export defines model for Export.
@@ -685,6 +808,43 @@ type FleetValueList struct {
 	NextCursor string       `json:"next_cursor"`
 }
 
+// Freeze It stops applies from starting on the racks that it selects.
+type Freeze struct {
+	CreatedAt time.Time `json:"created_at"`
+	CreatedBy string    `json:"created_by"`
+
+	// Duration Empty unless it recurs.
+	Duration string `json:"duration"`
+
+	// EndsAt When it next ends. Null if no end is in sight.
+	EndsAt *time.Time `json:"ends_at"`
+
+	// From Null if it recurs.
+	From    *time.Time `json:"from"`
+	InForce bool       `json:"in_force"`
+	Name    string     `json:"name"`
+	Reason  string     `json:"reason"`
+
+	// Schedule Empty unless it recurs.
+	Schedule string `json:"schedule"`
+
+	// Selector Empty selects every rack.
+	Selector string `json:"selector"`
+
+	// StartsAt When it next begins. Null while it is in force.
+	StartsAt *time.Time `json:"starts_at"`
+	TimeZone string     `json:"time_zone"`
+
+	// Until The first instant after it. Null if it recurs.
+	Until *time.Time `json:"until"`
+}
+
+// FreezeList defines model for FreezeList.
+type FreezeList struct {
+	Items      []Freeze `json:"items"`
+	NextCursor string   `json:"next_cursor"`
+}
+
 // GroupNames The names of the node groups to act on. All that rackd manages if omitted or empty.
 type GroupNames = []string
 
@@ -706,9 +866,9 @@ type HistoryList struct {
 	NextCursor string       `json:"next_cursor"`
 }
 
-// HistoryRow One change of one value. A change that did not hold is followed by a `rollback` row with the same `apply_id`.
+// HistoryRow One change of one value. A change that did not hold is followed by a `rollback` row with the same `apply_id`, whose actor is whoever cancelled, if someone did.
 type HistoryRow struct {
-	// Actor The token's name.
+	// Actor The name of the token, the person or the job.
 	Actor string `json:"actor"`
 
 	// ActorID The caller's id, which is never reused as a name can be. Null if a release that did not record it wrote this.
@@ -718,8 +878,17 @@ type HistoryRow struct {
 	ApplyID *string `json:"apply_id"`
 
 	// ApplyStatus Where that apply stands now, which shows whether the change held.
-	ApplyStatus *string     `json:"apply_status"`
-	Kind        HistoryKind `json:"kind"`
+	ApplyStatus *string `json:"apply_status"`
+
+	// Approver Who approved that proposal; else empty.
+	Approver string `json:"approver"`
+
+	// ApproverID The approver's id; else empty.
+	ApproverID string `json:"approver_id"`
+
+	// Confirmed The risks that were confirmed. It is absent if there were none.
+	Confirmed *[]Risk     `json:"confirmed,omitempty"`
+	Kind      HistoryKind `json:"kind"`
 
 	// New Null is unset.
 	New *string `json:"new"`
@@ -727,27 +896,43 @@ type HistoryRow struct {
 	// Old Null is unset.
 	Old *string `json:"old"`
 
-	// OnBehalfOf The user for whom a delegate token acted; else empty.
-	OnBehalfOf string    `json:"on_behalf_of"`
-	Param      string    `json:"param"`
-	Rack       string    `json:"rack"`
-	Reason     string    `json:"reason"`
-	Revision   int64     `json:"revision"`
-	Time       time.Time `json:"time"`
+	// OnBehalfOf The user for whom a delegate token acted, or who started a job; else empty.
+	OnBehalfOf string `json:"on_behalf_of"`
+
+	// Overrode The freezes that it started in, separated by commas; else empty.
+	Overrode string `json:"overrode"`
+	Param    string `json:"param"`
+
+	// ProposalID The proposal that it came from; else empty.
+	ProposalID string `json:"proposal_id"`
+	Rack       string `json:"rack"`
+	Reason     string `json:"reason"`
+
+	// RestoredRevision The revision that a revert went back to. It is absent for other kinds.
+	RestoredRevision int64     `json:"restored_revision,omitempty,omitzero"`
+	Revision         int64     `json:"revision"`
+	Time             time.Time `json:"time"`
 }
 
 // Identity defines model for Identity.
 type Identity struct {
-	Delegate bool   `json:"delegate"`
-	Name     string `json:"name"`
+	Delegate bool `json:"delegate"`
 
-	// OnBehalfOf The request's `X-Rackd-Actor`.
+	// Kind `token`, `bootstrap`, `user` or `job`.
+	Kind string `json:"kind,omitempty,omitzero"`
+	Name string `json:"name"`
+
+	// OnBehalfOf The request's `X-Rackd-Actor`, or who started a job.
 	OnBehalfOf string `json:"on_behalf_of"`
+
+	// Person Whom the caller counts as when a change needs a second person. It is absent for the bootstrap token.
+	Person string `json:"person,omitempty,omitzero"`
 
 	// Racks Patterns of the racks that it reaches. Empty is every rack.
 	Racks []string `json:"racks"`
 
-	// Role A viewer reads and plans. An operator also changes values. An admin also manages racks and tokens, and reads the audit log.
+	// Role A viewer reads and plans. An auditor also reads the audit log, the tokens and user data. An operator is a viewer who
+	// changes values. An admin does all of that, and manages racks, tokens and freezes.
 	Role Role `json:"role"`
 }
 
@@ -757,7 +942,10 @@ type ImportRequest struct {
 	// when a worker plans it, except in a reconcile, a trim or a roll. A queued change whose values are riskier when it starts is rejected.
 	Confirm Confirm `json:"confirm,omitempty,omitzero"`
 
-	// Reason Why the change is made. History keeps it.
+	// OverrideFreeze Start even in a freeze. It takes an admin and a `reason`, and history and the audit log record it.
+	OverrideFreeze OverrideFreeze `json:"override_freeze,omitempty,omitzero"`
+
+	// Reason Why the change is made. History or the audit log keeps it.
 	Reason Reason `json:"reason,omitempty,omitzero"`
 
 	// RiskDigest The `risk_digest` of a plan or of a 409, unchanged. It confirms the risks that came with it and no others,
@@ -794,6 +982,9 @@ type Issue struct {
 	Message string `json:"message"`
 }
 
+// Labels Up to 20, in the form of Kubernetes' labels. Selectors match them.
+type Labels map[string]string
+
 // Leftover Something that an apply left in the cloud.
 type Leftover struct {
 	// Command The command that removes it.
@@ -823,6 +1014,16 @@ type LimitUse struct {
 
 	// Used A Kubernetes quantity, such as `12` or `28.4Gi`.
 	Used string `json:"used"`
+}
+
+// Login defines model for Login.
+type Login struct {
+	// Code Example: WDJB-MJHT
+	Code string `json:"code"`
+
+	// ExpiresAt When the code can no longer be confirmed.
+	ExpiresAt time.Time `json:"expires_at"`
+	Token     string    `json:"token"`
 }
 
 // Manifest A Kubernetes object.
@@ -889,6 +1090,9 @@ type NodeGroupList struct {
 	Items      []NodeGroup `json:"items"`
 	NextCursor string      `json:"next_cursor"`
 }
+
+// OverrideFreeze Start even in a freeze. It takes an admin and a `reason`, and history and the audit log record it.
+type OverrideFreeze = bool
 
 // OverwriteDrift Write Karpenter objects even where someone has edited them by hand.
 type OverwriteDrift = bool
@@ -957,9 +1161,18 @@ type Plan struct {
 	// Disruption How many nodes Karpenter may disrupt at once, over one week. A plan has one when the change alters a pool's budgets.
 	Disruption *Calendar `json:"disruption,omitempty"`
 
+	// Frozen A freeze is in force when the change would start. A warning says until when.
+	Frozen bool `json:"frozen"`
+
+	// NeedsApproval The rack's policy takes this change only as a proposal.
+	NeedsApproval bool `json:"needs_approval"`
+
 	// NeedsConfirmation There are risks.
 	NeedsConfirmation bool `json:"needs_confirmation"`
-	NodesAdded        int  `json:"nodes_added"`
+
+	// NeedsReason The rack's policy asks for a reason, and the body has none.
+	NeedsReason bool `json:"needs_reason"`
+	NodesAdded  int  `json:"nodes_added"`
 
 	// NodesPeak The most nodes that run at once during the apply.
 	NodesPeak     int `json:"nodes_peak"`
@@ -979,7 +1192,7 @@ type Plan struct {
 	Waves int `json:"waves"`
 }
 
-// PlanRequest The body of the change to preview, with exactly one of `params`, `version`, `revision`, `reconcile`, `import`, `trim`
+// PlanRequest The body of the change to preview or to propose, with exactly one of `params`, `version`, `revision`, `reconcile`, `import`, `trim`
 // and `roll`. `unset` counts as `params`, and `trim` may also go with `params` or `revision`.
 type PlanRequest struct {
 	// Confirm Without `risk_digest`, accept the change's risks as they stand now, and any more that the cluster shows
@@ -992,6 +1205,15 @@ type PlanRequest struct {
 	// Import Preview an import.
 	Import bool `json:"import,omitempty,omitzero"`
 
+	// NotAfter The latest start, after which the proposal expires. A date includes that day. 30 days from now if omitted.
+	NotAfter string `json:"not_after,omitempty,omitzero"`
+
+	// NotBefore The earliest start of a proposal, within 30 days: RFC 3339, or a date or a time such as `2026-12-24 18:00` in `time_zone`.
+	NotBefore string `json:"not_before,omitempty,omitzero"`
+
+	// OverrideFreeze Start even in a freeze. It takes an admin and a `reason`, and history and the audit log record it.
+	OverrideFreeze OverrideFreeze `json:"override_freeze,omitempty,omitzero"`
+
 	// OverwriteDrift Write Karpenter objects even where someone has edited them by hand.
 	OverwriteDrift OverwriteDrift `json:"overwrite_drift,omitempty,omitzero"`
 
@@ -1003,7 +1225,7 @@ type PlanRequest struct {
 	// Example: {"karpenter_system_node_min_count_per_az":"2"}
 	Params TypedValues `json:"params,omitempty,omitzero"`
 
-	// Reason Why the change is made. History keeps it.
+	// Reason Why the change is made. History or the audit log keeps it.
 	Reason Reason `json:"reason,omitempty,omitzero"`
 
 	// Reconcile Preview a reconcile.
@@ -1020,6 +1242,11 @@ type PlanRequest struct {
 	// Roll A roll to preview.
 	Roll *Roll `json:"roll,omitempty"`
 
+	// TimeZone An IANA time zone, for times that have no offset. Without one a date is in UTC, and a time needs its offset.
+	//
+	// Example: Europe/Berlin
+	TimeZone TimeZone `json:"time_zone,omitempty,omitzero"`
+
 	// Trim Alone, preview a trim. With `params`, `unset` or `revision`, preview that change with its trim.
 	Trim bool `json:"trim,omitempty,omitzero"`
 
@@ -1030,6 +1257,21 @@ type PlanRequest struct {
 
 	// Version Preview a change to this version.
 	Version string `json:"version,omitempty,omitzero"`
+}
+
+// Policy What a rack asks of every change. Each rule is off unless it is set.
+type Policy struct {
+	// ConfirmReplacement Replacing nodes is a risk to confirm.
+	ConfirmReplacement bool `json:"confirm_replacement"`
+
+	// MaxMonthlyIncrease Adding more than this to the cost, in US dollars a month, is a risk to confirm.
+	MaxMonthlyIncrease *float64 `json:"max_monthly_increase"`
+
+	// RequireApproval A change must be a proposal, which a second person approves.
+	RequireApproval bool `json:"require_approval"`
+
+	// RequireReason A change without a reason gets 422.
+	RequireReason bool `json:"require_reason"`
 }
 
 // Pool A Karpenter NodePool and its nodes.
@@ -1115,6 +1357,53 @@ type Progress struct {
 	Want    int  `json:"want"`
 }
 
+// Proposal A change that waits for approval, for its time, or for both. It holds no place in the rack's queue.
+type Proposal struct {
+	// ApplyID Null until it has started.
+	ApplyID *string `json:"apply_id"`
+
+	// Approver Null until it is approved, and for a scheduled change that needs no approval.
+	Approver   *string    `json:"approver"`
+	ApproverID *string    `json:"approver_id"`
+	Author     string     `json:"author"`
+	AuthorID   string     `json:"author_id"`
+	ClosedAt   *time.Time `json:"closed_at"`
+	CreatedAt  time.Time  `json:"created_at"`
+
+	// Detail What it waits for, or why it did not start.
+	Detail string `json:"detail"`
+
+	// Digest It stands for the rack, the values before and after, the risks, the window and the reason.
+	Digest    string     `json:"digest"`
+	ID        string     `json:"id"`
+	Kind      ApplyKind  `json:"kind"`
+	NotAfter  time.Time  `json:"not_after"`
+	NotBefore *time.Time `json:"not_before"`
+
+	// OnBehalfOf The user for whom a delegate token proposed it, or who started a job; else empty.
+	OnBehalfOf     string `json:"on_behalf_of"`
+	OverrideFreeze bool   `json:"override_freeze"`
+
+	// Plan What a change would do to the cluster, once the rack's running and queued applies have ended.
+	Plan   Plan   `json:"plan"`
+	Rack   string `json:"rack"`
+	Reason string `json:"reason"`
+
+	// Status `pending` waits for a second person, and `approved` for its time. The others are final. A `stale` one no longer does what
+	// was proposed: a value that it touches has moved, its risks have grown, or it is blocked.
+	Status ProposalStatus `json:"status"`
+}
+
+// ProposalList defines model for ProposalList.
+type ProposalList struct {
+	Items      []Proposal `json:"items"`
+	NextCursor string     `json:"next_cursor"`
+}
+
+// ProposalStatus `pending` waits for a second person, and `approved` for its time. The others are final. A `stale` one no longer does what
+// was proposed: a value that it touches has moved, its risks have grown, or it is blocked.
+type ProposalStatus string
+
 // Rack One EKS cluster that rackd manages. Its external id is never returned.
 type Rack struct {
 	Cluster    string    `json:"cluster"`
@@ -1124,6 +1413,9 @@ type Rack struct {
 	// Drift Where the cluster differs from the stored values. Only in the reply to a registration.
 	Drift         []Difference `json:"drift,omitempty,omitzero"`
 	HasExternalID bool         `json:"has_external_id"`
+
+	// Labels Up to 20, in the form of Kubernetes' labels. Selectors match them.
+	Labels Labels `json:"labels"`
 
 	// LastCheck The latest check for drift. Null until there has been one.
 	LastCheck *DriftCheck `json:"last_check"`
@@ -1145,6 +1437,9 @@ type Rack struct {
 	// Params The stored values. Only in the reply to a registration.
 	Params map[string]string `json:"params,omitempty,omitzero"`
 
+	// Policy What a rack asks of every change. Each rule is off unless it is set.
+	Policy Policy `json:"policy"`
+
 	// Queued The applies that wait behind the live one.
 	Queued int    `json:"queued"`
 	Region string `json:"region"`
@@ -1163,7 +1458,7 @@ type Rack struct {
 	Subnets []string `json:"subnets"`
 	Version string   `json:"version"`
 
-	// Warnings What adoption noticed. Only in the reply to a registration.
+	// Warnings What adoption noticed, and what keeps the policy from working. Only in the reply to a registration or an update.
 	Warnings []Finding `json:"warnings,omitempty,omitzero"`
 }
 
@@ -1198,7 +1493,7 @@ type RackRevision struct {
 // RackStatus `running` is idle. `needs_attention` lasts until a reconcile succeeds.
 type RackStatus string
 
-// Reason Why the change is made. History keeps it.
+// Reason Why the change is made. History or the audit log keeps it.
 type Reason = string
 
 // ReasonCalendar defines model for ReasonCalendar.
@@ -1211,13 +1506,22 @@ type ReasonCalendar struct {
 	Reason string `json:"reason"`
 }
 
+// ReasonRequest defines model for ReasonRequest.
+type ReasonRequest struct {
+	// Reason Why the change is made. History or the audit log keeps it.
+	Reason Reason `json:"reason,omitempty,omitzero"`
+}
+
 // ReconcileRequest defines model for ReconcileRequest.
 type ReconcileRequest struct {
 	// Confirm Without `risk_digest`, accept the change's risks as they stand now, and any more that the cluster shows
 	// when a worker plans it, except in a reconcile, a trim or a roll. A queued change whose values are riskier when it starts is rejected.
 	Confirm Confirm `json:"confirm,omitempty,omitzero"`
 
-	// Reason Why the change is made. History keeps it.
+	// OverrideFreeze Start even in a freeze. It takes an admin and a `reason`, and history and the audit log record it.
+	OverrideFreeze OverrideFreeze `json:"override_freeze,omitempty,omitzero"`
+
+	// Reason Why the change is made. History or the audit log keeps it.
 	Reason Reason `json:"reason,omitempty,omitzero"`
 
 	// RiskDigest The `risk_digest` of a plan or of a 409, unchanged. It confirms the risks that came with it and no others,
@@ -1233,6 +1537,9 @@ type RegisterRequest struct {
 
 	// ExternalID The external id that the role asks for.
 	ExternalID string `json:"external_id,omitempty,omitzero"`
+
+	// Labels Up to 20, in the form of Kubernetes' labels. Selectors match them.
+	Labels Labels `json:"labels,omitempty,omitzero"`
 
 	// MaxNodeIncrease How far a change may raise the minimum node count without confirmation. 50 if omitted.
 	MaxNodeIncrease *int `json:"max_node_increase,omitempty"`
@@ -1253,6 +1560,9 @@ type RegisterRequest struct {
 	//
 	// Example: {"karpenter_system_node_min_count_per_az":"2"}
 	Params TypedValues `json:"params,omitempty,omitzero"`
+
+	// Policy What a rack asks of every change. Each rule is off unless it is set.
+	Policy Policy `json:"policy,omitempty,omitzero"`
 
 	// Region Example: us-east-2
 	Region string `json:"region"`
@@ -1277,10 +1587,13 @@ type RevertRequest struct {
 	// when a worker plans it, except in a reconcile, a trim or a roll. A queued change whose values are riskier when it starts is rejected.
 	Confirm Confirm `json:"confirm,omitempty,omitzero"`
 
+	// OverrideFreeze Start even in a freeze. It takes an admin and a `reason`, and history and the audit log record it.
+	OverrideFreeze OverrideFreeze `json:"override_freeze,omitempty,omitzero"`
+
 	// OverwriteDrift Write Karpenter objects even where someone has edited them by hand.
 	OverwriteDrift OverwriteDrift `json:"overwrite_drift,omitempty,omitzero"`
 
-	// Reason Why the change is made. History keeps it.
+	// Reason Why the change is made. History or the audit log keeps it.
 	Reason   Reason `json:"reason,omitempty,omitzero"`
 	Revision int64  `json:"revision"`
 
@@ -1294,18 +1607,36 @@ type RevertRequest struct {
 	Trim Trim `json:"trim,omitempty,omitzero"`
 }
 
+// Revocation defines model for Revocation.
+type Revocation struct {
+	// More The list stops at 1,000 applies or proposals.
+	More       bool             `json:"more"`
+	Token      Token            `json:"token"`
+	Unfinished []UnfinishedWork `json:"unfinished"`
+}
+
+// RevokeRequest defines model for RevokeRequest.
+type RevokeRequest struct {
+	// Cancel Also cancel its applies, and withdraw its proposals.
+	Cancel bool `json:"cancel,omitempty,omitzero"`
+
+	// Reason Why the change is made. History or the audit log keeps it.
+	Reason Reason `json:"reason,omitempty,omitzero"`
+}
+
 // Risk A reason why a change needs confirmation.
 type Risk struct {
 	// Code One of `node_increase`, `removes_pool`, `removes_group`, `removes_nodes`, `rolls_group`, `forces_roll`, `relabels_group`,
-	// `architecture_change`, `replaces_nodes`, `overwrites_edit` and `convox_minimum`. A later release may add more.
+	// `architecture_change`, `replaces_nodes`, `overwrites_edit`, `convox_minimum`, `cost_increase` and `cost_unknown`.
+	// A later release may add more.
 	Code string `json:"code"`
 
-	// From For an increase, the rack's minimum node count before. For a trim, the nodes that the groups run.
+	// From For an increase, the rack's minimum node count before. For a trim, the nodes that the groups run. For a rise in cost, the dollars a month that the minimums cost before.
 	From     int    `json:"from,omitempty,omitzero"`
 	Message  string `json:"message"`
 	Resource string `json:"resource,omitempty,omitzero"`
 
-	// To For an increase, the rack's minimum node count after. For a trim, the nodes that remain.
+	// To For an increase, the rack's minimum node count after. For a trim, the nodes that remain. For a rise in cost, what the minimums cost after, if that is more.
 	To int `json:"to,omitempty,omitzero"`
 }
 
@@ -1314,7 +1645,8 @@ type Risk struct {
 // or when a worker plans it. A risk that has gone or shrunk does not. Empty or altered text gets 422.
 type RiskDigest = string
 
-// Role A viewer reads and plans. An operator also changes values. An admin also manages racks and tokens, and reads the audit log.
+// Role A viewer reads and plans. An auditor also reads the audit log, the tokens and user data. An operator is a viewer who
+// changes values. An admin does all of that, and manages racks, tokens and freezes.
 type Role string
 
 // Roll A roll to preview.
@@ -1353,7 +1685,10 @@ type RollRequest struct {
 	// Example: 1.32
 	KubernetesVersion string `json:"kubernetes_version,omitempty,omitzero"`
 
-	// Reason Why the change is made. History keeps it.
+	// OverrideFreeze Start even in a freeze. It takes an admin and a `reason`, and history and the audit log record it.
+	OverrideFreeze OverrideFreeze `json:"override_freeze,omitempty,omitzero"`
+
+	// Reason Why the change is made. History or the audit log keeps it.
 	Reason Reason `json:"reason,omitempty,omitzero"`
 
 	// Release The release of the EKS image to move to. The newest if omitted.
@@ -1367,11 +1702,35 @@ type RollRequest struct {
 	RiskDigest *RiskDigest `json:"risk_digest,omitempty"`
 }
 
+// RotateRequest defines model for RotateRequest.
+type RotateRequest struct {
+	// Grace How long the earlier secrets go on working, such as `1h` or `7d`; `30d` at most. Not at all if omitted.
+	Grace string `json:"grace,omitempty,omitzero"`
+
+	// Reason Why the change is made. History or the audit log keeps it.
+	Reason Reason `json:"reason,omitempty,omitzero"`
+}
+
+// Session defines model for Session.
+type Session struct {
+	ExpiresAt time.Time `json:"expires_at"`
+	Name      string    `json:"name"`
+	Racks     []string  `json:"racks"`
+
+	// Role A viewer reads and plans. An auditor also reads the audit log, the tokens and user data. An operator is a viewer who
+	// changes values. An admin does all of that, and manages racks, tokens and freezes.
+	Role  Role   `json:"role"`
+	Token string `json:"token"`
+}
+
 // SetParamsRequest `params` and `unset` name at least one parameter between them, and none in both.
 type SetParamsRequest struct {
 	// Confirm Without `risk_digest`, accept the change's risks as they stand now, and any more that the cluster shows
 	// when a worker plans it, except in a reconcile, a trim or a roll. A queued change whose values are riskier when it starts is rejected.
 	Confirm Confirm `json:"confirm,omitempty,omitzero"`
+
+	// OverrideFreeze Start even in a freeze. It takes an admin and a `reason`, and history and the audit log record it.
+	OverrideFreeze OverrideFreeze `json:"override_freeze,omitempty,omitzero"`
 
 	// OverwriteDrift Write Karpenter objects even where someone has edited them by hand.
 	OverwriteDrift OverwriteDrift `json:"overwrite_drift,omitempty,omitzero"`
@@ -1384,7 +1743,7 @@ type SetParamsRequest struct {
 	// Example: {"karpenter_system_node_min_count_per_az":"2"}
 	Params TypedValues `json:"params,omitempty,omitzero"`
 
-	// Reason Why the change is made. History keeps it.
+	// Reason Why the change is made. History or the audit log keeps it.
 	Reason Reason `json:"reason,omitempty,omitzero"`
 
 	// RiskDigest The `risk_digest` of a plan or of a 409, unchanged. It confirms the risks that came with it and no others,
@@ -1408,10 +1767,13 @@ type SetVersionRequest struct {
 	// when a worker plans it, except in a reconcile, a trim or a roll. A queued change whose values are riskier when it starts is rejected.
 	Confirm Confirm `json:"confirm,omitempty,omitzero"`
 
+	// OverrideFreeze Start even in a freeze. It takes an admin and a `reason`, and history and the audit log record it.
+	OverrideFreeze OverrideFreeze `json:"override_freeze,omitempty,omitzero"`
+
 	// OverwriteDrift Write Karpenter objects even where someone has edited them by hand.
 	OverwriteDrift OverwriteDrift `json:"overwrite_drift,omitempty,omitzero"`
 
-	// Reason Why the change is made. History keeps it.
+	// Reason Why the change is made. History or the audit log keeps it.
 	Reason Reason `json:"reason,omitempty,omitzero"`
 
 	// RiskDigest The `risk_digest` of a plan or of a 409, unchanged. It confirms the risks that came with it and no others,
@@ -1463,6 +1825,11 @@ type Surplus struct {
 	Trimmable bool `json:"trimmable"`
 }
 
+// TimeZone An IANA time zone, for times that have no offset. Without one a date is in UTC, and a time needs its offset.
+//
+// Example: Europe/Berlin
+type TimeZone = string
+
 // Token defines model for Token.
 type Token struct {
 	CreatedAt time.Time  `json:"created_at"`
@@ -1471,17 +1838,24 @@ type Token struct {
 	ExpiresAt *time.Time `json:"expires_at"`
 	ID        string     `json:"id"`
 
+	// LastUsedAt Its last use, to the minute. Null if none is recorded.
+	LastUsedAt *time.Time `json:"last_used_at"`
+
 	// Name Unique among the tokens that are not revoked.
 	Name string `json:"name"`
+
+	// Person Whom it counts as when a change needs a second person: the id of a user, a repository or a token. It is absent for the bootstrap token.
+	Person string `json:"person,omitempty,omitzero"`
 
 	// Racks Patterns of the racks that it reaches. Empty is every rack.
 	Racks     []string   `json:"racks"`
 	RevokedAt *time.Time `json:"revoked_at"`
 
-	// Role A viewer reads and plans. An operator also changes values. An admin also manages racks and tokens, and reads the audit log.
+	// Role A viewer reads and plans. An auditor also reads the audit log, the tokens and user data. An operator is a viewer who
+	// changes values. An admin does all of that, and manages racks, tokens and freezes.
 	Role Role `json:"role"`
 
-	// Token The secret. Only in the reply to its creation.
+	// Token The secret. Only in the reply to its creation or rotation.
 	Token string `json:"token,omitempty,omitzero"`
 }
 
@@ -1504,13 +1878,31 @@ type TrimRequest struct {
 	// Groups The names of the node groups to act on. All that rackd manages if omitted or empty.
 	Groups GroupNames `json:"groups,omitempty,omitzero"`
 
-	// Reason Why the change is made. History keeps it.
+	// OverrideFreeze Start even in a freeze. It takes an admin and a `reason`, and history and the audit log record it.
+	OverrideFreeze OverrideFreeze `json:"override_freeze,omitempty,omitzero"`
+
+	// Reason Why the change is made. History or the audit log keeps it.
 	Reason Reason `json:"reason,omitempty,omitzero"`
 
 	// RiskDigest The `risk_digest` of a plan or of a 409, unchanged. It confirms the risks that came with it and no others,
 	// with or without `confirm`. A new or larger risk stops the change: at acceptance, when its turn comes,
 	// or when a worker plans it. A risk that has gone or shrunk does not. Empty or altered text gets 422.
 	RiskDigest *RiskDigest `json:"risk_digest,omitempty"`
+}
+
+// UnfinishedWork An apply that had not ended, or a proposal that was open.
+type UnfinishedWork struct {
+	ApplyID string `json:"apply_id,omitempty,omitzero"`
+
+	// Cancelled Someone has cancelled or withdrawn it.
+	Cancelled  bool      `json:"cancelled"`
+	Kind       ApplyKind `json:"kind"`
+	ProposalID string    `json:"proposal_id,omitempty,omitzero"`
+	Rack       string    `json:"rack"`
+
+	// Refusal Why it could not be cancelled.
+	Refusal string `json:"refusal,omitempty,omitzero"`
+	Status  string `json:"status"`
 }
 
 // Unset Parameters whose stored values are removed, so that their defaults hold. Fixed and one-way ones are refused.
@@ -1521,12 +1913,21 @@ type Unset = []string
 // UpdateRackRequest What is omitted stays as it is.
 type UpdateRackRequest struct {
 	// ExternalID Empty for none.
-	ExternalID      *string `json:"external_id,omitempty"`
+	ExternalID *string `json:"external_id,omitempty"`
+
+	// Labels They replace all of the rack's labels.
+	Labels          *Labels `json:"labels,omitempty"`
 	MaxNodeIncrease *int    `json:"max_node_increase,omitempty"`
 
 	// NodeRoleARN The IAM role for the nodes of a cluster that has no system groups.
 	NodeRoleARN *string `json:"node_role_arn,omitempty"`
 	Owner       *Owner  `json:"owner,omitempty"`
+
+	// Policy It replaces the whole policy, so a rule that it omits is turned off.
+	Policy *Policy `json:"policy,omitempty"`
+
+	// Reason Why the change is made. History or the audit log keeps it.
+	Reason Reason `json:"reason,omitempty,omitzero"`
 
 	// RoleARN Empty for the server's own credentials.
 	RoleARN *string `json:"role_arn,omitempty"`
@@ -1550,6 +1951,12 @@ type ApplyID = string
 // Cursor defines model for Cursor.
 type Cursor = string
 
+// DeleteReason defines model for DeleteReason.
+type DeleteReason = string
+
+// FreezeName defines model for FreezeName.
+type FreezeName = string
+
 // Group defines model for Group.
 type Group = string
 
@@ -1568,6 +1975,9 @@ type OnBehalfOf = string
 // ParamName defines model for ParamName.
 type ParamName = string
 
+// ProposalID defines model for ProposalID.
+type ProposalID = string
+
 // RackFilter defines model for RackFilter.
 type RackFilter = string
 
@@ -1576,6 +1986,9 @@ type RackName = string
 
 // Since defines model for Since.
 type Since = string
+
+// TokenName defines model for TokenName.
+type TokenName = string
 
 // Until defines model for Until.
 type Until = string
@@ -1637,6 +2050,30 @@ type ListAuditParams struct {
 	Cursor Cursor `form:"cursor,omitempty" json:"cursor,omitempty,omitzero"`
 }
 
+// ListFreezesParams defines parameters for ListFreezes.
+type ListFreezesParams struct {
+	// Rack Only those that select this rack.
+	Rack string `form:"rack,omitempty" json:"rack,omitempty,omitzero"`
+}
+
+// CreateFreezeParams defines parameters for CreateFreeze.
+type CreateFreezeParams struct {
+	// IdempotencyKey Makes a retry safe. The same token, key and request get the first apply again; another request gets 422.
+	IdempotencyKey IdempotencyKey `json:"Idempotency-Key,omitempty,omitzero"`
+
+	// OnBehalfOf The user for whom a delegate token acts. History keeps both names. From any other token it is a 403, on every route.
+	OnBehalfOf OnBehalfOf `json:"X-Rackd-Actor,omitempty,omitzero"`
+}
+
+// DeleteFreezeParams defines parameters for DeleteFreeze.
+type DeleteFreezeParams struct {
+	// Reason Why, for the audit log.
+	Reason DeleteReason `form:"reason,omitempty" json:"reason,omitempty,omitzero"`
+
+	// OnBehalfOf The user for whom a delegate token acts. History keeps both names. From any other token it is a 403, on every route.
+	OnBehalfOf OnBehalfOf `json:"X-Rackd-Actor,omitempty,omitzero"`
+}
+
 // ListHistoryParams defines parameters for ListHistory.
 type ListHistoryParams struct {
 	// Rack Only this rack, which may since have been deleted.
@@ -1691,10 +2128,46 @@ type ListFleetValuesParams struct {
 	Cursor Cursor `form:"cursor,omitempty" json:"cursor,omitempty,omitzero"`
 }
 
+// ListProposalsParams defines parameters for ListProposals.
+type ListProposalsParams struct {
+	// Rack Only this rack, which may since have been deleted.
+	Rack RackFilter `form:"rack,omitempty" json:"rack,omitempty,omitzero"`
+
+	// Status Only proposals with this status, or with `open` those that are `pending` or `approved`.
+	Status string `form:"status,omitempty" json:"status,omitempty,omitzero"`
+
+	// Limit The most items to return.
+	Limit *Limit `form:"limit,omitempty" json:"limit,omitempty"`
+
+	// Cursor The `next_cursor` of the page before.
+	Cursor Cursor `form:"cursor,omitempty" json:"cursor,omitempty,omitzero"`
+}
+
+// ApproveProposalParams defines parameters for ApproveProposal.
+type ApproveProposalParams struct {
+	// OnBehalfOf The user for whom a delegate token acts. History keeps both names. From any other token it is a 403, on every route.
+	OnBehalfOf OnBehalfOf `json:"X-Rackd-Actor,omitempty,omitzero"`
+}
+
+// RejectProposalParams defines parameters for RejectProposal.
+type RejectProposalParams struct {
+	// OnBehalfOf The user for whom a delegate token acts. History keeps both names. From any other token it is a 403, on every route.
+	OnBehalfOf OnBehalfOf `json:"X-Rackd-Actor,omitempty,omitzero"`
+}
+
+// WithdrawProposalParams defines parameters for WithdrawProposal.
+type WithdrawProposalParams struct {
+	// OnBehalfOf The user for whom a delegate token acts. History keeps both names. From any other token it is a 403, on every route.
+	OnBehalfOf OnBehalfOf `json:"X-Rackd-Actor,omitempty,omitzero"`
+}
+
 // ListRacksParams defines parameters for ListRacks.
 type ListRacksParams struct {
 	// Search Only racks whose name contains this text, in any letter case.
 	Search string `form:"search,omitempty" json:"search,omitempty,omitzero"`
+
+	// Selector Only racks whose labels match this, such as `env=prod,tier!=edge`.
+	Selector string `form:"selector,omitempty" json:"selector,omitempty,omitzero"`
 
 	// Limit The most items to return.
 	Limit *Limit `form:"limit,omitempty" json:"limit,omitempty"`
@@ -1711,6 +2184,9 @@ type RegisterRackParams struct {
 
 // DeleteRackParams defines parameters for DeleteRack.
 type DeleteRackParams struct {
+	// Reason Why, for the audit log.
+	Reason DeleteReason `form:"reason,omitempty" json:"reason,omitempty,omitzero"`
+
 	// OnBehalfOf The user for whom a delegate token acts. History keeps both names. From any other token it is a 403, on every route.
 	OnBehalfOf OnBehalfOf `json:"X-Rackd-Actor,omitempty,omitzero"`
 }
@@ -1802,6 +2278,26 @@ type SetParamsParams struct {
 	OnBehalfOf OnBehalfOf `json:"X-Rackd-Actor,omitempty,omitzero"`
 }
 
+// PlanChangeParams defines parameters for PlanChange.
+type PlanChangeParams struct {
+	// XRackdIntent `write` says that the caller makes this change next, unless the plan stops it. The plan is then refused as that write would be
+	// for its role, its reason or a freeze, and each refusal or blocker goes in the audit log. `unconfirmed-write` adds that the
+	// caller cannot confirm, so that risks go there too.
+	XRackdIntent string `json:"X-Rackd-Intent,omitempty,omitzero"`
+}
+
+// CreateProposalParams defines parameters for CreateProposal.
+type CreateProposalParams struct {
+	// IfMatch The `ETag` of the rack's params. 412 if the values or the queue have changed since.
+	IfMatch IfMatch `json:"If-Match,omitempty,omitzero"`
+
+	// IdempotencyKey Makes a retry safe. The same token, key and request get the first apply again; another request gets 422.
+	IdempotencyKey IdempotencyKey `json:"Idempotency-Key,omitempty,omitzero"`
+
+	// OnBehalfOf The user for whom a delegate token acts. History keeps both names. From any other token it is a 403, on every route.
+	OnBehalfOf OnBehalfOf `json:"X-Rackd-Actor,omitempty,omitzero"`
+}
+
 // ReconcileRackParams defines parameters for ReconcileRack.
 type ReconcileRackParams struct {
 	// IfMatch The `ETag` of the rack's params. 412 if the values or the queue have changed since.
@@ -1862,6 +2358,12 @@ type SetVersionParams struct {
 	OnBehalfOf OnBehalfOf `json:"X-Rackd-Actor,omitempty,omitzero"`
 }
 
+// EndSessionsParams defines parameters for EndSessions.
+type EndSessionsParams struct {
+	// OnBehalfOf The user for whom a delegate token acts. History keeps both names. From any other token it is a 403, on every route.
+	OnBehalfOf OnBehalfOf `json:"X-Rackd-Actor,omitempty,omitzero"`
+}
+
 // ListTokensParams defines parameters for ListTokens.
 type ListTokensParams struct {
 	// Limit The most items to return.
@@ -1883,6 +2385,18 @@ type RevokeTokenParams struct {
 	OnBehalfOf OnBehalfOf `json:"X-Rackd-Actor,omitempty,omitzero"`
 }
 
+// RevokeTokenAndListParams defines parameters for RevokeTokenAndList.
+type RevokeTokenAndListParams struct {
+	// OnBehalfOf The user for whom a delegate token acts. History keeps both names. From any other token it is a 403, on every route.
+	OnBehalfOf OnBehalfOf `json:"X-Rackd-Actor,omitempty,omitzero"`
+}
+
+// RotateTokenParams defines parameters for RotateToken.
+type RotateTokenParams struct {
+	// OnBehalfOf The user for whom a delegate token acts. History keeps both names. From any other token it is a 403, on every route.
+	OnBehalfOf OnBehalfOf `json:"X-Rackd-Actor,omitempty,omitzero"`
+}
+
 // GetIdentityParams defines parameters for GetIdentity.
 type GetIdentityParams struct {
 	// OnBehalfOf The user for whom a delegate token acts. History keeps both names. From any other token it is a 403, on every route.
@@ -1891,6 +2405,18 @@ type GetIdentityParams struct {
 
 // ConvertDocumentJSONRequestBody defines body for ConvertDocument for application/json ContentType.
 type ConvertDocumentJSONRequestBody = DocumentRequest
+
+// CreateFreezeJSONRequestBody defines body for CreateFreeze for application/json ContentType.
+type CreateFreezeJSONRequestBody = CreateFreezeRequest
+
+// ApproveProposalJSONRequestBody defines body for ApproveProposal for application/json ContentType.
+type ApproveProposalJSONRequestBody = ApproveRequest
+
+// RejectProposalJSONRequestBody defines body for RejectProposal for application/json ContentType.
+type RejectProposalJSONRequestBody = ReasonRequest
+
+// WithdrawProposalJSONRequestBody defines body for WithdrawProposal for application/json ContentType.
+type WithdrawProposalJSONRequestBody = ReasonRequest
 
 // RegisterRackJSONRequestBody defines body for RegisterRack for application/json ContentType.
 type RegisterRackJSONRequestBody = RegisterRequest
@@ -1910,6 +2436,9 @@ type PlacePodJSONRequestBody = DocumentRequest
 // PlanChangeJSONRequestBody defines body for PlanChange for application/json ContentType.
 type PlanChangeJSONRequestBody = PlanRequest
 
+// CreateProposalJSONRequestBody defines body for CreateProposal for application/json ContentType.
+type CreateProposalJSONRequestBody = PlanRequest
+
 // ReconcileRackJSONRequestBody defines body for ReconcileRack for application/json ContentType.
 type ReconcileRackJSONRequestBody = ReconcileRequest
 
@@ -1925,8 +2454,20 @@ type TrimRackJSONRequestBody = TrimRequest
 // SetVersionJSONRequestBody defines body for SetVersion for application/json ContentType.
 type SetVersionJSONRequestBody = SetVersionRequest
 
+// EndSessionsJSONRequestBody defines body for EndSessions for application/json ContentType.
+type EndSessionsJSONRequestBody = EndSessionsRequest
+
 // CreateTokenJSONRequestBody defines body for CreateToken for application/json ContentType.
 type CreateTokenJSONRequestBody = CreateTokenRequest
+
+// ExchangeTokenJSONRequestBody defines body for ExchangeToken for application/json ContentType.
+type ExchangeTokenJSONRequestBody = ExchangeRequest
+
+// RevokeTokenAndListJSONRequestBody defines body for RevokeTokenAndList for application/json ContentType.
+type RevokeTokenAndListJSONRequestBody = RevokeRequest
+
+// RotateTokenJSONRequestBody defines body for RotateToken for application/json ContentType.
+type RotateTokenJSONRequestBody = RotateRequest
 
 // ServerInterface represents all server handlers.
 type ServerInterface interface {
@@ -1948,15 +2489,27 @@ type ServerInterface interface {
 	// ListEvents List or stream an apply's events
 	// (GET /v1/applies/{id}/events)
 	ListEvents(w http.ResponseWriter, r *http.Request, id ApplyID, params ListEventsParams)
-	// ListAudit List registrations, deletions, setting and token changes, imports, trims, rolls, cancels and refused writes
+	// ListAudit List or export the writes that history does not show, and refused writes
 	// (GET /v1/audit)
 	ListAudit(w http.ResponseWriter, r *http.Request, params ListAuditParams)
 	// ConvertDocument Turn a Karpenter document into parameters
 	// (POST /v1/convert)
 	ConvertDocument(w http.ResponseWriter, r *http.Request)
+	// ListFreezes List the freezes that are not over
+	// (GET /v1/freezes)
+	ListFreezes(w http.ResponseWriter, r *http.Request, params ListFreezesParams)
+	// CreateFreeze Create a freeze
+	// (POST /v1/freezes)
+	CreateFreeze(w http.ResponseWriter, r *http.Request, params CreateFreezeParams)
+	// DeleteFreeze Delete a freeze
+	// (DELETE /v1/freezes/{name})
+	DeleteFreeze(w http.ResponseWriter, r *http.Request, name FreezeName, params DeleteFreezeParams)
 	// ListHistory List or export changes of values
 	// (GET /v1/history)
 	ListHistory(w http.ResponseWriter, r *http.Request, params ListHistoryParams)
+	// BeginLogin Get a code for someone to confirm in the console
+	// (POST /v1/logins)
+	BeginLogin(w http.ResponseWriter, r *http.Request)
 	// ListCatalogue List the parameters that exist
 	// (GET /v1/params)
 	ListCatalogue(w http.ResponseWriter, r *http.Request, params ListCatalogueParams)
@@ -1966,6 +2519,21 @@ type ServerInterface interface {
 	// ListFleetValues List one parameter's value across the fleet
 	// (GET /v1/params/{param}/racks)
 	ListFleetValues(w http.ResponseWriter, r *http.Request, param ParamName, params ListFleetValuesParams)
+	// ListProposals List proposals
+	// (GET /v1/proposals)
+	ListProposals(w http.ResponseWriter, r *http.Request, params ListProposalsParams)
+	// GetProposal Read a proposal
+	// (GET /v1/proposals/{id})
+	GetProposal(w http.ResponseWriter, r *http.Request, id ProposalID)
+	// ApproveProposal Approve a proposal, by its digest
+	// (POST /v1/proposals/{id}/approve)
+	ApproveProposal(w http.ResponseWriter, r *http.Request, id ProposalID, params ApproveProposalParams)
+	// RejectProposal Reject a proposal that has not started
+	// (POST /v1/proposals/{id}/reject)
+	RejectProposal(w http.ResponseWriter, r *http.Request, id ProposalID, params RejectProposalParams)
+	// WithdrawProposal Withdraw a proposal that has not started, as its author or an admin
+	// (POST /v1/proposals/{id}/withdraw)
+	WithdrawProposal(w http.ResponseWriter, r *http.Request, id ProposalID, params WithdrawProposalParams)
 	// ListRacks List racks
 	// (GET /v1/racks)
 	ListRacks(w http.ResponseWriter, r *http.Request, params ListRacksParams)
@@ -2022,10 +2590,13 @@ type ServerInterface interface {
 	PlacePod(w http.ResponseWriter, r *http.Request, rack RackName)
 	// PlanChange Preview a change against the live cluster
 	// (POST /v1/racks/{rack}/plan)
-	PlanChange(w http.ResponseWriter, r *http.Request, rack RackName)
+	PlanChange(w http.ResponseWriter, r *http.Request, rack RackName, params PlanChangeParams)
 	// ListPools List the cluster's Karpenter pools as they are now
 	// (GET /v1/racks/{rack}/pools)
 	ListPools(w http.ResponseWriter, r *http.Request, rack RackName)
+	// CreateProposal File a change that waits for approval, or for its time
+	// (POST /v1/racks/{rack}/proposals)
+	CreateProposal(w http.ResponseWriter, r *http.Request, rack RackName, params CreateProposalParams)
 	// ReconcileRack Make the cluster match the stored values
 	// (POST /v1/racks/{rack}/reconcile)
 	ReconcileRack(w http.ResponseWriter, r *http.Request, rack RackName, params ReconcileRackParams)
@@ -2041,16 +2612,31 @@ type ServerInterface interface {
 	// SetVersion Change a rack's version
 	// (PUT /v1/racks/{rack}/version)
 	SetVersion(w http.ResponseWriter, r *http.Request, rack RackName, params SetVersionParams)
+	// EndSession End the caller's own session
+	// (DELETE /v1/session)
+	EndSession(w http.ResponseWriter, r *http.Request)
+	// EndSessions End every session of a person, a job or a token
+	// (POST /v1/sessions/end)
+	EndSessions(w http.ResponseWriter, r *http.Request, params EndSessionsParams)
 	// ListTokens List tokens
 	// (GET /v1/tokens)
 	ListTokens(w http.ResponseWriter, r *http.Request, params ListTokensParams)
 	// CreateToken Create a token
 	// (POST /v1/tokens)
 	CreateToken(w http.ResponseWriter, r *http.Request, params CreateTokenParams)
+	// ExchangeToken Exchange the token of a GitHub Actions job for one of rackd
+	// (POST /v1/tokens/exchange)
+	ExchangeToken(w http.ResponseWriter, r *http.Request)
 	// RevokeToken Revoke a token
 	// (DELETE /v1/tokens/{name})
-	RevokeToken(w http.ResponseWriter, r *http.Request, name string, params RevokeTokenParams)
-	// GetIdentity Describe the caller's token
+	RevokeToken(w http.ResponseWriter, r *http.Request, name TokenName, params RevokeTokenParams)
+	// RevokeTokenAndList Revoke a token, and list or cancel its unfinished work
+	// (POST /v1/tokens/{name}/revoke)
+	RevokeTokenAndList(w http.ResponseWriter, r *http.Request, name TokenName, params RevokeTokenAndListParams)
+	// RotateToken Give a token a new secret
+	// (POST /v1/tokens/{name}/rotate)
+	RotateToken(w http.ResponseWriter, r *http.Request, name TokenName, params RotateTokenParams)
+	// GetIdentity Describe the caller
 	// (GET /v1/whoami)
 	GetIdentity(w http.ResponseWriter, r *http.Request, params GetIdentityParams)
 }
@@ -2094,7 +2680,7 @@ func (_ Unimplemented) ListEvents(w http.ResponseWriter, r *http.Request, id App
 	w.WriteHeader(http.StatusNotImplemented)
 }
 
-// ListAudit List registrations, deletions, setting and token changes, imports, trims, rolls, cancels and refused writes
+// ListAudit List or export the writes that history does not show, and refused writes
 // (GET /v1/audit)
 func (_ Unimplemented) ListAudit(w http.ResponseWriter, r *http.Request, params ListAuditParams) {
 	w.WriteHeader(http.StatusNotImplemented)
@@ -2106,9 +2692,33 @@ func (_ Unimplemented) ConvertDocument(w http.ResponseWriter, r *http.Request) {
 	w.WriteHeader(http.StatusNotImplemented)
 }
 
+// ListFreezes List the freezes that are not over
+// (GET /v1/freezes)
+func (_ Unimplemented) ListFreezes(w http.ResponseWriter, r *http.Request, params ListFreezesParams) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
+// CreateFreeze Create a freeze
+// (POST /v1/freezes)
+func (_ Unimplemented) CreateFreeze(w http.ResponseWriter, r *http.Request, params CreateFreezeParams) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
+// DeleteFreeze Delete a freeze
+// (DELETE /v1/freezes/{name})
+func (_ Unimplemented) DeleteFreeze(w http.ResponseWriter, r *http.Request, name FreezeName, params DeleteFreezeParams) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
 // ListHistory List or export changes of values
 // (GET /v1/history)
 func (_ Unimplemented) ListHistory(w http.ResponseWriter, r *http.Request, params ListHistoryParams) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
+// BeginLogin Get a code for someone to confirm in the console
+// (POST /v1/logins)
+func (_ Unimplemented) BeginLogin(w http.ResponseWriter, r *http.Request) {
 	w.WriteHeader(http.StatusNotImplemented)
 }
 
@@ -2127,6 +2737,36 @@ func (_ Unimplemented) GetParamInfo(w http.ResponseWriter, r *http.Request, para
 // ListFleetValues List one parameter's value across the fleet
 // (GET /v1/params/{param}/racks)
 func (_ Unimplemented) ListFleetValues(w http.ResponseWriter, r *http.Request, param ParamName, params ListFleetValuesParams) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
+// ListProposals List proposals
+// (GET /v1/proposals)
+func (_ Unimplemented) ListProposals(w http.ResponseWriter, r *http.Request, params ListProposalsParams) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
+// GetProposal Read a proposal
+// (GET /v1/proposals/{id})
+func (_ Unimplemented) GetProposal(w http.ResponseWriter, r *http.Request, id ProposalID) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
+// ApproveProposal Approve a proposal, by its digest
+// (POST /v1/proposals/{id}/approve)
+func (_ Unimplemented) ApproveProposal(w http.ResponseWriter, r *http.Request, id ProposalID, params ApproveProposalParams) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
+// RejectProposal Reject a proposal that has not started
+// (POST /v1/proposals/{id}/reject)
+func (_ Unimplemented) RejectProposal(w http.ResponseWriter, r *http.Request, id ProposalID, params RejectProposalParams) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
+// WithdrawProposal Withdraw a proposal that has not started, as its author or an admin
+// (POST /v1/proposals/{id}/withdraw)
+func (_ Unimplemented) WithdrawProposal(w http.ResponseWriter, r *http.Request, id ProposalID, params WithdrawProposalParams) {
 	w.WriteHeader(http.StatusNotImplemented)
 }
 
@@ -2240,13 +2880,19 @@ func (_ Unimplemented) PlacePod(w http.ResponseWriter, r *http.Request, rack Rac
 
 // PlanChange Preview a change against the live cluster
 // (POST /v1/racks/{rack}/plan)
-func (_ Unimplemented) PlanChange(w http.ResponseWriter, r *http.Request, rack RackName) {
+func (_ Unimplemented) PlanChange(w http.ResponseWriter, r *http.Request, rack RackName, params PlanChangeParams) {
 	w.WriteHeader(http.StatusNotImplemented)
 }
 
 // ListPools List the cluster's Karpenter pools as they are now
 // (GET /v1/racks/{rack}/pools)
 func (_ Unimplemented) ListPools(w http.ResponseWriter, r *http.Request, rack RackName) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
+// CreateProposal File a change that waits for approval, or for its time
+// (POST /v1/racks/{rack}/proposals)
+func (_ Unimplemented) CreateProposal(w http.ResponseWriter, r *http.Request, rack RackName, params CreateProposalParams) {
 	w.WriteHeader(http.StatusNotImplemented)
 }
 
@@ -2280,6 +2926,18 @@ func (_ Unimplemented) SetVersion(w http.ResponseWriter, r *http.Request, rack R
 	w.WriteHeader(http.StatusNotImplemented)
 }
 
+// EndSession End the caller's own session
+// (DELETE /v1/session)
+func (_ Unimplemented) EndSession(w http.ResponseWriter, r *http.Request) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
+// EndSessions End every session of a person, a job or a token
+// (POST /v1/sessions/end)
+func (_ Unimplemented) EndSessions(w http.ResponseWriter, r *http.Request, params EndSessionsParams) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
 // ListTokens List tokens
 // (GET /v1/tokens)
 func (_ Unimplemented) ListTokens(w http.ResponseWriter, r *http.Request, params ListTokensParams) {
@@ -2292,13 +2950,31 @@ func (_ Unimplemented) CreateToken(w http.ResponseWriter, r *http.Request, param
 	w.WriteHeader(http.StatusNotImplemented)
 }
 
-// RevokeToken Revoke a token
-// (DELETE /v1/tokens/{name})
-func (_ Unimplemented) RevokeToken(w http.ResponseWriter, r *http.Request, name string, params RevokeTokenParams) {
+// ExchangeToken Exchange the token of a GitHub Actions job for one of rackd
+// (POST /v1/tokens/exchange)
+func (_ Unimplemented) ExchangeToken(w http.ResponseWriter, r *http.Request) {
 	w.WriteHeader(http.StatusNotImplemented)
 }
 
-// GetIdentity Describe the caller's token
+// RevokeToken Revoke a token
+// (DELETE /v1/tokens/{name})
+func (_ Unimplemented) RevokeToken(w http.ResponseWriter, r *http.Request, name TokenName, params RevokeTokenParams) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
+// RevokeTokenAndList Revoke a token, and list or cancel its unfinished work
+// (POST /v1/tokens/{name}/revoke)
+func (_ Unimplemented) RevokeTokenAndList(w http.ResponseWriter, r *http.Request, name TokenName, params RevokeTokenAndListParams) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
+// RotateToken Give a token a new secret
+// (POST /v1/tokens/{name}/rotate)
+func (_ Unimplemented) RotateToken(w http.ResponseWriter, r *http.Request, name TokenName, params RotateTokenParams) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
+// GetIdentity Describe the caller
 // (GET /v1/whoami)
 func (_ Unimplemented) GetIdentity(w http.ResponseWriter, r *http.Request, params GetIdentityParams) {
 	w.WriteHeader(http.StatusNotImplemented)
@@ -2661,6 +3337,162 @@ func (siw *ServerInterfaceWrapper) ConvertDocument(w http.ResponseWriter, r *htt
 	handler.ServeHTTP(w, r)
 }
 
+// ListFreezes operation middleware
+func (siw *ServerInterfaceWrapper) ListFreezes(w http.ResponseWriter, r *http.Request) {
+
+	var err error
+	_ = err
+
+	// Parameter object where we will unmarshal all parameters from the context
+	var params ListFreezesParams
+
+	// ------------- Optional query parameter "rack" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "rack", r.URL.Query(), &params.Rack, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "rack"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "rack", Err: err})
+		}
+		return
+	}
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.ListFreezes(w, r, params)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
+// CreateFreeze operation middleware
+func (siw *ServerInterfaceWrapper) CreateFreeze(w http.ResponseWriter, r *http.Request) {
+
+	var err error
+	_ = err
+
+	// Parameter object where we will unmarshal all parameters from the context
+	var params CreateFreezeParams
+
+	headers := r.Header
+
+	// ------------- Optional header parameter "Idempotency-Key" -------------
+	if valueList, found := headers[http.CanonicalHeaderKey("Idempotency-Key")]; found {
+		var IdempotencyKey IdempotencyKey
+		n := len(valueList)
+		if n != 1 {
+			siw.ErrorHandlerFunc(w, r, &TooManyValuesForParamError{ParamName: "Idempotency-Key", Count: n})
+			return
+		}
+
+		err = runtime.BindStyledParameterWithOptions("simple", "Idempotency-Key", valueList[0], &IdempotencyKey, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "string", Format: ""})
+		if err != nil {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "Idempotency-Key", Err: err})
+			return
+		}
+
+		params.IdempotencyKey = IdempotencyKey
+
+	}
+
+	// ------------- Optional header parameter "X-Rackd-Actor" -------------
+	if valueList, found := headers[http.CanonicalHeaderKey("X-Rackd-Actor")]; found {
+		var OnBehalfOf OnBehalfOf
+		n := len(valueList)
+		if n != 1 {
+			siw.ErrorHandlerFunc(w, r, &TooManyValuesForParamError{ParamName: "X-Rackd-Actor", Count: n})
+			return
+		}
+
+		err = runtime.BindStyledParameterWithOptions("simple", "X-Rackd-Actor", valueList[0], &OnBehalfOf, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "string", Format: ""})
+		if err != nil {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "X-Rackd-Actor", Err: err})
+			return
+		}
+
+		params.OnBehalfOf = OnBehalfOf
+
+	}
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.CreateFreeze(w, r, params)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
+// DeleteFreeze operation middleware
+func (siw *ServerInterfaceWrapper) DeleteFreeze(w http.ResponseWriter, r *http.Request) {
+
+	var err error
+	_ = err
+
+	// ------------- Path parameter "name" -------------
+	var name FreezeName
+
+	err = runtime.BindStyledParameterWithOptions("simple", "name", chi.URLParam(r, "name"), &name, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationPath, Explode: false, Required: true, Type: "string", Format: "", ValueIsUnescaped: r.URL.RawPath == ""})
+	if err != nil {
+		siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "name", Err: err})
+		return
+	}
+
+	// Parameter object where we will unmarshal all parameters from the context
+	var params DeleteFreezeParams
+
+	// ------------- Optional query parameter "reason" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "reason", r.URL.Query(), &params.Reason, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "reason"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "reason", Err: err})
+		}
+		return
+	}
+
+	headers := r.Header
+
+	// ------------- Optional header parameter "X-Rackd-Actor" -------------
+	if valueList, found := headers[http.CanonicalHeaderKey("X-Rackd-Actor")]; found {
+		var OnBehalfOf OnBehalfOf
+		n := len(valueList)
+		if n != 1 {
+			siw.ErrorHandlerFunc(w, r, &TooManyValuesForParamError{ParamName: "X-Rackd-Actor", Count: n})
+			return
+		}
+
+		err = runtime.BindStyledParameterWithOptions("simple", "X-Rackd-Actor", valueList[0], &OnBehalfOf, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "string", Format: ""})
+		if err != nil {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "X-Rackd-Actor", Err: err})
+			return
+		}
+
+		params.OnBehalfOf = OnBehalfOf
+
+	}
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.DeleteFreeze(w, r, name, params)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
 // ListHistory operation middleware
 func (siw *ServerInterfaceWrapper) ListHistory(w http.ResponseWriter, r *http.Request) {
 
@@ -2776,6 +3608,20 @@ func (siw *ServerInterfaceWrapper) ListHistory(w http.ResponseWriter, r *http.Re
 
 	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		siw.Handler.ListHistory(w, r, params)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
+// BeginLogin operation middleware
+func (siw *ServerInterfaceWrapper) BeginLogin(w http.ResponseWriter, r *http.Request) {
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.BeginLogin(w, r)
 	}))
 
 	for _, middleware := range siw.HandlerMiddlewares {
@@ -2951,6 +3797,254 @@ func (siw *ServerInterfaceWrapper) ListFleetValues(w http.ResponseWriter, r *htt
 	handler.ServeHTTP(w, r)
 }
 
+// ListProposals operation middleware
+func (siw *ServerInterfaceWrapper) ListProposals(w http.ResponseWriter, r *http.Request) {
+
+	var err error
+	_ = err
+
+	// Parameter object where we will unmarshal all parameters from the context
+	var params ListProposalsParams
+
+	// ------------- Optional query parameter "rack" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "rack", r.URL.Query(), &params.Rack, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "rack"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "rack", Err: err})
+		}
+		return
+	}
+
+	// ------------- Optional query parameter "status" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "status", r.URL.Query(), &params.Status, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "status"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "status", Err: err})
+		}
+		return
+	}
+
+	// ------------- Optional query parameter "limit" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "limit", r.URL.Query(), &params.Limit, runtime.BindQueryParameterOptions{Type: "integer", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "limit"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "limit", Err: err})
+		}
+		return
+	}
+
+	// ------------- Optional query parameter "cursor" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "cursor", r.URL.Query(), &params.Cursor, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "cursor"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "cursor", Err: err})
+		}
+		return
+	}
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.ListProposals(w, r, params)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
+// GetProposal operation middleware
+func (siw *ServerInterfaceWrapper) GetProposal(w http.ResponseWriter, r *http.Request) {
+
+	var err error
+	_ = err
+
+	// ------------- Path parameter "id" -------------
+	var id ProposalID
+
+	err = runtime.BindStyledParameterWithOptions("simple", "id", chi.URLParam(r, "id"), &id, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationPath, Explode: false, Required: true, Type: "string", Format: "", ValueIsUnescaped: r.URL.RawPath == ""})
+	if err != nil {
+		siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "id", Err: err})
+		return
+	}
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.GetProposal(w, r, id)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
+// ApproveProposal operation middleware
+func (siw *ServerInterfaceWrapper) ApproveProposal(w http.ResponseWriter, r *http.Request) {
+
+	var err error
+	_ = err
+
+	// ------------- Path parameter "id" -------------
+	var id ProposalID
+
+	err = runtime.BindStyledParameterWithOptions("simple", "id", chi.URLParam(r, "id"), &id, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationPath, Explode: false, Required: true, Type: "string", Format: "", ValueIsUnescaped: r.URL.RawPath == ""})
+	if err != nil {
+		siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "id", Err: err})
+		return
+	}
+
+	// Parameter object where we will unmarshal all parameters from the context
+	var params ApproveProposalParams
+
+	headers := r.Header
+
+	// ------------- Optional header parameter "X-Rackd-Actor" -------------
+	if valueList, found := headers[http.CanonicalHeaderKey("X-Rackd-Actor")]; found {
+		var OnBehalfOf OnBehalfOf
+		n := len(valueList)
+		if n != 1 {
+			siw.ErrorHandlerFunc(w, r, &TooManyValuesForParamError{ParamName: "X-Rackd-Actor", Count: n})
+			return
+		}
+
+		err = runtime.BindStyledParameterWithOptions("simple", "X-Rackd-Actor", valueList[0], &OnBehalfOf, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "string", Format: ""})
+		if err != nil {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "X-Rackd-Actor", Err: err})
+			return
+		}
+
+		params.OnBehalfOf = OnBehalfOf
+
+	}
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.ApproveProposal(w, r, id, params)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
+// RejectProposal operation middleware
+func (siw *ServerInterfaceWrapper) RejectProposal(w http.ResponseWriter, r *http.Request) {
+
+	var err error
+	_ = err
+
+	// ------------- Path parameter "id" -------------
+	var id ProposalID
+
+	err = runtime.BindStyledParameterWithOptions("simple", "id", chi.URLParam(r, "id"), &id, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationPath, Explode: false, Required: true, Type: "string", Format: "", ValueIsUnescaped: r.URL.RawPath == ""})
+	if err != nil {
+		siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "id", Err: err})
+		return
+	}
+
+	// Parameter object where we will unmarshal all parameters from the context
+	var params RejectProposalParams
+
+	headers := r.Header
+
+	// ------------- Optional header parameter "X-Rackd-Actor" -------------
+	if valueList, found := headers[http.CanonicalHeaderKey("X-Rackd-Actor")]; found {
+		var OnBehalfOf OnBehalfOf
+		n := len(valueList)
+		if n != 1 {
+			siw.ErrorHandlerFunc(w, r, &TooManyValuesForParamError{ParamName: "X-Rackd-Actor", Count: n})
+			return
+		}
+
+		err = runtime.BindStyledParameterWithOptions("simple", "X-Rackd-Actor", valueList[0], &OnBehalfOf, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "string", Format: ""})
+		if err != nil {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "X-Rackd-Actor", Err: err})
+			return
+		}
+
+		params.OnBehalfOf = OnBehalfOf
+
+	}
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.RejectProposal(w, r, id, params)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
+// WithdrawProposal operation middleware
+func (siw *ServerInterfaceWrapper) WithdrawProposal(w http.ResponseWriter, r *http.Request) {
+
+	var err error
+	_ = err
+
+	// ------------- Path parameter "id" -------------
+	var id ProposalID
+
+	err = runtime.BindStyledParameterWithOptions("simple", "id", chi.URLParam(r, "id"), &id, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationPath, Explode: false, Required: true, Type: "string", Format: "", ValueIsUnescaped: r.URL.RawPath == ""})
+	if err != nil {
+		siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "id", Err: err})
+		return
+	}
+
+	// Parameter object where we will unmarshal all parameters from the context
+	var params WithdrawProposalParams
+
+	headers := r.Header
+
+	// ------------- Optional header parameter "X-Rackd-Actor" -------------
+	if valueList, found := headers[http.CanonicalHeaderKey("X-Rackd-Actor")]; found {
+		var OnBehalfOf OnBehalfOf
+		n := len(valueList)
+		if n != 1 {
+			siw.ErrorHandlerFunc(w, r, &TooManyValuesForParamError{ParamName: "X-Rackd-Actor", Count: n})
+			return
+		}
+
+		err = runtime.BindStyledParameterWithOptions("simple", "X-Rackd-Actor", valueList[0], &OnBehalfOf, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "string", Format: ""})
+		if err != nil {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "X-Rackd-Actor", Err: err})
+			return
+		}
+
+		params.OnBehalfOf = OnBehalfOf
+
+	}
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.WithdrawProposal(w, r, id, params)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
 // ListRacks operation middleware
 func (siw *ServerInterfaceWrapper) ListRacks(w http.ResponseWriter, r *http.Request) {
 
@@ -2969,6 +4063,19 @@ func (siw *ServerInterfaceWrapper) ListRacks(w http.ResponseWriter, r *http.Requ
 			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "search"})
 		} else {
 			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "search", Err: err})
+		}
+		return
+	}
+
+	// ------------- Optional query parameter "selector" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "selector", r.URL.Query(), &params.Selector, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "selector"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "selector", Err: err})
 		}
 		return
 	}
@@ -3068,6 +4175,19 @@ func (siw *ServerInterfaceWrapper) DeleteRack(w http.ResponseWriter, r *http.Req
 
 	// Parameter object where we will unmarshal all parameters from the context
 	var params DeleteRackParams
+
+	// ------------- Optional query parameter "reason" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "reason", r.URL.Query(), &params.Reason, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "reason"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "reason", Err: err})
+		}
+		return
+	}
 
 	headers := r.Header
 
@@ -3851,8 +4971,32 @@ func (siw *ServerInterfaceWrapper) PlanChange(w http.ResponseWriter, r *http.Req
 		return
 	}
 
+	// Parameter object where we will unmarshal all parameters from the context
+	var params PlanChangeParams
+
+	headers := r.Header
+
+	// ------------- Optional header parameter "X-Rackd-Intent" -------------
+	if valueList, found := headers[http.CanonicalHeaderKey("X-Rackd-Intent")]; found {
+		var XRackdIntent string
+		n := len(valueList)
+		if n != 1 {
+			siw.ErrorHandlerFunc(w, r, &TooManyValuesForParamError{ParamName: "X-Rackd-Intent", Count: n})
+			return
+		}
+
+		err = runtime.BindStyledParameterWithOptions("simple", "X-Rackd-Intent", valueList[0], &XRackdIntent, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "string", Format: ""})
+		if err != nil {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "X-Rackd-Intent", Err: err})
+			return
+		}
+
+		params.XRackdIntent = XRackdIntent
+
+	}
+
 	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		siw.Handler.PlanChange(w, r, rack)
+		siw.Handler.PlanChange(w, r, rack, params)
 	}))
 
 	for _, middleware := range siw.HandlerMiddlewares {
@@ -3879,6 +5023,94 @@ func (siw *ServerInterfaceWrapper) ListPools(w http.ResponseWriter, r *http.Requ
 
 	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		siw.Handler.ListPools(w, r, rack)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
+// CreateProposal operation middleware
+func (siw *ServerInterfaceWrapper) CreateProposal(w http.ResponseWriter, r *http.Request) {
+
+	var err error
+	_ = err
+
+	// ------------- Path parameter "rack" -------------
+	var rack RackName
+
+	err = runtime.BindStyledParameterWithOptions("simple", "rack", chi.URLParam(r, "rack"), &rack, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationPath, Explode: false, Required: true, Type: "string", Format: "", ValueIsUnescaped: r.URL.RawPath == ""})
+	if err != nil {
+		siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "rack", Err: err})
+		return
+	}
+
+	// Parameter object where we will unmarshal all parameters from the context
+	var params CreateProposalParams
+
+	headers := r.Header
+
+	// ------------- Optional header parameter "If-Match" -------------
+	if valueList, found := headers[http.CanonicalHeaderKey("If-Match")]; found {
+		var IfMatch IfMatch
+		n := len(valueList)
+		if n != 1 {
+			siw.ErrorHandlerFunc(w, r, &TooManyValuesForParamError{ParamName: "If-Match", Count: n})
+			return
+		}
+
+		err = runtime.BindStyledParameterWithOptions("simple", "If-Match", valueList[0], &IfMatch, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "string", Format: ""})
+		if err != nil {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "If-Match", Err: err})
+			return
+		}
+
+		params.IfMatch = IfMatch
+
+	}
+
+	// ------------- Optional header parameter "Idempotency-Key" -------------
+	if valueList, found := headers[http.CanonicalHeaderKey("Idempotency-Key")]; found {
+		var IdempotencyKey IdempotencyKey
+		n := len(valueList)
+		if n != 1 {
+			siw.ErrorHandlerFunc(w, r, &TooManyValuesForParamError{ParamName: "Idempotency-Key", Count: n})
+			return
+		}
+
+		err = runtime.BindStyledParameterWithOptions("simple", "Idempotency-Key", valueList[0], &IdempotencyKey, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "string", Format: ""})
+		if err != nil {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "Idempotency-Key", Err: err})
+			return
+		}
+
+		params.IdempotencyKey = IdempotencyKey
+
+	}
+
+	// ------------- Optional header parameter "X-Rackd-Actor" -------------
+	if valueList, found := headers[http.CanonicalHeaderKey("X-Rackd-Actor")]; found {
+		var OnBehalfOf OnBehalfOf
+		n := len(valueList)
+		if n != 1 {
+			siw.ErrorHandlerFunc(w, r, &TooManyValuesForParamError{ParamName: "X-Rackd-Actor", Count: n})
+			return
+		}
+
+		err = runtime.BindStyledParameterWithOptions("simple", "X-Rackd-Actor", valueList[0], &OnBehalfOf, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "string", Format: ""})
+		if err != nil {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "X-Rackd-Actor", Err: err})
+			return
+		}
+
+		params.OnBehalfOf = OnBehalfOf
+
+	}
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.CreateProposal(w, r, rack, params)
 	}))
 
 	for _, middleware := range siw.HandlerMiddlewares {
@@ -4328,6 +5560,61 @@ func (siw *ServerInterfaceWrapper) SetVersion(w http.ResponseWriter, r *http.Req
 	handler.ServeHTTP(w, r)
 }
 
+// EndSession operation middleware
+func (siw *ServerInterfaceWrapper) EndSession(w http.ResponseWriter, r *http.Request) {
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.EndSession(w, r)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
+// EndSessions operation middleware
+func (siw *ServerInterfaceWrapper) EndSessions(w http.ResponseWriter, r *http.Request) {
+
+	var err error
+	_ = err
+
+	// Parameter object where we will unmarshal all parameters from the context
+	var params EndSessionsParams
+
+	headers := r.Header
+
+	// ------------- Optional header parameter "X-Rackd-Actor" -------------
+	if valueList, found := headers[http.CanonicalHeaderKey("X-Rackd-Actor")]; found {
+		var OnBehalfOf OnBehalfOf
+		n := len(valueList)
+		if n != 1 {
+			siw.ErrorHandlerFunc(w, r, &TooManyValuesForParamError{ParamName: "X-Rackd-Actor", Count: n})
+			return
+		}
+
+		err = runtime.BindStyledParameterWithOptions("simple", "X-Rackd-Actor", valueList[0], &OnBehalfOf, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "string", Format: ""})
+		if err != nil {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "X-Rackd-Actor", Err: err})
+			return
+		}
+
+		params.OnBehalfOf = OnBehalfOf
+
+	}
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.EndSessions(w, r, params)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
 // ListTokens operation middleware
 func (siw *ServerInterfaceWrapper) ListTokens(w http.ResponseWriter, r *http.Request) {
 
@@ -4415,6 +5702,20 @@ func (siw *ServerInterfaceWrapper) CreateToken(w http.ResponseWriter, r *http.Re
 	handler.ServeHTTP(w, r)
 }
 
+// ExchangeToken operation middleware
+func (siw *ServerInterfaceWrapper) ExchangeToken(w http.ResponseWriter, r *http.Request) {
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.ExchangeToken(w, r)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
 // RevokeToken operation middleware
 func (siw *ServerInterfaceWrapper) RevokeToken(w http.ResponseWriter, r *http.Request) {
 
@@ -4422,7 +5723,7 @@ func (siw *ServerInterfaceWrapper) RevokeToken(w http.ResponseWriter, r *http.Re
 	_ = err
 
 	// ------------- Path parameter "name" -------------
-	var name string
+	var name TokenName
 
 	err = runtime.BindStyledParameterWithOptions("simple", "name", chi.URLParam(r, "name"), &name, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationPath, Explode: false, Required: true, Type: "string", Format: "", ValueIsUnescaped: r.URL.RawPath == ""})
 	if err != nil {
@@ -4456,6 +5757,106 @@ func (siw *ServerInterfaceWrapper) RevokeToken(w http.ResponseWriter, r *http.Re
 
 	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		siw.Handler.RevokeToken(w, r, name, params)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
+// RevokeTokenAndList operation middleware
+func (siw *ServerInterfaceWrapper) RevokeTokenAndList(w http.ResponseWriter, r *http.Request) {
+
+	var err error
+	_ = err
+
+	// ------------- Path parameter "name" -------------
+	var name TokenName
+
+	err = runtime.BindStyledParameterWithOptions("simple", "name", chi.URLParam(r, "name"), &name, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationPath, Explode: false, Required: true, Type: "string", Format: "", ValueIsUnescaped: r.URL.RawPath == ""})
+	if err != nil {
+		siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "name", Err: err})
+		return
+	}
+
+	// Parameter object where we will unmarshal all parameters from the context
+	var params RevokeTokenAndListParams
+
+	headers := r.Header
+
+	// ------------- Optional header parameter "X-Rackd-Actor" -------------
+	if valueList, found := headers[http.CanonicalHeaderKey("X-Rackd-Actor")]; found {
+		var OnBehalfOf OnBehalfOf
+		n := len(valueList)
+		if n != 1 {
+			siw.ErrorHandlerFunc(w, r, &TooManyValuesForParamError{ParamName: "X-Rackd-Actor", Count: n})
+			return
+		}
+
+		err = runtime.BindStyledParameterWithOptions("simple", "X-Rackd-Actor", valueList[0], &OnBehalfOf, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "string", Format: ""})
+		if err != nil {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "X-Rackd-Actor", Err: err})
+			return
+		}
+
+		params.OnBehalfOf = OnBehalfOf
+
+	}
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.RevokeTokenAndList(w, r, name, params)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
+// RotateToken operation middleware
+func (siw *ServerInterfaceWrapper) RotateToken(w http.ResponseWriter, r *http.Request) {
+
+	var err error
+	_ = err
+
+	// ------------- Path parameter "name" -------------
+	var name TokenName
+
+	err = runtime.BindStyledParameterWithOptions("simple", "name", chi.URLParam(r, "name"), &name, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationPath, Explode: false, Required: true, Type: "string", Format: "", ValueIsUnescaped: r.URL.RawPath == ""})
+	if err != nil {
+		siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "name", Err: err})
+		return
+	}
+
+	// Parameter object where we will unmarshal all parameters from the context
+	var params RotateTokenParams
+
+	headers := r.Header
+
+	// ------------- Optional header parameter "X-Rackd-Actor" -------------
+	if valueList, found := headers[http.CanonicalHeaderKey("X-Rackd-Actor")]; found {
+		var OnBehalfOf OnBehalfOf
+		n := len(valueList)
+		if n != 1 {
+			siw.ErrorHandlerFunc(w, r, &TooManyValuesForParamError{ParamName: "X-Rackd-Actor", Count: n})
+			return
+		}
+
+		err = runtime.BindStyledParameterWithOptions("simple", "X-Rackd-Actor", valueList[0], &OnBehalfOf, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "string", Format: ""})
+		if err != nil {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "X-Rackd-Actor", Err: err})
+			return
+		}
+
+		params.OnBehalfOf = OnBehalfOf
+
+	}
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.RotateToken(w, r, name, params)
 	}))
 
 	for _, middleware := range siw.HandlerMiddlewares {
@@ -4645,7 +6046,19 @@ func HandlerWithOptions(si ServerInterface, options ChiServerOptions) http.Handl
 		r.Post(options.BaseURL+"/v1/convert", wrapper.ConvertDocument)
 	})
 	r.Group(func(r chi.Router) {
+		r.Get(options.BaseURL+"/v1/freezes", wrapper.ListFreezes)
+	})
+	r.Group(func(r chi.Router) {
+		r.Post(options.BaseURL+"/v1/freezes", wrapper.CreateFreeze)
+	})
+	r.Group(func(r chi.Router) {
+		r.Delete(options.BaseURL+"/v1/freezes/{name}", wrapper.DeleteFreeze)
+	})
+	r.Group(func(r chi.Router) {
 		r.Get(options.BaseURL+"/v1/history", wrapper.ListHistory)
+	})
+	r.Group(func(r chi.Router) {
+		r.Post(options.BaseURL+"/v1/logins", wrapper.BeginLogin)
 	})
 	r.Group(func(r chi.Router) {
 		r.Get(options.BaseURL+"/v1/params", wrapper.ListCatalogue)
@@ -4655,6 +6068,21 @@ func HandlerWithOptions(si ServerInterface, options ChiServerOptions) http.Handl
 	})
 	r.Group(func(r chi.Router) {
 		r.Get(options.BaseURL+"/v1/params/{param}/racks", wrapper.ListFleetValues)
+	})
+	r.Group(func(r chi.Router) {
+		r.Get(options.BaseURL+"/v1/proposals", wrapper.ListProposals)
+	})
+	r.Group(func(r chi.Router) {
+		r.Get(options.BaseURL+"/v1/proposals/{id}", wrapper.GetProposal)
+	})
+	r.Group(func(r chi.Router) {
+		r.Post(options.BaseURL+"/v1/proposals/{id}/approve", wrapper.ApproveProposal)
+	})
+	r.Group(func(r chi.Router) {
+		r.Post(options.BaseURL+"/v1/proposals/{id}/reject", wrapper.RejectProposal)
+	})
+	r.Group(func(r chi.Router) {
+		r.Post(options.BaseURL+"/v1/proposals/{id}/withdraw", wrapper.WithdrawProposal)
 	})
 	r.Group(func(r chi.Router) {
 		r.Get(options.BaseURL+"/v1/racks", wrapper.ListRacks)
@@ -4717,6 +6145,9 @@ func HandlerWithOptions(si ServerInterface, options ChiServerOptions) http.Handl
 		r.Get(options.BaseURL+"/v1/racks/{rack}/pools", wrapper.ListPools)
 	})
 	r.Group(func(r chi.Router) {
+		r.Post(options.BaseURL+"/v1/racks/{rack}/proposals", wrapper.CreateProposal)
+	})
+	r.Group(func(r chi.Router) {
 		r.Post(options.BaseURL+"/v1/racks/{rack}/reconcile", wrapper.ReconcileRack)
 	})
 	r.Group(func(r chi.Router) {
@@ -4732,13 +6163,28 @@ func HandlerWithOptions(si ServerInterface, options ChiServerOptions) http.Handl
 		r.Put(options.BaseURL+"/v1/racks/{rack}/version", wrapper.SetVersion)
 	})
 	r.Group(func(r chi.Router) {
+		r.Delete(options.BaseURL+"/v1/session", wrapper.EndSession)
+	})
+	r.Group(func(r chi.Router) {
+		r.Post(options.BaseURL+"/v1/sessions/end", wrapper.EndSessions)
+	})
+	r.Group(func(r chi.Router) {
 		r.Get(options.BaseURL+"/v1/tokens", wrapper.ListTokens)
 	})
 	r.Group(func(r chi.Router) {
 		r.Post(options.BaseURL+"/v1/tokens", wrapper.CreateToken)
 	})
 	r.Group(func(r chi.Router) {
+		r.Post(options.BaseURL+"/v1/tokens/exchange", wrapper.ExchangeToken)
+	})
+	r.Group(func(r chi.Router) {
 		r.Delete(options.BaseURL+"/v1/tokens/{name}", wrapper.RevokeToken)
+	})
+	r.Group(func(r chi.Router) {
+		r.Post(options.BaseURL+"/v1/tokens/{name}/revoke", wrapper.RevokeTokenAndList)
+	})
+	r.Group(func(r chi.Router) {
+		r.Post(options.BaseURL+"/v1/tokens/{name}/rotate", wrapper.RotateToken)
 	})
 	r.Group(func(r chi.Router) {
 		r.Get(options.BaseURL+"/v1/whoami", wrapper.GetIdentity)
@@ -5125,6 +6571,69 @@ func (response ListAudit200JSONResponse) VisitListAuditResponse(w http.ResponseW
 	return err
 }
 
+type ListAudit200ApplicationJsonlResponse struct {
+	Body          io.Reader
+	ContentLength int64
+}
+
+func (response ListAudit200ApplicationJsonlResponse) VisitListAuditResponse(w http.ResponseWriter) error {
+
+	w.Header().Set("Content-Type", "application/jsonl")
+	if response.ContentLength != 0 {
+		w.Header().Set("Content-Length", fmt.Sprint(response.ContentLength))
+	}
+	w.WriteHeader(200)
+
+	if closer, ok := response.Body.(io.ReadCloser); ok {
+		defer closer.Close()
+	}
+	flusher, ok := w.(http.Flusher)
+	if !ok {
+		// If w doesn't support flushing, fall back to io.Copy.
+		_, err := io.Copy(w, response.Body)
+		return err
+	}
+	// text/event-stream messages are typically small; use a
+	// modest buffer and flush after each chunk so clients see
+	// events immediately instead of waiting on OS buffering.
+	buf := make([]byte, 4096)
+	for {
+		n, err := response.Body.Read(buf)
+		if n > 0 {
+			if _, writeErr := w.Write(buf[:n]); writeErr != nil {
+				return writeErr
+			}
+			flusher.Flush()
+		}
+		if err != nil {
+			if err == io.EOF {
+				return nil
+			}
+			return err
+		}
+	}
+}
+
+type ListAudit200TextCsvResponse struct {
+	Body          io.Reader
+	ContentLength int64
+}
+
+func (response ListAudit200TextCsvResponse) VisitListAuditResponse(w http.ResponseWriter) error {
+
+	w.Header().Set("Content-Type", "text/csv")
+	if response.ContentLength != 0 {
+		w.Header().Set("Content-Length", fmt.Sprint(response.ContentLength))
+	}
+	w.WriteHeader(200)
+
+	if closer, ok := response.Body.(io.ReadCloser); ok {
+		defer closer.Close()
+	}
+	_, err := io.Copy(w, response.Body)
+	return err
+}
+
 type ListAuditdefaultApplicationProblemPlusJSONResponse struct {
 	Body       Problem
 	Headers    RefusalResponseHeaders
@@ -5179,6 +6688,143 @@ type ConvertDocumentdefaultApplicationProblemPlusJSONResponse struct {
 }
 
 func (response ConvertDocumentdefaultApplicationProblemPlusJSONResponse) VisitConvertDocumentResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response.Body); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/problem+json")
+	{
+		v, err := runtime.StyleParamWithOptions("simple", false, "Retry-After", response.Headers.RetryAfter, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "integer", Format: ""})
+		if err != nil {
+			return fmt.Errorf("error styling response header Retry-After: %w", err)
+		}
+		w.Header().Set("Retry-After", v)
+	}
+	w.WriteHeader(response.StatusCode)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type ListFreezesRequestObject struct {
+	Params ListFreezesParams
+}
+
+type ListFreezesResponseObject interface {
+	VisitListFreezesResponse(w http.ResponseWriter) error
+}
+
+type ListFreezes200JSONResponse FreezeList
+
+func (response ListFreezes200JSONResponse) VisitListFreezesResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(200)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type ListFreezesdefaultApplicationProblemPlusJSONResponse struct {
+	Body       Problem
+	Headers    RefusalResponseHeaders
+	StatusCode int
+}
+
+func (response ListFreezesdefaultApplicationProblemPlusJSONResponse) VisitListFreezesResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response.Body); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/problem+json")
+	{
+		v, err := runtime.StyleParamWithOptions("simple", false, "Retry-After", response.Headers.RetryAfter, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "integer", Format: ""})
+		if err != nil {
+			return fmt.Errorf("error styling response header Retry-After: %w", err)
+		}
+		w.Header().Set("Retry-After", v)
+	}
+	w.WriteHeader(response.StatusCode)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type CreateFreezeRequestObject struct {
+	Params CreateFreezeParams
+	Body   *CreateFreezeJSONRequestBody
+}
+
+type CreateFreezeResponseObject interface {
+	VisitCreateFreezeResponse(w http.ResponseWriter) error
+}
+
+type CreateFreeze201JSONResponse Freeze
+
+func (response CreateFreeze201JSONResponse) VisitCreateFreezeResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(201)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type CreateFreezedefaultApplicationProblemPlusJSONResponse struct {
+	Body       Problem
+	Headers    RefusalResponseHeaders
+	StatusCode int
+}
+
+func (response CreateFreezedefaultApplicationProblemPlusJSONResponse) VisitCreateFreezeResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response.Body); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/problem+json")
+	{
+		v, err := runtime.StyleParamWithOptions("simple", false, "Retry-After", response.Headers.RetryAfter, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "integer", Format: ""})
+		if err != nil {
+			return fmt.Errorf("error styling response header Retry-After: %w", err)
+		}
+		w.Header().Set("Retry-After", v)
+	}
+	w.WriteHeader(response.StatusCode)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type DeleteFreezeRequestObject struct {
+	Name   FreezeName `json:"name"`
+	Params DeleteFreezeParams
+}
+
+type DeleteFreezeResponseObject interface {
+	VisitDeleteFreezeResponse(w http.ResponseWriter) error
+}
+
+type DeleteFreeze204Response struct {
+}
+
+func (response DeleteFreeze204Response) VisitDeleteFreezeResponse(w http.ResponseWriter) error {
+	w.WriteHeader(204)
+	return nil
+}
+
+type DeleteFreezedefaultApplicationProblemPlusJSONResponse struct {
+	Body       Problem
+	Headers    RefusalResponseHeaders
+	StatusCode int
+}
+
+func (response DeleteFreezedefaultApplicationProblemPlusJSONResponse) VisitDeleteFreezeResponse(w http.ResponseWriter) error {
 
 	var buf bytes.Buffer
 	if err := runtime.JSONMarshalWrite(&buf, response.Body); err != nil {
@@ -5289,6 +6935,52 @@ type ListHistorydefaultApplicationProblemPlusJSONResponse struct {
 }
 
 func (response ListHistorydefaultApplicationProblemPlusJSONResponse) VisitListHistoryResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response.Body); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/problem+json")
+	{
+		v, err := runtime.StyleParamWithOptions("simple", false, "Retry-After", response.Headers.RetryAfter, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "integer", Format: ""})
+		if err != nil {
+			return fmt.Errorf("error styling response header Retry-After: %w", err)
+		}
+		w.Header().Set("Retry-After", v)
+	}
+	w.WriteHeader(response.StatusCode)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type BeginLoginRequestObject struct {
+}
+
+type BeginLoginResponseObject interface {
+	VisitBeginLoginResponse(w http.ResponseWriter) error
+}
+
+type BeginLogin201JSONResponse Login
+
+func (response BeginLogin201JSONResponse) VisitBeginLoginResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(201)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type BeginLogindefaultApplicationProblemPlusJSONResponse struct {
+	Body       Problem
+	Headers    RefusalResponseHeaders
+	StatusCode int
+}
+
+func (response BeginLogindefaultApplicationProblemPlusJSONResponse) VisitBeginLoginResponse(w http.ResponseWriter) error {
 
 	var buf bytes.Buffer
 	if err := runtime.JSONMarshalWrite(&buf, response.Body); err != nil {
@@ -5431,6 +7123,247 @@ type ListFleetValuesdefaultApplicationProblemPlusJSONResponse struct {
 }
 
 func (response ListFleetValuesdefaultApplicationProblemPlusJSONResponse) VisitListFleetValuesResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response.Body); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/problem+json")
+	{
+		v, err := runtime.StyleParamWithOptions("simple", false, "Retry-After", response.Headers.RetryAfter, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "integer", Format: ""})
+		if err != nil {
+			return fmt.Errorf("error styling response header Retry-After: %w", err)
+		}
+		w.Header().Set("Retry-After", v)
+	}
+	w.WriteHeader(response.StatusCode)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type ListProposalsRequestObject struct {
+	Params ListProposalsParams
+}
+
+type ListProposalsResponseObject interface {
+	VisitListProposalsResponse(w http.ResponseWriter) error
+}
+
+type ListProposals200JSONResponse ProposalList
+
+func (response ListProposals200JSONResponse) VisitListProposalsResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(200)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type ListProposalsdefaultApplicationProblemPlusJSONResponse struct {
+	Body       Problem
+	Headers    RefusalResponseHeaders
+	StatusCode int
+}
+
+func (response ListProposalsdefaultApplicationProblemPlusJSONResponse) VisitListProposalsResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response.Body); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/problem+json")
+	{
+		v, err := runtime.StyleParamWithOptions("simple", false, "Retry-After", response.Headers.RetryAfter, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "integer", Format: ""})
+		if err != nil {
+			return fmt.Errorf("error styling response header Retry-After: %w", err)
+		}
+		w.Header().Set("Retry-After", v)
+	}
+	w.WriteHeader(response.StatusCode)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type GetProposalRequestObject struct {
+	ID ProposalID `json:"id"`
+}
+
+type GetProposalResponseObject interface {
+	VisitGetProposalResponse(w http.ResponseWriter) error
+}
+
+type GetProposal200JSONResponse Proposal
+
+func (response GetProposal200JSONResponse) VisitGetProposalResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(200)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type GetProposaldefaultApplicationProblemPlusJSONResponse struct {
+	Body       Problem
+	Headers    RefusalResponseHeaders
+	StatusCode int
+}
+
+func (response GetProposaldefaultApplicationProblemPlusJSONResponse) VisitGetProposalResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response.Body); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/problem+json")
+	{
+		v, err := runtime.StyleParamWithOptions("simple", false, "Retry-After", response.Headers.RetryAfter, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "integer", Format: ""})
+		if err != nil {
+			return fmt.Errorf("error styling response header Retry-After: %w", err)
+		}
+		w.Header().Set("Retry-After", v)
+	}
+	w.WriteHeader(response.StatusCode)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type ApproveProposalRequestObject struct {
+	ID     ProposalID `json:"id"`
+	Params ApproveProposalParams
+	Body   *ApproveProposalJSONRequestBody
+}
+
+type ApproveProposalResponseObject interface {
+	VisitApproveProposalResponse(w http.ResponseWriter) error
+}
+
+type ApproveProposal200JSONResponse Proposal
+
+func (response ApproveProposal200JSONResponse) VisitApproveProposalResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(200)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type ApproveProposaldefaultApplicationProblemPlusJSONResponse struct {
+	Body       Problem
+	Headers    RefusalResponseHeaders
+	StatusCode int
+}
+
+func (response ApproveProposaldefaultApplicationProblemPlusJSONResponse) VisitApproveProposalResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response.Body); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/problem+json")
+	{
+		v, err := runtime.StyleParamWithOptions("simple", false, "Retry-After", response.Headers.RetryAfter, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "integer", Format: ""})
+		if err != nil {
+			return fmt.Errorf("error styling response header Retry-After: %w", err)
+		}
+		w.Header().Set("Retry-After", v)
+	}
+	w.WriteHeader(response.StatusCode)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type RejectProposalRequestObject struct {
+	ID     ProposalID `json:"id"`
+	Params RejectProposalParams
+	Body   *RejectProposalJSONRequestBody
+}
+
+type RejectProposalResponseObject interface {
+	VisitRejectProposalResponse(w http.ResponseWriter) error
+}
+
+type RejectProposal200JSONResponse Proposal
+
+func (response RejectProposal200JSONResponse) VisitRejectProposalResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(200)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type RejectProposaldefaultApplicationProblemPlusJSONResponse struct {
+	Body       Problem
+	Headers    RefusalResponseHeaders
+	StatusCode int
+}
+
+func (response RejectProposaldefaultApplicationProblemPlusJSONResponse) VisitRejectProposalResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response.Body); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/problem+json")
+	{
+		v, err := runtime.StyleParamWithOptions("simple", false, "Retry-After", response.Headers.RetryAfter, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "integer", Format: ""})
+		if err != nil {
+			return fmt.Errorf("error styling response header Retry-After: %w", err)
+		}
+		w.Header().Set("Retry-After", v)
+	}
+	w.WriteHeader(response.StatusCode)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type WithdrawProposalRequestObject struct {
+	ID     ProposalID `json:"id"`
+	Params WithdrawProposalParams
+	Body   *WithdrawProposalJSONRequestBody
+}
+
+type WithdrawProposalResponseObject interface {
+	VisitWithdrawProposalResponse(w http.ResponseWriter) error
+}
+
+type WithdrawProposal200JSONResponse Proposal
+
+func (response WithdrawProposal200JSONResponse) VisitWithdrawProposalResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(200)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type WithdrawProposaldefaultApplicationProblemPlusJSONResponse struct {
+	Body       Problem
+	Headers    RefusalResponseHeaders
+	StatusCode int
+}
+
+func (response WithdrawProposaldefaultApplicationProblemPlusJSONResponse) VisitWithdrawProposalResponse(w http.ResponseWriter) error {
 
 	var buf bytes.Buffer
 	if err := runtime.JSONMarshalWrite(&buf, response.Body); err != nil {
@@ -6368,8 +8301,9 @@ func (response PlacePoddefaultApplicationProblemPlusJSONResponse) VisitPlacePodR
 }
 
 type PlanChangeRequestObject struct {
-	Rack RackName `json:"rack"`
-	Body *PlanChangeJSONRequestBody
+	Rack   RackName `json:"rack"`
+	Params PlanChangeParams
+	Body   *PlanChangeJSONRequestBody
 }
 
 type PlanChangeResponseObject interface {
@@ -6444,6 +8378,69 @@ type ListPoolsdefaultApplicationProblemPlusJSONResponse struct {
 }
 
 func (response ListPoolsdefaultApplicationProblemPlusJSONResponse) VisitListPoolsResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response.Body); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/problem+json")
+	{
+		v, err := runtime.StyleParamWithOptions("simple", false, "Retry-After", response.Headers.RetryAfter, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "integer", Format: ""})
+		if err != nil {
+			return fmt.Errorf("error styling response header Retry-After: %w", err)
+		}
+		w.Header().Set("Retry-After", v)
+	}
+	w.WriteHeader(response.StatusCode)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type CreateProposalRequestObject struct {
+	Rack   RackName `json:"rack"`
+	Params CreateProposalParams
+	Body   *CreateProposalJSONRequestBody
+}
+
+type CreateProposalResponseObject interface {
+	VisitCreateProposalResponse(w http.ResponseWriter) error
+}
+
+type CreateProposal201ResponseHeaders struct {
+	Location string
+}
+
+type CreateProposal201JSONResponse struct {
+	Body    Proposal
+	Headers CreateProposal201ResponseHeaders
+}
+
+func (response CreateProposal201JSONResponse) VisitCreateProposalResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response.Body); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/json")
+	{
+		v, err := runtime.StyleParamWithOptions("simple", false, "Location", response.Headers.Location, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
+		if err != nil {
+			return fmt.Errorf("error styling response header Location: %w", err)
+		}
+		w.Header().Set("Location", v)
+	}
+	w.WriteHeader(201)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type CreateProposaldefaultApplicationProblemPlusJSONResponse struct {
+	Body       Problem
+	Headers    RefusalResponseHeaders
+	StatusCode int
+}
+
+func (response CreateProposaldefaultApplicationProblemPlusJSONResponse) VisitCreateProposalResponse(w http.ResponseWriter) error {
 
 	var buf bytes.Buffer
 	if err := runtime.JSONMarshalWrite(&buf, response.Body); err != nil {
@@ -6742,6 +8739,94 @@ func (response SetVersiondefaultApplicationProblemPlusJSONResponse) VisitSetVers
 	return err
 }
 
+type EndSessionRequestObject struct {
+}
+
+type EndSessionResponseObject interface {
+	VisitEndSessionResponse(w http.ResponseWriter) error
+}
+
+type EndSession204Response struct {
+}
+
+func (response EndSession204Response) VisitEndSessionResponse(w http.ResponseWriter) error {
+	w.WriteHeader(204)
+	return nil
+}
+
+type EndSessiondefaultApplicationProblemPlusJSONResponse struct {
+	Body       Problem
+	Headers    RefusalResponseHeaders
+	StatusCode int
+}
+
+func (response EndSessiondefaultApplicationProblemPlusJSONResponse) VisitEndSessionResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response.Body); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/problem+json")
+	{
+		v, err := runtime.StyleParamWithOptions("simple", false, "Retry-After", response.Headers.RetryAfter, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "integer", Format: ""})
+		if err != nil {
+			return fmt.Errorf("error styling response header Retry-After: %w", err)
+		}
+		w.Header().Set("Retry-After", v)
+	}
+	w.WriteHeader(response.StatusCode)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type EndSessionsRequestObject struct {
+	Params EndSessionsParams
+	Body   *EndSessionsJSONRequestBody
+}
+
+type EndSessionsResponseObject interface {
+	VisitEndSessionsResponse(w http.ResponseWriter) error
+}
+
+type EndSessions200JSONResponse EndedSessions
+
+func (response EndSessions200JSONResponse) VisitEndSessionsResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(200)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type EndSessionsdefaultApplicationProblemPlusJSONResponse struct {
+	Body       Problem
+	Headers    RefusalResponseHeaders
+	StatusCode int
+}
+
+func (response EndSessionsdefaultApplicationProblemPlusJSONResponse) VisitEndSessionsResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response.Body); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/problem+json")
+	{
+		v, err := runtime.StyleParamWithOptions("simple", false, "Retry-After", response.Headers.RetryAfter, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "integer", Format: ""})
+		if err != nil {
+			return fmt.Errorf("error styling response header Retry-After: %w", err)
+		}
+		w.Header().Set("Retry-After", v)
+	}
+	w.WriteHeader(response.StatusCode)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
 type ListTokensRequestObject struct {
 	Params ListTokensParams
 }
@@ -6837,8 +8922,55 @@ func (response CreateTokendefaultApplicationProblemPlusJSONResponse) VisitCreate
 	return err
 }
 
+type ExchangeTokenRequestObject struct {
+	Body *ExchangeTokenJSONRequestBody
+}
+
+type ExchangeTokenResponseObject interface {
+	VisitExchangeTokenResponse(w http.ResponseWriter) error
+}
+
+type ExchangeToken201JSONResponse Session
+
+func (response ExchangeToken201JSONResponse) VisitExchangeTokenResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(201)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type ExchangeTokendefaultApplicationProblemPlusJSONResponse struct {
+	Body       Problem
+	Headers    RefusalResponseHeaders
+	StatusCode int
+}
+
+func (response ExchangeTokendefaultApplicationProblemPlusJSONResponse) VisitExchangeTokenResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response.Body); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/problem+json")
+	{
+		v, err := runtime.StyleParamWithOptions("simple", false, "Retry-After", response.Headers.RetryAfter, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "integer", Format: ""})
+		if err != nil {
+			return fmt.Errorf("error styling response header Retry-After: %w", err)
+		}
+		w.Header().Set("Retry-After", v)
+	}
+	w.WriteHeader(response.StatusCode)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
 type RevokeTokenRequestObject struct {
-	Name   string `json:"name"`
+	Name   TokenName `json:"name"`
 	Params RevokeTokenParams
 }
 
@@ -6861,6 +8993,104 @@ type RevokeTokendefaultApplicationProblemPlusJSONResponse struct {
 }
 
 func (response RevokeTokendefaultApplicationProblemPlusJSONResponse) VisitRevokeTokenResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response.Body); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/problem+json")
+	{
+		v, err := runtime.StyleParamWithOptions("simple", false, "Retry-After", response.Headers.RetryAfter, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "integer", Format: ""})
+		if err != nil {
+			return fmt.Errorf("error styling response header Retry-After: %w", err)
+		}
+		w.Header().Set("Retry-After", v)
+	}
+	w.WriteHeader(response.StatusCode)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type RevokeTokenAndListRequestObject struct {
+	Name   TokenName `json:"name"`
+	Params RevokeTokenAndListParams
+	Body   *RevokeTokenAndListJSONRequestBody
+}
+
+type RevokeTokenAndListResponseObject interface {
+	VisitRevokeTokenAndListResponse(w http.ResponseWriter) error
+}
+
+type RevokeTokenAndList200JSONResponse Revocation
+
+func (response RevokeTokenAndList200JSONResponse) VisitRevokeTokenAndListResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(200)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type RevokeTokenAndListdefaultApplicationProblemPlusJSONResponse struct {
+	Body       Problem
+	Headers    RefusalResponseHeaders
+	StatusCode int
+}
+
+func (response RevokeTokenAndListdefaultApplicationProblemPlusJSONResponse) VisitRevokeTokenAndListResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response.Body); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/problem+json")
+	{
+		v, err := runtime.StyleParamWithOptions("simple", false, "Retry-After", response.Headers.RetryAfter, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "integer", Format: ""})
+		if err != nil {
+			return fmt.Errorf("error styling response header Retry-After: %w", err)
+		}
+		w.Header().Set("Retry-After", v)
+	}
+	w.WriteHeader(response.StatusCode)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type RotateTokenRequestObject struct {
+	Name   TokenName `json:"name"`
+	Params RotateTokenParams
+	Body   *RotateTokenJSONRequestBody
+}
+
+type RotateTokenResponseObject interface {
+	VisitRotateTokenResponse(w http.ResponseWriter) error
+}
+
+type RotateToken200JSONResponse Token
+
+func (response RotateToken200JSONResponse) VisitRotateTokenResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(200)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type RotateTokendefaultApplicationProblemPlusJSONResponse struct {
+	Body       Problem
+	Headers    RefusalResponseHeaders
+	StatusCode int
+}
+
+func (response RotateTokendefaultApplicationProblemPlusJSONResponse) VisitRotateTokenResponse(w http.ResponseWriter) error {
 
 	var buf bytes.Buffer
 	if err := runtime.JSONMarshalWrite(&buf, response.Body); err != nil {
@@ -6946,15 +9176,27 @@ type StrictServerInterface interface {
 	// ListEvents List or stream an apply's events
 	// (GET /v1/applies/{id}/events)
 	ListEvents(ctx context.Context, request ListEventsRequestObject) (ListEventsResponseObject, error)
-	// ListAudit List registrations, deletions, setting and token changes, imports, trims, rolls, cancels and refused writes
+	// ListAudit List or export the writes that history does not show, and refused writes
 	// (GET /v1/audit)
 	ListAudit(ctx context.Context, request ListAuditRequestObject) (ListAuditResponseObject, error)
 	// ConvertDocument Turn a Karpenter document into parameters
 	// (POST /v1/convert)
 	ConvertDocument(ctx context.Context, request ConvertDocumentRequestObject) (ConvertDocumentResponseObject, error)
+	// ListFreezes List the freezes that are not over
+	// (GET /v1/freezes)
+	ListFreezes(ctx context.Context, request ListFreezesRequestObject) (ListFreezesResponseObject, error)
+	// CreateFreeze Create a freeze
+	// (POST /v1/freezes)
+	CreateFreeze(ctx context.Context, request CreateFreezeRequestObject) (CreateFreezeResponseObject, error)
+	// DeleteFreeze Delete a freeze
+	// (DELETE /v1/freezes/{name})
+	DeleteFreeze(ctx context.Context, request DeleteFreezeRequestObject) (DeleteFreezeResponseObject, error)
 	// ListHistory List or export changes of values
 	// (GET /v1/history)
 	ListHistory(ctx context.Context, request ListHistoryRequestObject) (ListHistoryResponseObject, error)
+	// BeginLogin Get a code for someone to confirm in the console
+	// (POST /v1/logins)
+	BeginLogin(ctx context.Context, request BeginLoginRequestObject) (BeginLoginResponseObject, error)
 	// ListCatalogue List the parameters that exist
 	// (GET /v1/params)
 	ListCatalogue(ctx context.Context, request ListCatalogueRequestObject) (ListCatalogueResponseObject, error)
@@ -6964,6 +9206,21 @@ type StrictServerInterface interface {
 	// ListFleetValues List one parameter's value across the fleet
 	// (GET /v1/params/{param}/racks)
 	ListFleetValues(ctx context.Context, request ListFleetValuesRequestObject) (ListFleetValuesResponseObject, error)
+	// ListProposals List proposals
+	// (GET /v1/proposals)
+	ListProposals(ctx context.Context, request ListProposalsRequestObject) (ListProposalsResponseObject, error)
+	// GetProposal Read a proposal
+	// (GET /v1/proposals/{id})
+	GetProposal(ctx context.Context, request GetProposalRequestObject) (GetProposalResponseObject, error)
+	// ApproveProposal Approve a proposal, by its digest
+	// (POST /v1/proposals/{id}/approve)
+	ApproveProposal(ctx context.Context, request ApproveProposalRequestObject) (ApproveProposalResponseObject, error)
+	// RejectProposal Reject a proposal that has not started
+	// (POST /v1/proposals/{id}/reject)
+	RejectProposal(ctx context.Context, request RejectProposalRequestObject) (RejectProposalResponseObject, error)
+	// WithdrawProposal Withdraw a proposal that has not started, as its author or an admin
+	// (POST /v1/proposals/{id}/withdraw)
+	WithdrawProposal(ctx context.Context, request WithdrawProposalRequestObject) (WithdrawProposalResponseObject, error)
 	// ListRacks List racks
 	// (GET /v1/racks)
 	ListRacks(ctx context.Context, request ListRacksRequestObject) (ListRacksResponseObject, error)
@@ -7024,6 +9281,9 @@ type StrictServerInterface interface {
 	// ListPools List the cluster's Karpenter pools as they are now
 	// (GET /v1/racks/{rack}/pools)
 	ListPools(ctx context.Context, request ListPoolsRequestObject) (ListPoolsResponseObject, error)
+	// CreateProposal File a change that waits for approval, or for its time
+	// (POST /v1/racks/{rack}/proposals)
+	CreateProposal(ctx context.Context, request CreateProposalRequestObject) (CreateProposalResponseObject, error)
 	// ReconcileRack Make the cluster match the stored values
 	// (POST /v1/racks/{rack}/reconcile)
 	ReconcileRack(ctx context.Context, request ReconcileRackRequestObject) (ReconcileRackResponseObject, error)
@@ -7039,16 +9299,31 @@ type StrictServerInterface interface {
 	// SetVersion Change a rack's version
 	// (PUT /v1/racks/{rack}/version)
 	SetVersion(ctx context.Context, request SetVersionRequestObject) (SetVersionResponseObject, error)
+	// EndSession End the caller's own session
+	// (DELETE /v1/session)
+	EndSession(ctx context.Context, request EndSessionRequestObject) (EndSessionResponseObject, error)
+	// EndSessions End every session of a person, a job or a token
+	// (POST /v1/sessions/end)
+	EndSessions(ctx context.Context, request EndSessionsRequestObject) (EndSessionsResponseObject, error)
 	// ListTokens List tokens
 	// (GET /v1/tokens)
 	ListTokens(ctx context.Context, request ListTokensRequestObject) (ListTokensResponseObject, error)
 	// CreateToken Create a token
 	// (POST /v1/tokens)
 	CreateToken(ctx context.Context, request CreateTokenRequestObject) (CreateTokenResponseObject, error)
+	// ExchangeToken Exchange the token of a GitHub Actions job for one of rackd
+	// (POST /v1/tokens/exchange)
+	ExchangeToken(ctx context.Context, request ExchangeTokenRequestObject) (ExchangeTokenResponseObject, error)
 	// RevokeToken Revoke a token
 	// (DELETE /v1/tokens/{name})
 	RevokeToken(ctx context.Context, request RevokeTokenRequestObject) (RevokeTokenResponseObject, error)
-	// GetIdentity Describe the caller's token
+	// RevokeTokenAndList Revoke a token, and list or cancel its unfinished work
+	// (POST /v1/tokens/{name}/revoke)
+	RevokeTokenAndList(ctx context.Context, request RevokeTokenAndListRequestObject) (RevokeTokenAndListResponseObject, error)
+	// RotateToken Give a token a new secret
+	// (POST /v1/tokens/{name}/rotate)
+	RotateToken(ctx context.Context, request RotateTokenRequestObject) (RotateTokenResponseObject, error)
+	// GetIdentity Describe the caller
 	// (GET /v1/whoami)
 	GetIdentity(ctx context.Context, request GetIdentityRequestObject) (GetIdentityResponseObject, error)
 }
@@ -7305,6 +9580,92 @@ func (sh *strictHandler) ConvertDocument(w http.ResponseWriter, r *http.Request)
 	}
 }
 
+// ListFreezes operation middleware
+func (sh *strictHandler) ListFreezes(w http.ResponseWriter, r *http.Request, params ListFreezesParams) {
+	var request ListFreezesRequestObject
+
+	request.Params = params
+
+	handler := func(ctx context.Context, w http.ResponseWriter, r *http.Request, request any) (any, error) {
+		return sh.ssi.ListFreezes(ctx, request.(ListFreezesRequestObject))
+	}
+	for _, middleware := range sh.middlewares {
+		handler = middleware(handler, "ListFreezes")
+	}
+
+	response, err := handler(r.Context(), w, r, request)
+
+	if err != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, err)
+	} else if validResponse, ok := response.(ListFreezesResponseObject); ok {
+		if err := validResponse.VisitListFreezesResponse(w); err != nil {
+			sh.options.ResponseErrorHandlerFunc(w, r, err)
+		}
+	} else if response != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, fmt.Errorf("unexpected response type: %T", response))
+	}
+}
+
+// CreateFreeze operation middleware
+func (sh *strictHandler) CreateFreeze(w http.ResponseWriter, r *http.Request, params CreateFreezeParams) {
+	var request CreateFreezeRequestObject
+
+	request.Params = params
+
+	var body CreateFreezeJSONRequestBody
+	if err := runtime.BindJSONBody(r, &body); err != nil {
+		sh.options.RequestErrorHandlerFunc(w, r, fmt.Errorf("can't decode JSON body: %w", err))
+		return
+	}
+	request.Body = &body
+
+	handler := func(ctx context.Context, w http.ResponseWriter, r *http.Request, request any) (any, error) {
+		return sh.ssi.CreateFreeze(ctx, request.(CreateFreezeRequestObject))
+	}
+	for _, middleware := range sh.middlewares {
+		handler = middleware(handler, "CreateFreeze")
+	}
+
+	response, err := handler(r.Context(), w, r, request)
+
+	if err != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, err)
+	} else if validResponse, ok := response.(CreateFreezeResponseObject); ok {
+		if err := validResponse.VisitCreateFreezeResponse(w); err != nil {
+			sh.options.ResponseErrorHandlerFunc(w, r, err)
+		}
+	} else if response != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, fmt.Errorf("unexpected response type: %T", response))
+	}
+}
+
+// DeleteFreeze operation middleware
+func (sh *strictHandler) DeleteFreeze(w http.ResponseWriter, r *http.Request, name FreezeName, params DeleteFreezeParams) {
+	var request DeleteFreezeRequestObject
+
+	request.Name = name
+	request.Params = params
+
+	handler := func(ctx context.Context, w http.ResponseWriter, r *http.Request, request any) (any, error) {
+		return sh.ssi.DeleteFreeze(ctx, request.(DeleteFreezeRequestObject))
+	}
+	for _, middleware := range sh.middlewares {
+		handler = middleware(handler, "DeleteFreeze")
+	}
+
+	response, err := handler(r.Context(), w, r, request)
+
+	if err != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, err)
+	} else if validResponse, ok := response.(DeleteFreezeResponseObject); ok {
+		if err := validResponse.VisitDeleteFreezeResponse(w); err != nil {
+			sh.options.ResponseErrorHandlerFunc(w, r, err)
+		}
+	} else if response != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, fmt.Errorf("unexpected response type: %T", response))
+	}
+}
+
 // ListHistory operation middleware
 func (sh *strictHandler) ListHistory(w http.ResponseWriter, r *http.Request, params ListHistoryParams) {
 	var request ListHistoryRequestObject
@@ -7324,6 +9685,30 @@ func (sh *strictHandler) ListHistory(w http.ResponseWriter, r *http.Request, par
 		sh.options.ResponseErrorHandlerFunc(w, r, err)
 	} else if validResponse, ok := response.(ListHistoryResponseObject); ok {
 		if err := validResponse.VisitListHistoryResponse(w); err != nil {
+			sh.options.ResponseErrorHandlerFunc(w, r, err)
+		}
+	} else if response != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, fmt.Errorf("unexpected response type: %T", response))
+	}
+}
+
+// BeginLogin operation middleware
+func (sh *strictHandler) BeginLogin(w http.ResponseWriter, r *http.Request) {
+	var request BeginLoginRequestObject
+
+	handler := func(ctx context.Context, w http.ResponseWriter, r *http.Request, request any) (any, error) {
+		return sh.ssi.BeginLogin(ctx, request.(BeginLoginRequestObject))
+	}
+	for _, middleware := range sh.middlewares {
+		handler = middleware(handler, "BeginLogin")
+	}
+
+	response, err := handler(r.Context(), w, r, request)
+
+	if err != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, err)
+	} else if validResponse, ok := response.(BeginLoginResponseObject); ok {
+		if err := validResponse.VisitBeginLoginResponse(w); err != nil {
 			sh.options.ResponseErrorHandlerFunc(w, r, err)
 		}
 	} else if response != nil {
@@ -7403,6 +9788,166 @@ func (sh *strictHandler) ListFleetValues(w http.ResponseWriter, r *http.Request,
 		sh.options.ResponseErrorHandlerFunc(w, r, err)
 	} else if validResponse, ok := response.(ListFleetValuesResponseObject); ok {
 		if err := validResponse.VisitListFleetValuesResponse(w); err != nil {
+			sh.options.ResponseErrorHandlerFunc(w, r, err)
+		}
+	} else if response != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, fmt.Errorf("unexpected response type: %T", response))
+	}
+}
+
+// ListProposals operation middleware
+func (sh *strictHandler) ListProposals(w http.ResponseWriter, r *http.Request, params ListProposalsParams) {
+	var request ListProposalsRequestObject
+
+	request.Params = params
+
+	handler := func(ctx context.Context, w http.ResponseWriter, r *http.Request, request any) (any, error) {
+		return sh.ssi.ListProposals(ctx, request.(ListProposalsRequestObject))
+	}
+	for _, middleware := range sh.middlewares {
+		handler = middleware(handler, "ListProposals")
+	}
+
+	response, err := handler(r.Context(), w, r, request)
+
+	if err != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, err)
+	} else if validResponse, ok := response.(ListProposalsResponseObject); ok {
+		if err := validResponse.VisitListProposalsResponse(w); err != nil {
+			sh.options.ResponseErrorHandlerFunc(w, r, err)
+		}
+	} else if response != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, fmt.Errorf("unexpected response type: %T", response))
+	}
+}
+
+// GetProposal operation middleware
+func (sh *strictHandler) GetProposal(w http.ResponseWriter, r *http.Request, id ProposalID) {
+	var request GetProposalRequestObject
+
+	request.ID = id
+
+	handler := func(ctx context.Context, w http.ResponseWriter, r *http.Request, request any) (any, error) {
+		return sh.ssi.GetProposal(ctx, request.(GetProposalRequestObject))
+	}
+	for _, middleware := range sh.middlewares {
+		handler = middleware(handler, "GetProposal")
+	}
+
+	response, err := handler(r.Context(), w, r, request)
+
+	if err != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, err)
+	} else if validResponse, ok := response.(GetProposalResponseObject); ok {
+		if err := validResponse.VisitGetProposalResponse(w); err != nil {
+			sh.options.ResponseErrorHandlerFunc(w, r, err)
+		}
+	} else if response != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, fmt.Errorf("unexpected response type: %T", response))
+	}
+}
+
+// ApproveProposal operation middleware
+func (sh *strictHandler) ApproveProposal(w http.ResponseWriter, r *http.Request, id ProposalID, params ApproveProposalParams) {
+	var request ApproveProposalRequestObject
+
+	request.ID = id
+	request.Params = params
+
+	var body ApproveProposalJSONRequestBody
+	if err := runtime.BindJSONBody(r, &body); err != nil {
+		sh.options.RequestErrorHandlerFunc(w, r, fmt.Errorf("can't decode JSON body: %w", err))
+		return
+	}
+	request.Body = &body
+
+	handler := func(ctx context.Context, w http.ResponseWriter, r *http.Request, request any) (any, error) {
+		return sh.ssi.ApproveProposal(ctx, request.(ApproveProposalRequestObject))
+	}
+	for _, middleware := range sh.middlewares {
+		handler = middleware(handler, "ApproveProposal")
+	}
+
+	response, err := handler(r.Context(), w, r, request)
+
+	if err != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, err)
+	} else if validResponse, ok := response.(ApproveProposalResponseObject); ok {
+		if err := validResponse.VisitApproveProposalResponse(w); err != nil {
+			sh.options.ResponseErrorHandlerFunc(w, r, err)
+		}
+	} else if response != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, fmt.Errorf("unexpected response type: %T", response))
+	}
+}
+
+// RejectProposal operation middleware
+func (sh *strictHandler) RejectProposal(w http.ResponseWriter, r *http.Request, id ProposalID, params RejectProposalParams) {
+	var request RejectProposalRequestObject
+
+	request.ID = id
+	request.Params = params
+
+	var body RejectProposalJSONRequestBody
+	if err := runtime.BindJSONBody(r, &body); err != nil {
+		if !errors.Is(err, io.EOF) {
+			sh.options.RequestErrorHandlerFunc(w, r, fmt.Errorf("can't decode JSON body: %w", err))
+			return
+		}
+	} else {
+		request.Body = &body
+	}
+
+	handler := func(ctx context.Context, w http.ResponseWriter, r *http.Request, request any) (any, error) {
+		return sh.ssi.RejectProposal(ctx, request.(RejectProposalRequestObject))
+	}
+	for _, middleware := range sh.middlewares {
+		handler = middleware(handler, "RejectProposal")
+	}
+
+	response, err := handler(r.Context(), w, r, request)
+
+	if err != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, err)
+	} else if validResponse, ok := response.(RejectProposalResponseObject); ok {
+		if err := validResponse.VisitRejectProposalResponse(w); err != nil {
+			sh.options.ResponseErrorHandlerFunc(w, r, err)
+		}
+	} else if response != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, fmt.Errorf("unexpected response type: %T", response))
+	}
+}
+
+// WithdrawProposal operation middleware
+func (sh *strictHandler) WithdrawProposal(w http.ResponseWriter, r *http.Request, id ProposalID, params WithdrawProposalParams) {
+	var request WithdrawProposalRequestObject
+
+	request.ID = id
+	request.Params = params
+
+	var body WithdrawProposalJSONRequestBody
+	if err := runtime.BindJSONBody(r, &body); err != nil {
+		if !errors.Is(err, io.EOF) {
+			sh.options.RequestErrorHandlerFunc(w, r, fmt.Errorf("can't decode JSON body: %w", err))
+			return
+		}
+	} else {
+		request.Body = &body
+	}
+
+	handler := func(ctx context.Context, w http.ResponseWriter, r *http.Request, request any) (any, error) {
+		return sh.ssi.WithdrawProposal(ctx, request.(WithdrawProposalRequestObject))
+	}
+	for _, middleware := range sh.middlewares {
+		handler = middleware(handler, "WithdrawProposal")
+	}
+
+	response, err := handler(r.Context(), w, r, request)
+
+	if err != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, err)
+	} else if validResponse, ok := response.(WithdrawProposalResponseObject); ok {
+		if err := validResponse.VisitWithdrawProposalResponse(w); err != nil {
 			sh.options.ResponseErrorHandlerFunc(w, r, err)
 		}
 	} else if response != nil {
@@ -7926,10 +10471,11 @@ func (sh *strictHandler) PlacePod(w http.ResponseWriter, r *http.Request, rack R
 }
 
 // PlanChange operation middleware
-func (sh *strictHandler) PlanChange(w http.ResponseWriter, r *http.Request, rack RackName) {
+func (sh *strictHandler) PlanChange(w http.ResponseWriter, r *http.Request, rack RackName, params PlanChangeParams) {
 	var request PlanChangeRequestObject
 
 	request.Rack = rack
+	request.Params = params
 
 	var body PlanChangeJSONRequestBody
 	if err := runtime.BindJSONBody(r, &body); err != nil {
@@ -7977,6 +10523,40 @@ func (sh *strictHandler) ListPools(w http.ResponseWriter, r *http.Request, rack 
 		sh.options.ResponseErrorHandlerFunc(w, r, err)
 	} else if validResponse, ok := response.(ListPoolsResponseObject); ok {
 		if err := validResponse.VisitListPoolsResponse(w); err != nil {
+			sh.options.ResponseErrorHandlerFunc(w, r, err)
+		}
+	} else if response != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, fmt.Errorf("unexpected response type: %T", response))
+	}
+}
+
+// CreateProposal operation middleware
+func (sh *strictHandler) CreateProposal(w http.ResponseWriter, r *http.Request, rack RackName, params CreateProposalParams) {
+	var request CreateProposalRequestObject
+
+	request.Rack = rack
+	request.Params = params
+
+	var body CreateProposalJSONRequestBody
+	if err := runtime.BindJSONBody(r, &body); err != nil {
+		sh.options.RequestErrorHandlerFunc(w, r, fmt.Errorf("can't decode JSON body: %w", err))
+		return
+	}
+	request.Body = &body
+
+	handler := func(ctx context.Context, w http.ResponseWriter, r *http.Request, request any) (any, error) {
+		return sh.ssi.CreateProposal(ctx, request.(CreateProposalRequestObject))
+	}
+	for _, middleware := range sh.middlewares {
+		handler = middleware(handler, "CreateProposal")
+	}
+
+	response, err := handler(r.Context(), w, r, request)
+
+	if err != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, err)
+	} else if validResponse, ok := response.(CreateProposalResponseObject); ok {
+		if err := validResponse.VisitCreateProposalResponse(w); err != nil {
 			sh.options.ResponseErrorHandlerFunc(w, r, err)
 		}
 	} else if response != nil {
@@ -8163,6 +10743,63 @@ func (sh *strictHandler) SetVersion(w http.ResponseWriter, r *http.Request, rack
 	}
 }
 
+// EndSession operation middleware
+func (sh *strictHandler) EndSession(w http.ResponseWriter, r *http.Request) {
+	var request EndSessionRequestObject
+
+	handler := func(ctx context.Context, w http.ResponseWriter, r *http.Request, request any) (any, error) {
+		return sh.ssi.EndSession(ctx, request.(EndSessionRequestObject))
+	}
+	for _, middleware := range sh.middlewares {
+		handler = middleware(handler, "EndSession")
+	}
+
+	response, err := handler(r.Context(), w, r, request)
+
+	if err != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, err)
+	} else if validResponse, ok := response.(EndSessionResponseObject); ok {
+		if err := validResponse.VisitEndSessionResponse(w); err != nil {
+			sh.options.ResponseErrorHandlerFunc(w, r, err)
+		}
+	} else if response != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, fmt.Errorf("unexpected response type: %T", response))
+	}
+}
+
+// EndSessions operation middleware
+func (sh *strictHandler) EndSessions(w http.ResponseWriter, r *http.Request, params EndSessionsParams) {
+	var request EndSessionsRequestObject
+
+	request.Params = params
+
+	var body EndSessionsJSONRequestBody
+	if err := runtime.BindJSONBody(r, &body); err != nil {
+		sh.options.RequestErrorHandlerFunc(w, r, fmt.Errorf("can't decode JSON body: %w", err))
+		return
+	}
+	request.Body = &body
+
+	handler := func(ctx context.Context, w http.ResponseWriter, r *http.Request, request any) (any, error) {
+		return sh.ssi.EndSessions(ctx, request.(EndSessionsRequestObject))
+	}
+	for _, middleware := range sh.middlewares {
+		handler = middleware(handler, "EndSessions")
+	}
+
+	response, err := handler(r.Context(), w, r, request)
+
+	if err != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, err)
+	} else if validResponse, ok := response.(EndSessionsResponseObject); ok {
+		if err := validResponse.VisitEndSessionsResponse(w); err != nil {
+			sh.options.ResponseErrorHandlerFunc(w, r, err)
+		}
+	} else if response != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, fmt.Errorf("unexpected response type: %T", response))
+	}
+}
+
 // ListTokens operation middleware
 func (sh *strictHandler) ListTokens(w http.ResponseWriter, r *http.Request, params ListTokensParams) {
 	var request ListTokensRequestObject
@@ -8222,8 +10859,39 @@ func (sh *strictHandler) CreateToken(w http.ResponseWriter, r *http.Request, par
 	}
 }
 
+// ExchangeToken operation middleware
+func (sh *strictHandler) ExchangeToken(w http.ResponseWriter, r *http.Request) {
+	var request ExchangeTokenRequestObject
+
+	var body ExchangeTokenJSONRequestBody
+	if err := runtime.BindJSONBody(r, &body); err != nil {
+		sh.options.RequestErrorHandlerFunc(w, r, fmt.Errorf("can't decode JSON body: %w", err))
+		return
+	}
+	request.Body = &body
+
+	handler := func(ctx context.Context, w http.ResponseWriter, r *http.Request, request any) (any, error) {
+		return sh.ssi.ExchangeToken(ctx, request.(ExchangeTokenRequestObject))
+	}
+	for _, middleware := range sh.middlewares {
+		handler = middleware(handler, "ExchangeToken")
+	}
+
+	response, err := handler(r.Context(), w, r, request)
+
+	if err != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, err)
+	} else if validResponse, ok := response.(ExchangeTokenResponseObject); ok {
+		if err := validResponse.VisitExchangeTokenResponse(w); err != nil {
+			sh.options.ResponseErrorHandlerFunc(w, r, err)
+		}
+	} else if response != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, fmt.Errorf("unexpected response type: %T", response))
+	}
+}
+
 // RevokeToken operation middleware
-func (sh *strictHandler) RevokeToken(w http.ResponseWriter, r *http.Request, name string, params RevokeTokenParams) {
+func (sh *strictHandler) RevokeToken(w http.ResponseWriter, r *http.Request, name TokenName, params RevokeTokenParams) {
 	var request RevokeTokenRequestObject
 
 	request.Name = name
@@ -8242,6 +10910,80 @@ func (sh *strictHandler) RevokeToken(w http.ResponseWriter, r *http.Request, nam
 		sh.options.ResponseErrorHandlerFunc(w, r, err)
 	} else if validResponse, ok := response.(RevokeTokenResponseObject); ok {
 		if err := validResponse.VisitRevokeTokenResponse(w); err != nil {
+			sh.options.ResponseErrorHandlerFunc(w, r, err)
+		}
+	} else if response != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, fmt.Errorf("unexpected response type: %T", response))
+	}
+}
+
+// RevokeTokenAndList operation middleware
+func (sh *strictHandler) RevokeTokenAndList(w http.ResponseWriter, r *http.Request, name TokenName, params RevokeTokenAndListParams) {
+	var request RevokeTokenAndListRequestObject
+
+	request.Name = name
+	request.Params = params
+
+	var body RevokeTokenAndListJSONRequestBody
+	if err := runtime.BindJSONBody(r, &body); err != nil {
+		if !errors.Is(err, io.EOF) {
+			sh.options.RequestErrorHandlerFunc(w, r, fmt.Errorf("can't decode JSON body: %w", err))
+			return
+		}
+	} else {
+		request.Body = &body
+	}
+
+	handler := func(ctx context.Context, w http.ResponseWriter, r *http.Request, request any) (any, error) {
+		return sh.ssi.RevokeTokenAndList(ctx, request.(RevokeTokenAndListRequestObject))
+	}
+	for _, middleware := range sh.middlewares {
+		handler = middleware(handler, "RevokeTokenAndList")
+	}
+
+	response, err := handler(r.Context(), w, r, request)
+
+	if err != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, err)
+	} else if validResponse, ok := response.(RevokeTokenAndListResponseObject); ok {
+		if err := validResponse.VisitRevokeTokenAndListResponse(w); err != nil {
+			sh.options.ResponseErrorHandlerFunc(w, r, err)
+		}
+	} else if response != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, fmt.Errorf("unexpected response type: %T", response))
+	}
+}
+
+// RotateToken operation middleware
+func (sh *strictHandler) RotateToken(w http.ResponseWriter, r *http.Request, name TokenName, params RotateTokenParams) {
+	var request RotateTokenRequestObject
+
+	request.Name = name
+	request.Params = params
+
+	var body RotateTokenJSONRequestBody
+	if err := runtime.BindJSONBody(r, &body); err != nil {
+		if !errors.Is(err, io.EOF) {
+			sh.options.RequestErrorHandlerFunc(w, r, fmt.Errorf("can't decode JSON body: %w", err))
+			return
+		}
+	} else {
+		request.Body = &body
+	}
+
+	handler := func(ctx context.Context, w http.ResponseWriter, r *http.Request, request any) (any, error) {
+		return sh.ssi.RotateToken(ctx, request.(RotateTokenRequestObject))
+	}
+	for _, middleware := range sh.middlewares {
+		handler = middleware(handler, "RotateToken")
+	}
+
+	response, err := handler(r.Context(), w, r, request)
+
+	if err != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, err)
+	} else if validResponse, ok := response.(RotateTokenResponseObject); ok {
+		if err := validResponse.VisitRotateTokenResponse(w); err != nil {
 			sh.options.ResponseErrorHandlerFunc(w, r, err)
 		}
 	} else if response != nil {

@@ -48,6 +48,12 @@ func (p *Printer) Plan(rack string, plan client.Plan) {
 			p.Prose(Yellow, "  - ", risk.Message)
 		}
 	}
+	if plan.NeedsReason {
+		p.Heading(Yellow, "The rack's policy needs a reason: add --reason.")
+	}
+	if plan.NeedsApproval {
+		p.Heading(Yellow, "A second person has to approve it.")
+	}
 	p.Findings(Red, "Blockers", rack, plan.Blockers)
 }
 
