@@ -102,11 +102,11 @@ func (p *pass) newRollout(r *resource, o object, template *corev1.PodTemplateSpe
 	return ro
 }
 
-// newPod makes up a name if it is given none.
+// newPod makes up a name if it is given none. Nothing tries again after a collision, so the name is longer than Kubernetes' own.
 func (ro *rollout) newPod(name, node string) *corev1.Pod {
 	template := ro.template.DeepCopy()
 	pod := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
-	pod.Namespace, pod.Name, pod.Spec.NodeName = ro.namespace, cmp.Or(name, ro.owner.Name+"-"+rand.String(5)), node
+	pod.Namespace, pod.Name, pod.Spec.NodeName = ro.namespace, cmp.Or(name, ro.owner.Name+"-"+rand.String(10)), node
 	pod.OwnerReferences = []metav1.OwnerReference{ro.owner}
 	metav1.SetMetaDataLabel(&pod.ObjectMeta, ro.hashLabel, ro.hash)
 	return pod
