@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/stretchr/testify/require"
 
 	"github.com/rackd/rackd/internal/rack"
@@ -24,20 +25,28 @@ type longHistory struct {
 func newLongHistory(b *testing.B, rows int) longHistory {
 	h := longHistory{Store: storetest.New(b), rows: rows}
 	h.rack = storetest.AddRack(b, h.Store, "rack-1", nil)
+	// The store's own connections would time out.
+	conn, err := pgx.Connect(b.Context(), h.Pool().Config().ConnString())
+	require.NoError(b, err)
+	defer conn.Close(b.Context())
+	fill := func(sql string, args ...any) {
+		_, err := conn.Exec(b.Context(), sql, args...)
+		require.NoError(b, err)
+	}
 	// Imports and the actor "former" are common, but only at the start: the case that misleads a planner.
-	exec(b, h.Store, `INSERT INTO history (at, rack_id, rack, revision, param, old, new, kind, apply_id, actor, on_behalf_of, reason)
+	fill(`INSERT INTO history (at, rack_id, rack, revision, param, old, new, kind, apply_id, actor, on_behalf_of, reason)
 		SELECT $2::timestamptz + n * interval '1 second', n % 20, 'rack-' || n % 20, n / 20 + 1, 'param_' || n / 20 % 13, n - 1, n,
 			CASE WHEN n < $1 / 5 THEN 'import' WHEN n % 53 = 0 THEN 'rollback' ELSE 'set' END, 'apply-' || n,
 			CASE WHEN n < $1 / 5 THEN 'former' ELSE 'token-' || n % 7 END,
 			CASE WHEN n % 3 = 0 THEN 'user-' || n % 11 ELSE '' END, 'routine capacity change'
 		FROM generate_series(1, $1::integer) n`, rows, historyStart)
 	// Two quiet racks have a few rows, all at the start: the worst case for a token that sees only them.
-	exec(b, h.Store, `INSERT INTO history (at, rack_id, rack, revision, param, kind, apply_id, actor, on_behalf_of, reason)
+	fill(`INSERT INTO history (at, rack_id, rack, revision, param, kind, apply_id, actor, on_behalf_of, reason)
 		SELECT $1::timestamptz + n * interval '1 second', 100 + n % 2, 'quiet-' || n % 2, n, 'param_0', 'set', 'quiet-' || n, 'ops', '', ''
 		FROM generate_series(1, 300) n`, historyStart)
-	exec(b, h.Store, `INSERT INTO applies (id, rack_id, rack, request, status, actor, on_behalf_of, reason, created_at, finished_at)
+	fill(`INSERT INTO applies (id, rack_id, rack, request, status, actor, on_behalf_of, reason, created_at, finished_at)
 		SELECT apply_id, rack_id, rack, '{}', 'succeeded', actor, on_behalf_of, reason, at, at FROM history`)
-	exec(b, h.Store, `VACUUM ANALYZE`)
+	fill(`VACUUM ANALYZE`)
 	return h
 }
 
