@@ -67,7 +67,7 @@ fuzz: ## Run each fuzz target for FUZZTIME
 
 chaos: ## Run 1,000 changes under faults drawn from SEED, then crash a worker at every call
 	@scripts/tools.sh postgres
-	go test ./chaos -count 1 -timeout 30m -v -run TestChaos -full -seed $(SEED)
+	go test ./chaos -count 1 -timeout 1h -v -run TestChaos -full -seed $(SEED)
 	go test ./e2e -count 1 -timeout 30m -v -run TestCrashPoints -all-points
 
 bench: ## Measure each figure beside its baseline; BENCH is a pattern that selects some

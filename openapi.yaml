@@ -25,6 +25,8 @@ tags:
   - {name: changes, description: "A rack's values, and the ways to change them."}
   - {name: applies, description: Accepted changes and their progress.}
   - {name: control, description: "Proposals that wait for approval or for their time, and freezes."}
+  - {name: rollouts, description: "One change of many racks, in stages."}
+  - {name: events, description: "What happens in the fleet, and the webhooks that hear of it."}
   - {name: views, description: "What a cluster looks like, and what Karpenter will do with it."}
   - {name: history, description: "Who changed what, when and why."}
   - {name: access, description: "Tokens, sessions and the audit log."}
@@ -170,6 +172,10 @@ paths:
           in: query
           description: Only racks whose labels match this, such as `env=prod,tier!=edge`.
           schema: {type: string}
+        - name: status
+          in: query
+          description: Only racks with this status.
+          schema: {$ref: "#/components/schemas/RackStatus"}
         - $ref: "#/components/parameters/Limit"
         - $ref: "#/components/parameters/Cursor"
       responses:
@@ -332,13 +338,7 @@ paths:
         starts from what the running and queued applies will leave.
       x-role: viewer
       parameters:
-        - name: X-Rackd-Intent
-          in: header
-          description: |
-            `write` says that the caller makes this change next, unless the plan stops it. The plan is then refused as that write would be
-            for its role, its reason or a freeze, and each refusal or blocker goes in the audit log. `unconfirmed-write` adds that the
-            caller cannot confirm, so that risks go there too.
-          schema: {type: string}
+        - $ref: "#/components/parameters/Intent"
       requestBody:
         required: true
         content:
@@ -833,6 +833,447 @@ paths:
           description: The freeze is gone.
         default: {$ref: "#/components/responses/Refusal"}
 
+  /v1/applies:
+    get:
+      operationId: listFleetApplies
+      tags: [applies]
+      summary: List applies across the fleet
+      x-role: viewer
+      parameters:
+        - name: selector
+          in: query
+          description: Only those of racks whose labels now match this.
+          schema: {type: string}
+        - name: status
+          in: query
+          description: Only applies with this status.
+          schema: {$ref: "#/components/schemas/Status"}
+        - $ref: "#/components/parameters/ActorFilter"
+        - $ref: "#/components/parameters/Limit"
+        - $ref: "#/components/parameters/Cursor"
+      responses:
+        "200":
+          description: The applies, newest first.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/ApplyList"}
+        default: {$ref: "#/components/responses/Refusal"}
+
+  /v1/rollouts:
+    get:
+      operationId: listRollouts
+      tags: [rollouts]
+      summary: List rollouts
+      description: |
+        A caller with rack patterns sees only the rollouts whose racks it all reaches, on every route.
+      x-role: viewer
+      parameters:
+        - name: status
+          in: query
+          description: Only rollouts with this status.
+          schema: {$ref: "#/components/schemas/RolloutStatus"}
+        - $ref: "#/components/parameters/Limit"
+        - $ref: "#/components/parameters/Cursor"
+      responses:
+        "200":
+          description: The rollouts, newest first.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/RolloutList"}
+        default: {$ref: "#/components/responses/Refusal"}
+    post:
+      operationId: createRollout
+      tags: [rollouts]
+      summary: Roll a change out to many racks, in stages
+      description: |
+        Plans every rack, and refuses with 409 `blocked` if any has a blocker. It is `pending` if any rack requires approval.
+        Otherwise its risks need `confirm` or `risk_digest`.
+      x-role: operator
+      parameters:
+        - $ref: "#/components/parameters/IdempotencyKey"
+        - $ref: "#/components/parameters/OnBehalfOf"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/RolloutRequest"}
+      responses:
+        "201":
+          description: The rollout.
+          headers:
+            Location: {$ref: "#/components/headers/Location"}
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Rollout"}
+        default: {$ref: "#/components/responses/Refusal"}
+
+  /v1/rollouts/plan:
+    post:
+      operationId: planRollout
+      tags: [rollouts]
+      summary: Preview a rollout
+      x-role: viewer
+      parameters:
+        - $ref: "#/components/parameters/Intent"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/RolloutRequest"}
+      responses:
+        "200":
+          description: The plan of each rack, and the totals.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/RolloutPlan"}
+        default: {$ref: "#/components/responses/Refusal"}
+
+  /v1/rollouts/{id}:
+    parameters:
+      - $ref: "#/components/parameters/RolloutID"
+    get:
+      operationId: getRollout
+      tags: [rollouts]
+      summary: Read a rollout
+      x-role: viewer
+      responses:
+        "200":
+          description: The rollout.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Rollout"}
+        default: {$ref: "#/components/responses/Refusal"}
+
+  /v1/rollouts/{id}/plan:
+    parameters:
+      - $ref: "#/components/parameters/RolloutID"
+    get:
+      operationId: getRolloutPlan
+      tags: [rollouts]
+      summary: Read the plan that a rollout was created with
+      x-role: viewer
+      responses:
+        "200":
+          description: The plan of each rack, and the totals.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/RolloutPlan"}
+        default: {$ref: "#/components/responses/Refusal"}
+
+  /v1/rollouts/{id}/approve:
+    parameters:
+      - $ref: "#/components/parameters/RolloutID"
+    post:
+      operationId: approveRollout
+      tags: [rollouts]
+      summary: Approve a rollout, by its digest
+      description: |
+        403 unless the caller is another person than the author. The approval satisfies the policy of each rack.
+      x-role: operator
+      parameters:
+        - $ref: "#/components/parameters/OnBehalfOf"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/ApproveRequest"}
+      responses:
+        "200":
+          description: The rollout.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Rollout"}
+        default: {$ref: "#/components/responses/Refusal"}
+
+  /v1/rollouts/{id}/pause:
+    parameters:
+      - $ref: "#/components/parameters/RolloutID"
+    post:
+      operationId: pauseRollout
+      tags: [rollouts]
+      summary: Keep anything new from starting
+      description: |
+        Applies that have started go on.
+      x-role: operator
+      parameters:
+        - $ref: "#/components/parameters/OnBehalfOf"
+      requestBody:
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/ReasonRequest"}
+      responses:
+        "200":
+          description: The rollout.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Rollout"}
+        default: {$ref: "#/components/responses/Refusal"}
+
+  /v1/rollouts/{id}/resume:
+    parameters:
+      - $ref: "#/components/parameters/RolloutID"
+    post:
+      operationId: resumeRollout
+      tags: [rollouts]
+      summary: Go on with a paused rollout
+      description: |
+        It tries each failed rack again, and gives each unhealthy one another soak.
+      x-role: operator
+      parameters:
+        - $ref: "#/components/parameters/IdempotencyKey"
+        - $ref: "#/components/parameters/OnBehalfOf"
+      requestBody:
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/ReasonRequest"}
+      responses:
+        "200":
+          description: The rollout.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Rollout"}
+        default: {$ref: "#/components/responses/Refusal"}
+
+  /v1/rollouts/{id}/skip:
+    parameters:
+      - $ref: "#/components/parameters/RolloutID"
+    post:
+      operationId: skipRollout
+      tags: [rollouts]
+      summary: Leave a rack out
+      description: |
+        A rollout that only the skipped racks had paused goes on.
+      x-role: operator
+      parameters:
+        - $ref: "#/components/parameters/IdempotencyKey"
+        - $ref: "#/components/parameters/OnBehalfOf"
+      requestBody:
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/SkipRequest"}
+      responses:
+        "200":
+          description: The rollout.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Rollout"}
+        default: {$ref: "#/components/responses/Refusal"}
+
+  /v1/rollouts/{id}/cancel:
+    parameters:
+      - $ref: "#/components/parameters/RolloutID"
+    post:
+      operationId: cancelRollout
+      tags: [rollouts]
+      summary: End a rollout
+      description: |
+        Applies that have started go on, and what it has changed stays.
+      x-role: operator
+      parameters:
+        - $ref: "#/components/parameters/OnBehalfOf"
+      requestBody:
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/ReasonRequest"}
+      responses:
+        "200":
+          description: The rollout.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Rollout"}
+        default: {$ref: "#/components/responses/Refusal"}
+
+  /v1/rollouts/{id}/undo:
+    parameters:
+      - $ref: "#/components/parameters/RolloutID"
+    post:
+      operationId: undoRollout
+      tags: [rollouts]
+      summary: Roll out each rack's own earlier values
+      description: |
+        409 while the rollout is running or has an apply in progress, and for a trim or a roll. A paused one is cancelled.
+      x-role: operator
+      parameters:
+        - $ref: "#/components/parameters/IdempotencyKey"
+        - $ref: "#/components/parameters/OnBehalfOf"
+      requestBody:
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/UndoRequest"}
+      responses:
+        "201":
+          description: The new rollout.
+          headers:
+            Location: {$ref: "#/components/headers/Location"}
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Rollout"}
+        default: {$ref: "#/components/responses/Refusal"}
+
+  /v1/rollouts/{id}/undo/plan:
+    parameters:
+      - $ref: "#/components/parameters/RolloutID"
+    post:
+      operationId: planUndo
+      tags: [rollouts]
+      summary: Preview an undo
+      x-role: viewer
+      parameters:
+        - $ref: "#/components/parameters/Intent"
+      requestBody:
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/UndoRequest"}
+      responses:
+        "200":
+          description: The plan of each rack, and the totals.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/RolloutPlan"}
+        default: {$ref: "#/components/responses/Refusal"}
+
+  /v1/events:
+    get:
+      operationId: listFleetEvents
+      tags: [events]
+      summary: List the fleet's events
+      description: |
+        A reader that passes its last `seq` misses no event within its reach. Numbers may skip. Events are kept for 30 days, and
+        an `after` beyond which some have gone gets 410.
+      x-role: viewer
+      parameters:
+        - name: after
+          in: query
+          description: Only events with a greater `seq`. Without it, or with 0, the list starts at the oldest that is kept.
+          schema: {type: integer, format: int64, minimum: 0}
+        - $ref: "#/components/parameters/Limit"
+        - $ref: "#/components/parameters/Cursor"
+      responses:
+        "200":
+          description: The events, oldest first.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/FleetEventList"}
+        default: {$ref: "#/components/responses/Refusal"}
+
+  /v1/webhooks:
+    get:
+      operationId: listWebhooks
+      tags: [events]
+      summary: List webhooks
+      description: |
+        Every route of webhooks takes a caller who reaches every rack.
+      x-role: auditor
+      responses:
+        "200":
+          description: The webhooks, by name and on one page.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/WebhookList"}
+        default: {$ref: "#/components/responses/Refusal"}
+    post:
+      operationId: createWebhook
+      tags: [events]
+      summary: Create a webhook
+      x-role: admin
+      parameters:
+        - $ref: "#/components/parameters/IdempotencyKey"
+        - $ref: "#/components/parameters/OnBehalfOf"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/CreateWebhookRequest"}
+      responses:
+        "201":
+          description: The webhook, with its `secret`.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Webhook"}
+        default: {$ref: "#/components/responses/Refusal"}
+
+  /v1/webhooks/{name}:
+    parameters:
+      - $ref: "#/components/parameters/WebhookName"
+    delete:
+      operationId: deleteWebhook
+      tags: [events]
+      summary: Delete a webhook and its deliveries
+      x-role: admin
+      parameters:
+        - $ref: "#/components/parameters/DeleteReason"
+        - $ref: "#/components/parameters/OnBehalfOf"
+      responses:
+        "204":
+          description: The webhook is gone.
+        default: {$ref: "#/components/responses/Refusal"}
+
+  /v1/webhooks/{name}/test:
+    parameters:
+      - $ref: "#/components/parameters/WebhookName"
+    post:
+      operationId: testWebhook
+      tags: [events]
+      summary: Have a test event sent
+      description: |
+        It is tried once. If it succeeds, a disabled webhook is enabled again.
+      x-role: admin
+      parameters:
+        - $ref: "#/components/parameters/OnBehalfOf"
+      requestBody:
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/ReasonRequest"}
+      responses:
+        "202":
+          description: The delivery.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Delivery"}
+        default: {$ref: "#/components/responses/Refusal"}
+
+  /v1/webhooks/{name}/deliveries:
+    parameters:
+      - $ref: "#/components/parameters/WebhookName"
+    get:
+      operationId: listDeliveries
+      tags: [events]
+      summary: List a webhook's deliveries
+      x-role: auditor
+      parameters:
+        - $ref: "#/components/parameters/Limit"
+        - $ref: "#/components/parameters/Cursor"
+      responses:
+        "200":
+          description: The deliveries, newest first.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/DeliveryList"}
+        default: {$ref: "#/components/responses/Refusal"}
+
+  /v1/webhooks/{name}/deliveries/{delivery}/redeliver:
+    parameters:
+      - $ref: "#/components/parameters/WebhookName"
+      - $ref: "#/components/parameters/DeliveryID"
+    post:
+      operationId: redeliver
+      tags: [events]
+      summary: Have a delivery's event sent again
+      x-role: admin
+      parameters:
+        - $ref: "#/components/parameters/OnBehalfOf"
+      requestBody:
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/ReasonRequest"}
+      responses:
+        "202":
+          description: The new delivery.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Delivery"}
+        default: {$ref: "#/components/responses/Refusal"}
+
   /v1/racks/{rack}/node-groups:
     parameters:
       - $ref: "#/components/parameters/RackName"
@@ -1272,6 +1713,24 @@ components:
       required: true
       description: The proposal's id.
       schema: {type: string}
+    RolloutID:
+      name: id
+      in: path
+      required: true
+      description: The rollout's id.
+      schema: {type: string}
+    WebhookName:
+      name: name
+      in: path
+      required: true
+      description: The webhook's name.
+      schema: {type: string}
+    DeliveryID:
+      name: delivery
+      in: path
+      required: true
+      description: The delivery's id.
+      schema: {type: integer, format: int64}
     FreezeName:
       name: name
       in: path
@@ -1334,6 +1793,14 @@ components:
       name: Idempotency-Key
       in: header
       description: Makes a retry safe. The same token, key and request get the first apply again; another request gets 422.
+      schema: {type: string}
+    Intent:
+      name: X-Rackd-Intent
+      in: header
+      description: |
+        `write` says that the caller makes this change next, unless the plan stops it. The plan is then refused as that write would be
+        for its role, its reason or a freeze, and each refusal or blocker goes in the audit log. `unconfirmed-write` adds that the
+        caller cannot confirm, so that risks go there too.
       schema: {type: string}
     OnBehalfOf:
       name: X-Rackd-Actor
@@ -1400,6 +1867,7 @@ components:
         - unauthorized
         - forbidden
         - not_found
+        - gone
         - method_not_allowed
         - conflict
         - confirmation_required
@@ -1949,7 +2417,8 @@ components:
         error: {$ref: "#/components/schemas/Failure"}
         cancel_requested: {type: boolean}
         proposal_id: {type: string, description: The proposal that it came from; else empty., x-omitempty: false, x-omitzero: false}
-        approver: {type: string, description: Who approved that proposal; else empty., x-omitempty: false, x-omitzero: false}
+        rollout_id: {type: string, description: The rollout that it is part of; else empty., x-omitempty: false, x-omitzero: false}
+        approver: {type: string, description: Who approved that proposal or rollout; else empty., x-omitempty: false, x-omitzero: false}
         approver_id: {type: string, description: The approver's id; else empty., x-omitempty: false, x-omitzero: false}
         overrode: {type: string, description: "The freezes that it started in, separated by commas; else empty.", x-omitempty: false, x-omitzero: false}
         cancelled_by: {type: string, description: Who cancelled it; else empty., x-omitempty: false, x-omitzero: false}
@@ -2062,6 +2531,226 @@ components:
       additionalProperties: false
       properties:
         reason: {$ref: "#/components/schemas/Reason"}
+    RolloutRequest:
+      type: object
+      additionalProperties: false
+      required: [change]
+      properties:
+        change: {$ref: "#/components/schemas/PlanRequest"}
+        selector: {type: string, description: "The labels of its racks, such as `env=prod`. Without it, every rack within the caller's reach. It may select 200."}
+        racks: {type: array, items: {type: string}, description: "Only these of the selected racks, by name."}
+        exclude: {type: array, items: {type: string}, description: "Selected racks to leave out, by name."}
+        stages: {type: array, items: {$ref: "#/components/schemas/StageRequest"}, description: "Up to 20. The racks that no stage takes form the last."}
+        max_parallel: {type: integer, description: "How many of its applies may be in progress at once. Without it, a whole stage."}
+        reason: {$ref: "#/components/schemas/Reason"}
+        confirm: {$ref: "#/components/schemas/Confirm"}
+        risk_digest: {$ref: "#/components/schemas/RiskDigest"}
+    StageRequest:
+      description: A stage has at most one of `racks`, `selector` and `count`. With none it takes the racks that are left.
+      type: object
+      additionalProperties: false
+      properties:
+        racks: {type: array, items: {type: string}}
+        selector: {type: string}
+        count: {type: integer, minimum: 1, description: "This many of the racks that change, by name.", x-go-type-skip-optional-pointer: false}
+        soak: {type: string, description: "How long to wait after its last apply before its racks are checked, such as `10m`."}
+    SkipRequest:
+      type: object
+      additionalProperties: false
+      properties:
+        rack: {type: string, description: "A rack that waits, has failed or is unhealthy. Without it, each that has failed or is unhealthy."}
+        reason: {$ref: "#/components/schemas/Reason"}
+    UndoRequest:
+      type: object
+      additionalProperties: false
+      properties:
+        exclude: {type: array, items: {type: string}, description: Racks to leave as they are.}
+        trim: {type: boolean, description: "Also remove the nodes above the earlier minimums."}
+        overwrite_drift: {$ref: "#/components/schemas/OverwriteDrift"}
+        reason: {$ref: "#/components/schemas/Reason"}
+        confirm: {$ref: "#/components/schemas/Confirm"}
+        risk_digest: {$ref: "#/components/schemas/RiskDigest"}
+    RolloutStatus:
+      description: "`pending` waits for a second person. A failure makes it `paused`. The last two are final."
+      type: string
+      enum: [pending, running, paused, succeeded, cancelled]
+    RolloutRackStatus:
+      description: "An `unchanged` rack needed no apply. A `failed` one could not start, or its apply did not succeed."
+      type: string
+      enum: [waiting, running, rolling_back, succeeded, unchanged, failed, unhealthy, skipped, cancelled]
+    RolloutStage:
+      type: object
+      additionalProperties: false
+      required: [soak]
+      properties:
+        soak: {type: string}
+    RolloutRack:
+      type: object
+      additionalProperties: false
+      required: [rack, stage, status, detail, apply_id]
+      properties:
+        rack: {type: string}
+        stage: {type: integer, description: "From 1."}
+        status: {$ref: "#/components/schemas/RolloutRackStatus"}
+        detail: {type: string, description: "What it waits for, or what went wrong."}
+        apply_id: {type: string, nullable: true, description: "That of its latest attempt."}
+    Rollout:
+      description: One change of many racks, in stages.
+      type: object
+      additionalProperties: false
+      required: [id, kind, title, status, detail, digest, selector, stages, stage, soak_until, max_parallel, racks, undoes, reason, author, author_id, on_behalf_of, approver, approver_id, created_at, ended_at]
+      properties:
+        id: {type: string}
+        kind: {$ref: "#/components/schemas/ApplyKind"}
+        title: {type: string, description: "What it does, with no values."}
+        status: {$ref: "#/components/schemas/RolloutStatus"}
+        detail: {type: string, description: "What it waits for, or why it stopped."}
+        digest: {type: string, description: "It stands for each rack's stage, values and risks, the pace and the reason."}
+        selector: {type: string}
+        stages: {type: array, items: {$ref: "#/components/schemas/RolloutStage"}}
+        stage: {type: integer, description: "The one that it has reached, from 1."}
+        soak_until: {type: string, format: date-time, nullable: true, description: "Null until every rack of that stage is done."}
+        max_parallel: {type: integer, description: "0 is a whole stage."}
+        racks: {type: array, items: {$ref: "#/components/schemas/RolloutRack"}}
+        undoes: {type: string, nullable: true, description: "The id of the rollout that it undoes."}
+        reason: {type: string}
+        author: {type: string}
+        author_id: {type: string}
+        on_behalf_of: {type: string}
+        approver: {type: string, nullable: true}
+        approver_id: {type: string, nullable: true}
+        created_at: {type: string, format: date-time}
+        ended_at: {type: string, format: date-time, nullable: true}
+    RolloutList:
+      type: object
+      additionalProperties: false
+      required: [items, next_cursor]
+      properties:
+        items: {type: array, items: {$ref: "#/components/schemas/Rollout"}}
+        next_cursor: {type: string}
+    RackPlan:
+      type: object
+      additionalProperties: false
+      required: [rack, stage, unchanged, plan]
+      properties:
+        rack: {type: string}
+        stage: {type: integer}
+        unchanged: {type: boolean, description: "It has the values already, and gets no apply."}
+        plan: {$ref: "#/components/schemas/Plan"}
+    RolloutPlan:
+      description: Each rack's plan, and their totals. A risk or a blocker names its rack, and the warnings of one code are merged.
+      type: object
+      additionalProperties: false
+      required: [title, racks, stages, max_parallel, nodes_added, nodes_replaced, nodes_removed, warnings, blockers, risks, risk_digest, needs_confirmation, needs_reason, needs_approval]
+      properties:
+        title: {type: string}
+        racks: {type: array, items: {$ref: "#/components/schemas/RackPlan"}}
+        stages: {type: array, items: {$ref: "#/components/schemas/RolloutStage"}}
+        max_parallel: {type: integer}
+        nodes_added: {type: integer}
+        nodes_replaced: {type: integer}
+        nodes_removed: {type: integer}
+        cost: {$ref: "#/components/schemas/Cost"}
+        warnings: {type: array, items: {$ref: "#/components/schemas/Finding"}}
+        blockers: {type: array, items: {$ref: "#/components/schemas/Finding"}}
+        risks: {type: array, items: {$ref: "#/components/schemas/Risk"}}
+        risk_digest: {type: string, description: "Send it with the rollout to confirm `risks`."}
+        needs_confirmation: {type: boolean}
+        needs_reason: {type: boolean}
+        needs_approval: {type: boolean}
+    FleetEvent:
+      description: Something that has happened in the fleet.
+      type: object
+      additionalProperties: false
+      required: [id, seq, type, time, rack, data]
+      properties:
+        id: {type: string, description: "It never changes, and is a webhook's `webhook-id`."}
+        seq: {type: integer, format: int64, description: "0 for a test event."}
+        type: {type: string, description: "Such as `apply.rolled_back`. Later releases may add more."}
+        time: {type: string, format: date-time}
+        rack: {type: string, description: "Empty for a rollout, and for a freeze."}
+        data: {$ref: "#/components/schemas/EventData"}
+    EventData:
+      type: object
+      additionalProperties: false
+      required: [message]
+      properties:
+        message: {type: string, description: "What happened, with its cause."}
+        apply_id: {type: string}
+        proposal_id: {type: string}
+        rollout_id: {type: string}
+        actor: {type: string}
+        reason: {type: string}
+        error_code: {type: string}
+    FleetEventList:
+      type: object
+      additionalProperties: false
+      required: [items, next_cursor, last_seq]
+      properties:
+        items: {type: array, items: {$ref: "#/components/schemas/FleetEvent"}}
+        next_cursor: {type: string}
+        last_seq: {type: integer, format: int64, description: "The next request's `after`. It moves on even while no event is within the caller's reach."}
+    WebhookFormat:
+      type: string
+      enum: [standard, slack]
+    CreateWebhookRequest:
+      type: object
+      additionalProperties: false
+      required: [name, url]
+      properties:
+        name: {type: string}
+        url: {type: string, description: "Where events are posted. It is a secret, and is never shown again."}
+        format: {$ref: "#/components/schemas/WebhookFormat"}
+        types: {type: array, items: {type: string}, description: "Types of event, in which * stands for any text. All if omitted."}
+        selector: {type: string, description: "The labels of the racks to hear of. Every rack if omitted."}
+        console_url: {type: string, description: "Where links lead. If omitted, the `url` of the sign-in settings, or else the address of this request."}
+        reason: {$ref: "#/components/schemas/Reason"}
+    Webhook:
+      type: object
+      additionalProperties: false
+      required: [name, format, types, selector, console_url, disabled, created_by, created_at]
+      properties:
+        name: {type: string}
+        format: {$ref: "#/components/schemas/WebhookFormat"}
+        types: {type: array, items: {type: string}}
+        selector: {type: string}
+        console_url: {type: string}
+        disabled: {type: boolean, description: "Its receiver has answered 410."}
+        created_by: {type: string}
+        created_at: {type: string, format: date-time}
+        secret: {type: string, description: "The key of its signatures. Only the reply to its creation has it."}
+    WebhookList:
+      type: object
+      additionalProperties: false
+      required: [items, next_cursor]
+      properties:
+        items: {type: array, items: {$ref: "#/components/schemas/Webhook"}}
+        next_cursor: {type: string}
+    DeliveryStatus:
+      type: string
+      enum: [pending, delivered, failed]
+    Delivery:
+      description: One event on its way to one webhook.
+      type: object
+      additionalProperties: false
+      required: [id, event, status, attempts, response_status, error, created_at, attempted_at, next_attempt_at]
+      properties:
+        id: {type: integer, format: int64}
+        event: {$ref: "#/components/schemas/FleetEvent"}
+        status: {$ref: "#/components/schemas/DeliveryStatus"}
+        attempts: {type: integer}
+        response_status: {type: integer, description: "Of the last attempt; 0 if no answer came."}
+        error: {type: string, description: "Why the last attempt failed."}
+        created_at: {type: string, format: date-time}
+        attempted_at: {type: string, format: date-time, nullable: true}
+        next_attempt_at: {type: string, format: date-time, nullable: true}
+    DeliveryList:
+      type: object
+      additionalProperties: false
+      required: [items, next_cursor]
+      properties:
+        items: {type: array, items: {$ref: "#/components/schemas/Delivery"}}
+        next_cursor: {type: string}
     CreateFreezeRequest:
       description: A freeze has `until`, or else `schedule`, `duration` and `time_zone`.
       type: object
@@ -2355,7 +3044,8 @@ components:
         reason: {type: string}
         time: {type: string, format: date-time}
         proposal_id: {type: string, description: The proposal that it came from; else empty., x-omitempty: false, x-omitzero: false}
-        approver: {type: string, description: Who approved that proposal; else empty., x-omitempty: false, x-omitzero: false}
+        rollout_id: {type: string, description: The rollout that it is part of; else empty., x-omitempty: false, x-omitzero: false}
+        approver: {type: string, description: Who approved that proposal or rollout; else empty., x-omitempty: false, x-omitzero: false}
         approver_id: {type: string, description: The approver's id; else empty., x-omitempty: false, x-omitzero: false}
         overrode: {type: string, description: "The freezes that it started in, separated by commas; else empty.", x-omitempty: false, x-omitzero: false}
         confirmed:
@@ -2460,14 +3150,15 @@ components:
         unfinished: {type: array, items: {$ref: "#/components/schemas/UnfinishedWork"}}
         more: {type: boolean, description: "The list stops at 1,000 applies or proposals."}
     UnfinishedWork:
-      description: An apply that had not ended, or a proposal that was open.
+      description: An apply or a rollout that had not ended, or a proposal that was open.
       type: object
       additionalProperties: false
       required: [rack, kind, status, cancelled]
       properties:
         apply_id: {type: string}
         proposal_id: {type: string}
-        rack: {type: string}
+        rollout_id: {type: string}
+        rack: {type: string, description: Empty for a rollout.}
         kind: {$ref: "#/components/schemas/ApplyKind"}
         status: {type: string}
         cancelled: {type: boolean, description: Someone has cancelled or withdrawn it.}

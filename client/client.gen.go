@@ -79,6 +79,7 @@ const (
 	CodeConflict             Code = "conflict"
 	CodeForbidden            Code = "forbidden"
 	CodeFrozen               Code = "frozen"
+	CodeGone                 Code = "gone"
 	CodeIdempotencyKeyReused Code = "idempotency_key_reused"
 	CodeInternal             Code = "internal"
 	CodeInvalid              Code = "invalid"
@@ -111,6 +112,8 @@ func (e Code) Valid() bool {
 		return true
 	case CodeFrozen:
 		return true
+	case CodeGone:
+		return true
 	case CodeIdempotencyKeyReused:
 		return true
 	case CodeInternal:
@@ -132,6 +135,27 @@ func (e Code) Valid() bool {
 	case CodeUnauthorized:
 		return true
 	case CodeUnavailable:
+		return true
+	default:
+		return false
+	}
+}
+
+// Defines values for DeliveryStatus.
+const (
+	DeliveryStatusDelivered DeliveryStatus = "delivered"
+	DeliveryStatusFailed    DeliveryStatus = "failed"
+	DeliveryStatusPending   DeliveryStatus = "pending"
+)
+
+// Valid indicates whether the value is a known member of the DeliveryStatus enum.
+func (e DeliveryStatus) Valid() bool {
+	switch e {
+	case DeliveryStatusDelivered:
+		return true
+	case DeliveryStatusFailed:
+		return true
+	case DeliveryStatusPending:
 		return true
 	default:
 		return false
@@ -309,6 +333,72 @@ func (e Role) Valid() bool {
 	}
 }
 
+// Defines values for RolloutRackStatus.
+const (
+	RolloutRackStatusCancelled   RolloutRackStatus = "cancelled"
+	RolloutRackStatusFailed      RolloutRackStatus = "failed"
+	RolloutRackStatusRollingBack RolloutRackStatus = "rolling_back"
+	RolloutRackStatusRunning     RolloutRackStatus = "running"
+	RolloutRackStatusSkipped     RolloutRackStatus = "skipped"
+	RolloutRackStatusSucceeded   RolloutRackStatus = "succeeded"
+	RolloutRackStatusUnchanged   RolloutRackStatus = "unchanged"
+	RolloutRackStatusUnhealthy   RolloutRackStatus = "unhealthy"
+	RolloutRackStatusWaiting     RolloutRackStatus = "waiting"
+)
+
+// Valid indicates whether the value is a known member of the RolloutRackStatus enum.
+func (e RolloutRackStatus) Valid() bool {
+	switch e {
+	case RolloutRackStatusCancelled:
+		return true
+	case RolloutRackStatusFailed:
+		return true
+	case RolloutRackStatusRollingBack:
+		return true
+	case RolloutRackStatusRunning:
+		return true
+	case RolloutRackStatusSkipped:
+		return true
+	case RolloutRackStatusSucceeded:
+		return true
+	case RolloutRackStatusUnchanged:
+		return true
+	case RolloutRackStatusUnhealthy:
+		return true
+	case RolloutRackStatusWaiting:
+		return true
+	default:
+		return false
+	}
+}
+
+// Defines values for RolloutStatus.
+const (
+	RolloutStatusCancelled RolloutStatus = "cancelled"
+	RolloutStatusPaused    RolloutStatus = "paused"
+	RolloutStatusPending   RolloutStatus = "pending"
+	RolloutStatusRunning   RolloutStatus = "running"
+	RolloutStatusSucceeded RolloutStatus = "succeeded"
+)
+
+// Valid indicates whether the value is a known member of the RolloutStatus enum.
+func (e RolloutStatus) Valid() bool {
+	switch e {
+	case RolloutStatusCancelled:
+		return true
+	case RolloutStatusPaused:
+		return true
+	case RolloutStatusPending:
+		return true
+	case RolloutStatusRunning:
+		return true
+	case RolloutStatusSucceeded:
+		return true
+	default:
+		return false
+	}
+}
+
 // Defines values for Status.
 const (
 	StatusCancelled      Status = "cancelled"
@@ -396,6 +486,24 @@ func (e View) Valid() bool {
 	}
 }
 
+// Defines values for WebhookFormat.
+const (
+	WebhookFormatSlack    WebhookFormat = "slack"
+	WebhookFormatStandard WebhookFormat = "standard"
+)
+
+// Valid indicates whether the value is a known member of the WebhookFormat enum.
+func (e WebhookFormat) Valid() bool {
+	switch e {
+	case WebhookFormatSlack:
+		return true
+	case WebhookFormatStandard:
+		return true
+	default:
+		return false
+	}
+}
+
 // Apply One accepted change and the work of carrying it out.
 type Apply struct {
 	// Actor The name of the token, the person or the job.
@@ -404,7 +512,7 @@ type Apply struct {
 	// ActorID The caller's id, which is never reused as a name can be. Null if a release that did not record it wrote this.
 	ActorID *string `json:"actor_id"`
 
-	// Approver Who approved that proposal; else empty.
+	// Approver Who approved that proposal or rollout; else empty.
 	Approver string `json:"approver"`
 
 	// ApproverID The approver's id; else empty.
@@ -439,7 +547,10 @@ type Apply struct {
 	Reason     string `json:"reason"`
 
 	// Risks The risks of the plan that it runs. Until a worker has planned it, or if it was blocked, those found at acceptance.
-	Risks     []Risk     `json:"risks"`
+	Risks []Risk `json:"risks"`
+
+	// RolloutID The rollout that it is part of; else empty.
+	RolloutID string     `json:"rollout_id"`
 	StartedAt *time.Time `json:"started_at"`
 
 	// Status Where an apply stands. All but `queued`, `running` and `rolling_back` are final.
@@ -663,6 +774,54 @@ type CreateTokenRequest struct {
 	Role Role `json:"role"`
 }
 
+// CreateWebhookRequest defines model for CreateWebhookRequest.
+type CreateWebhookRequest struct {
+	// ConsoleURL Where links lead. If omitted, the `url` of the sign-in settings, or else the address of this request.
+	ConsoleURL string        `json:"console_url,omitempty,omitzero"`
+	Format     WebhookFormat `json:"format,omitempty,omitzero"`
+	Name       string        `json:"name"`
+
+	// Reason Why the change is made. History or the audit log keeps it.
+	Reason Reason `json:"reason,omitempty,omitzero"`
+
+	// Selector The labels of the racks to hear of. Every rack if omitted.
+	Selector string `json:"selector,omitempty,omitzero"`
+
+	// Types Types of event, in which * stands for any text. All if omitted.
+	Types []string `json:"types,omitempty,omitzero"`
+
+	// URL Where events are posted. It is a secret, and is never shown again.
+	URL string `json:"url"`
+}
+
+// Delivery One event on its way to one webhook.
+type Delivery struct {
+	AttemptedAt *time.Time `json:"attempted_at"`
+	Attempts    int        `json:"attempts"`
+	CreatedAt   time.Time  `json:"created_at"`
+
+	// Error Why the last attempt failed.
+	Error string `json:"error"`
+
+	// Event Something that has happened in the fleet.
+	Event         FleetEvent `json:"event"`
+	ID            int64      `json:"id"`
+	NextAttemptAt *time.Time `json:"next_attempt_at"`
+
+	// ResponseStatus Of the last attempt; 0 if no answer came.
+	ResponseStatus int            `json:"response_status"`
+	Status         DeliveryStatus `json:"status"`
+}
+
+// DeliveryList defines model for DeliveryList.
+type DeliveryList struct {
+	Items      []Delivery `json:"items"`
+	NextCursor string     `json:"next_cursor"`
+}
+
+// DeliveryStatus defines model for DeliveryStatus.
+type DeliveryStatus string
+
 // Diff defines model for Diff.
 type Diff struct {
 	Changes []Change     `json:"changes"`
@@ -731,6 +890,19 @@ type Event struct {
 	Time time.Time `json:"time"`
 }
 
+// EventData defines model for EventData.
+type EventData struct {
+	Actor     string `json:"actor,omitempty,omitzero"`
+	ApplyID   string `json:"apply_id,omitempty,omitzero"`
+	ErrorCode string `json:"error_code,omitempty,omitzero"`
+
+	// Message What happened, with its cause.
+	Message    string `json:"message"`
+	ProposalID string `json:"proposal_id,omitempty,omitzero"`
+	Reason     string `json:"reason,omitempty,omitzero"`
+	RolloutID  string `json:"rollout_id,omitempty,omitzero"`
+}
+
 // EventList defines model for EventList.
 type EventList struct {
 	Items      []Event `json:"items"`
@@ -785,6 +957,33 @@ type Finding struct {
 type FindingList struct {
 	Items      []Finding `json:"items"`
 	NextCursor string    `json:"next_cursor"`
+}
+
+// FleetEvent Something that has happened in the fleet.
+type FleetEvent struct {
+	Data EventData `json:"data"`
+
+	// ID It never changes, and is a webhook's `webhook-id`.
+	ID string `json:"id"`
+
+	// Rack Empty for a rollout, and for a freeze.
+	Rack string `json:"rack"`
+
+	// Seq 0 for a test event.
+	Seq  int64     `json:"seq"`
+	Time time.Time `json:"time"`
+
+	// Type Such as `apply.rolled_back`. Later releases may add more.
+	Type string `json:"type"`
+}
+
+// FleetEventList defines model for FleetEventList.
+type FleetEventList struct {
+	Items []FleetEvent `json:"items"`
+
+	// LastSeq The next request's `after`. It moves on even while no event is within the caller's reach.
+	LastSeq    int64  `json:"last_seq"`
+	NextCursor string `json:"next_cursor"`
 }
 
 // FleetValue One parameter on one rack.
@@ -879,7 +1078,7 @@ type HistoryRow struct {
 	// ApplyStatus Where that apply stands now, which shows whether the change held.
 	ApplyStatus *string `json:"apply_status"`
 
-	// Approver Who approved that proposal; else empty.
+	// Approver Who approved that proposal or rollout; else empty.
 	Approver string `json:"approver"`
 
 	// ApproverID The approver's id; else empty.
@@ -908,9 +1107,12 @@ type HistoryRow struct {
 	Reason     string `json:"reason"`
 
 	// RestoredRevision The revision that a revert went back to. It is absent for other kinds.
-	RestoredRevision int64     `json:"restored_revision,omitempty,omitzero"`
-	Revision         int64     `json:"revision"`
-	Time             time.Time `json:"time"`
+	RestoredRevision int64 `json:"restored_revision,omitempty,omitzero"`
+	Revision         int64 `json:"revision"`
+
+	// RolloutID The rollout that it is part of; else empty.
+	RolloutID string    `json:"rollout_id"`
+	Time      time.Time `json:"time"`
 }
 
 // Identity defines model for Identity.
@@ -1483,6 +1685,17 @@ type RackParams struct {
 	Version string `json:"version"`
 }
 
+// RackPlan defines model for RackPlan.
+type RackPlan struct {
+	// Plan What a change would do to the cluster, once the rack's running and queued applies have ended.
+	Plan  Plan   `json:"plan"`
+	Rack  string `json:"rack"`
+	Stage int    `json:"stage"`
+
+	// Unchanged It has the values already, and gets no apply.
+	Unchanged bool `json:"unchanged"`
+}
+
 // RackRevision defines model for RackRevision.
 type RackRevision struct {
 	Rack     string `json:"rack"`
@@ -1701,6 +1914,137 @@ type RollRequest struct {
 	RiskDigest RiskDigest `json:"risk_digest,omitempty,omitzero"`
 }
 
+// Rollout One change of many racks, in stages.
+type Rollout struct {
+	Approver   *string   `json:"approver"`
+	ApproverID *string   `json:"approver_id"`
+	Author     string    `json:"author"`
+	AuthorID   string    `json:"author_id"`
+	CreatedAt  time.Time `json:"created_at"`
+
+	// Detail What it waits for, or why it stopped.
+	Detail string `json:"detail"`
+
+	// Digest It stands for each rack's stage, values and risks, the pace and the reason.
+	Digest  string     `json:"digest"`
+	EndedAt *time.Time `json:"ended_at"`
+	ID      string     `json:"id"`
+	Kind    ApplyKind  `json:"kind"`
+
+	// MaxParallel 0 is a whole stage.
+	MaxParallel int           `json:"max_parallel"`
+	OnBehalfOf  string        `json:"on_behalf_of"`
+	Racks       []RolloutRack `json:"racks"`
+	Reason      string        `json:"reason"`
+	Selector    string        `json:"selector"`
+
+	// SoakUntil Null until every rack of that stage is done.
+	SoakUntil *time.Time `json:"soak_until"`
+
+	// Stage The one that it has reached, from 1.
+	Stage  int            `json:"stage"`
+	Stages []RolloutStage `json:"stages"`
+
+	// Status `pending` waits for a second person. A failure makes it `paused`. The last two are final.
+	Status RolloutStatus `json:"status"`
+
+	// Title What it does, with no values.
+	Title string `json:"title"`
+
+	// Undoes The id of the rollout that it undoes.
+	Undoes *string `json:"undoes"`
+}
+
+// RolloutList defines model for RolloutList.
+type RolloutList struct {
+	Items      []Rollout `json:"items"`
+	NextCursor string    `json:"next_cursor"`
+}
+
+// RolloutPlan Each rack's plan, and their totals. A risk or a blocker names its rack, and the warnings of one code are merged.
+type RolloutPlan struct {
+	Blockers []Finding `json:"blockers"`
+
+	// Cost The estimated change in the on-demand price of the node groups, in US dollars.
+	Cost              *Cost      `json:"cost,omitempty"`
+	MaxParallel       int        `json:"max_parallel"`
+	NeedsApproval     bool       `json:"needs_approval"`
+	NeedsConfirmation bool       `json:"needs_confirmation"`
+	NeedsReason       bool       `json:"needs_reason"`
+	NodesAdded        int        `json:"nodes_added"`
+	NodesRemoved      int        `json:"nodes_removed"`
+	NodesReplaced     int        `json:"nodes_replaced"`
+	Racks             []RackPlan `json:"racks"`
+
+	// RiskDigest Send it with the rollout to confirm `risks`.
+	RiskDigest string         `json:"risk_digest"`
+	Risks      []Risk         `json:"risks"`
+	Stages     []RolloutStage `json:"stages"`
+	Title      string         `json:"title"`
+	Warnings   []Finding      `json:"warnings"`
+}
+
+// RolloutRack defines model for RolloutRack.
+type RolloutRack struct {
+	// ApplyID That of its latest attempt.
+	ApplyID *string `json:"apply_id"`
+
+	// Detail What it waits for, or what went wrong.
+	Detail string `json:"detail"`
+	Rack   string `json:"rack"`
+
+	// Stage From 1.
+	Stage int `json:"stage"`
+
+	// Status An `unchanged` rack needed no apply. A `failed` one could not start, or its apply did not succeed.
+	Status RolloutRackStatus `json:"status"`
+}
+
+// RolloutRackStatus An `unchanged` rack needed no apply. A `failed` one could not start, or its apply did not succeed.
+type RolloutRackStatus string
+
+// RolloutRequest defines model for RolloutRequest.
+type RolloutRequest struct {
+	// Change The body of the change to preview or to propose, with exactly one of `params`, `version`, `revision`, `reconcile`, `import`, `trim`
+	// and `roll`. `unset` counts as `params`, and `trim` may also go with `params` or `revision`.
+	Change PlanRequest `json:"change"`
+
+	// Confirm Without `risk_digest`, accept the change's risks as they stand now, and any more that the cluster shows
+	// when a worker plans it, except in a reconcile, a trim or a roll. A queued change whose values are riskier when it starts is rejected.
+	Confirm Confirm `json:"confirm,omitempty,omitzero"`
+
+	// Exclude Selected racks to leave out, by name.
+	Exclude []string `json:"exclude,omitempty,omitzero"`
+
+	// MaxParallel How many of its applies may be in progress at once. Without it, a whole stage.
+	MaxParallel int `json:"max_parallel,omitempty,omitzero"`
+
+	// Racks Only these of the selected racks, by name.
+	Racks []string `json:"racks,omitempty,omitzero"`
+
+	// Reason Why the change is made. History or the audit log keeps it.
+	Reason Reason `json:"reason,omitempty,omitzero"`
+
+	// RiskDigest The `risk_digest` of a plan or of a 409, unchanged. It confirms the risks that came with it and no others,
+	// with or without `confirm`. A new or larger risk stops the change: at acceptance, when its turn comes,
+	// or when a worker plans it. A risk that has gone or shrunk does not. Empty or altered text gets 422.
+	RiskDigest RiskDigest `json:"risk_digest,omitempty,omitzero"`
+
+	// Selector The labels of its racks, such as `env=prod`. Without it, every rack within the caller's reach. It may select 200.
+	Selector string `json:"selector,omitempty,omitzero"`
+
+	// Stages Up to 20. The racks that no stage takes form the last.
+	Stages []StageRequest `json:"stages,omitempty,omitzero"`
+}
+
+// RolloutStage defines model for RolloutStage.
+type RolloutStage struct {
+	Soak string `json:"soak"`
+}
+
+// RolloutStatus `pending` waits for a second person. A failure makes it `paused`. The last two are final.
+type RolloutStatus string
+
 // RotateRequest defines model for RotateRequest.
 type RotateRequest struct {
 	// Grace How long the earlier secrets go on working, such as `1h` or `7d`; `30d` at most. Not at all if omitted.
@@ -1782,6 +2126,26 @@ type SetVersionRequest struct {
 
 	// Version Example: 3.25.7
 	Version string `json:"version"`
+}
+
+// SkipRequest defines model for SkipRequest.
+type SkipRequest struct {
+	// Rack A rack that waits, has failed or is unhealthy. Without it, each that has failed or is unhealthy.
+	Rack string `json:"rack,omitempty,omitzero"`
+
+	// Reason Why the change is made. History or the audit log keeps it.
+	Reason Reason `json:"reason,omitempty,omitzero"`
+}
+
+// StageRequest A stage has at most one of `racks`, `selector` and `count`. With none it takes the racks that are left.
+type StageRequest struct {
+	// Count This many of the racks that change, by name.
+	Count    *int     `json:"count,omitempty"`
+	Racks    []string `json:"racks,omitempty,omitzero"`
+	Selector string   `json:"selector,omitempty,omitzero"`
+
+	// Soak How long to wait after its last apply before its racks are checked, such as `10m`.
+	Soak string `json:"soak,omitempty,omitzero"`
 }
 
 // Status Where an apply stands. All but `queued`, `running` and `rolling_back` are final.
@@ -1896,7 +2260,31 @@ type TrimRequest struct {
 // Example: {"karpenter_system_node_min_count_per_az":"2"}
 type TypedValues = map[string]any
 
-// UnfinishedWork An apply that had not ended, or a proposal that was open.
+// UndoRequest defines model for UndoRequest.
+type UndoRequest struct {
+	// Confirm Without `risk_digest`, accept the change's risks as they stand now, and any more that the cluster shows
+	// when a worker plans it, except in a reconcile, a trim or a roll. A queued change whose values are riskier when it starts is rejected.
+	Confirm Confirm `json:"confirm,omitempty,omitzero"`
+
+	// Exclude Racks to leave as they are.
+	Exclude []string `json:"exclude,omitempty,omitzero"`
+
+	// OverwriteDrift Write Karpenter objects even where someone has edited them by hand.
+	OverwriteDrift OverwriteDrift `json:"overwrite_drift,omitempty,omitzero"`
+
+	// Reason Why the change is made. History or the audit log keeps it.
+	Reason Reason `json:"reason,omitempty,omitzero"`
+
+	// RiskDigest The `risk_digest` of a plan or of a 409, unchanged. It confirms the risks that came with it and no others,
+	// with or without `confirm`. A new or larger risk stops the change: at acceptance, when its turn comes,
+	// or when a worker plans it. A risk that has gone or shrunk does not. Empty or altered text gets 422.
+	RiskDigest RiskDigest `json:"risk_digest,omitempty,omitzero"`
+
+	// Trim Also remove the nodes above the earlier minimums.
+	Trim bool `json:"trim,omitempty,omitzero"`
+}
+
+// UnfinishedWork An apply or a rollout that had not ended, or a proposal that was open.
 type UnfinishedWork struct {
 	ApplyID string `json:"apply_id,omitempty,omitzero"`
 
@@ -1904,11 +2292,14 @@ type UnfinishedWork struct {
 	Cancelled  bool      `json:"cancelled"`
 	Kind       ApplyKind `json:"kind"`
 	ProposalID string    `json:"proposal_id,omitempty,omitzero"`
-	Rack       string    `json:"rack"`
+
+	// Rack Empty for a rollout.
+	Rack string `json:"rack"`
 
 	// Refusal Why it could not be cancelled.
-	Refusal string `json:"refusal,omitempty,omitzero"`
-	Status  string `json:"status"`
+	Refusal   string `json:"refusal,omitempty,omitzero"`
+	RolloutID string `json:"rollout_id,omitempty,omitzero"`
+	Status    string `json:"status"`
 }
 
 // Unset Parameters whose stored values are removed, so that their defaults hold. Fixed and one-way ones are refused.
@@ -1948,6 +2339,32 @@ type Values map[string]string
 // View defines model for View.
 type View string
 
+// Webhook defines model for Webhook.
+type Webhook struct {
+	ConsoleURL string    `json:"console_url"`
+	CreatedAt  time.Time `json:"created_at"`
+	CreatedBy  string    `json:"created_by"`
+
+	// Disabled Its receiver has answered 410.
+	Disabled bool          `json:"disabled"`
+	Format   WebhookFormat `json:"format"`
+	Name     string        `json:"name"`
+
+	// Secret The key of its signatures. Only the reply to its creation has it.
+	Secret   string   `json:"secret,omitempty,omitzero"`
+	Selector string   `json:"selector"`
+	Types    []string `json:"types"`
+}
+
+// WebhookFormat defines model for WebhookFormat.
+type WebhookFormat string
+
+// WebhookList defines model for WebhookList.
+type WebhookList struct {
+	Items      []Webhook `json:"items"`
+	NextCursor string    `json:"next_cursor"`
+}
+
 // ActorFilter defines model for ActorFilter.
 type ActorFilter = string
 
@@ -1960,6 +2377,9 @@ type Cursor = string
 // DeleteReason defines model for DeleteReason.
 type DeleteReason = string
 
+// DeliveryID defines model for DeliveryID.
+type DeliveryID = int64
+
 // FreezeName defines model for FreezeName.
 type FreezeName = string
 
@@ -1971,6 +2391,9 @@ type IdempotencyKey = string
 
 // IfMatch defines model for IfMatch.
 type IfMatch = string
+
+// Intent defines model for Intent.
+type Intent = string
 
 // Limit defines model for Limit.
 type Limit = int
@@ -1990,6 +2413,9 @@ type RackFilter = string
 // RackName defines model for RackName.
 type RackName = string
 
+// RolloutID defines model for RolloutID.
+type RolloutID = string
+
 // Since defines model for Since.
 type Since = string
 
@@ -1999,11 +2425,32 @@ type TokenName = string
 // Until defines model for Until.
 type Until = string
 
+// WebhookName defines model for WebhookName.
+type WebhookName = string
+
 // Accepted One accepted change and the work of carrying it out.
 type Accepted = Apply
 
 // Refusal An RFC 9457 problem document.
 type Refusal = Problem
+
+// ListFleetAppliesParams defines parameters for ListFleetApplies.
+type ListFleetAppliesParams struct {
+	// Selector Only those of racks whose labels now match this.
+	Selector *string `form:"selector,omitempty" json:"selector,omitempty"`
+
+	// Status Only applies with this status.
+	Status *Status `form:"status,omitempty" json:"status,omitempty"`
+
+	// Actor Only what this token did, or what a delegate did for this user.
+	Actor *ActorFilter `form:"actor,omitempty" json:"actor,omitempty"`
+
+	// Limit The most items to return.
+	Limit *Limit `form:"limit,omitempty" json:"limit,omitempty"`
+
+	// Cursor The `next_cursor` of the page before.
+	Cursor *Cursor `form:"cursor,omitempty" json:"cursor,omitempty"`
+}
 
 // GetApplyParams defines parameters for GetApply.
 type GetApplyParams struct {
@@ -2048,6 +2495,18 @@ type ListAuditParams struct {
 
 	// Until Only at or before this time.
 	Until *Until `form:"until,omitempty" json:"until,omitempty"`
+
+	// Limit The most items to return.
+	Limit *Limit `form:"limit,omitempty" json:"limit,omitempty"`
+
+	// Cursor The `next_cursor` of the page before.
+	Cursor *Cursor `form:"cursor,omitempty" json:"cursor,omitempty"`
+}
+
+// ListFleetEventsParams defines parameters for ListFleetEvents.
+type ListFleetEventsParams struct {
+	// After Only events with a greater `seq`. Without it, or with 0, the list starts at the oldest that is kept.
+	After *int64 `form:"after,omitempty" json:"after,omitempty"`
 
 	// Limit The most items to return.
 	Limit *Limit `form:"limit,omitempty" json:"limit,omitempty"`
@@ -2174,6 +2633,9 @@ type ListRacksParams struct {
 
 	// Selector Only racks whose labels match this, such as `env=prod,tier!=edge`.
 	Selector *string `form:"selector,omitempty" json:"selector,omitempty"`
+
+	// Status Only racks with this status.
+	Status *RackStatus `form:"status,omitempty" json:"status,omitempty"`
 
 	// Limit The most items to return.
 	Limit *Limit `form:"limit,omitempty" json:"limit,omitempty"`
@@ -2356,6 +2818,88 @@ type SetVersionParams struct {
 	OnBehalfOf *OnBehalfOf `json:"X-Rackd-Actor,omitempty"`
 }
 
+// ListRolloutsParams defines parameters for ListRollouts.
+type ListRolloutsParams struct {
+	// Status Only rollouts with this status.
+	Status *RolloutStatus `form:"status,omitempty" json:"status,omitempty"`
+
+	// Limit The most items to return.
+	Limit *Limit `form:"limit,omitempty" json:"limit,omitempty"`
+
+	// Cursor The `next_cursor` of the page before.
+	Cursor *Cursor `form:"cursor,omitempty" json:"cursor,omitempty"`
+}
+
+// CreateRolloutParams defines parameters for CreateRollout.
+type CreateRolloutParams struct {
+	// IdempotencyKey Makes a retry safe. The same token, key and request get the first apply again; another request gets 422.
+	IdempotencyKey *IdempotencyKey `json:"Idempotency-Key,omitempty"`
+
+	// OnBehalfOf The user for whom a delegate token acts. History keeps both names. From any other token it is a 403, on every route.
+	OnBehalfOf *OnBehalfOf `json:"X-Rackd-Actor,omitempty"`
+}
+
+// PlanRolloutParams defines parameters for PlanRollout.
+type PlanRolloutParams struct {
+	// XRackdIntent `write` says that the caller makes this change next, unless the plan stops it. The plan is then refused as that write would be
+	// for its role, its reason or a freeze, and each refusal or blocker goes in the audit log. `unconfirmed-write` adds that the
+	// caller cannot confirm, so that risks go there too.
+	XRackdIntent *Intent `json:"X-Rackd-Intent,omitempty"`
+}
+
+// ApproveRolloutParams defines parameters for ApproveRollout.
+type ApproveRolloutParams struct {
+	// OnBehalfOf The user for whom a delegate token acts. History keeps both names. From any other token it is a 403, on every route.
+	OnBehalfOf *OnBehalfOf `json:"X-Rackd-Actor,omitempty"`
+}
+
+// CancelRolloutParams defines parameters for CancelRollout.
+type CancelRolloutParams struct {
+	// OnBehalfOf The user for whom a delegate token acts. History keeps both names. From any other token it is a 403, on every route.
+	OnBehalfOf *OnBehalfOf `json:"X-Rackd-Actor,omitempty"`
+}
+
+// PauseRolloutParams defines parameters for PauseRollout.
+type PauseRolloutParams struct {
+	// OnBehalfOf The user for whom a delegate token acts. History keeps both names. From any other token it is a 403, on every route.
+	OnBehalfOf *OnBehalfOf `json:"X-Rackd-Actor,omitempty"`
+}
+
+// ResumeRolloutParams defines parameters for ResumeRollout.
+type ResumeRolloutParams struct {
+	// IdempotencyKey Makes a retry safe. The same token, key and request get the first apply again; another request gets 422.
+	IdempotencyKey *IdempotencyKey `json:"Idempotency-Key,omitempty"`
+
+	// OnBehalfOf The user for whom a delegate token acts. History keeps both names. From any other token it is a 403, on every route.
+	OnBehalfOf *OnBehalfOf `json:"X-Rackd-Actor,omitempty"`
+}
+
+// SkipRolloutParams defines parameters for SkipRollout.
+type SkipRolloutParams struct {
+	// IdempotencyKey Makes a retry safe. The same token, key and request get the first apply again; another request gets 422.
+	IdempotencyKey *IdempotencyKey `json:"Idempotency-Key,omitempty"`
+
+	// OnBehalfOf The user for whom a delegate token acts. History keeps both names. From any other token it is a 403, on every route.
+	OnBehalfOf *OnBehalfOf `json:"X-Rackd-Actor,omitempty"`
+}
+
+// UndoRolloutParams defines parameters for UndoRollout.
+type UndoRolloutParams struct {
+	// IdempotencyKey Makes a retry safe. The same token, key and request get the first apply again; another request gets 422.
+	IdempotencyKey *IdempotencyKey `json:"Idempotency-Key,omitempty"`
+
+	// OnBehalfOf The user for whom a delegate token acts. History keeps both names. From any other token it is a 403, on every route.
+	OnBehalfOf *OnBehalfOf `json:"X-Rackd-Actor,omitempty"`
+}
+
+// PlanUndoParams defines parameters for PlanUndo.
+type PlanUndoParams struct {
+	// XRackdIntent `write` says that the caller makes this change next, unless the plan stops it. The plan is then refused as that write would be
+	// for its role, its reason or a freeze, and each refusal or blocker goes in the audit log. `unconfirmed-write` adds that the
+	// caller cannot confirm, so that risks go there too.
+	XRackdIntent *Intent `json:"X-Rackd-Intent,omitempty"`
+}
+
 // EndSessionsParams defines parameters for EndSessions.
 type EndSessionsParams struct {
 	// OnBehalfOf The user for whom a delegate token acts. History keeps both names. From any other token it is a 403, on every route.
@@ -2391,6 +2935,45 @@ type RevokeTokenAndListParams struct {
 
 // RotateTokenParams defines parameters for RotateToken.
 type RotateTokenParams struct {
+	// OnBehalfOf The user for whom a delegate token acts. History keeps both names. From any other token it is a 403, on every route.
+	OnBehalfOf *OnBehalfOf `json:"X-Rackd-Actor,omitempty"`
+}
+
+// CreateWebhookParams defines parameters for CreateWebhook.
+type CreateWebhookParams struct {
+	// IdempotencyKey Makes a retry safe. The same token, key and request get the first apply again; another request gets 422.
+	IdempotencyKey *IdempotencyKey `json:"Idempotency-Key,omitempty"`
+
+	// OnBehalfOf The user for whom a delegate token acts. History keeps both names. From any other token it is a 403, on every route.
+	OnBehalfOf *OnBehalfOf `json:"X-Rackd-Actor,omitempty"`
+}
+
+// DeleteWebhookParams defines parameters for DeleteWebhook.
+type DeleteWebhookParams struct {
+	// Reason Why, for the audit log.
+	Reason *DeleteReason `form:"reason,omitempty" json:"reason,omitempty"`
+
+	// OnBehalfOf The user for whom a delegate token acts. History keeps both names. From any other token it is a 403, on every route.
+	OnBehalfOf *OnBehalfOf `json:"X-Rackd-Actor,omitempty"`
+}
+
+// ListDeliveriesParams defines parameters for ListDeliveries.
+type ListDeliveriesParams struct {
+	// Limit The most items to return.
+	Limit *Limit `form:"limit,omitempty" json:"limit,omitempty"`
+
+	// Cursor The `next_cursor` of the page before.
+	Cursor *Cursor `form:"cursor,omitempty" json:"cursor,omitempty"`
+}
+
+// RedeliverParams defines parameters for Redeliver.
+type RedeliverParams struct {
+	// OnBehalfOf The user for whom a delegate token acts. History keeps both names. From any other token it is a 403, on every route.
+	OnBehalfOf *OnBehalfOf `json:"X-Rackd-Actor,omitempty"`
+}
+
+// TestWebhookParams defines parameters for TestWebhook.
+type TestWebhookParams struct {
 	// OnBehalfOf The user for whom a delegate token acts. History keeps both names. From any other token it is a 403, on every route.
 	OnBehalfOf *OnBehalfOf `json:"X-Rackd-Actor,omitempty"`
 }
@@ -2452,6 +3035,33 @@ type TrimRackJSONRequestBody = TrimRequest
 // SetVersionJSONRequestBody defines body for SetVersion for application/json ContentType.
 type SetVersionJSONRequestBody = SetVersionRequest
 
+// CreateRolloutJSONRequestBody defines body for CreateRollout for application/json ContentType.
+type CreateRolloutJSONRequestBody = RolloutRequest
+
+// PlanRolloutJSONRequestBody defines body for PlanRollout for application/json ContentType.
+type PlanRolloutJSONRequestBody = RolloutRequest
+
+// ApproveRolloutJSONRequestBody defines body for ApproveRollout for application/json ContentType.
+type ApproveRolloutJSONRequestBody = ApproveRequest
+
+// CancelRolloutJSONRequestBody defines body for CancelRollout for application/json ContentType.
+type CancelRolloutJSONRequestBody = ReasonRequest
+
+// PauseRolloutJSONRequestBody defines body for PauseRollout for application/json ContentType.
+type PauseRolloutJSONRequestBody = ReasonRequest
+
+// ResumeRolloutJSONRequestBody defines body for ResumeRollout for application/json ContentType.
+type ResumeRolloutJSONRequestBody = ReasonRequest
+
+// SkipRolloutJSONRequestBody defines body for SkipRollout for application/json ContentType.
+type SkipRolloutJSONRequestBody = SkipRequest
+
+// UndoRolloutJSONRequestBody defines body for UndoRollout for application/json ContentType.
+type UndoRolloutJSONRequestBody = UndoRequest
+
+// PlanUndoJSONRequestBody defines body for PlanUndo for application/json ContentType.
+type PlanUndoJSONRequestBody = UndoRequest
+
 // EndSessionsJSONRequestBody defines body for EndSessions for application/json ContentType.
 type EndSessionsJSONRequestBody = EndSessionsRequest
 
@@ -2466,6 +3076,15 @@ type RevokeTokenAndListJSONRequestBody = RevokeRequest
 
 // RotateTokenJSONRequestBody defines body for RotateToken for application/json ContentType.
 type RotateTokenJSONRequestBody = RotateRequest
+
+// CreateWebhookJSONRequestBody defines body for CreateWebhook for application/json ContentType.
+type CreateWebhookJSONRequestBody = CreateWebhookRequest
+
+// RedeliverJSONRequestBody defines body for Redeliver for application/json ContentType.
+type RedeliverJSONRequestBody = ReasonRequest
+
+// TestWebhookJSONRequestBody defines body for TestWebhook for application/json ContentType.
+type TestWebhookJSONRequestBody = ReasonRequest
 
 // RequestEditorFn is the function signature for the RequestEditor callback function
 type RequestEditorFn func(ctx context.Context, req *http.Request) error
@@ -2559,6 +3178,11 @@ type ClientInterface interface {
 	// Corresponds with GET /readyz (the `GetReadiness` operationId).
 	GetReadiness(ctx context.Context, reqEditors ...RequestEditorFn) (*http.Response, error)
 
+	// ListFleetApplies List applies across the fleet
+	//
+	// Corresponds with GET /v1/applies (the `ListFleetApplies` operationId).
+	ListFleetApplies(ctx context.Context, params *ListFleetAppliesParams, reqEditors ...RequestEditorFn) (*http.Response, error)
+
 	// GetApply Read an apply, or wait for its end
 	//
 	// Corresponds with GET /v1/applies/{id} (the `GetApply` operationId).
@@ -2604,6 +3228,14 @@ type ClientInterface interface {
 	//
 	// Corresponds with POST /v1/convert (the `ConvertDocument` operationId).
 	ConvertDocument(ctx context.Context, body ConvertDocumentJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// ListFleetEvents List the fleet's events
+	//
+	// A reader that passes its last `seq` misses no event within its reach. Numbers may skip. Events are kept for 30 days, and
+	// an `after` beyond which some have gone gets 410.
+	//
+	// Corresponds with GET /v1/events (the `ListFleetEvents` operationId).
+	ListFleetEvents(ctx context.Context, params *ListFleetEventsParams, reqEditors ...RequestEditorFn) (*http.Response, error)
 
 	// ListFreezes List the freezes that are not over
 	//
@@ -3069,6 +3701,179 @@ type ClientInterface interface {
 	// Corresponds with PUT /v1/racks/{rack}/version (the `SetVersion` operationId).
 	SetVersion(ctx context.Context, rack RackName, params *SetVersionParams, body SetVersionJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error)
 
+	// ListRollouts List rollouts
+	//
+	// A caller with rack patterns sees only the rollouts whose racks it all reaches, on every route.
+	//
+	// Corresponds with GET /v1/rollouts (the `ListRollouts` operationId).
+	ListRollouts(ctx context.Context, params *ListRolloutsParams, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// CreateRolloutWithBody Roll a change out to many racks, in stages
+	//
+	// Plans every rack, and refuses with 409 `blocked` if any has a blocker. It is `pending` if any rack requires approval.
+	// Otherwise its risks need `confirm` or `risk_digest`.
+	//
+	// Takes any type of body and a specified content type.
+	//
+	// Corresponds with POST /v1/rollouts (the `CreateRollout` operationId).
+	CreateRolloutWithBody(ctx context.Context, params *CreateRolloutParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// CreateRollout Roll a change out to many racks, in stages
+	//
+	// Plans every rack, and refuses with 409 `blocked` if any has a blocker. It is `pending` if any rack requires approval.
+	// Otherwise its risks need `confirm` or `risk_digest`.
+	//
+	// Takes a body of the `application/json` content type.
+	//
+	// Corresponds with POST /v1/rollouts (the `CreateRollout` operationId).
+	CreateRollout(ctx context.Context, params *CreateRolloutParams, body CreateRolloutJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// PlanRolloutWithBody Preview a rollout
+	//
+	// Takes any type of body and a specified content type.
+	//
+	// Corresponds with POST /v1/rollouts/plan (the `PlanRollout` operationId).
+	PlanRolloutWithBody(ctx context.Context, params *PlanRolloutParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// PlanRollout Preview a rollout
+	//
+	// Takes a body of the `application/json` content type.
+	//
+	// Corresponds with POST /v1/rollouts/plan (the `PlanRollout` operationId).
+	PlanRollout(ctx context.Context, params *PlanRolloutParams, body PlanRolloutJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// GetRollout Read a rollout
+	//
+	// Corresponds with GET /v1/rollouts/{id} (the `GetRollout` operationId).
+	GetRollout(ctx context.Context, id RolloutID, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// ApproveRolloutWithBody Approve a rollout, by its digest
+	//
+	// 403 unless the caller is another person than the author. The approval satisfies the policy of each rack.
+	//
+	// Takes any type of body and a specified content type.
+	//
+	// Corresponds with POST /v1/rollouts/{id}/approve (the `ApproveRollout` operationId).
+	ApproveRolloutWithBody(ctx context.Context, id RolloutID, params *ApproveRolloutParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// ApproveRollout Approve a rollout, by its digest
+	//
+	// 403 unless the caller is another person than the author. The approval satisfies the policy of each rack.
+	//
+	// Takes a body of the `application/json` content type.
+	//
+	// Corresponds with POST /v1/rollouts/{id}/approve (the `ApproveRollout` operationId).
+	ApproveRollout(ctx context.Context, id RolloutID, params *ApproveRolloutParams, body ApproveRolloutJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// CancelRolloutWithBody End a rollout
+	//
+	// Applies that have started go on, and what it has changed stays.
+	//
+	// Takes any type of body and a specified content type.
+	//
+	// Corresponds with POST /v1/rollouts/{id}/cancel (the `CancelRollout` operationId).
+	CancelRolloutWithBody(ctx context.Context, id RolloutID, params *CancelRolloutParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// CancelRollout End a rollout
+	//
+	// Applies that have started go on, and what it has changed stays.
+	//
+	// Takes a body of the `application/json` content type.
+	//
+	// Corresponds with POST /v1/rollouts/{id}/cancel (the `CancelRollout` operationId).
+	CancelRollout(ctx context.Context, id RolloutID, params *CancelRolloutParams, body CancelRolloutJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// PauseRolloutWithBody Keep anything new from starting
+	//
+	// Applies that have started go on.
+	//
+	// Takes any type of body and a specified content type.
+	//
+	// Corresponds with POST /v1/rollouts/{id}/pause (the `PauseRollout` operationId).
+	PauseRolloutWithBody(ctx context.Context, id RolloutID, params *PauseRolloutParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// PauseRollout Keep anything new from starting
+	//
+	// Applies that have started go on.
+	//
+	// Takes a body of the `application/json` content type.
+	//
+	// Corresponds with POST /v1/rollouts/{id}/pause (the `PauseRollout` operationId).
+	PauseRollout(ctx context.Context, id RolloutID, params *PauseRolloutParams, body PauseRolloutJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// GetRolloutPlan Read the plan that a rollout was created with
+	//
+	// Corresponds with GET /v1/rollouts/{id}/plan (the `GetRolloutPlan` operationId).
+	GetRolloutPlan(ctx context.Context, id RolloutID, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// ResumeRolloutWithBody Go on with a paused rollout
+	//
+	// It tries each failed rack again, and gives each unhealthy one another soak.
+	//
+	// Takes any type of body and a specified content type.
+	//
+	// Corresponds with POST /v1/rollouts/{id}/resume (the `ResumeRollout` operationId).
+	ResumeRolloutWithBody(ctx context.Context, id RolloutID, params *ResumeRolloutParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// ResumeRollout Go on with a paused rollout
+	//
+	// It tries each failed rack again, and gives each unhealthy one another soak.
+	//
+	// Takes a body of the `application/json` content type.
+	//
+	// Corresponds with POST /v1/rollouts/{id}/resume (the `ResumeRollout` operationId).
+	ResumeRollout(ctx context.Context, id RolloutID, params *ResumeRolloutParams, body ResumeRolloutJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// SkipRolloutWithBody Leave a rack out
+	//
+	// A rollout that only the skipped racks had paused goes on.
+	//
+	// Takes any type of body and a specified content type.
+	//
+	// Corresponds with POST /v1/rollouts/{id}/skip (the `SkipRollout` operationId).
+	SkipRolloutWithBody(ctx context.Context, id RolloutID, params *SkipRolloutParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// SkipRollout Leave a rack out
+	//
+	// A rollout that only the skipped racks had paused goes on.
+	//
+	// Takes a body of the `application/json` content type.
+	//
+	// Corresponds with POST /v1/rollouts/{id}/skip (the `SkipRollout` operationId).
+	SkipRollout(ctx context.Context, id RolloutID, params *SkipRolloutParams, body SkipRolloutJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// UndoRolloutWithBody Roll out each rack's own earlier values
+	//
+	// 409 while the rollout is running or has an apply in progress, and for a trim or a roll. A paused one is cancelled.
+	//
+	// Takes any type of body and a specified content type.
+	//
+	// Corresponds with POST /v1/rollouts/{id}/undo (the `UndoRollout` operationId).
+	UndoRolloutWithBody(ctx context.Context, id RolloutID, params *UndoRolloutParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// UndoRollout Roll out each rack's own earlier values
+	//
+	// 409 while the rollout is running or has an apply in progress, and for a trim or a roll. A paused one is cancelled.
+	//
+	// Takes a body of the `application/json` content type.
+	//
+	// Corresponds with POST /v1/rollouts/{id}/undo (the `UndoRollout` operationId).
+	UndoRollout(ctx context.Context, id RolloutID, params *UndoRolloutParams, body UndoRolloutJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// PlanUndoWithBody Preview an undo
+	//
+	// Takes any type of body and a specified content type.
+	//
+	// Corresponds with POST /v1/rollouts/{id}/undo/plan (the `PlanUndo` operationId).
+	PlanUndoWithBody(ctx context.Context, id RolloutID, params *PlanUndoParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// PlanUndo Preview an undo
+	//
+	// Takes a body of the `application/json` content type.
+	//
+	// Corresponds with POST /v1/rollouts/{id}/undo/plan (the `PlanUndo` operationId).
+	PlanUndo(ctx context.Context, id RolloutID, params *PlanUndoParams, body PlanUndoJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error)
+
 	// EndSession End the caller's own session
 	//
 	// Corresponds with DELETE /v1/session (the `EndSession` operationId).
@@ -3174,6 +3979,69 @@ type ClientInterface interface {
 	// Corresponds with POST /v1/tokens/{name}/rotate (the `RotateToken` operationId).
 	RotateToken(ctx context.Context, name TokenName, params *RotateTokenParams, body RotateTokenJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error)
 
+	// ListWebhooks List webhooks
+	//
+	// Every route of webhooks takes a caller who reaches every rack.
+	//
+	// Corresponds with GET /v1/webhooks (the `ListWebhooks` operationId).
+	ListWebhooks(ctx context.Context, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// CreateWebhookWithBody Create a webhook
+	//
+	// Takes any type of body and a specified content type.
+	//
+	// Corresponds with POST /v1/webhooks (the `CreateWebhook` operationId).
+	CreateWebhookWithBody(ctx context.Context, params *CreateWebhookParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// CreateWebhook Create a webhook
+	//
+	// Takes a body of the `application/json` content type.
+	//
+	// Corresponds with POST /v1/webhooks (the `CreateWebhook` operationId).
+	CreateWebhook(ctx context.Context, params *CreateWebhookParams, body CreateWebhookJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// DeleteWebhook Delete a webhook and its deliveries
+	//
+	// Corresponds with DELETE /v1/webhooks/{name} (the `DeleteWebhook` operationId).
+	DeleteWebhook(ctx context.Context, name WebhookName, params *DeleteWebhookParams, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// ListDeliveries List a webhook's deliveries
+	//
+	// Corresponds with GET /v1/webhooks/{name}/deliveries (the `ListDeliveries` operationId).
+	ListDeliveries(ctx context.Context, name WebhookName, params *ListDeliveriesParams, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// RedeliverWithBody Have a delivery's event sent again
+	//
+	// Takes any type of body and a specified content type.
+	//
+	// Corresponds with POST /v1/webhooks/{name}/deliveries/{delivery}/redeliver (the `Redeliver` operationId).
+	RedeliverWithBody(ctx context.Context, name WebhookName, delivery DeliveryID, params *RedeliverParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// Redeliver Have a delivery's event sent again
+	//
+	// Takes a body of the `application/json` content type.
+	//
+	// Corresponds with POST /v1/webhooks/{name}/deliveries/{delivery}/redeliver (the `Redeliver` operationId).
+	Redeliver(ctx context.Context, name WebhookName, delivery DeliveryID, params *RedeliverParams, body RedeliverJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// TestWebhookWithBody Have a test event sent
+	//
+	// It is tried once. If it succeeds, a disabled webhook is enabled again.
+	//
+	// Takes any type of body and a specified content type.
+	//
+	// Corresponds with POST /v1/webhooks/{name}/test (the `TestWebhook` operationId).
+	TestWebhookWithBody(ctx context.Context, name WebhookName, params *TestWebhookParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// TestWebhook Have a test event sent
+	//
+	// It is tried once. If it succeeds, a disabled webhook is enabled again.
+	//
+	// Takes a body of the `application/json` content type.
+	//
+	// Corresponds with POST /v1/webhooks/{name}/test (the `TestWebhook` operationId).
+	TestWebhook(ctx context.Context, name WebhookName, params *TestWebhookParams, body TestWebhookJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error)
+
 	// GetIdentity Describe the caller
 	//
 	// Corresponds with GET /v1/whoami (the `GetIdentity` operationId).
@@ -3218,6 +4086,21 @@ func (c *Client) GetSpec(ctx context.Context, reqEditors ...RequestEditorFn) (*h
 // Corresponds with GET /readyz (the `GetReadiness` operationId).
 func (c *Client) GetReadiness(ctx context.Context, reqEditors ...RequestEditorFn) (*http.Response, error) {
 	req, err := NewGetReadinessRequest(c.Server)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// ListFleetApplies List applies across the fleet
+//
+// Corresponds with GET /v1/applies (the `ListFleetApplies` operationId).
+func (c *Client) ListFleetApplies(ctx context.Context, params *ListFleetAppliesParams, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewListFleetAppliesRequest(c.Server, params)
 	if err != nil {
 		return nil, err
 	}
@@ -3324,6 +4207,24 @@ func (c *Client) ConvertDocumentWithBody(ctx context.Context, contentType string
 // Corresponds with POST /v1/convert (the `ConvertDocument` operationId).
 func (c *Client) ConvertDocument(ctx context.Context, body ConvertDocumentJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error) {
 	req, err := NewConvertDocumentRequest(c.Server, body)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// ListFleetEvents List the fleet's events
+//
+// A reader that passes its last `seq` misses no event within its reach. Numbers may skip. Events are kept for 30 days, and
+// an `after` beyond which some have gone gets 410.
+//
+// Corresponds with GET /v1/events (the `ListFleetEvents` operationId).
+func (c *Client) ListFleetEvents(ctx context.Context, params *ListFleetEventsParams, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewListFleetEventsRequest(c.Server, params)
 	if err != nil {
 		return nil, err
 	}
@@ -4348,6 +5249,389 @@ func (c *Client) SetVersion(ctx context.Context, rack RackName, params *SetVersi
 	return c.Client.Do(req)
 }
 
+// ListRollouts List rollouts
+//
+// A caller with rack patterns sees only the rollouts whose racks it all reaches, on every route.
+//
+// Corresponds with GET /v1/rollouts (the `ListRollouts` operationId).
+func (c *Client) ListRollouts(ctx context.Context, params *ListRolloutsParams, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewListRolloutsRequest(c.Server, params)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// CreateRolloutWithBody Roll a change out to many racks, in stages
+//
+// Plans every rack, and refuses with 409 `blocked` if any has a blocker. It is `pending` if any rack requires approval.
+// Otherwise its risks need `confirm` or `risk_digest`.
+//
+// Takes any type of body and a specified content type.
+//
+// Corresponds with POST /v1/rollouts (the `CreateRollout` operationId).
+func (c *Client) CreateRolloutWithBody(ctx context.Context, params *CreateRolloutParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewCreateRolloutRequestWithBody(c.Server, params, contentType, body)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// CreateRollout Roll a change out to many racks, in stages
+//
+// Plans every rack, and refuses with 409 `blocked` if any has a blocker. It is `pending` if any rack requires approval.
+// Otherwise its risks need `confirm` or `risk_digest`.
+//
+// Takes a body of the `application/json` content type.
+//
+// Corresponds with POST /v1/rollouts (the `CreateRollout` operationId).
+func (c *Client) CreateRollout(ctx context.Context, params *CreateRolloutParams, body CreateRolloutJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewCreateRolloutRequest(c.Server, params, body)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// PlanRolloutWithBody Preview a rollout
+//
+// Takes any type of body and a specified content type.
+//
+// Corresponds with POST /v1/rollouts/plan (the `PlanRollout` operationId).
+func (c *Client) PlanRolloutWithBody(ctx context.Context, params *PlanRolloutParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewPlanRolloutRequestWithBody(c.Server, params, contentType, body)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// PlanRollout Preview a rollout
+//
+// Takes a body of the `application/json` content type.
+//
+// Corresponds with POST /v1/rollouts/plan (the `PlanRollout` operationId).
+func (c *Client) PlanRollout(ctx context.Context, params *PlanRolloutParams, body PlanRolloutJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewPlanRolloutRequest(c.Server, params, body)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// GetRollout Read a rollout
+//
+// Corresponds with GET /v1/rollouts/{id} (the `GetRollout` operationId).
+func (c *Client) GetRollout(ctx context.Context, id RolloutID, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewGetRolloutRequest(c.Server, id)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// ApproveRolloutWithBody Approve a rollout, by its digest
+//
+// 403 unless the caller is another person than the author. The approval satisfies the policy of each rack.
+//
+// Takes any type of body and a specified content type.
+//
+// Corresponds with POST /v1/rollouts/{id}/approve (the `ApproveRollout` operationId).
+func (c *Client) ApproveRolloutWithBody(ctx context.Context, id RolloutID, params *ApproveRolloutParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewApproveRolloutRequestWithBody(c.Server, id, params, contentType, body)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// ApproveRollout Approve a rollout, by its digest
+//
+// 403 unless the caller is another person than the author. The approval satisfies the policy of each rack.
+//
+// Takes a body of the `application/json` content type.
+//
+// Corresponds with POST /v1/rollouts/{id}/approve (the `ApproveRollout` operationId).
+func (c *Client) ApproveRollout(ctx context.Context, id RolloutID, params *ApproveRolloutParams, body ApproveRolloutJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewApproveRolloutRequest(c.Server, id, params, body)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// CancelRolloutWithBody End a rollout
+//
+// Applies that have started go on, and what it has changed stays.
+//
+// Takes any type of body and a specified content type.
+//
+// Corresponds with POST /v1/rollouts/{id}/cancel (the `CancelRollout` operationId).
+func (c *Client) CancelRolloutWithBody(ctx context.Context, id RolloutID, params *CancelRolloutParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewCancelRolloutRequestWithBody(c.Server, id, params, contentType, body)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// CancelRollout End a rollout
+//
+// Applies that have started go on, and what it has changed stays.
+//
+// Takes a body of the `application/json` content type.
+//
+// Corresponds with POST /v1/rollouts/{id}/cancel (the `CancelRollout` operationId).
+func (c *Client) CancelRollout(ctx context.Context, id RolloutID, params *CancelRolloutParams, body CancelRolloutJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewCancelRolloutRequest(c.Server, id, params, body)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// PauseRolloutWithBody Keep anything new from starting
+//
+// Applies that have started go on.
+//
+// Takes any type of body and a specified content type.
+//
+// Corresponds with POST /v1/rollouts/{id}/pause (the `PauseRollout` operationId).
+func (c *Client) PauseRolloutWithBody(ctx context.Context, id RolloutID, params *PauseRolloutParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewPauseRolloutRequestWithBody(c.Server, id, params, contentType, body)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// PauseRollout Keep anything new from starting
+//
+// Applies that have started go on.
+//
+// Takes a body of the `application/json` content type.
+//
+// Corresponds with POST /v1/rollouts/{id}/pause (the `PauseRollout` operationId).
+func (c *Client) PauseRollout(ctx context.Context, id RolloutID, params *PauseRolloutParams, body PauseRolloutJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewPauseRolloutRequest(c.Server, id, params, body)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// GetRolloutPlan Read the plan that a rollout was created with
+//
+// Corresponds with GET /v1/rollouts/{id}/plan (the `GetRolloutPlan` operationId).
+func (c *Client) GetRolloutPlan(ctx context.Context, id RolloutID, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewGetRolloutPlanRequest(c.Server, id)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// ResumeRolloutWithBody Go on with a paused rollout
+//
+// It tries each failed rack again, and gives each unhealthy one another soak.
+//
+// Takes any type of body and a specified content type.
+//
+// Corresponds with POST /v1/rollouts/{id}/resume (the `ResumeRollout` operationId).
+func (c *Client) ResumeRolloutWithBody(ctx context.Context, id RolloutID, params *ResumeRolloutParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewResumeRolloutRequestWithBody(c.Server, id, params, contentType, body)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// ResumeRollout Go on with a paused rollout
+//
+// It tries each failed rack again, and gives each unhealthy one another soak.
+//
+// Takes a body of the `application/json` content type.
+//
+// Corresponds with POST /v1/rollouts/{id}/resume (the `ResumeRollout` operationId).
+func (c *Client) ResumeRollout(ctx context.Context, id RolloutID, params *ResumeRolloutParams, body ResumeRolloutJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewResumeRolloutRequest(c.Server, id, params, body)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// SkipRolloutWithBody Leave a rack out
+//
+// A rollout that only the skipped racks had paused goes on.
+//
+// Takes any type of body and a specified content type.
+//
+// Corresponds with POST /v1/rollouts/{id}/skip (the `SkipRollout` operationId).
+func (c *Client) SkipRolloutWithBody(ctx context.Context, id RolloutID, params *SkipRolloutParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewSkipRolloutRequestWithBody(c.Server, id, params, contentType, body)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// SkipRollout Leave a rack out
+//
+// A rollout that only the skipped racks had paused goes on.
+//
+// Takes a body of the `application/json` content type.
+//
+// Corresponds with POST /v1/rollouts/{id}/skip (the `SkipRollout` operationId).
+func (c *Client) SkipRollout(ctx context.Context, id RolloutID, params *SkipRolloutParams, body SkipRolloutJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewSkipRolloutRequest(c.Server, id, params, body)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// UndoRolloutWithBody Roll out each rack's own earlier values
+//
+// 409 while the rollout is running or has an apply in progress, and for a trim or a roll. A paused one is cancelled.
+//
+// Takes any type of body and a specified content type.
+//
+// Corresponds with POST /v1/rollouts/{id}/undo (the `UndoRollout` operationId).
+func (c *Client) UndoRolloutWithBody(ctx context.Context, id RolloutID, params *UndoRolloutParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewUndoRolloutRequestWithBody(c.Server, id, params, contentType, body)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// UndoRollout Roll out each rack's own earlier values
+//
+// 409 while the rollout is running or has an apply in progress, and for a trim or a roll. A paused one is cancelled.
+//
+// Takes a body of the `application/json` content type.
+//
+// Corresponds with POST /v1/rollouts/{id}/undo (the `UndoRollout` operationId).
+func (c *Client) UndoRollout(ctx context.Context, id RolloutID, params *UndoRolloutParams, body UndoRolloutJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewUndoRolloutRequest(c.Server, id, params, body)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// PlanUndoWithBody Preview an undo
+//
+// Takes any type of body and a specified content type.
+//
+// Corresponds with POST /v1/rollouts/{id}/undo/plan (the `PlanUndo` operationId).
+func (c *Client) PlanUndoWithBody(ctx context.Context, id RolloutID, params *PlanUndoParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewPlanUndoRequestWithBody(c.Server, id, params, contentType, body)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// PlanUndo Preview an undo
+//
+// Takes a body of the `application/json` content type.
+//
+// Corresponds with POST /v1/rollouts/{id}/undo/plan (the `PlanUndo` operationId).
+func (c *Client) PlanUndo(ctx context.Context, id RolloutID, params *PlanUndoParams, body PlanUndoJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewPlanUndoRequest(c.Server, id, params, body)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
 // EndSession End the caller's own session
 //
 // Corresponds with DELETE /v1/session (the `EndSession` operationId).
@@ -4583,6 +5867,159 @@ func (c *Client) RotateToken(ctx context.Context, name TokenName, params *Rotate
 	return c.Client.Do(req)
 }
 
+// ListWebhooks List webhooks
+//
+// Every route of webhooks takes a caller who reaches every rack.
+//
+// Corresponds with GET /v1/webhooks (the `ListWebhooks` operationId).
+func (c *Client) ListWebhooks(ctx context.Context, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewListWebhooksRequest(c.Server)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// CreateWebhookWithBody Create a webhook
+//
+// Takes any type of body and a specified content type.
+//
+// Corresponds with POST /v1/webhooks (the `CreateWebhook` operationId).
+func (c *Client) CreateWebhookWithBody(ctx context.Context, params *CreateWebhookParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewCreateWebhookRequestWithBody(c.Server, params, contentType, body)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// CreateWebhook Create a webhook
+//
+// Takes a body of the `application/json` content type.
+//
+// Corresponds with POST /v1/webhooks (the `CreateWebhook` operationId).
+func (c *Client) CreateWebhook(ctx context.Context, params *CreateWebhookParams, body CreateWebhookJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewCreateWebhookRequest(c.Server, params, body)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// DeleteWebhook Delete a webhook and its deliveries
+//
+// Corresponds with DELETE /v1/webhooks/{name} (the `DeleteWebhook` operationId).
+func (c *Client) DeleteWebhook(ctx context.Context, name WebhookName, params *DeleteWebhookParams, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewDeleteWebhookRequest(c.Server, name, params)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// ListDeliveries List a webhook's deliveries
+//
+// Corresponds with GET /v1/webhooks/{name}/deliveries (the `ListDeliveries` operationId).
+func (c *Client) ListDeliveries(ctx context.Context, name WebhookName, params *ListDeliveriesParams, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewListDeliveriesRequest(c.Server, name, params)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// RedeliverWithBody Have a delivery's event sent again
+//
+// Takes any type of body and a specified content type.
+//
+// Corresponds with POST /v1/webhooks/{name}/deliveries/{delivery}/redeliver (the `Redeliver` operationId).
+func (c *Client) RedeliverWithBody(ctx context.Context, name WebhookName, delivery DeliveryID, params *RedeliverParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewRedeliverRequestWithBody(c.Server, name, delivery, params, contentType, body)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// Redeliver Have a delivery's event sent again
+//
+// Takes a body of the `application/json` content type.
+//
+// Corresponds with POST /v1/webhooks/{name}/deliveries/{delivery}/redeliver (the `Redeliver` operationId).
+func (c *Client) Redeliver(ctx context.Context, name WebhookName, delivery DeliveryID, params *RedeliverParams, body RedeliverJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewRedeliverRequest(c.Server, name, delivery, params, body)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// TestWebhookWithBody Have a test event sent
+//
+// It is tried once. If it succeeds, a disabled webhook is enabled again.
+//
+// Takes any type of body and a specified content type.
+//
+// Corresponds with POST /v1/webhooks/{name}/test (the `TestWebhook` operationId).
+func (c *Client) TestWebhookWithBody(ctx context.Context, name WebhookName, params *TestWebhookParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewTestWebhookRequestWithBody(c.Server, name, params, contentType, body)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// TestWebhook Have a test event sent
+//
+// It is tried once. If it succeeds, a disabled webhook is enabled again.
+//
+// Takes a body of the `application/json` content type.
+//
+// Corresponds with POST /v1/webhooks/{name}/test (the `TestWebhook` operationId).
+func (c *Client) TestWebhook(ctx context.Context, name WebhookName, params *TestWebhookParams, body TestWebhookJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewTestWebhookRequest(c.Server, name, params, body)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
 // GetIdentity Describe the caller
 //
 // Corresponds with GET /v1/whoami (the `GetIdentity` operationId).
@@ -4669,6 +6106,108 @@ func NewGetReadinessRequest(server string) (*http.Request, error) {
 	queryURL, err := serverURL.Parse(operationPath)
 	if err != nil {
 		return nil, err
+	}
+
+	req, err := http.NewRequest(http.MethodGet, queryURL.String(), nil)
+	if err != nil {
+		return nil, err
+	}
+
+	return req, nil
+}
+
+// NewListFleetAppliesRequest constructs an http.Request for the ListFleetApplies method
+func NewListFleetAppliesRequest(server string, params *ListFleetAppliesParams) (*http.Request, error) {
+	var err error
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/v1/applies"
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := serverURL.Parse(operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	if params != nil {
+		// queryValues collects non-styled parameters (passthrough, JSON)
+		// that are safe to round-trip through url.Values.Encode().
+		queryValues := queryURL.Query()
+		// rawQueryFragments collects pre-encoded query fragments from
+		// styled parameters, preserving literal commas as delimiters
+		// per the OpenAPI spec (e.g. "color=blue,black,brown").
+		var rawQueryFragments []string
+
+		if params.Selector != nil {
+
+			if queryFrag, err := runtime.StyleParamWithOptions("form", true, "selector", *params.Selector, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationQuery, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			} else {
+				for _, qp := range strings.Split(queryFrag, "&") {
+					rawQueryFragments = append(rawQueryFragments, qp)
+				}
+			}
+
+		}
+
+		if params.Status != nil {
+
+			if queryFrag, err := runtime.StyleParamWithOptions("form", true, "status", *params.Status, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationQuery, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			} else {
+				for _, qp := range strings.Split(queryFrag, "&") {
+					rawQueryFragments = append(rawQueryFragments, qp)
+				}
+			}
+
+		}
+
+		if params.Actor != nil {
+
+			if queryFrag, err := runtime.StyleParamWithOptions("form", true, "actor", *params.Actor, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationQuery, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			} else {
+				for _, qp := range strings.Split(queryFrag, "&") {
+					rawQueryFragments = append(rawQueryFragments, qp)
+				}
+			}
+
+		}
+
+		if params.Limit != nil {
+
+			if queryFrag, err := runtime.StyleParamWithOptions("form", true, "limit", *params.Limit, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationQuery, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			} else {
+				for _, qp := range strings.Split(queryFrag, "&") {
+					rawQueryFragments = append(rawQueryFragments, qp)
+				}
+			}
+
+		}
+
+		if params.Cursor != nil {
+
+			if queryFrag, err := runtime.StyleParamWithOptions("form", true, "cursor", *params.Cursor, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationQuery, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			} else {
+				for _, qp := range strings.Split(queryFrag, "&") {
+					rawQueryFragments = append(rawQueryFragments, qp)
+				}
+			}
+
+		}
+
+		if encoded := queryValues.Encode(); encoded != "" {
+			rawQueryFragments = append(rawQueryFragments, encoded)
+		}
+		queryURL.RawQuery = strings.Join(rawQueryFragments, "&")
 	}
 
 	req, err := http.NewRequest(http.MethodGet, queryURL.String(), nil)
@@ -5051,6 +6590,84 @@ func NewConvertDocumentRequestWithBody(server string, contentType string, body i
 	}
 
 	req.Header.Add("Content-Type", contentType)
+
+	return req, nil
+}
+
+// NewListFleetEventsRequest constructs an http.Request for the ListFleetEvents method
+func NewListFleetEventsRequest(server string, params *ListFleetEventsParams) (*http.Request, error) {
+	var err error
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/v1/events"
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := serverURL.Parse(operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	if params != nil {
+		// queryValues collects non-styled parameters (passthrough, JSON)
+		// that are safe to round-trip through url.Values.Encode().
+		queryValues := queryURL.Query()
+		// rawQueryFragments collects pre-encoded query fragments from
+		// styled parameters, preserving literal commas as delimiters
+		// per the OpenAPI spec (e.g. "color=blue,black,brown").
+		var rawQueryFragments []string
+
+		if params.After != nil {
+
+			if queryFrag, err := runtime.StyleParamWithOptions("form", true, "after", *params.After, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationQuery, Type: "integer", Format: "int64"}); err != nil {
+				return nil, err
+			} else {
+				for _, qp := range strings.Split(queryFrag, "&") {
+					rawQueryFragments = append(rawQueryFragments, qp)
+				}
+			}
+
+		}
+
+		if params.Limit != nil {
+
+			if queryFrag, err := runtime.StyleParamWithOptions("form", true, "limit", *params.Limit, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationQuery, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			} else {
+				for _, qp := range strings.Split(queryFrag, "&") {
+					rawQueryFragments = append(rawQueryFragments, qp)
+				}
+			}
+
+		}
+
+		if params.Cursor != nil {
+
+			if queryFrag, err := runtime.StyleParamWithOptions("form", true, "cursor", *params.Cursor, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationQuery, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			} else {
+				for _, qp := range strings.Split(queryFrag, "&") {
+					rawQueryFragments = append(rawQueryFragments, qp)
+				}
+			}
+
+		}
+
+		if encoded := queryValues.Encode(); encoded != "" {
+			rawQueryFragments = append(rawQueryFragments, encoded)
+		}
+		queryURL.RawQuery = strings.Join(rawQueryFragments, "&")
+	}
+
+	req, err := http.NewRequest(http.MethodGet, queryURL.String(), nil)
+	if err != nil {
+		return nil, err
+	}
 
 	return req, nil
 }
@@ -5978,6 +7595,18 @@ func NewListRacksRequest(server string, params *ListRacksParams) (*http.Request,
 		if params.Selector != nil {
 
 			if queryFrag, err := runtime.StyleParamWithOptions("form", true, "selector", *params.Selector, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationQuery, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			} else {
+				for _, qp := range strings.Split(queryFrag, "&") {
+					rawQueryFragments = append(rawQueryFragments, qp)
+				}
+			}
+
+		}
+
+		if params.Status != nil {
+
+			if queryFrag, err := runtime.StyleParamWithOptions("form", true, "status", *params.Status, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationQuery, Type: "string", Format: ""}); err != nil {
 				return nil, err
 			} else {
 				for _, qp := range strings.Split(queryFrag, "&") {
@@ -7635,6 +9264,740 @@ func NewSetVersionRequestWithBody(server string, rack RackName, params *SetVersi
 	return req, nil
 }
 
+// NewListRolloutsRequest constructs an http.Request for the ListRollouts method
+func NewListRolloutsRequest(server string, params *ListRolloutsParams) (*http.Request, error) {
+	var err error
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/v1/rollouts"
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := serverURL.Parse(operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	if params != nil {
+		// queryValues collects non-styled parameters (passthrough, JSON)
+		// that are safe to round-trip through url.Values.Encode().
+		queryValues := queryURL.Query()
+		// rawQueryFragments collects pre-encoded query fragments from
+		// styled parameters, preserving literal commas as delimiters
+		// per the OpenAPI spec (e.g. "color=blue,black,brown").
+		var rawQueryFragments []string
+
+		if params.Status != nil {
+
+			if queryFrag, err := runtime.StyleParamWithOptions("form", true, "status", *params.Status, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationQuery, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			} else {
+				for _, qp := range strings.Split(queryFrag, "&") {
+					rawQueryFragments = append(rawQueryFragments, qp)
+				}
+			}
+
+		}
+
+		if params.Limit != nil {
+
+			if queryFrag, err := runtime.StyleParamWithOptions("form", true, "limit", *params.Limit, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationQuery, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			} else {
+				for _, qp := range strings.Split(queryFrag, "&") {
+					rawQueryFragments = append(rawQueryFragments, qp)
+				}
+			}
+
+		}
+
+		if params.Cursor != nil {
+
+			if queryFrag, err := runtime.StyleParamWithOptions("form", true, "cursor", *params.Cursor, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationQuery, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			} else {
+				for _, qp := range strings.Split(queryFrag, "&") {
+					rawQueryFragments = append(rawQueryFragments, qp)
+				}
+			}
+
+		}
+
+		if encoded := queryValues.Encode(); encoded != "" {
+			rawQueryFragments = append(rawQueryFragments, encoded)
+		}
+		queryURL.RawQuery = strings.Join(rawQueryFragments, "&")
+	}
+
+	req, err := http.NewRequest(http.MethodGet, queryURL.String(), nil)
+	if err != nil {
+		return nil, err
+	}
+
+	return req, nil
+}
+
+// NewCreateRolloutRequest calls the generic CreateRollout builder with application/json body
+func NewCreateRolloutRequest(server string, params *CreateRolloutParams, body CreateRolloutJSONRequestBody) (*http.Request, error) {
+	var bodyReader io.Reader
+	buf, err := runtime.JSONMarshal(body)
+	if err != nil {
+		return nil, err
+	}
+	bodyReader = bytes.NewReader(buf)
+	return NewCreateRolloutRequestWithBody(server, params, "application/json", bodyReader)
+}
+
+// NewCreateRolloutRequestWithBody constructs an http.Request for the CreateRollout method, with any body, and a specified content type
+func NewCreateRolloutRequestWithBody(server string, params *CreateRolloutParams, contentType string, body io.Reader) (*http.Request, error) {
+	var err error
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/v1/rollouts"
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := serverURL.Parse(operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	req, err := http.NewRequest(http.MethodPost, queryURL.String(), body)
+	if err != nil {
+		return nil, err
+	}
+
+	req.Header.Add("Content-Type", contentType)
+
+	if params != nil {
+
+		if params.IdempotencyKey != nil {
+			var headerParam0 string
+
+			headerParam0, err = runtime.StyleParamWithOptions("simple", false, "Idempotency-Key", *params.IdempotencyKey, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
+			if err != nil {
+				return nil, err
+			}
+
+			req.Header.Set("Idempotency-Key", headerParam0)
+		}
+
+		if params.OnBehalfOf != nil {
+			var headerParam1 string
+
+			headerParam1, err = runtime.StyleParamWithOptions("simple", false, "X-Rackd-Actor", *params.OnBehalfOf, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
+			if err != nil {
+				return nil, err
+			}
+
+			req.Header.Set("X-Rackd-Actor", headerParam1)
+		}
+
+	}
+
+	return req, nil
+}
+
+// NewPlanRolloutRequest calls the generic PlanRollout builder with application/json body
+func NewPlanRolloutRequest(server string, params *PlanRolloutParams, body PlanRolloutJSONRequestBody) (*http.Request, error) {
+	var bodyReader io.Reader
+	buf, err := runtime.JSONMarshal(body)
+	if err != nil {
+		return nil, err
+	}
+	bodyReader = bytes.NewReader(buf)
+	return NewPlanRolloutRequestWithBody(server, params, "application/json", bodyReader)
+}
+
+// NewPlanRolloutRequestWithBody constructs an http.Request for the PlanRollout method, with any body, and a specified content type
+func NewPlanRolloutRequestWithBody(server string, params *PlanRolloutParams, contentType string, body io.Reader) (*http.Request, error) {
+	var err error
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/v1/rollouts/plan"
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := serverURL.Parse(operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	req, err := http.NewRequest(http.MethodPost, queryURL.String(), body)
+	if err != nil {
+		return nil, err
+	}
+
+	req.Header.Add("Content-Type", contentType)
+
+	if params != nil {
+
+		if params.XRackdIntent != nil {
+			var headerParam0 string
+
+			headerParam0, err = runtime.StyleParamWithOptions("simple", false, "X-Rackd-Intent", *params.XRackdIntent, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
+			if err != nil {
+				return nil, err
+			}
+
+			req.Header.Set("X-Rackd-Intent", headerParam0)
+		}
+
+	}
+
+	return req, nil
+}
+
+// NewGetRolloutRequest constructs an http.Request for the GetRollout method
+func NewGetRolloutRequest(server string, id RolloutID) (*http.Request, error) {
+	var err error
+
+	var pathParam0 string
+
+	pathParam0, err = runtime.StyleParamWithOptions("simple", false, "id", id, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationPath, Type: "string", Format: ""})
+	if err != nil {
+		return nil, err
+	}
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/v1/rollouts/" + pathParam0
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := serverURL.Parse(operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	req, err := http.NewRequest(http.MethodGet, queryURL.String(), nil)
+	if err != nil {
+		return nil, err
+	}
+
+	return req, nil
+}
+
+// NewApproveRolloutRequest calls the generic ApproveRollout builder with application/json body
+func NewApproveRolloutRequest(server string, id RolloutID, params *ApproveRolloutParams, body ApproveRolloutJSONRequestBody) (*http.Request, error) {
+	var bodyReader io.Reader
+	buf, err := runtime.JSONMarshal(body)
+	if err != nil {
+		return nil, err
+	}
+	bodyReader = bytes.NewReader(buf)
+	return NewApproveRolloutRequestWithBody(server, id, params, "application/json", bodyReader)
+}
+
+// NewApproveRolloutRequestWithBody constructs an http.Request for the ApproveRollout method, with any body, and a specified content type
+func NewApproveRolloutRequestWithBody(server string, id RolloutID, params *ApproveRolloutParams, contentType string, body io.Reader) (*http.Request, error) {
+	var err error
+
+	var pathParam0 string
+
+	pathParam0, err = runtime.StyleParamWithOptions("simple", false, "id", id, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationPath, Type: "string", Format: ""})
+	if err != nil {
+		return nil, err
+	}
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/v1/rollouts/" + pathParam0 + "/approve"
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := serverURL.Parse(operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	req, err := http.NewRequest(http.MethodPost, queryURL.String(), body)
+	if err != nil {
+		return nil, err
+	}
+
+	req.Header.Add("Content-Type", contentType)
+
+	if params != nil {
+
+		if params.OnBehalfOf != nil {
+			var headerParam0 string
+
+			headerParam0, err = runtime.StyleParamWithOptions("simple", false, "X-Rackd-Actor", *params.OnBehalfOf, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
+			if err != nil {
+				return nil, err
+			}
+
+			req.Header.Set("X-Rackd-Actor", headerParam0)
+		}
+
+	}
+
+	return req, nil
+}
+
+// NewCancelRolloutRequest calls the generic CancelRollout builder with application/json body
+func NewCancelRolloutRequest(server string, id RolloutID, params *CancelRolloutParams, body CancelRolloutJSONRequestBody) (*http.Request, error) {
+	var bodyReader io.Reader
+	buf, err := runtime.JSONMarshal(body)
+	if err != nil {
+		return nil, err
+	}
+	bodyReader = bytes.NewReader(buf)
+	return NewCancelRolloutRequestWithBody(server, id, params, "application/json", bodyReader)
+}
+
+// NewCancelRolloutRequestWithBody constructs an http.Request for the CancelRollout method, with any body, and a specified content type
+func NewCancelRolloutRequestWithBody(server string, id RolloutID, params *CancelRolloutParams, contentType string, body io.Reader) (*http.Request, error) {
+	var err error
+
+	var pathParam0 string
+
+	pathParam0, err = runtime.StyleParamWithOptions("simple", false, "id", id, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationPath, Type: "string", Format: ""})
+	if err != nil {
+		return nil, err
+	}
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/v1/rollouts/" + pathParam0 + "/cancel"
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := serverURL.Parse(operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	req, err := http.NewRequest(http.MethodPost, queryURL.String(), body)
+	if err != nil {
+		return nil, err
+	}
+
+	req.Header.Add("Content-Type", contentType)
+
+	if params != nil {
+
+		if params.OnBehalfOf != nil {
+			var headerParam0 string
+
+			headerParam0, err = runtime.StyleParamWithOptions("simple", false, "X-Rackd-Actor", *params.OnBehalfOf, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
+			if err != nil {
+				return nil, err
+			}
+
+			req.Header.Set("X-Rackd-Actor", headerParam0)
+		}
+
+	}
+
+	return req, nil
+}
+
+// NewPauseRolloutRequest calls the generic PauseRollout builder with application/json body
+func NewPauseRolloutRequest(server string, id RolloutID, params *PauseRolloutParams, body PauseRolloutJSONRequestBody) (*http.Request, error) {
+	var bodyReader io.Reader
+	buf, err := runtime.JSONMarshal(body)
+	if err != nil {
+		return nil, err
+	}
+	bodyReader = bytes.NewReader(buf)
+	return NewPauseRolloutRequestWithBody(server, id, params, "application/json", bodyReader)
+}
+
+// NewPauseRolloutRequestWithBody constructs an http.Request for the PauseRollout method, with any body, and a specified content type
+func NewPauseRolloutRequestWithBody(server string, id RolloutID, params *PauseRolloutParams, contentType string, body io.Reader) (*http.Request, error) {
+	var err error
+
+	var pathParam0 string
+
+	pathParam0, err = runtime.StyleParamWithOptions("simple", false, "id", id, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationPath, Type: "string", Format: ""})
+	if err != nil {
+		return nil, err
+	}
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/v1/rollouts/" + pathParam0 + "/pause"
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := serverURL.Parse(operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	req, err := http.NewRequest(http.MethodPost, queryURL.String(), body)
+	if err != nil {
+		return nil, err
+	}
+
+	req.Header.Add("Content-Type", contentType)
+
+	if params != nil {
+
+		if params.OnBehalfOf != nil {
+			var headerParam0 string
+
+			headerParam0, err = runtime.StyleParamWithOptions("simple", false, "X-Rackd-Actor", *params.OnBehalfOf, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
+			if err != nil {
+				return nil, err
+			}
+
+			req.Header.Set("X-Rackd-Actor", headerParam0)
+		}
+
+	}
+
+	return req, nil
+}
+
+// NewGetRolloutPlanRequest constructs an http.Request for the GetRolloutPlan method
+func NewGetRolloutPlanRequest(server string, id RolloutID) (*http.Request, error) {
+	var err error
+
+	var pathParam0 string
+
+	pathParam0, err = runtime.StyleParamWithOptions("simple", false, "id", id, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationPath, Type: "string", Format: ""})
+	if err != nil {
+		return nil, err
+	}
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/v1/rollouts/" + pathParam0 + "/plan"
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := serverURL.Parse(operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	req, err := http.NewRequest(http.MethodGet, queryURL.String(), nil)
+	if err != nil {
+		return nil, err
+	}
+
+	return req, nil
+}
+
+// NewResumeRolloutRequest calls the generic ResumeRollout builder with application/json body
+func NewResumeRolloutRequest(server string, id RolloutID, params *ResumeRolloutParams, body ResumeRolloutJSONRequestBody) (*http.Request, error) {
+	var bodyReader io.Reader
+	buf, err := runtime.JSONMarshal(body)
+	if err != nil {
+		return nil, err
+	}
+	bodyReader = bytes.NewReader(buf)
+	return NewResumeRolloutRequestWithBody(server, id, params, "application/json", bodyReader)
+}
+
+// NewResumeRolloutRequestWithBody constructs an http.Request for the ResumeRollout method, with any body, and a specified content type
+func NewResumeRolloutRequestWithBody(server string, id RolloutID, params *ResumeRolloutParams, contentType string, body io.Reader) (*http.Request, error) {
+	var err error
+
+	var pathParam0 string
+
+	pathParam0, err = runtime.StyleParamWithOptions("simple", false, "id", id, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationPath, Type: "string", Format: ""})
+	if err != nil {
+		return nil, err
+	}
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/v1/rollouts/" + pathParam0 + "/resume"
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := serverURL.Parse(operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	req, err := http.NewRequest(http.MethodPost, queryURL.String(), body)
+	if err != nil {
+		return nil, err
+	}
+
+	req.Header.Add("Content-Type", contentType)
+
+	if params != nil {
+
+		if params.IdempotencyKey != nil {
+			var headerParam0 string
+
+			headerParam0, err = runtime.StyleParamWithOptions("simple", false, "Idempotency-Key", *params.IdempotencyKey, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
+			if err != nil {
+				return nil, err
+			}
+
+			req.Header.Set("Idempotency-Key", headerParam0)
+		}
+
+		if params.OnBehalfOf != nil {
+			var headerParam1 string
+
+			headerParam1, err = runtime.StyleParamWithOptions("simple", false, "X-Rackd-Actor", *params.OnBehalfOf, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
+			if err != nil {
+				return nil, err
+			}
+
+			req.Header.Set("X-Rackd-Actor", headerParam1)
+		}
+
+	}
+
+	return req, nil
+}
+
+// NewSkipRolloutRequest calls the generic SkipRollout builder with application/json body
+func NewSkipRolloutRequest(server string, id RolloutID, params *SkipRolloutParams, body SkipRolloutJSONRequestBody) (*http.Request, error) {
+	var bodyReader io.Reader
+	buf, err := runtime.JSONMarshal(body)
+	if err != nil {
+		return nil, err
+	}
+	bodyReader = bytes.NewReader(buf)
+	return NewSkipRolloutRequestWithBody(server, id, params, "application/json", bodyReader)
+}
+
+// NewSkipRolloutRequestWithBody constructs an http.Request for the SkipRollout method, with any body, and a specified content type
+func NewSkipRolloutRequestWithBody(server string, id RolloutID, params *SkipRolloutParams, contentType string, body io.Reader) (*http.Request, error) {
+	var err error
+
+	var pathParam0 string
+
+	pathParam0, err = runtime.StyleParamWithOptions("simple", false, "id", id, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationPath, Type: "string", Format: ""})
+	if err != nil {
+		return nil, err
+	}
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/v1/rollouts/" + pathParam0 + "/skip"
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := serverURL.Parse(operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	req, err := http.NewRequest(http.MethodPost, queryURL.String(), body)
+	if err != nil {
+		return nil, err
+	}
+
+	req.Header.Add("Content-Type", contentType)
+
+	if params != nil {
+
+		if params.IdempotencyKey != nil {
+			var headerParam0 string
+
+			headerParam0, err = runtime.StyleParamWithOptions("simple", false, "Idempotency-Key", *params.IdempotencyKey, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
+			if err != nil {
+				return nil, err
+			}
+
+			req.Header.Set("Idempotency-Key", headerParam0)
+		}
+
+		if params.OnBehalfOf != nil {
+			var headerParam1 string
+
+			headerParam1, err = runtime.StyleParamWithOptions("simple", false, "X-Rackd-Actor", *params.OnBehalfOf, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
+			if err != nil {
+				return nil, err
+			}
+
+			req.Header.Set("X-Rackd-Actor", headerParam1)
+		}
+
+	}
+
+	return req, nil
+}
+
+// NewUndoRolloutRequest calls the generic UndoRollout builder with application/json body
+func NewUndoRolloutRequest(server string, id RolloutID, params *UndoRolloutParams, body UndoRolloutJSONRequestBody) (*http.Request, error) {
+	var bodyReader io.Reader
+	buf, err := runtime.JSONMarshal(body)
+	if err != nil {
+		return nil, err
+	}
+	bodyReader = bytes.NewReader(buf)
+	return NewUndoRolloutRequestWithBody(server, id, params, "application/json", bodyReader)
+}
+
+// NewUndoRolloutRequestWithBody constructs an http.Request for the UndoRollout method, with any body, and a specified content type
+func NewUndoRolloutRequestWithBody(server string, id RolloutID, params *UndoRolloutParams, contentType string, body io.Reader) (*http.Request, error) {
+	var err error
+
+	var pathParam0 string
+
+	pathParam0, err = runtime.StyleParamWithOptions("simple", false, "id", id, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationPath, Type: "string", Format: ""})
+	if err != nil {
+		return nil, err
+	}
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/v1/rollouts/" + pathParam0 + "/undo"
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := serverURL.Parse(operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	req, err := http.NewRequest(http.MethodPost, queryURL.String(), body)
+	if err != nil {
+		return nil, err
+	}
+
+	req.Header.Add("Content-Type", contentType)
+
+	if params != nil {
+
+		if params.IdempotencyKey != nil {
+			var headerParam0 string
+
+			headerParam0, err = runtime.StyleParamWithOptions("simple", false, "Idempotency-Key", *params.IdempotencyKey, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
+			if err != nil {
+				return nil, err
+			}
+
+			req.Header.Set("Idempotency-Key", headerParam0)
+		}
+
+		if params.OnBehalfOf != nil {
+			var headerParam1 string
+
+			headerParam1, err = runtime.StyleParamWithOptions("simple", false, "X-Rackd-Actor", *params.OnBehalfOf, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
+			if err != nil {
+				return nil, err
+			}
+
+			req.Header.Set("X-Rackd-Actor", headerParam1)
+		}
+
+	}
+
+	return req, nil
+}
+
+// NewPlanUndoRequest calls the generic PlanUndo builder with application/json body
+func NewPlanUndoRequest(server string, id RolloutID, params *PlanUndoParams, body PlanUndoJSONRequestBody) (*http.Request, error) {
+	var bodyReader io.Reader
+	buf, err := runtime.JSONMarshal(body)
+	if err != nil {
+		return nil, err
+	}
+	bodyReader = bytes.NewReader(buf)
+	return NewPlanUndoRequestWithBody(server, id, params, "application/json", bodyReader)
+}
+
+// NewPlanUndoRequestWithBody constructs an http.Request for the PlanUndo method, with any body, and a specified content type
+func NewPlanUndoRequestWithBody(server string, id RolloutID, params *PlanUndoParams, contentType string, body io.Reader) (*http.Request, error) {
+	var err error
+
+	var pathParam0 string
+
+	pathParam0, err = runtime.StyleParamWithOptions("simple", false, "id", id, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationPath, Type: "string", Format: ""})
+	if err != nil {
+		return nil, err
+	}
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/v1/rollouts/" + pathParam0 + "/undo/plan"
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := serverURL.Parse(operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	req, err := http.NewRequest(http.MethodPost, queryURL.String(), body)
+	if err != nil {
+		return nil, err
+	}
+
+	req.Header.Add("Content-Type", contentType)
+
+	if params != nil {
+
+		if params.XRackdIntent != nil {
+			var headerParam0 string
+
+			headerParam0, err = runtime.StyleParamWithOptions("simple", false, "X-Rackd-Intent", *params.XRackdIntent, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
+			if err != nil {
+				return nil, err
+			}
+
+			req.Header.Set("X-Rackd-Intent", headerParam0)
+		}
+
+	}
+
+	return req, nil
+}
+
 // NewEndSessionRequest constructs an http.Request for the EndSession method
 func NewEndSessionRequest(server string) (*http.Request, error) {
 	var err error
@@ -8051,6 +10414,379 @@ func NewRotateTokenRequestWithBody(server string, name TokenName, params *Rotate
 	return req, nil
 }
 
+// NewListWebhooksRequest constructs an http.Request for the ListWebhooks method
+func NewListWebhooksRequest(server string) (*http.Request, error) {
+	var err error
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/v1/webhooks"
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := serverURL.Parse(operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	req, err := http.NewRequest(http.MethodGet, queryURL.String(), nil)
+	if err != nil {
+		return nil, err
+	}
+
+	return req, nil
+}
+
+// NewCreateWebhookRequest calls the generic CreateWebhook builder with application/json body
+func NewCreateWebhookRequest(server string, params *CreateWebhookParams, body CreateWebhookJSONRequestBody) (*http.Request, error) {
+	var bodyReader io.Reader
+	buf, err := runtime.JSONMarshal(body)
+	if err != nil {
+		return nil, err
+	}
+	bodyReader = bytes.NewReader(buf)
+	return NewCreateWebhookRequestWithBody(server, params, "application/json", bodyReader)
+}
+
+// NewCreateWebhookRequestWithBody constructs an http.Request for the CreateWebhook method, with any body, and a specified content type
+func NewCreateWebhookRequestWithBody(server string, params *CreateWebhookParams, contentType string, body io.Reader) (*http.Request, error) {
+	var err error
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/v1/webhooks"
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := serverURL.Parse(operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	req, err := http.NewRequest(http.MethodPost, queryURL.String(), body)
+	if err != nil {
+		return nil, err
+	}
+
+	req.Header.Add("Content-Type", contentType)
+
+	if params != nil {
+
+		if params.IdempotencyKey != nil {
+			var headerParam0 string
+
+			headerParam0, err = runtime.StyleParamWithOptions("simple", false, "Idempotency-Key", *params.IdempotencyKey, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
+			if err != nil {
+				return nil, err
+			}
+
+			req.Header.Set("Idempotency-Key", headerParam0)
+		}
+
+		if params.OnBehalfOf != nil {
+			var headerParam1 string
+
+			headerParam1, err = runtime.StyleParamWithOptions("simple", false, "X-Rackd-Actor", *params.OnBehalfOf, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
+			if err != nil {
+				return nil, err
+			}
+
+			req.Header.Set("X-Rackd-Actor", headerParam1)
+		}
+
+	}
+
+	return req, nil
+}
+
+// NewDeleteWebhookRequest constructs an http.Request for the DeleteWebhook method
+func NewDeleteWebhookRequest(server string, name WebhookName, params *DeleteWebhookParams) (*http.Request, error) {
+	var err error
+
+	var pathParam0 string
+
+	pathParam0, err = runtime.StyleParamWithOptions("simple", false, "name", name, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationPath, Type: "string", Format: ""})
+	if err != nil {
+		return nil, err
+	}
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/v1/webhooks/" + pathParam0
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := serverURL.Parse(operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	if params != nil {
+		// queryValues collects non-styled parameters (passthrough, JSON)
+		// that are safe to round-trip through url.Values.Encode().
+		queryValues := queryURL.Query()
+		// rawQueryFragments collects pre-encoded query fragments from
+		// styled parameters, preserving literal commas as delimiters
+		// per the OpenAPI spec (e.g. "color=blue,black,brown").
+		var rawQueryFragments []string
+
+		if params.Reason != nil {
+
+			if queryFrag, err := runtime.StyleParamWithOptions("form", true, "reason", *params.Reason, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationQuery, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			} else {
+				for _, qp := range strings.Split(queryFrag, "&") {
+					rawQueryFragments = append(rawQueryFragments, qp)
+				}
+			}
+
+		}
+
+		if encoded := queryValues.Encode(); encoded != "" {
+			rawQueryFragments = append(rawQueryFragments, encoded)
+		}
+		queryURL.RawQuery = strings.Join(rawQueryFragments, "&")
+	}
+
+	req, err := http.NewRequest(http.MethodDelete, queryURL.String(), nil)
+	if err != nil {
+		return nil, err
+	}
+
+	if params != nil {
+
+		if params.OnBehalfOf != nil {
+			var headerParam0 string
+
+			headerParam0, err = runtime.StyleParamWithOptions("simple", false, "X-Rackd-Actor", *params.OnBehalfOf, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
+			if err != nil {
+				return nil, err
+			}
+
+			req.Header.Set("X-Rackd-Actor", headerParam0)
+		}
+
+	}
+
+	return req, nil
+}
+
+// NewListDeliveriesRequest constructs an http.Request for the ListDeliveries method
+func NewListDeliveriesRequest(server string, name WebhookName, params *ListDeliveriesParams) (*http.Request, error) {
+	var err error
+
+	var pathParam0 string
+
+	pathParam0, err = runtime.StyleParamWithOptions("simple", false, "name", name, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationPath, Type: "string", Format: ""})
+	if err != nil {
+		return nil, err
+	}
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/v1/webhooks/" + pathParam0 + "/deliveries"
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := serverURL.Parse(operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	if params != nil {
+		// queryValues collects non-styled parameters (passthrough, JSON)
+		// that are safe to round-trip through url.Values.Encode().
+		queryValues := queryURL.Query()
+		// rawQueryFragments collects pre-encoded query fragments from
+		// styled parameters, preserving literal commas as delimiters
+		// per the OpenAPI spec (e.g. "color=blue,black,brown").
+		var rawQueryFragments []string
+
+		if params.Limit != nil {
+
+			if queryFrag, err := runtime.StyleParamWithOptions("form", true, "limit", *params.Limit, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationQuery, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			} else {
+				for _, qp := range strings.Split(queryFrag, "&") {
+					rawQueryFragments = append(rawQueryFragments, qp)
+				}
+			}
+
+		}
+
+		if params.Cursor != nil {
+
+			if queryFrag, err := runtime.StyleParamWithOptions("form", true, "cursor", *params.Cursor, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationQuery, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			} else {
+				for _, qp := range strings.Split(queryFrag, "&") {
+					rawQueryFragments = append(rawQueryFragments, qp)
+				}
+			}
+
+		}
+
+		if encoded := queryValues.Encode(); encoded != "" {
+			rawQueryFragments = append(rawQueryFragments, encoded)
+		}
+		queryURL.RawQuery = strings.Join(rawQueryFragments, "&")
+	}
+
+	req, err := http.NewRequest(http.MethodGet, queryURL.String(), nil)
+	if err != nil {
+		return nil, err
+	}
+
+	return req, nil
+}
+
+// NewRedeliverRequest calls the generic Redeliver builder with application/json body
+func NewRedeliverRequest(server string, name WebhookName, delivery DeliveryID, params *RedeliverParams, body RedeliverJSONRequestBody) (*http.Request, error) {
+	var bodyReader io.Reader
+	buf, err := runtime.JSONMarshal(body)
+	if err != nil {
+		return nil, err
+	}
+	bodyReader = bytes.NewReader(buf)
+	return NewRedeliverRequestWithBody(server, name, delivery, params, "application/json", bodyReader)
+}
+
+// NewRedeliverRequestWithBody constructs an http.Request for the Redeliver method, with any body, and a specified content type
+func NewRedeliverRequestWithBody(server string, name WebhookName, delivery DeliveryID, params *RedeliverParams, contentType string, body io.Reader) (*http.Request, error) {
+	var err error
+
+	var pathParam0 string
+
+	pathParam0, err = runtime.StyleParamWithOptions("simple", false, "name", name, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationPath, Type: "string", Format: ""})
+	if err != nil {
+		return nil, err
+	}
+
+	var pathParam1 string
+
+	pathParam1, err = runtime.StyleParamWithOptions("simple", false, "delivery", delivery, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationPath, Type: "integer", Format: "int64"})
+	if err != nil {
+		return nil, err
+	}
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/v1/webhooks/" + pathParam0 + "/deliveries/" + pathParam1 + "/redeliver"
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := serverURL.Parse(operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	req, err := http.NewRequest(http.MethodPost, queryURL.String(), body)
+	if err != nil {
+		return nil, err
+	}
+
+	req.Header.Add("Content-Type", contentType)
+
+	if params != nil {
+
+		if params.OnBehalfOf != nil {
+			var headerParam0 string
+
+			headerParam0, err = runtime.StyleParamWithOptions("simple", false, "X-Rackd-Actor", *params.OnBehalfOf, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
+			if err != nil {
+				return nil, err
+			}
+
+			req.Header.Set("X-Rackd-Actor", headerParam0)
+		}
+
+	}
+
+	return req, nil
+}
+
+// NewTestWebhookRequest calls the generic TestWebhook builder with application/json body
+func NewTestWebhookRequest(server string, name WebhookName, params *TestWebhookParams, body TestWebhookJSONRequestBody) (*http.Request, error) {
+	var bodyReader io.Reader
+	buf, err := runtime.JSONMarshal(body)
+	if err != nil {
+		return nil, err
+	}
+	bodyReader = bytes.NewReader(buf)
+	return NewTestWebhookRequestWithBody(server, name, params, "application/json", bodyReader)
+}
+
+// NewTestWebhookRequestWithBody constructs an http.Request for the TestWebhook method, with any body, and a specified content type
+func NewTestWebhookRequestWithBody(server string, name WebhookName, params *TestWebhookParams, contentType string, body io.Reader) (*http.Request, error) {
+	var err error
+
+	var pathParam0 string
+
+	pathParam0, err = runtime.StyleParamWithOptions("simple", false, "name", name, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationPath, Type: "string", Format: ""})
+	if err != nil {
+		return nil, err
+	}
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/v1/webhooks/" + pathParam0 + "/test"
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := serverURL.Parse(operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	req, err := http.NewRequest(http.MethodPost, queryURL.String(), body)
+	if err != nil {
+		return nil, err
+	}
+
+	req.Header.Add("Content-Type", contentType)
+
+	if params != nil {
+
+		if params.OnBehalfOf != nil {
+			var headerParam0 string
+
+			headerParam0, err = runtime.StyleParamWithOptions("simple", false, "X-Rackd-Actor", *params.OnBehalfOf, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
+			if err != nil {
+				return nil, err
+			}
+
+			req.Header.Set("X-Rackd-Actor", headerParam0)
+		}
+
+	}
+
+	return req, nil
+}
+
 // NewGetIdentityRequest constructs an http.Request for the GetIdentity method
 func NewGetIdentityRequest(server string, params *GetIdentityParams) (*http.Request, error) {
 	var err error
@@ -8161,6 +10897,13 @@ type ClientWithResponsesInterface interface {
 	// Corresponds with GET /readyz (the `GetReadiness` operationId).
 	GetReadinessWithResponse(ctx context.Context, reqEditors ...RequestEditorFn) (*GetReadinessResponse, error)
 
+	// ListFleetAppliesWithResponse List applies across the fleet
+	//
+	// Returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with GET /v1/applies (the `ListFleetApplies` operationId).
+	ListFleetAppliesWithResponse(ctx context.Context, params *ListFleetAppliesParams, reqEditors ...RequestEditorFn) (*ListFleetAppliesResponse, error)
+
 	// GetApplyWithResponse Read an apply, or wait for its end
 	//
 	// Returns a wrapper object for the known response body format(s).
@@ -8214,6 +10957,16 @@ type ClientWithResponsesInterface interface {
 	//
 	// Corresponds with POST /v1/convert (the `ConvertDocument` operationId).
 	ConvertDocumentWithResponse(ctx context.Context, body ConvertDocumentJSONRequestBody, reqEditors ...RequestEditorFn) (*ConvertDocumentResponse, error)
+
+	// ListFleetEventsWithResponse List the fleet's events
+	//
+	// A reader that passes its last `seq` misses no event within its reach. Numbers may skip. Events are kept for 30 days, and
+	// an `after` beyond which some have gone gets 410.
+	//
+	// Returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with GET /v1/events (the `ListFleetEvents` operationId).
+	ListFleetEventsWithResponse(ctx context.Context, params *ListFleetEventsParams, reqEditors ...RequestEditorFn) (*ListFleetEventsResponse, error)
 
 	// ListFreezesWithResponse List the freezes that are not over
 	//
@@ -8725,6 +11478,185 @@ type ClientWithResponsesInterface interface {
 	// Corresponds with PUT /v1/racks/{rack}/version (the `SetVersion` operationId).
 	SetVersionWithResponse(ctx context.Context, rack RackName, params *SetVersionParams, body SetVersionJSONRequestBody, reqEditors ...RequestEditorFn) (*SetVersionResponse, error)
 
+	// ListRolloutsWithResponse List rollouts
+	//
+	// A caller with rack patterns sees only the rollouts whose racks it all reaches, on every route.
+	//
+	// Returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with GET /v1/rollouts (the `ListRollouts` operationId).
+	ListRolloutsWithResponse(ctx context.Context, params *ListRolloutsParams, reqEditors ...RequestEditorFn) (*ListRolloutsResponse, error)
+
+	// CreateRolloutWithBodyWithResponse Roll a change out to many racks, in stages
+	//
+	// Plans every rack, and refuses with 409 `blocked` if any has a blocker. It is `pending` if any rack requires approval.
+	// Otherwise its risks need `confirm` or `risk_digest`.
+	//
+	// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with POST /v1/rollouts (the `CreateRollout` operationId).
+	CreateRolloutWithBodyWithResponse(ctx context.Context, params *CreateRolloutParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*CreateRolloutResponse, error)
+
+	// CreateRolloutWithResponse Roll a change out to many racks, in stages
+	//
+	// Plans every rack, and refuses with 409 `blocked` if any has a blocker. It is `pending` if any rack requires approval.
+	// Otherwise its risks need `confirm` or `risk_digest`.
+	//
+	// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with POST /v1/rollouts (the `CreateRollout` operationId).
+	CreateRolloutWithResponse(ctx context.Context, params *CreateRolloutParams, body CreateRolloutJSONRequestBody, reqEditors ...RequestEditorFn) (*CreateRolloutResponse, error)
+
+	// PlanRolloutWithBodyWithResponse Preview a rollout
+	//
+	// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with POST /v1/rollouts/plan (the `PlanRollout` operationId).
+	PlanRolloutWithBodyWithResponse(ctx context.Context, params *PlanRolloutParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*PlanRolloutResponse, error)
+
+	// PlanRolloutWithResponse Preview a rollout
+	//
+	// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with POST /v1/rollouts/plan (the `PlanRollout` operationId).
+	PlanRolloutWithResponse(ctx context.Context, params *PlanRolloutParams, body PlanRolloutJSONRequestBody, reqEditors ...RequestEditorFn) (*PlanRolloutResponse, error)
+
+	// GetRolloutWithResponse Read a rollout
+	//
+	// Returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with GET /v1/rollouts/{id} (the `GetRollout` operationId).
+	GetRolloutWithResponse(ctx context.Context, id RolloutID, reqEditors ...RequestEditorFn) (*GetRolloutResponse, error)
+
+	// ApproveRolloutWithBodyWithResponse Approve a rollout, by its digest
+	//
+	// 403 unless the caller is another person than the author. The approval satisfies the policy of each rack.
+	//
+	// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with POST /v1/rollouts/{id}/approve (the `ApproveRollout` operationId).
+	ApproveRolloutWithBodyWithResponse(ctx context.Context, id RolloutID, params *ApproveRolloutParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*ApproveRolloutResponse, error)
+
+	// ApproveRolloutWithResponse Approve a rollout, by its digest
+	//
+	// 403 unless the caller is another person than the author. The approval satisfies the policy of each rack.
+	//
+	// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with POST /v1/rollouts/{id}/approve (the `ApproveRollout` operationId).
+	ApproveRolloutWithResponse(ctx context.Context, id RolloutID, params *ApproveRolloutParams, body ApproveRolloutJSONRequestBody, reqEditors ...RequestEditorFn) (*ApproveRolloutResponse, error)
+
+	// CancelRolloutWithBodyWithResponse End a rollout
+	//
+	// Applies that have started go on, and what it has changed stays.
+	//
+	// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with POST /v1/rollouts/{id}/cancel (the `CancelRollout` operationId).
+	CancelRolloutWithBodyWithResponse(ctx context.Context, id RolloutID, params *CancelRolloutParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*CancelRolloutResponse, error)
+
+	// CancelRolloutWithResponse End a rollout
+	//
+	// Applies that have started go on, and what it has changed stays.
+	//
+	// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with POST /v1/rollouts/{id}/cancel (the `CancelRollout` operationId).
+	CancelRolloutWithResponse(ctx context.Context, id RolloutID, params *CancelRolloutParams, body CancelRolloutJSONRequestBody, reqEditors ...RequestEditorFn) (*CancelRolloutResponse, error)
+
+	// PauseRolloutWithBodyWithResponse Keep anything new from starting
+	//
+	// Applies that have started go on.
+	//
+	// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with POST /v1/rollouts/{id}/pause (the `PauseRollout` operationId).
+	PauseRolloutWithBodyWithResponse(ctx context.Context, id RolloutID, params *PauseRolloutParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*PauseRolloutResponse, error)
+
+	// PauseRolloutWithResponse Keep anything new from starting
+	//
+	// Applies that have started go on.
+	//
+	// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with POST /v1/rollouts/{id}/pause (the `PauseRollout` operationId).
+	PauseRolloutWithResponse(ctx context.Context, id RolloutID, params *PauseRolloutParams, body PauseRolloutJSONRequestBody, reqEditors ...RequestEditorFn) (*PauseRolloutResponse, error)
+
+	// GetRolloutPlanWithResponse Read the plan that a rollout was created with
+	//
+	// Returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with GET /v1/rollouts/{id}/plan (the `GetRolloutPlan` operationId).
+	GetRolloutPlanWithResponse(ctx context.Context, id RolloutID, reqEditors ...RequestEditorFn) (*GetRolloutPlanResponse, error)
+
+	// ResumeRolloutWithBodyWithResponse Go on with a paused rollout
+	//
+	// It tries each failed rack again, and gives each unhealthy one another soak.
+	//
+	// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with POST /v1/rollouts/{id}/resume (the `ResumeRollout` operationId).
+	ResumeRolloutWithBodyWithResponse(ctx context.Context, id RolloutID, params *ResumeRolloutParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*ResumeRolloutResponse, error)
+
+	// ResumeRolloutWithResponse Go on with a paused rollout
+	//
+	// It tries each failed rack again, and gives each unhealthy one another soak.
+	//
+	// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with POST /v1/rollouts/{id}/resume (the `ResumeRollout` operationId).
+	ResumeRolloutWithResponse(ctx context.Context, id RolloutID, params *ResumeRolloutParams, body ResumeRolloutJSONRequestBody, reqEditors ...RequestEditorFn) (*ResumeRolloutResponse, error)
+
+	// SkipRolloutWithBodyWithResponse Leave a rack out
+	//
+	// A rollout that only the skipped racks had paused goes on.
+	//
+	// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with POST /v1/rollouts/{id}/skip (the `SkipRollout` operationId).
+	SkipRolloutWithBodyWithResponse(ctx context.Context, id RolloutID, params *SkipRolloutParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*SkipRolloutResponse, error)
+
+	// SkipRolloutWithResponse Leave a rack out
+	//
+	// A rollout that only the skipped racks had paused goes on.
+	//
+	// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with POST /v1/rollouts/{id}/skip (the `SkipRollout` operationId).
+	SkipRolloutWithResponse(ctx context.Context, id RolloutID, params *SkipRolloutParams, body SkipRolloutJSONRequestBody, reqEditors ...RequestEditorFn) (*SkipRolloutResponse, error)
+
+	// UndoRolloutWithBodyWithResponse Roll out each rack's own earlier values
+	//
+	// 409 while the rollout is running or has an apply in progress, and for a trim or a roll. A paused one is cancelled.
+	//
+	// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with POST /v1/rollouts/{id}/undo (the `UndoRollout` operationId).
+	UndoRolloutWithBodyWithResponse(ctx context.Context, id RolloutID, params *UndoRolloutParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*UndoRolloutResponse, error)
+
+	// UndoRolloutWithResponse Roll out each rack's own earlier values
+	//
+	// 409 while the rollout is running or has an apply in progress, and for a trim or a roll. A paused one is cancelled.
+	//
+	// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with POST /v1/rollouts/{id}/undo (the `UndoRollout` operationId).
+	UndoRolloutWithResponse(ctx context.Context, id RolloutID, params *UndoRolloutParams, body UndoRolloutJSONRequestBody, reqEditors ...RequestEditorFn) (*UndoRolloutResponse, error)
+
+	// PlanUndoWithBodyWithResponse Preview an undo
+	//
+	// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with POST /v1/rollouts/{id}/undo/plan (the `PlanUndo` operationId).
+	PlanUndoWithBodyWithResponse(ctx context.Context, id RolloutID, params *PlanUndoParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*PlanUndoResponse, error)
+
+	// PlanUndoWithResponse Preview an undo
+	//
+	// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with POST /v1/rollouts/{id}/undo/plan (the `PlanUndo` operationId).
+	PlanUndoWithResponse(ctx context.Context, id RolloutID, params *PlanUndoParams, body PlanUndoJSONRequestBody, reqEditors ...RequestEditorFn) (*PlanUndoResponse, error)
+
 	// EndSessionWithResponse End the caller's own session
 	//
 	// Returns a wrapper object for the known response body format(s).
@@ -8835,6 +11767,75 @@ type ClientWithResponsesInterface interface {
 	//
 	// Corresponds with POST /v1/tokens/{name}/rotate (the `RotateToken` operationId).
 	RotateTokenWithResponse(ctx context.Context, name TokenName, params *RotateTokenParams, body RotateTokenJSONRequestBody, reqEditors ...RequestEditorFn) (*RotateTokenResponse, error)
+
+	// ListWebhooksWithResponse List webhooks
+	//
+	// Every route of webhooks takes a caller who reaches every rack.
+	//
+	// Returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with GET /v1/webhooks (the `ListWebhooks` operationId).
+	ListWebhooksWithResponse(ctx context.Context, reqEditors ...RequestEditorFn) (*ListWebhooksResponse, error)
+
+	// CreateWebhookWithBodyWithResponse Create a webhook
+	//
+	// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with POST /v1/webhooks (the `CreateWebhook` operationId).
+	CreateWebhookWithBodyWithResponse(ctx context.Context, params *CreateWebhookParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*CreateWebhookResponse, error)
+
+	// CreateWebhookWithResponse Create a webhook
+	//
+	// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with POST /v1/webhooks (the `CreateWebhook` operationId).
+	CreateWebhookWithResponse(ctx context.Context, params *CreateWebhookParams, body CreateWebhookJSONRequestBody, reqEditors ...RequestEditorFn) (*CreateWebhookResponse, error)
+
+	// DeleteWebhookWithResponse Delete a webhook and its deliveries
+	//
+	// Returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with DELETE /v1/webhooks/{name} (the `DeleteWebhook` operationId).
+	DeleteWebhookWithResponse(ctx context.Context, name WebhookName, params *DeleteWebhookParams, reqEditors ...RequestEditorFn) (*DeleteWebhookResponse, error)
+
+	// ListDeliveriesWithResponse List a webhook's deliveries
+	//
+	// Returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with GET /v1/webhooks/{name}/deliveries (the `ListDeliveries` operationId).
+	ListDeliveriesWithResponse(ctx context.Context, name WebhookName, params *ListDeliveriesParams, reqEditors ...RequestEditorFn) (*ListDeliveriesResponse, error)
+
+	// RedeliverWithBodyWithResponse Have a delivery's event sent again
+	//
+	// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with POST /v1/webhooks/{name}/deliveries/{delivery}/redeliver (the `Redeliver` operationId).
+	RedeliverWithBodyWithResponse(ctx context.Context, name WebhookName, delivery DeliveryID, params *RedeliverParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*RedeliverResponse, error)
+
+	// RedeliverWithResponse Have a delivery's event sent again
+	//
+	// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with POST /v1/webhooks/{name}/deliveries/{delivery}/redeliver (the `Redeliver` operationId).
+	RedeliverWithResponse(ctx context.Context, name WebhookName, delivery DeliveryID, params *RedeliverParams, body RedeliverJSONRequestBody, reqEditors ...RequestEditorFn) (*RedeliverResponse, error)
+
+	// TestWebhookWithBodyWithResponse Have a test event sent
+	//
+	// It is tried once. If it succeeds, a disabled webhook is enabled again.
+	//
+	// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with POST /v1/webhooks/{name}/test (the `TestWebhook` operationId).
+	TestWebhookWithBodyWithResponse(ctx context.Context, name WebhookName, params *TestWebhookParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*TestWebhookResponse, error)
+
+	// TestWebhookWithResponse Have a test event sent
+	//
+	// It is tried once. If it succeeds, a disabled webhook is enabled again.
+	//
+	// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with POST /v1/webhooks/{name}/test (the `TestWebhook` operationId).
+	TestWebhookWithResponse(ctx context.Context, name WebhookName, params *TestWebhookParams, body TestWebhookJSONRequestBody, reqEditors ...RequestEditorFn) (*TestWebhookResponse, error)
 
 	// GetIdentityWithResponse Describe the caller
 	//
@@ -8956,6 +11957,46 @@ func (r GetReadinessResponse) StatusCode() int {
 
 // ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
 func (r GetReadinessResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
+// ListFleetAppliesResponseDefaultHeaders the declared response headers of an HTTP default response for ListFleetApplies
+type ListFleetAppliesResponseDefaultHeaders struct {
+	RetryAfter int
+}
+
+type ListFleetAppliesResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON200 the response for an HTTP 200 `application/json` response
+	JSON200 *ApplyList
+	// ApplicationProblemJSONDefault the response for an HTTP default `application/problem+json` response
+	ApplicationProblemJSONDefault *Refusal
+	// HeadersDefault the parsed response headers for an HTTP default response
+	HeadersDefault *ListFleetAppliesResponseDefaultHeaders
+}
+
+// Status returns HTTPResponse.Status
+func (r ListFleetAppliesResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r ListFleetAppliesResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r ListFleetAppliesResponse) ContentType() string {
 	if r.HTTPResponse != nil {
 		return r.HTTPResponse.Header.Get("Content-Type")
 	}
@@ -9163,6 +12204,46 @@ func (r ConvertDocumentResponse) StatusCode() int {
 
 // ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
 func (r ConvertDocumentResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
+// ListFleetEventsResponseDefaultHeaders the declared response headers of an HTTP default response for ListFleetEvents
+type ListFleetEventsResponseDefaultHeaders struct {
+	RetryAfter int
+}
+
+type ListFleetEventsResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON200 the response for an HTTP 200 `application/json` response
+	JSON200 *FleetEventList
+	// ApplicationProblemJSONDefault the response for an HTTP default `application/problem+json` response
+	ApplicationProblemJSONDefault *Refusal
+	// HeadersDefault the parsed response headers for an HTTP default response
+	HeadersDefault *ListFleetEventsResponseDefaultHeaders
+}
+
+// Status returns HTTPResponse.Status
+func (r ListFleetEventsResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r ListFleetEventsResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r ListFleetEventsResponse) ContentType() string {
 	if r.HTTPResponse != nil {
 		return r.HTTPResponse.Header.Get("Content-Type")
 	}
@@ -10795,6 +13876,500 @@ func (r SetVersionResponse) ContentType() string {
 	return ""
 }
 
+// ListRolloutsResponseDefaultHeaders the declared response headers of an HTTP default response for ListRollouts
+type ListRolloutsResponseDefaultHeaders struct {
+	RetryAfter int
+}
+
+type ListRolloutsResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON200 the response for an HTTP 200 `application/json` response
+	JSON200 *RolloutList
+	// ApplicationProblemJSONDefault the response for an HTTP default `application/problem+json` response
+	ApplicationProblemJSONDefault *Refusal
+	// HeadersDefault the parsed response headers for an HTTP default response
+	HeadersDefault *ListRolloutsResponseDefaultHeaders
+}
+
+// Status returns HTTPResponse.Status
+func (r ListRolloutsResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r ListRolloutsResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r ListRolloutsResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
+// CreateRolloutResponse201Headers the declared response headers of an HTTP 201 response for CreateRollout
+type CreateRolloutResponse201Headers struct {
+	Location string
+}
+
+// CreateRolloutResponseDefaultHeaders the declared response headers of an HTTP default response for CreateRollout
+type CreateRolloutResponseDefaultHeaders struct {
+	RetryAfter int
+}
+
+type CreateRolloutResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON201 the response for an HTTP 201 `application/json` response
+	JSON201 *Rollout
+	// ApplicationProblemJSONDefault the response for an HTTP default `application/problem+json` response
+	ApplicationProblemJSONDefault *Refusal
+	// Headers201 the parsed response headers for an HTTP 201 response
+	Headers201 *CreateRolloutResponse201Headers
+	// HeadersDefault the parsed response headers for an HTTP default response
+	HeadersDefault *CreateRolloutResponseDefaultHeaders
+}
+
+// Status returns HTTPResponse.Status
+func (r CreateRolloutResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r CreateRolloutResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r CreateRolloutResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
+// PlanRolloutResponseDefaultHeaders the declared response headers of an HTTP default response for PlanRollout
+type PlanRolloutResponseDefaultHeaders struct {
+	RetryAfter int
+}
+
+type PlanRolloutResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON200 the response for an HTTP 200 `application/json` response
+	JSON200 *RolloutPlan
+	// ApplicationProblemJSONDefault the response for an HTTP default `application/problem+json` response
+	ApplicationProblemJSONDefault *Refusal
+	// HeadersDefault the parsed response headers for an HTTP default response
+	HeadersDefault *PlanRolloutResponseDefaultHeaders
+}
+
+// Status returns HTTPResponse.Status
+func (r PlanRolloutResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r PlanRolloutResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r PlanRolloutResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
+// GetRolloutResponseDefaultHeaders the declared response headers of an HTTP default response for GetRollout
+type GetRolloutResponseDefaultHeaders struct {
+	RetryAfter int
+}
+
+type GetRolloutResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON200 the response for an HTTP 200 `application/json` response
+	JSON200 *Rollout
+	// ApplicationProblemJSONDefault the response for an HTTP default `application/problem+json` response
+	ApplicationProblemJSONDefault *Refusal
+	// HeadersDefault the parsed response headers for an HTTP default response
+	HeadersDefault *GetRolloutResponseDefaultHeaders
+}
+
+// Status returns HTTPResponse.Status
+func (r GetRolloutResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r GetRolloutResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r GetRolloutResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
+// ApproveRolloutResponseDefaultHeaders the declared response headers of an HTTP default response for ApproveRollout
+type ApproveRolloutResponseDefaultHeaders struct {
+	RetryAfter int
+}
+
+type ApproveRolloutResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON200 the response for an HTTP 200 `application/json` response
+	JSON200 *Rollout
+	// ApplicationProblemJSONDefault the response for an HTTP default `application/problem+json` response
+	ApplicationProblemJSONDefault *Refusal
+	// HeadersDefault the parsed response headers for an HTTP default response
+	HeadersDefault *ApproveRolloutResponseDefaultHeaders
+}
+
+// Status returns HTTPResponse.Status
+func (r ApproveRolloutResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r ApproveRolloutResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r ApproveRolloutResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
+// CancelRolloutResponseDefaultHeaders the declared response headers of an HTTP default response for CancelRollout
+type CancelRolloutResponseDefaultHeaders struct {
+	RetryAfter int
+}
+
+type CancelRolloutResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON200 the response for an HTTP 200 `application/json` response
+	JSON200 *Rollout
+	// ApplicationProblemJSONDefault the response for an HTTP default `application/problem+json` response
+	ApplicationProblemJSONDefault *Refusal
+	// HeadersDefault the parsed response headers for an HTTP default response
+	HeadersDefault *CancelRolloutResponseDefaultHeaders
+}
+
+// Status returns HTTPResponse.Status
+func (r CancelRolloutResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r CancelRolloutResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r CancelRolloutResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
+// PauseRolloutResponseDefaultHeaders the declared response headers of an HTTP default response for PauseRollout
+type PauseRolloutResponseDefaultHeaders struct {
+	RetryAfter int
+}
+
+type PauseRolloutResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON200 the response for an HTTP 200 `application/json` response
+	JSON200 *Rollout
+	// ApplicationProblemJSONDefault the response for an HTTP default `application/problem+json` response
+	ApplicationProblemJSONDefault *Refusal
+	// HeadersDefault the parsed response headers for an HTTP default response
+	HeadersDefault *PauseRolloutResponseDefaultHeaders
+}
+
+// Status returns HTTPResponse.Status
+func (r PauseRolloutResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r PauseRolloutResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r PauseRolloutResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
+// GetRolloutPlanResponseDefaultHeaders the declared response headers of an HTTP default response for GetRolloutPlan
+type GetRolloutPlanResponseDefaultHeaders struct {
+	RetryAfter int
+}
+
+type GetRolloutPlanResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON200 the response for an HTTP 200 `application/json` response
+	JSON200 *RolloutPlan
+	// ApplicationProblemJSONDefault the response for an HTTP default `application/problem+json` response
+	ApplicationProblemJSONDefault *Refusal
+	// HeadersDefault the parsed response headers for an HTTP default response
+	HeadersDefault *GetRolloutPlanResponseDefaultHeaders
+}
+
+// Status returns HTTPResponse.Status
+func (r GetRolloutPlanResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r GetRolloutPlanResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r GetRolloutPlanResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
+// ResumeRolloutResponseDefaultHeaders the declared response headers of an HTTP default response for ResumeRollout
+type ResumeRolloutResponseDefaultHeaders struct {
+	RetryAfter int
+}
+
+type ResumeRolloutResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON200 the response for an HTTP 200 `application/json` response
+	JSON200 *Rollout
+	// ApplicationProblemJSONDefault the response for an HTTP default `application/problem+json` response
+	ApplicationProblemJSONDefault *Refusal
+	// HeadersDefault the parsed response headers for an HTTP default response
+	HeadersDefault *ResumeRolloutResponseDefaultHeaders
+}
+
+// Status returns HTTPResponse.Status
+func (r ResumeRolloutResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r ResumeRolloutResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r ResumeRolloutResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
+// SkipRolloutResponseDefaultHeaders the declared response headers of an HTTP default response for SkipRollout
+type SkipRolloutResponseDefaultHeaders struct {
+	RetryAfter int
+}
+
+type SkipRolloutResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON200 the response for an HTTP 200 `application/json` response
+	JSON200 *Rollout
+	// ApplicationProblemJSONDefault the response for an HTTP default `application/problem+json` response
+	ApplicationProblemJSONDefault *Refusal
+	// HeadersDefault the parsed response headers for an HTTP default response
+	HeadersDefault *SkipRolloutResponseDefaultHeaders
+}
+
+// Status returns HTTPResponse.Status
+func (r SkipRolloutResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r SkipRolloutResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r SkipRolloutResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
+// UndoRolloutResponse201Headers the declared response headers of an HTTP 201 response for UndoRollout
+type UndoRolloutResponse201Headers struct {
+	Location string
+}
+
+// UndoRolloutResponseDefaultHeaders the declared response headers of an HTTP default response for UndoRollout
+type UndoRolloutResponseDefaultHeaders struct {
+	RetryAfter int
+}
+
+type UndoRolloutResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON201 the response for an HTTP 201 `application/json` response
+	JSON201 *Rollout
+	// ApplicationProblemJSONDefault the response for an HTTP default `application/problem+json` response
+	ApplicationProblemJSONDefault *Refusal
+	// Headers201 the parsed response headers for an HTTP 201 response
+	Headers201 *UndoRolloutResponse201Headers
+	// HeadersDefault the parsed response headers for an HTTP default response
+	HeadersDefault *UndoRolloutResponseDefaultHeaders
+}
+
+// Status returns HTTPResponse.Status
+func (r UndoRolloutResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r UndoRolloutResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r UndoRolloutResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
+// PlanUndoResponseDefaultHeaders the declared response headers of an HTTP default response for PlanUndo
+type PlanUndoResponseDefaultHeaders struct {
+	RetryAfter int
+}
+
+type PlanUndoResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON200 the response for an HTTP 200 `application/json` response
+	JSON200 *RolloutPlan
+	// ApplicationProblemJSONDefault the response for an HTTP default `application/problem+json` response
+	ApplicationProblemJSONDefault *Refusal
+	// HeadersDefault the parsed response headers for an HTTP default response
+	HeadersDefault *PlanUndoResponseDefaultHeaders
+}
+
+// Status returns HTTPResponse.Status
+func (r PlanUndoResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r PlanUndoResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r PlanUndoResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
 // EndSessionResponseDefaultHeaders the declared response headers of an HTTP default response for EndSession
 type EndSessionResponseDefaultHeaders struct {
 	RetryAfter int
@@ -11111,6 +14686,244 @@ func (r RotateTokenResponse) ContentType() string {
 	return ""
 }
 
+// ListWebhooksResponseDefaultHeaders the declared response headers of an HTTP default response for ListWebhooks
+type ListWebhooksResponseDefaultHeaders struct {
+	RetryAfter int
+}
+
+type ListWebhooksResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON200 the response for an HTTP 200 `application/json` response
+	JSON200 *WebhookList
+	// ApplicationProblemJSONDefault the response for an HTTP default `application/problem+json` response
+	ApplicationProblemJSONDefault *Refusal
+	// HeadersDefault the parsed response headers for an HTTP default response
+	HeadersDefault *ListWebhooksResponseDefaultHeaders
+}
+
+// Status returns HTTPResponse.Status
+func (r ListWebhooksResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r ListWebhooksResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r ListWebhooksResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
+// CreateWebhookResponseDefaultHeaders the declared response headers of an HTTP default response for CreateWebhook
+type CreateWebhookResponseDefaultHeaders struct {
+	RetryAfter int
+}
+
+type CreateWebhookResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON201 the response for an HTTP 201 `application/json` response
+	JSON201 *Webhook
+	// ApplicationProblemJSONDefault the response for an HTTP default `application/problem+json` response
+	ApplicationProblemJSONDefault *Refusal
+	// HeadersDefault the parsed response headers for an HTTP default response
+	HeadersDefault *CreateWebhookResponseDefaultHeaders
+}
+
+// Status returns HTTPResponse.Status
+func (r CreateWebhookResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r CreateWebhookResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r CreateWebhookResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
+// DeleteWebhookResponseDefaultHeaders the declared response headers of an HTTP default response for DeleteWebhook
+type DeleteWebhookResponseDefaultHeaders struct {
+	RetryAfter int
+}
+
+type DeleteWebhookResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// ApplicationProblemJSONDefault the response for an HTTP default `application/problem+json` response
+	ApplicationProblemJSONDefault *Refusal
+	// HeadersDefault the parsed response headers for an HTTP default response
+	HeadersDefault *DeleteWebhookResponseDefaultHeaders
+}
+
+// Status returns HTTPResponse.Status
+func (r DeleteWebhookResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r DeleteWebhookResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r DeleteWebhookResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
+// ListDeliveriesResponseDefaultHeaders the declared response headers of an HTTP default response for ListDeliveries
+type ListDeliveriesResponseDefaultHeaders struct {
+	RetryAfter int
+}
+
+type ListDeliveriesResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON200 the response for an HTTP 200 `application/json` response
+	JSON200 *DeliveryList
+	// ApplicationProblemJSONDefault the response for an HTTP default `application/problem+json` response
+	ApplicationProblemJSONDefault *Refusal
+	// HeadersDefault the parsed response headers for an HTTP default response
+	HeadersDefault *ListDeliveriesResponseDefaultHeaders
+}
+
+// Status returns HTTPResponse.Status
+func (r ListDeliveriesResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r ListDeliveriesResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r ListDeliveriesResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
+// RedeliverResponseDefaultHeaders the declared response headers of an HTTP default response for Redeliver
+type RedeliverResponseDefaultHeaders struct {
+	RetryAfter int
+}
+
+type RedeliverResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON202 the response for an HTTP 202 `application/json` response
+	JSON202 *Delivery
+	// ApplicationProblemJSONDefault the response for an HTTP default `application/problem+json` response
+	ApplicationProblemJSONDefault *Refusal
+	// HeadersDefault the parsed response headers for an HTTP default response
+	HeadersDefault *RedeliverResponseDefaultHeaders
+}
+
+// Status returns HTTPResponse.Status
+func (r RedeliverResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r RedeliverResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r RedeliverResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
+// TestWebhookResponseDefaultHeaders the declared response headers of an HTTP default response for TestWebhook
+type TestWebhookResponseDefaultHeaders struct {
+	RetryAfter int
+}
+
+type TestWebhookResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON202 the response for an HTTP 202 `application/json` response
+	JSON202 *Delivery
+	// ApplicationProblemJSONDefault the response for an HTTP default `application/problem+json` response
+	ApplicationProblemJSONDefault *Refusal
+	// HeadersDefault the parsed response headers for an HTTP default response
+	HeadersDefault *TestWebhookResponseDefaultHeaders
+}
+
+// Status returns HTTPResponse.Status
+func (r TestWebhookResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r TestWebhookResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r TestWebhookResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
 // GetIdentityResponseDefaultHeaders the declared response headers of an HTTP default response for GetIdentity
 type GetIdentityResponseDefaultHeaders struct {
 	RetryAfter int
@@ -11191,6 +15004,19 @@ func (c *ClientWithResponses) GetReadinessWithResponse(ctx context.Context, reqE
 		return nil, err
 	}
 	return ParseGetReadinessResponse(rsp)
+}
+
+// ListFleetAppliesWithResponse List applies across the fleet
+//
+// Returns a wrapper object for the known response body format(s).
+//
+// Corresponds with GET /v1/applies (the `ListFleetApplies` operationId).
+func (c *ClientWithResponses) ListFleetAppliesWithResponse(ctx context.Context, params *ListFleetAppliesParams, reqEditors ...RequestEditorFn) (*ListFleetAppliesResponse, error) {
+	rsp, err := c.ListFleetApplies(ctx, params, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseListFleetAppliesResponse(rsp)
 }
 
 // GetApplyWithResponse Read an apply, or wait for its end
@@ -11281,6 +15107,22 @@ func (c *ClientWithResponses) ConvertDocumentWithResponse(ctx context.Context, b
 		return nil, err
 	}
 	return ParseConvertDocumentResponse(rsp)
+}
+
+// ListFleetEventsWithResponse List the fleet's events
+//
+// A reader that passes its last `seq` misses no event within its reach. Numbers may skip. Events are kept for 30 days, and
+// an `after` beyond which some have gone gets 410.
+//
+// Returns a wrapper object for the known response body format(s).
+//
+// Corresponds with GET /v1/events (the `ListFleetEvents` operationId).
+func (c *ClientWithResponses) ListFleetEventsWithResponse(ctx context.Context, params *ListFleetEventsParams, reqEditors ...RequestEditorFn) (*ListFleetEventsResponse, error) {
+	rsp, err := c.ListFleetEvents(ctx, params, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseListFleetEventsResponse(rsp)
 }
 
 // ListFreezesWithResponse List the freezes that are not over
@@ -12123,6 +15965,311 @@ func (c *ClientWithResponses) SetVersionWithResponse(ctx context.Context, rack R
 	return ParseSetVersionResponse(rsp)
 }
 
+// ListRolloutsWithResponse List rollouts
+//
+// A caller with rack patterns sees only the rollouts whose racks it all reaches, on every route.
+//
+// Returns a wrapper object for the known response body format(s).
+//
+// Corresponds with GET /v1/rollouts (the `ListRollouts` operationId).
+func (c *ClientWithResponses) ListRolloutsWithResponse(ctx context.Context, params *ListRolloutsParams, reqEditors ...RequestEditorFn) (*ListRolloutsResponse, error) {
+	rsp, err := c.ListRollouts(ctx, params, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseListRolloutsResponse(rsp)
+}
+
+// CreateRolloutWithBodyWithResponse Roll a change out to many racks, in stages
+//
+// Plans every rack, and refuses with 409 `blocked` if any has a blocker. It is `pending` if any rack requires approval.
+// Otherwise its risks need `confirm` or `risk_digest`.
+//
+// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
+//
+// Corresponds with POST /v1/rollouts (the `CreateRollout` operationId).
+func (c *ClientWithResponses) CreateRolloutWithBodyWithResponse(ctx context.Context, params *CreateRolloutParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*CreateRolloutResponse, error) {
+	rsp, err := c.CreateRolloutWithBody(ctx, params, contentType, body, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseCreateRolloutResponse(rsp)
+}
+
+// CreateRolloutWithResponse Roll a change out to many racks, in stages
+//
+// Plans every rack, and refuses with 409 `blocked` if any has a blocker. It is `pending` if any rack requires approval.
+// Otherwise its risks need `confirm` or `risk_digest`.
+//
+// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
+//
+// Corresponds with POST /v1/rollouts (the `CreateRollout` operationId).
+func (c *ClientWithResponses) CreateRolloutWithResponse(ctx context.Context, params *CreateRolloutParams, body CreateRolloutJSONRequestBody, reqEditors ...RequestEditorFn) (*CreateRolloutResponse, error) {
+	rsp, err := c.CreateRollout(ctx, params, body, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseCreateRolloutResponse(rsp)
+}
+
+// PlanRolloutWithBodyWithResponse Preview a rollout
+//
+// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
+//
+// Corresponds with POST /v1/rollouts/plan (the `PlanRollout` operationId).
+func (c *ClientWithResponses) PlanRolloutWithBodyWithResponse(ctx context.Context, params *PlanRolloutParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*PlanRolloutResponse, error) {
+	rsp, err := c.PlanRolloutWithBody(ctx, params, contentType, body, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParsePlanRolloutResponse(rsp)
+}
+
+// PlanRolloutWithResponse Preview a rollout
+//
+// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
+//
+// Corresponds with POST /v1/rollouts/plan (the `PlanRollout` operationId).
+func (c *ClientWithResponses) PlanRolloutWithResponse(ctx context.Context, params *PlanRolloutParams, body PlanRolloutJSONRequestBody, reqEditors ...RequestEditorFn) (*PlanRolloutResponse, error) {
+	rsp, err := c.PlanRollout(ctx, params, body, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParsePlanRolloutResponse(rsp)
+}
+
+// GetRolloutWithResponse Read a rollout
+//
+// Returns a wrapper object for the known response body format(s).
+//
+// Corresponds with GET /v1/rollouts/{id} (the `GetRollout` operationId).
+func (c *ClientWithResponses) GetRolloutWithResponse(ctx context.Context, id RolloutID, reqEditors ...RequestEditorFn) (*GetRolloutResponse, error) {
+	rsp, err := c.GetRollout(ctx, id, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseGetRolloutResponse(rsp)
+}
+
+// ApproveRolloutWithBodyWithResponse Approve a rollout, by its digest
+//
+// 403 unless the caller is another person than the author. The approval satisfies the policy of each rack.
+//
+// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
+//
+// Corresponds with POST /v1/rollouts/{id}/approve (the `ApproveRollout` operationId).
+func (c *ClientWithResponses) ApproveRolloutWithBodyWithResponse(ctx context.Context, id RolloutID, params *ApproveRolloutParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*ApproveRolloutResponse, error) {
+	rsp, err := c.ApproveRolloutWithBody(ctx, id, params, contentType, body, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseApproveRolloutResponse(rsp)
+}
+
+// ApproveRolloutWithResponse Approve a rollout, by its digest
+//
+// 403 unless the caller is another person than the author. The approval satisfies the policy of each rack.
+//
+// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
+//
+// Corresponds with POST /v1/rollouts/{id}/approve (the `ApproveRollout` operationId).
+func (c *ClientWithResponses) ApproveRolloutWithResponse(ctx context.Context, id RolloutID, params *ApproveRolloutParams, body ApproveRolloutJSONRequestBody, reqEditors ...RequestEditorFn) (*ApproveRolloutResponse, error) {
+	rsp, err := c.ApproveRollout(ctx, id, params, body, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseApproveRolloutResponse(rsp)
+}
+
+// CancelRolloutWithBodyWithResponse End a rollout
+//
+// Applies that have started go on, and what it has changed stays.
+//
+// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
+//
+// Corresponds with POST /v1/rollouts/{id}/cancel (the `CancelRollout` operationId).
+func (c *ClientWithResponses) CancelRolloutWithBodyWithResponse(ctx context.Context, id RolloutID, params *CancelRolloutParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*CancelRolloutResponse, error) {
+	rsp, err := c.CancelRolloutWithBody(ctx, id, params, contentType, body, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseCancelRolloutResponse(rsp)
+}
+
+// CancelRolloutWithResponse End a rollout
+//
+// Applies that have started go on, and what it has changed stays.
+//
+// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
+//
+// Corresponds with POST /v1/rollouts/{id}/cancel (the `CancelRollout` operationId).
+func (c *ClientWithResponses) CancelRolloutWithResponse(ctx context.Context, id RolloutID, params *CancelRolloutParams, body CancelRolloutJSONRequestBody, reqEditors ...RequestEditorFn) (*CancelRolloutResponse, error) {
+	rsp, err := c.CancelRollout(ctx, id, params, body, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseCancelRolloutResponse(rsp)
+}
+
+// PauseRolloutWithBodyWithResponse Keep anything new from starting
+//
+// Applies that have started go on.
+//
+// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
+//
+// Corresponds with POST /v1/rollouts/{id}/pause (the `PauseRollout` operationId).
+func (c *ClientWithResponses) PauseRolloutWithBodyWithResponse(ctx context.Context, id RolloutID, params *PauseRolloutParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*PauseRolloutResponse, error) {
+	rsp, err := c.PauseRolloutWithBody(ctx, id, params, contentType, body, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParsePauseRolloutResponse(rsp)
+}
+
+// PauseRolloutWithResponse Keep anything new from starting
+//
+// Applies that have started go on.
+//
+// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
+//
+// Corresponds with POST /v1/rollouts/{id}/pause (the `PauseRollout` operationId).
+func (c *ClientWithResponses) PauseRolloutWithResponse(ctx context.Context, id RolloutID, params *PauseRolloutParams, body PauseRolloutJSONRequestBody, reqEditors ...RequestEditorFn) (*PauseRolloutResponse, error) {
+	rsp, err := c.PauseRollout(ctx, id, params, body, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParsePauseRolloutResponse(rsp)
+}
+
+// GetRolloutPlanWithResponse Read the plan that a rollout was created with
+//
+// Returns a wrapper object for the known response body format(s).
+//
+// Corresponds with GET /v1/rollouts/{id}/plan (the `GetRolloutPlan` operationId).
+func (c *ClientWithResponses) GetRolloutPlanWithResponse(ctx context.Context, id RolloutID, reqEditors ...RequestEditorFn) (*GetRolloutPlanResponse, error) {
+	rsp, err := c.GetRolloutPlan(ctx, id, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseGetRolloutPlanResponse(rsp)
+}
+
+// ResumeRolloutWithBodyWithResponse Go on with a paused rollout
+//
+// It tries each failed rack again, and gives each unhealthy one another soak.
+//
+// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
+//
+// Corresponds with POST /v1/rollouts/{id}/resume (the `ResumeRollout` operationId).
+func (c *ClientWithResponses) ResumeRolloutWithBodyWithResponse(ctx context.Context, id RolloutID, params *ResumeRolloutParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*ResumeRolloutResponse, error) {
+	rsp, err := c.ResumeRolloutWithBody(ctx, id, params, contentType, body, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseResumeRolloutResponse(rsp)
+}
+
+// ResumeRolloutWithResponse Go on with a paused rollout
+//
+// It tries each failed rack again, and gives each unhealthy one another soak.
+//
+// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
+//
+// Corresponds with POST /v1/rollouts/{id}/resume (the `ResumeRollout` operationId).
+func (c *ClientWithResponses) ResumeRolloutWithResponse(ctx context.Context, id RolloutID, params *ResumeRolloutParams, body ResumeRolloutJSONRequestBody, reqEditors ...RequestEditorFn) (*ResumeRolloutResponse, error) {
+	rsp, err := c.ResumeRollout(ctx, id, params, body, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseResumeRolloutResponse(rsp)
+}
+
+// SkipRolloutWithBodyWithResponse Leave a rack out
+//
+// A rollout that only the skipped racks had paused goes on.
+//
+// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
+//
+// Corresponds with POST /v1/rollouts/{id}/skip (the `SkipRollout` operationId).
+func (c *ClientWithResponses) SkipRolloutWithBodyWithResponse(ctx context.Context, id RolloutID, params *SkipRolloutParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*SkipRolloutResponse, error) {
+	rsp, err := c.SkipRolloutWithBody(ctx, id, params, contentType, body, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseSkipRolloutResponse(rsp)
+}
+
+// SkipRolloutWithResponse Leave a rack out
+//
+// A rollout that only the skipped racks had paused goes on.
+//
+// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
+//
+// Corresponds with POST /v1/rollouts/{id}/skip (the `SkipRollout` operationId).
+func (c *ClientWithResponses) SkipRolloutWithResponse(ctx context.Context, id RolloutID, params *SkipRolloutParams, body SkipRolloutJSONRequestBody, reqEditors ...RequestEditorFn) (*SkipRolloutResponse, error) {
+	rsp, err := c.SkipRollout(ctx, id, params, body, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseSkipRolloutResponse(rsp)
+}
+
+// UndoRolloutWithBodyWithResponse Roll out each rack's own earlier values
+//
+// 409 while the rollout is running or has an apply in progress, and for a trim or a roll. A paused one is cancelled.
+//
+// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
+//
+// Corresponds with POST /v1/rollouts/{id}/undo (the `UndoRollout` operationId).
+func (c *ClientWithResponses) UndoRolloutWithBodyWithResponse(ctx context.Context, id RolloutID, params *UndoRolloutParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*UndoRolloutResponse, error) {
+	rsp, err := c.UndoRolloutWithBody(ctx, id, params, contentType, body, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseUndoRolloutResponse(rsp)
+}
+
+// UndoRolloutWithResponse Roll out each rack's own earlier values
+//
+// 409 while the rollout is running or has an apply in progress, and for a trim or a roll. A paused one is cancelled.
+//
+// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
+//
+// Corresponds with POST /v1/rollouts/{id}/undo (the `UndoRollout` operationId).
+func (c *ClientWithResponses) UndoRolloutWithResponse(ctx context.Context, id RolloutID, params *UndoRolloutParams, body UndoRolloutJSONRequestBody, reqEditors ...RequestEditorFn) (*UndoRolloutResponse, error) {
+	rsp, err := c.UndoRollout(ctx, id, params, body, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseUndoRolloutResponse(rsp)
+}
+
+// PlanUndoWithBodyWithResponse Preview an undo
+//
+// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
+//
+// Corresponds with POST /v1/rollouts/{id}/undo/plan (the `PlanUndo` operationId).
+func (c *ClientWithResponses) PlanUndoWithBodyWithResponse(ctx context.Context, id RolloutID, params *PlanUndoParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*PlanUndoResponse, error) {
+	rsp, err := c.PlanUndoWithBody(ctx, id, params, contentType, body, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParsePlanUndoResponse(rsp)
+}
+
+// PlanUndoWithResponse Preview an undo
+//
+// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
+//
+// Corresponds with POST /v1/rollouts/{id}/undo/plan (the `PlanUndo` operationId).
+func (c *ClientWithResponses) PlanUndoWithResponse(ctx context.Context, id RolloutID, params *PlanUndoParams, body PlanUndoJSONRequestBody, reqEditors ...RequestEditorFn) (*PlanUndoResponse, error) {
+	rsp, err := c.PlanUndo(ctx, id, params, body, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParsePlanUndoResponse(rsp)
+}
+
 // EndSessionWithResponse End the caller's own session
 //
 // Returns a wrapper object for the known response body format(s).
@@ -12312,6 +16459,129 @@ func (c *ClientWithResponses) RotateTokenWithResponse(ctx context.Context, name 
 	return ParseRotateTokenResponse(rsp)
 }
 
+// ListWebhooksWithResponse List webhooks
+//
+// Every route of webhooks takes a caller who reaches every rack.
+//
+// Returns a wrapper object for the known response body format(s).
+//
+// Corresponds with GET /v1/webhooks (the `ListWebhooks` operationId).
+func (c *ClientWithResponses) ListWebhooksWithResponse(ctx context.Context, reqEditors ...RequestEditorFn) (*ListWebhooksResponse, error) {
+	rsp, err := c.ListWebhooks(ctx, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseListWebhooksResponse(rsp)
+}
+
+// CreateWebhookWithBodyWithResponse Create a webhook
+//
+// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
+//
+// Corresponds with POST /v1/webhooks (the `CreateWebhook` operationId).
+func (c *ClientWithResponses) CreateWebhookWithBodyWithResponse(ctx context.Context, params *CreateWebhookParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*CreateWebhookResponse, error) {
+	rsp, err := c.CreateWebhookWithBody(ctx, params, contentType, body, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseCreateWebhookResponse(rsp)
+}
+
+// CreateWebhookWithResponse Create a webhook
+//
+// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
+//
+// Corresponds with POST /v1/webhooks (the `CreateWebhook` operationId).
+func (c *ClientWithResponses) CreateWebhookWithResponse(ctx context.Context, params *CreateWebhookParams, body CreateWebhookJSONRequestBody, reqEditors ...RequestEditorFn) (*CreateWebhookResponse, error) {
+	rsp, err := c.CreateWebhook(ctx, params, body, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseCreateWebhookResponse(rsp)
+}
+
+// DeleteWebhookWithResponse Delete a webhook and its deliveries
+//
+// Returns a wrapper object for the known response body format(s).
+//
+// Corresponds with DELETE /v1/webhooks/{name} (the `DeleteWebhook` operationId).
+func (c *ClientWithResponses) DeleteWebhookWithResponse(ctx context.Context, name WebhookName, params *DeleteWebhookParams, reqEditors ...RequestEditorFn) (*DeleteWebhookResponse, error) {
+	rsp, err := c.DeleteWebhook(ctx, name, params, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseDeleteWebhookResponse(rsp)
+}
+
+// ListDeliveriesWithResponse List a webhook's deliveries
+//
+// Returns a wrapper object for the known response body format(s).
+//
+// Corresponds with GET /v1/webhooks/{name}/deliveries (the `ListDeliveries` operationId).
+func (c *ClientWithResponses) ListDeliveriesWithResponse(ctx context.Context, name WebhookName, params *ListDeliveriesParams, reqEditors ...RequestEditorFn) (*ListDeliveriesResponse, error) {
+	rsp, err := c.ListDeliveries(ctx, name, params, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseListDeliveriesResponse(rsp)
+}
+
+// RedeliverWithBodyWithResponse Have a delivery's event sent again
+//
+// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
+//
+// Corresponds with POST /v1/webhooks/{name}/deliveries/{delivery}/redeliver (the `Redeliver` operationId).
+func (c *ClientWithResponses) RedeliverWithBodyWithResponse(ctx context.Context, name WebhookName, delivery DeliveryID, params *RedeliverParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*RedeliverResponse, error) {
+	rsp, err := c.RedeliverWithBody(ctx, name, delivery, params, contentType, body, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseRedeliverResponse(rsp)
+}
+
+// RedeliverWithResponse Have a delivery's event sent again
+//
+// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
+//
+// Corresponds with POST /v1/webhooks/{name}/deliveries/{delivery}/redeliver (the `Redeliver` operationId).
+func (c *ClientWithResponses) RedeliverWithResponse(ctx context.Context, name WebhookName, delivery DeliveryID, params *RedeliverParams, body RedeliverJSONRequestBody, reqEditors ...RequestEditorFn) (*RedeliverResponse, error) {
+	rsp, err := c.Redeliver(ctx, name, delivery, params, body, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseRedeliverResponse(rsp)
+}
+
+// TestWebhookWithBodyWithResponse Have a test event sent
+//
+// It is tried once. If it succeeds, a disabled webhook is enabled again.
+//
+// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
+//
+// Corresponds with POST /v1/webhooks/{name}/test (the `TestWebhook` operationId).
+func (c *ClientWithResponses) TestWebhookWithBodyWithResponse(ctx context.Context, name WebhookName, params *TestWebhookParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*TestWebhookResponse, error) {
+	rsp, err := c.TestWebhookWithBody(ctx, name, params, contentType, body, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseTestWebhookResponse(rsp)
+}
+
+// TestWebhookWithResponse Have a test event sent
+//
+// It is tried once. If it succeeds, a disabled webhook is enabled again.
+//
+// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
+//
+// Corresponds with POST /v1/webhooks/{name}/test (the `TestWebhook` operationId).
+func (c *ClientWithResponses) TestWebhookWithResponse(ctx context.Context, name WebhookName, params *TestWebhookParams, body TestWebhookJSONRequestBody, reqEditors ...RequestEditorFn) (*TestWebhookResponse, error) {
+	rsp, err := c.TestWebhook(ctx, name, params, body, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseTestWebhookResponse(rsp)
+}
+
 // GetIdentityWithResponse Describe the caller
 //
 // Returns a wrapper object for the known response body format(s).
@@ -12443,6 +16713,52 @@ func ParseGetReadinessResponse(rsp *http.Response) (*GetReadinessResponse, error
 	switch {
 	case true:
 		var headers GetReadinessResponseDefaultHeaders
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = value
+		}
+		response.HeadersDefault = &headers
+	}
+
+	return response, nil
+}
+
+// ParseListFleetAppliesResponse parses an HTTP response from a ListFleetAppliesWithResponse call
+func ParseListFleetAppliesResponse(rsp *http.Response) (*ListFleetAppliesResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &ListFleetAppliesResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 200:
+		var dest ApplyList
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON200 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && true:
+		var dest Refusal
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSONDefault = &dest
+
+	}
+
+	switch {
+	case true:
+		var headers ListFleetAppliesResponseDefaultHeaders
 		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
 			var value int
 			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {
@@ -12689,6 +17005,52 @@ func ParseConvertDocumentResponse(rsp *http.Response) (*ConvertDocumentResponse,
 	switch {
 	case true:
 		var headers ConvertDocumentResponseDefaultHeaders
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = value
+		}
+		response.HeadersDefault = &headers
+	}
+
+	return response, nil
+}
+
+// ParseListFleetEventsResponse parses an HTTP response from a ListFleetEventsWithResponse call
+func ParseListFleetEventsResponse(rsp *http.Response) (*ListFleetEventsResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &ListFleetEventsResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 200:
+		var dest FleetEventList
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON200 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && true:
+		var dest Refusal
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSONDefault = &dest
+
+	}
+
+	switch {
+	case true:
+		var headers ListFleetEventsResponseDefaultHeaders
 		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
 			var value int
 			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {
@@ -14591,6 +18953,578 @@ func ParseSetVersionResponse(rsp *http.Response) (*SetVersionResponse, error) {
 	return response, nil
 }
 
+// ParseListRolloutsResponse parses an HTTP response from a ListRolloutsWithResponse call
+func ParseListRolloutsResponse(rsp *http.Response) (*ListRolloutsResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &ListRolloutsResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 200:
+		var dest RolloutList
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON200 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && true:
+		var dest Refusal
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSONDefault = &dest
+
+	}
+
+	switch {
+	case true:
+		var headers ListRolloutsResponseDefaultHeaders
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = value
+		}
+		response.HeadersDefault = &headers
+	}
+
+	return response, nil
+}
+
+// ParseCreateRolloutResponse parses an HTTP response from a CreateRolloutWithResponse call
+func ParseCreateRolloutResponse(rsp *http.Response) (*CreateRolloutResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &CreateRolloutResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 201:
+		var dest Rollout
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON201 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && true:
+		var dest Refusal
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSONDefault = &dest
+
+	}
+
+	switch {
+	case rsp.StatusCode == 201:
+		var headers CreateRolloutResponse201Headers
+		if values := rsp.Header.Values("Location"); len(values) > 0 {
+			var value string
+			if err := runtime.BindStyledParameterWithOptions("simple", "Location", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.Location = value
+		}
+		response.Headers201 = &headers
+	case true:
+		var headers CreateRolloutResponseDefaultHeaders
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = value
+		}
+		response.HeadersDefault = &headers
+	}
+
+	return response, nil
+}
+
+// ParsePlanRolloutResponse parses an HTTP response from a PlanRolloutWithResponse call
+func ParsePlanRolloutResponse(rsp *http.Response) (*PlanRolloutResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &PlanRolloutResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 200:
+		var dest RolloutPlan
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON200 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && true:
+		var dest Refusal
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSONDefault = &dest
+
+	}
+
+	switch {
+	case true:
+		var headers PlanRolloutResponseDefaultHeaders
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = value
+		}
+		response.HeadersDefault = &headers
+	}
+
+	return response, nil
+}
+
+// ParseGetRolloutResponse parses an HTTP response from a GetRolloutWithResponse call
+func ParseGetRolloutResponse(rsp *http.Response) (*GetRolloutResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &GetRolloutResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 200:
+		var dest Rollout
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON200 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && true:
+		var dest Refusal
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSONDefault = &dest
+
+	}
+
+	switch {
+	case true:
+		var headers GetRolloutResponseDefaultHeaders
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = value
+		}
+		response.HeadersDefault = &headers
+	}
+
+	return response, nil
+}
+
+// ParseApproveRolloutResponse parses an HTTP response from a ApproveRolloutWithResponse call
+func ParseApproveRolloutResponse(rsp *http.Response) (*ApproveRolloutResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &ApproveRolloutResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 200:
+		var dest Rollout
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON200 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && true:
+		var dest Refusal
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSONDefault = &dest
+
+	}
+
+	switch {
+	case true:
+		var headers ApproveRolloutResponseDefaultHeaders
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = value
+		}
+		response.HeadersDefault = &headers
+	}
+
+	return response, nil
+}
+
+// ParseCancelRolloutResponse parses an HTTP response from a CancelRolloutWithResponse call
+func ParseCancelRolloutResponse(rsp *http.Response) (*CancelRolloutResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &CancelRolloutResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 200:
+		var dest Rollout
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON200 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && true:
+		var dest Refusal
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSONDefault = &dest
+
+	}
+
+	switch {
+	case true:
+		var headers CancelRolloutResponseDefaultHeaders
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = value
+		}
+		response.HeadersDefault = &headers
+	}
+
+	return response, nil
+}
+
+// ParsePauseRolloutResponse parses an HTTP response from a PauseRolloutWithResponse call
+func ParsePauseRolloutResponse(rsp *http.Response) (*PauseRolloutResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &PauseRolloutResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 200:
+		var dest Rollout
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON200 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && true:
+		var dest Refusal
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSONDefault = &dest
+
+	}
+
+	switch {
+	case true:
+		var headers PauseRolloutResponseDefaultHeaders
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = value
+		}
+		response.HeadersDefault = &headers
+	}
+
+	return response, nil
+}
+
+// ParseGetRolloutPlanResponse parses an HTTP response from a GetRolloutPlanWithResponse call
+func ParseGetRolloutPlanResponse(rsp *http.Response) (*GetRolloutPlanResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &GetRolloutPlanResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 200:
+		var dest RolloutPlan
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON200 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && true:
+		var dest Refusal
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSONDefault = &dest
+
+	}
+
+	switch {
+	case true:
+		var headers GetRolloutPlanResponseDefaultHeaders
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = value
+		}
+		response.HeadersDefault = &headers
+	}
+
+	return response, nil
+}
+
+// ParseResumeRolloutResponse parses an HTTP response from a ResumeRolloutWithResponse call
+func ParseResumeRolloutResponse(rsp *http.Response) (*ResumeRolloutResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &ResumeRolloutResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 200:
+		var dest Rollout
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON200 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && true:
+		var dest Refusal
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSONDefault = &dest
+
+	}
+
+	switch {
+	case true:
+		var headers ResumeRolloutResponseDefaultHeaders
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = value
+		}
+		response.HeadersDefault = &headers
+	}
+
+	return response, nil
+}
+
+// ParseSkipRolloutResponse parses an HTTP response from a SkipRolloutWithResponse call
+func ParseSkipRolloutResponse(rsp *http.Response) (*SkipRolloutResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &SkipRolloutResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 200:
+		var dest Rollout
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON200 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && true:
+		var dest Refusal
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSONDefault = &dest
+
+	}
+
+	switch {
+	case true:
+		var headers SkipRolloutResponseDefaultHeaders
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = value
+		}
+		response.HeadersDefault = &headers
+	}
+
+	return response, nil
+}
+
+// ParseUndoRolloutResponse parses an HTTP response from a UndoRolloutWithResponse call
+func ParseUndoRolloutResponse(rsp *http.Response) (*UndoRolloutResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &UndoRolloutResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 201:
+		var dest Rollout
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON201 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && true:
+		var dest Refusal
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSONDefault = &dest
+
+	}
+
+	switch {
+	case rsp.StatusCode == 201:
+		var headers UndoRolloutResponse201Headers
+		if values := rsp.Header.Values("Location"); len(values) > 0 {
+			var value string
+			if err := runtime.BindStyledParameterWithOptions("simple", "Location", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.Location = value
+		}
+		response.Headers201 = &headers
+	case true:
+		var headers UndoRolloutResponseDefaultHeaders
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = value
+		}
+		response.HeadersDefault = &headers
+	}
+
+	return response, nil
+}
+
+// ParsePlanUndoResponse parses an HTTP response from a PlanUndoWithResponse call
+func ParsePlanUndoResponse(rsp *http.Response) (*PlanUndoResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &PlanUndoResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 200:
+		var dest RolloutPlan
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON200 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && true:
+		var dest Refusal
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSONDefault = &dest
+
+	}
+
+	switch {
+	case true:
+		var headers PlanUndoResponseDefaultHeaders
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = value
+		}
+		response.HeadersDefault = &headers
+	}
+
+	return response, nil
+}
+
 // ParseEndSessionResponse parses an HTTP response from a EndSessionWithResponse call
 func ParseEndSessionResponse(rsp *http.Response) (*EndSessionResponse, error) {
 	bodyBytes, err := io.ReadAll(rsp.Body)
@@ -14938,6 +19872,278 @@ func ParseRotateTokenResponse(rsp *http.Response) (*RotateTokenResponse, error) 
 	switch {
 	case true:
 		var headers RotateTokenResponseDefaultHeaders
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = value
+		}
+		response.HeadersDefault = &headers
+	}
+
+	return response, nil
+}
+
+// ParseListWebhooksResponse parses an HTTP response from a ListWebhooksWithResponse call
+func ParseListWebhooksResponse(rsp *http.Response) (*ListWebhooksResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &ListWebhooksResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 200:
+		var dest WebhookList
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON200 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && true:
+		var dest Refusal
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSONDefault = &dest
+
+	}
+
+	switch {
+	case true:
+		var headers ListWebhooksResponseDefaultHeaders
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = value
+		}
+		response.HeadersDefault = &headers
+	}
+
+	return response, nil
+}
+
+// ParseCreateWebhookResponse parses an HTTP response from a CreateWebhookWithResponse call
+func ParseCreateWebhookResponse(rsp *http.Response) (*CreateWebhookResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &CreateWebhookResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 201:
+		var dest Webhook
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON201 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && true:
+		var dest Refusal
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSONDefault = &dest
+
+	}
+
+	switch {
+	case true:
+		var headers CreateWebhookResponseDefaultHeaders
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = value
+		}
+		response.HeadersDefault = &headers
+	}
+
+	return response, nil
+}
+
+// ParseDeleteWebhookResponse parses an HTTP response from a DeleteWebhookWithResponse call
+func ParseDeleteWebhookResponse(rsp *http.Response) (*DeleteWebhookResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &DeleteWebhookResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case rsp.StatusCode == 204:
+		break // No content-type
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && true:
+		var dest Refusal
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSONDefault = &dest
+
+	}
+
+	switch {
+	case true:
+		var headers DeleteWebhookResponseDefaultHeaders
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = value
+		}
+		response.HeadersDefault = &headers
+	}
+
+	return response, nil
+}
+
+// ParseListDeliveriesResponse parses an HTTP response from a ListDeliveriesWithResponse call
+func ParseListDeliveriesResponse(rsp *http.Response) (*ListDeliveriesResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &ListDeliveriesResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 200:
+		var dest DeliveryList
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON200 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && true:
+		var dest Refusal
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSONDefault = &dest
+
+	}
+
+	switch {
+	case true:
+		var headers ListDeliveriesResponseDefaultHeaders
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = value
+		}
+		response.HeadersDefault = &headers
+	}
+
+	return response, nil
+}
+
+// ParseRedeliverResponse parses an HTTP response from a RedeliverWithResponse call
+func ParseRedeliverResponse(rsp *http.Response) (*RedeliverResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &RedeliverResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 202:
+		var dest Delivery
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON202 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && true:
+		var dest Refusal
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSONDefault = &dest
+
+	}
+
+	switch {
+	case true:
+		var headers RedeliverResponseDefaultHeaders
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = value
+		}
+		response.HeadersDefault = &headers
+	}
+
+	return response, nil
+}
+
+// ParseTestWebhookResponse parses an HTTP response from a TestWebhookWithResponse call
+func ParseTestWebhookResponse(rsp *http.Response) (*TestWebhookResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &TestWebhookResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 202:
+		var dest Delivery
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON202 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && true:
+		var dest Refusal
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSONDefault = &dest
+
+	}
+
+	switch {
+	case true:
+		var headers TestWebhookResponseDefaultHeaders
 		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
 			var value int
 			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {

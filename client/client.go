@@ -103,3 +103,8 @@ func (s ProposalStatus) Open() bool { return s == ProposalStatusPending || s == 
 func (s Status) Ended() bool {
 	return s != StatusQueued && s != StatusRunning && s != StatusRollingBack
 }
+
+// Ended reports whether the status is final.
+func (s RolloutStatus) Ended() bool {
+	return s == RolloutStatusSucceeded || s == RolloutStatusCancelled
+}

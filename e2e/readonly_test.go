@@ -18,6 +18,7 @@ func TestEveryReadWorksOnAReadOnlyDatabase(t *testing.T) {
 	env := racktest.New(t)
 	r := env.AddRack(karpenterRack)
 	applies := []client.Apply{r.Change(perZone(2))}
+	rollout := env.Reaches(env.RollOut(client.RolloutRequest{Change: client.PlanRequest{Params: racktest.Values(perZone(2))}}), "succeeded: unchanged")
 	proposal := r.Via(env.Person("author")).Propose(client.PlanRequest{Params: racktest.Values(perZone(4)), NotBefore: after(time.Hour)})
 
 	db, err := pgx.Connect(t.Context(), env.DatabaseURL)
@@ -38,7 +39,7 @@ func TestEveryReadWorksOnAReadOnlyDatabase(t *testing.T) {
 	require.Equal(t, http.StatusServiceUnavailable, env.Do(http.MethodPatch, r.Path("/params"), `{"params":{"node_disk":"50"}}`).Status)
 
 	for _, route := range readRoutes(t) {
-		for _, path := range addressesOf(route, r, applies, proposal) {
+		for _, path := range addressesOf(route, r, applies, proposal, rollout) {
 			if resp := askAnyFrontEnd(env.Session, r, http.MethodGet, path, ""); path != "/readyz" {
 				assert.Less(t, resp.Status, http.StatusInternalServerError, "%s: %.300s", path, resp.Body)
 			}

@@ -56,11 +56,12 @@ func askAnyFrontEnd(s *racktest.Session, r *racktest.Rack, method, path, body st
 }
 
 // addressesOf fills in a route's pattern in every way that the rack's applies and documents allow.
-func addressesOf(route string, r *racktest.Rack, applies []client.Apply, proposal client.Proposal) (paths []string) {
+func addressesOf(route string, r *racktest.Rack, applies []client.Apply, proposal client.Proposal, rollout client.Rollout) (paths []string) {
 	for _, a := range applies {
 		for _, param := range []string{"karpenter_config", poolsParam} {
 			paths = append(paths, strings.NewReplacer(
-				"{rack}", r.Name(), "proposals/{id}", "proposals/"+proposal.ID, "{id}", a.ID, "{param}", param, "{org}", "default",
+				"{rack}", r.Name(), "proposals/{id}", "proposals/"+proposal.ID, "rollouts/{id}", "rollouts/"+rollout.ID, "{id}", a.ID,
+				"{param}", param, "{org}", "default", "{name}", "hook",
 			).Replace(route))
 		}
 	}
@@ -101,6 +102,8 @@ func TestAViewerSeesUserDataAtNoAddress(t *testing.T) {
 	})
 	env.Expect(r.SetConfirmed(config("refused")), client.StatusRolledBack)
 	accept()
+	rollout := env.Reaches(env.RollOut(client.RolloutRequest{Change: client.PlanRequest{Params: racktest.Values(config("rolled out"))}, Confirm: true}), "succeeded: succeeded")
+	newReceiver(t, env, client.CreateWebhookRequest{Name: "hook"})
 	proposal := r.Via(env.Person("author")).Propose(client.PlanRequest{Params: racktest.Values(config("proposed")), NotBefore: after(time.Hour), Confirm: true})
 	require.NoError(t, r.Kube.EditObject(rack.KindNodeClass, "workload", func(class *rack.Object) { class.Spec["userData"] = script("by hand") }))
 	require.NotEqual(t, client.StatusSucceeded, env.Wait(r.SetConfirmed(config("blocked"))).Status)
@@ -119,7 +122,7 @@ func TestAViewerSeesUserDataAtNoAddress(t *testing.T) {
 			}
 		}
 		for _, route := range routes {
-			for _, path := range addressesOf(route, r, applies, proposal) {
+			for _, path := range addressesOf(route, r, applies, proposal, rollout) {
 				ask(route, http.MethodGet, path, "")
 				for _, asking := range askings[route] {
 					if strings.HasPrefix(asking, "?") {
@@ -138,6 +141,7 @@ func TestAViewerSeesUserDataAtNoAddress(t *testing.T) {
 
 	viewer := env.As(client.RoleViewer)
 	require.Empty(t, leaks(viewer))
+	require.NotContains(t, env.Get("/v1/events").Body, secret, "events leave rackd, so they hold it for nobody")
 	require.Len(t, r.Via(viewer).Drift().Differences, len(r.Drift().Differences), "the mask is no drift")
 
 	// The same walk finds it with a token that may see it, so these addresses do hold it.
@@ -145,7 +149,7 @@ func TestAViewerSeesUserDataAtNoAddress(t *testing.T) {
 		"/v1/racks/{rack}/params?revision=2", "/v1/params/{param}/racks", "/v1/racks/{rack}/diff?from=1", "/v1/history Accept: text/csv",
 		"/v1/racks/{rack}/applies", "/v1/applies/{id}/events", "/v1/racks/{rack}/manifests", "/v1/racks/{rack}/drift", "/v1/racks/{rack}/advice",
 		`plan {"reconcile":true}`, "/convox/system", "/racks/{rack}", "/applies/{id}", "/history",
-		"/v1/proposals", "/v1/proposals/{id}", "/proposals/{id}",
+		"/v1/proposals", "/v1/proposals/{id}", "/proposals/{id}", "/v1/applies", "/v1/rollouts/{id}/plan", "/rollouts/{id}/plan",
 	}
 	require.Subset(t, leaks(env.As(client.RoleOperator), holding...), holding)
 

@@ -24,7 +24,7 @@ func tokenCommand() *cobra.Command {
 		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	revoke := &cobra.Command{Use: "revoke NAME", Short: "Revoke a token on every replica", Args: oneName, RunE: withService(revokeToken)}
-	revoke.Flags().Bool("cancel", false, "also cancel its applies that have not ended, and withdraw its proposals")
+	revoke.Flags().Bool("cancel", false, "also cancel its applies and rollouts that have not ended, and withdraw its proposals")
 	cmd.AddCommand(tokenCreateCommand(), revoke,
 		&cobra.Command{Use: "list", Short: "List the tokens, oldest first", Args: cobra.NoArgs, RunE: withService(listTokens)},
 	)
@@ -143,6 +143,8 @@ func revokeToken(cmd *cobra.Command, args []string, svc *service.Service) error 
 		what, fate := "Apply "+work.ApplyID, cmp.Or(work.Refusal, "it goes on, unless this is run again with --cancel")
 		if work.ProposalID != "" {
 			what = "Proposal " + work.ProposalID
+		} else if work.RolloutID != "" {
+			what, work.Rack = "Rollout "+work.RolloutID, "its racks"
 		}
 		if work.Cancelled {
 			fate = "it has been cancelled"

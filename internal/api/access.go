@@ -55,7 +55,8 @@ func (s *server) RevokeTokenAndList(ctx context.Context, req wire.RevokeTokenAnd
 	revoked, err := s.service.RevokeAndList(ctx, callerOf(ctx), req.Name, req.Body.Reason, req.Body.Cancel)
 	work := func(w service.UnfinishedWork) wire.UnfinishedWork {
 		return wire.UnfinishedWork{
-			ApplyID: w.ApplyID, ProposalID: w.ProposalID, Rack: w.Rack, Kind: wire.ApplyKind(w.Kind), Status: w.Status, Cancelled: w.Cancelled, Refusal: w.Refusal,
+			ApplyID: w.ApplyID, ProposalID: w.ProposalID, RolloutID: w.RolloutID,
+			Rack: w.Rack, Kind: wire.ApplyKind(w.Kind), Status: w.Status, Cancelled: w.Cancelled, Refusal: w.Refusal,
 		}
 	}
 	return wire.RevokeTokenAndList200JSONResponse{Token: tokenOf(revoked.Token), Unfinished: each(revoked.Work, work), More: revoked.More}, err

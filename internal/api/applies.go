@@ -24,6 +24,16 @@ func (s *server) ListApplies(ctx context.Context, req wire.ListAppliesRequestObj
 	return wire.ListApplies200JSONResponse{Items: each(page.Items, applyOf), NextCursor: page.NextCursor}, nil
 }
 
+func (s *server) ListFleetApplies(ctx context.Context, req wire.ListFleetAppliesRequestObject) (wire.ListFleetAppliesResponseObject, error) {
+	q := req.Params
+	paging, err := pagingOf(q.Limit, q.Cursor)
+	if err != nil {
+		return nil, err
+	}
+	page, err := s.service.FleetApplies(ctx, callerOf(ctx), q.Selector, rack.Status(q.Status), q.Actor, paging)
+	return wire.ListFleetApplies200JSONResponse{Items: each(page.Items, applyOf), NextCursor: page.NextCursor}, err
+}
+
 func (s *server) GetApply(ctx context.Context, req wire.GetApplyRequestObject) (wire.GetApplyResponseObject, error) {
 	wait, err := parseWait(req.Params.Wait)
 	if err != nil {
@@ -74,7 +84,7 @@ func applyOf(a rack.Apply) wire.Apply {
 			return wire.Leftover{Kind: l.Kind, Resource: l.Resource, Message: l.Message, Nodes: l.Nodes, Pending: l.Pending, Command: l.Command}
 		}),
 		CancelRequested: a.CancelRequested, CancelledBy: a.Canceller.String(), ForwardOnly: a.ForwardOnly,
-		ProposalID: a.Clearance.ProposalID, Approver: a.Clearance.Approver.String(), ApproverID: a.Clearance.Approver.ID,
+		ProposalID: a.Clearance.ProposalID, RolloutID: a.Clearance.RolloutID, Approver: a.Clearance.Approver.String(), ApproverID: a.Clearance.Approver.ID,
 		Overrode: strings.Join(a.Clearance.Overrode, ","),
 		ActorID:  textOrNull(a.ActorID), Actor: a.Actor, OnBehalfOf: a.OnBehalfOf, Reason: a.Reason,
 		CreatedAt: a.CreatedAt.UTC(), StartedAt: timeOrNull(a.StartedAt), Deadline: timeOrNull(a.Deadline), FinishedAt: timeOrNull(a.FinishedAt),

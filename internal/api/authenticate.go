@@ -41,8 +41,25 @@ var writes = map[string]rack.Action{
 	"POST /v1/proposals/{id}/approve":  rack.ActionProposalApprove,
 	"POST /v1/proposals/{id}/reject":   rack.ActionProposalReject,
 	"POST /v1/proposals/{id}/withdraw": rack.ActionProposalWithdraw,
+	"POST /v1/rollouts":                rack.ActionRolloutCreate,
+	"POST /v1/rollouts/{id}/approve":   rack.ActionRolloutApprove,
+	"POST /v1/rollouts/{id}/pause":     rack.ActionRolloutPause,
+	"POST /v1/rollouts/{id}/resume":    rack.ActionRolloutResume,
+	"POST /v1/rollouts/{id}/skip":      rack.ActionRolloutSkip,
+	"POST /v1/rollouts/{id}/cancel":    rack.ActionRolloutCancel,
+	"POST /v1/rollouts/{id}/undo":      rack.ActionRolloutUndo,
 	"POST /v1/freezes":                 rack.ActionFreezeCreate,
 	"DELETE /v1/freezes/{name}":        rack.ActionFreezeDelete,
+
+	"POST /v1/webhooks":                                        rack.ActionWebhookCreate,
+	"DELETE /v1/webhooks/{name}":                               rack.ActionWebhookDelete,
+	"POST /v1/webhooks/{name}/test":                            rack.ActionWebhookTest,
+	"POST /v1/webhooks/{name}/deliveries/{delivery}/redeliver": rack.ActionWebhookRedeliver,
+}
+
+// plans names the write that each plan may be made for. A rack's counts as a change of values, since the body that would tell has not been read.
+var plans = map[string]rack.Action{
+	"/v1/racks/{rack}/plan": rack.ActionParamsSet, "/v1/rollouts/plan": rack.ActionRolloutCreate, "/v1/rollouts/{id}/undo/plan": rack.ActionRolloutUndo,
 }
 
 // call is what the generated handlers do not pass on.
@@ -51,6 +68,7 @@ type call struct {
 	writer http.ResponseWriter
 	method string
 	header http.Header
+	origin string // the scheme and host at which the request reached rackd
 }
 
 type callKey struct{}
@@ -81,7 +99,7 @@ func (s *server) requireCaller(next http.Handler) http.Handler {
 			exchange.Identify(r.Context(), s.service, caller)
 			readBody = exchange.ReadBody
 		}
-		r = r.WithContext(context.WithValue(r.Context(), callKey{}, call{caller, w, r.Method, r.Header}))
+		r = r.WithContext(context.WithValue(r.Context(), callKey{}, call{caller, w, r.Method, r.Header, exchange.Origin(r)}))
 		if err == nil {
 			err = prepare(w, r, readBody)
 		}
@@ -118,8 +136,8 @@ func (s *server) refuseEarly(w http.ResponseWriter, r *http.Request, err error) 
 func (s *server) audited(ctx context.Context, err error) error {
 	c, route := callOf(ctx), chi.RouteContext(ctx)
 	action, ok := writes[c.method+" "+route.RoutePattern()]
-	if route.RoutePattern() == "/v1/racks/{rack}/plan" && c.header.Get(intentHeader) != "" {
-		action, ok = rack.ActionParamsSet, true // the body that would tell the kind has not been read
+	if !ok && c.header.Get(intentHeader) != "" {
+		action, ok = plans[route.RoutePattern()]
 	}
 	if ok {
 		s.service.RecordRefusal(ctx, c.caller, service.Write{Action: action, Rack: route.URLParam("rack"), Target: route.URLParam("id")}, err)

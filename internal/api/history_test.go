@@ -69,11 +69,11 @@ func TestExportsHoldEveryRowAndKeepTextAsText(t *testing.T) {
 	require.Equal(t, [][]string{
 		{
 			"rack", "revision", "param", "old", "new", "kind", "apply_id", "actor", "reason", "time", "on_behalf_of", "apply_status", "actor_id",
-			"proposal_id", "approver", "approver_id", "confirmed", "overrode", "restored_revision",
+			"proposal_id", "approver", "approver_id", "confirmed", "overrode", "restored_revision", "rollout_id",
 		},
 		{
 			"my-rack", "2", timeout, "", "1h", "set", *want[0].ApplyID, "bootstrap", "'" + reason, want[0].Time.Format(time.RFC3339Nano), "", "running", "bootstrap",
-			"", "", "", "", "", "",
+			"", "", "", "", "", "", "",
 		},
 	}, table[:2])
 

@@ -20,13 +20,13 @@ func (s *server) PlanChange(ctx context.Context, req wire.PlanChangeRequestObjec
 	}
 	var preview service.Preview
 	caller, change := callerOf(ctx), service.Change{Request: request, Reason: req.Body.Reason}
-	switch intent := strings.ToLower(req.Params.XRackdIntent); intent {
-	case "":
+	switch intent, unknown := intentOf(req.Params.XRackdIntent); {
+	case unknown != nil:
+		err = unknown
+	case intent == service.ToPreview:
 		preview, err = s.service.PlanFor(ctx, caller, req.Rack, change, windowOf(req.Body))
-	case "write", "unconfirmed-write":
-		preview, err = s.service.PlanWrite(ctx, caller, req.Rack, change, windowOf(req.Body), intent == "write")
 	default:
-		err = rack.Errorf(rack.CodeBadRequest, "%s must be write or unconfirmed-write, not %.40q", intentHeader, intent)
+		preview, err = s.service.PlanWrite(ctx, caller, req.Rack, change, windowOf(req.Body), intent)
 	}
 	if err != nil {
 		return nil, err
@@ -37,6 +37,14 @@ func (s *server) PlanChange(ctx context.Context, req wire.PlanChangeRequestObjec
 		shown.Disruption = new(calendarOf(*preview.Disruption))
 	}
 	return wire.PlanChange200JSONResponse(shown), nil
+}
+
+func intentOf(header string) (service.Intent, error) {
+	intent, known := map[string]service.Intent{"": service.ToPreview, "write": service.ToWrite, "unconfirmed-write": service.ToWriteUnconfirmed}[strings.ToLower(header)]
+	if !known {
+		return intent, rack.Errorf(rack.CodeBadRequest, "%s must be write or unconfirmed-write, not %.40q", intentHeader, header)
+	}
+	return intent, nil
 }
 
 func windowOf(body *wire.PlanRequest) service.Window {

@@ -14,7 +14,7 @@ func (s *server) ListRacks(ctx context.Context, req wire.ListRacksRequestObject)
 	if err != nil {
 		return nil, err
 	}
-	page, err := s.service.Racks(ctx, callerOf(ctx), service.RackFilter{Search: req.Params.Search, Selector: req.Params.Selector}, paging)
+	page, err := s.service.Racks(ctx, callerOf(ctx), service.RackFilter{Search: req.Params.Search, Selector: req.Params.Selector, Status: rack.RackStatus(req.Params.Status)}, paging)
 	if err != nil {
 		return nil, err
 	}

@@ -41,16 +41,21 @@ func (r route) isWrite() bool {
 type subjects struct {
 	client.Apply
 	proposal client.Proposal
+	rollout  client.Rollout
 }
 
-// newSubjects starts an apply, and schedules another change.
+// newSubjects starts an apply, schedules another change, and creates a rollout.
 func newSubjects(env *racktest.Env, r *racktest.Rack) subjects {
 	later := client.PlanRequest{Params: racktest.Values(timeout + "=3h"), NotBefore: time.Now().Add(time.Hour).Format(time.RFC3339)}
-	return subjects{r.Set(timeout + "=1h"), r.Via(env.Person("author")).Propose(later)}
+	author := env.Person("author")
+	return subjects{r.Set(timeout + "=1h"), r.Via(author).Propose(later), author.RollOut(client.RolloutRequest{Change: client.PlanRequest{Params: later.Params}})}
 }
 
 func (r route) send(s *racktest.Session, apply subjects, body string, headers ...string) racktest.Response {
-	path := strings.NewReplacer("{rack}", apply.Rack, "proposals/{id}", "proposals/"+apply.proposal.ID, "{id}", apply.ID, "{param}", "node_disk", "{name}", "nobody").Replace(r.pattern)
+	path := strings.NewReplacer(
+		"{rack}", apply.Rack, "proposals/{id}", "proposals/"+apply.proposal.ID, "rollouts/{id}", "rollouts/"+apply.rollout.ID, "{id}", apply.ID,
+		"{param}", "node_disk", "{name}", "nobody", "{delivery}", "1",
+	).Replace(r.pattern)
 	return s.Do(r.method, path, body, headers...)
 }
 

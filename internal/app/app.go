@@ -81,6 +81,7 @@ func Start(ctx context.Context, config Config, awsConfig aws.Config, log *slog.L
 			return jobs.Run(ctx, jobs.Config{
 				Store: db, Service: svc, Cloud: provider, Logger: log, Metrics: metrics,
 				Workers: config.Workers, Poll: config.Poll, Waits: config.Waits, DriftInterval: config.DriftInterval, AWSCallRate: config.AWSCallRate,
+				WebhookAllow: config.WebhookAllow,
 			})
 		})
 	}

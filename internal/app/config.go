@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"math"
 	"net"
+	"net/netip"
 	"os"
 	"regexp"
 	"slices"
@@ -54,6 +55,7 @@ type Config struct {
 	AWSCallRate    float64          // calls a second per account and region
 	SignInLinks    bool             // the console takes a token from a link; only dev mode sets it
 	SignIn         signin.Settings
+	WebhookAllow   []netip.Prefix // the private addresses that webhooks may reach
 	ConvoxOrg      string
 	Workers        int
 	Poll           time.Duration // between checks of an apply that is waiting
@@ -102,6 +104,7 @@ func (c *Config) Load(getenv func(string) string) error {
 	read(&env, "RACKD_DRIFT_INTERVAL", &c.DriftInterval, parseDriftInterval)
 	read(&env, "RACKD_LOG_LEVEL", &c.LogLevel, parseLevel)
 	read(&env, "RACKD_LOG_FORMAT", &c.LogFormat, oneOf("json", "text"))
+	read(&env, "RACKD_WEBHOOK_ALLOW", &c.WebhookAllow, parseRanges)
 	read(&env, "RACKD_SIGN_IN_FILE", &c.SignIn, readSignInFile)
 	if c.SignIn.OIDC != nil {
 		c.SignIn.OIDC.ClientSecret = env.get("RACKD_OIDC_CLIENT_SECRET")
@@ -161,6 +164,20 @@ func (e *environment) certificate() *tls.Certificate {
 	}
 	e.problems = append(e.problems, fmt.Errorf("%s and %s: %w", certName, keyName, err))
 	return nil
+}
+
+func parseRanges(text string) (ranges []netip.Prefix, _ error) {
+	for _, word := range strings.Fields(strings.ReplaceAll(text, ",", " ")) {
+		prefix, err := netip.ParsePrefix(word)
+		if address, notOne := netip.ParseAddr(word); notOne == nil {
+			prefix, err = address.Prefix(address.BitLen())
+		}
+		if err != nil {
+			return nil, fmt.Errorf("must list ranges or addresses, such as 10.20.0.0/16,fd00::1, not %.60q", word)
+		}
+		ranges = append(ranges, prefix.Masked())
+	}
+	return ranges, nil
 }
 
 func readSignInFile(path string) (settings signin.Settings, err error) {

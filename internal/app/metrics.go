@@ -23,8 +23,8 @@ type metrics struct {
 	requests, applies, calls, throttles *prometheus.CounterVec
 	requestTime, applyTime              *prometheus.HistogramVec
 	takeovers, awsWait                  prometheus.Counter
-	// The backlog's gauges have no labels. As vectors, they are absent until a worker has measured them.
-	live, queueAge *prometheus.GaugeVec
+	// The fleet's gauges have no labels. As vectors, they are absent until a worker has measured them.
+	live, queueAge, drifted, unreachable, needingAttention *prometheus.GaugeVec
 }
 
 func newMetrics(config Config) *metrics {
@@ -50,12 +50,15 @@ func newMetrics(config Config) *metrics {
 		applies: counter("applies_total", "Applies that this replica ended.", "kind", "status"),
 		applyTime: histogram("apply_duration_seconds", "Time from an apply's start to its end.",
 			[]float64{1, 5, 15, 60, 120, 300, 600, 1200, 1800, 3600, 7200, 14400}, "kind", "status"),
-		live:      gauge("applies_live", "Applies in progress, across all replicas."),
-		queueAge:  gauge("queue_oldest_age_seconds", "How long the oldest queued apply has waited, across all replicas."),
-		takeovers: counter("takeovers_total", "Applies taken over from a worker that stopped renewing its lease.").WithLabelValues(),
-		awsWait:   counter("aws_capacity_wait_seconds_total", "Time that applies spent behind a backlog of calls to their AWS account.").WithLabelValues(),
-		calls:     counter("cloud_calls_total", "Requests to AWS, retries included.", "service", "operation"),
-		throttles: counter("cloud_throttles_total", "Requests that AWS throttled.", "service", "operation"),
+		live:             gauge("applies_live", "Applies in progress, across all replicas."),
+		queueAge:         gauge("queue_oldest_age_seconds", "How long the oldest queued apply has waited, across all replicas."),
+		drifted:          gauge("racks_drifted", "Racks that had drift when they were last read."),
+		unreachable:      gauge("racks_unreachable", "Racks whose last check could not read the cluster."),
+		needingAttention: gauge("racks_needing_attention", "Racks that an apply has left needing attention."),
+		takeovers:        counter("takeovers_total", "Applies taken over from a worker that stopped renewing its lease.").WithLabelValues(),
+		awsWait:          counter("aws_capacity_wait_seconds_total", "Time that applies spent behind a backlog of calls to their AWS account.").WithLabelValues(),
+		calls:            counter("cloud_calls_total", "Requests to AWS, retries included.", "service", "operation"),
+		throttles:        counter("cloud_throttles_total", "Requests that AWS throttled.", "service", "operation"),
 	}
 	// An alert on increase() misses a series that starts at 1.
 	for _, kind := range rack.ApplyKinds() {
@@ -113,4 +116,15 @@ func (m *metrics) Backlog(live int, oldestQueued time.Duration) {
 func (m *metrics) BacklogUnknown() {
 	m.live.Reset()
 	m.queueAge.Reset()
+}
+
+// Troubles withdraws the gauges if the counts are not known.
+func (m *metrics) Troubles(counts store.Troubles, known bool) {
+	for gauge, racks := range map[*prometheus.GaugeVec]int{m.drifted: counts.Drifted, m.unreachable: counts.Unreachable, m.needingAttention: counts.NeedingAttention} {
+		if known {
+			gauge.WithLabelValues().Set(float64(racks))
+		} else {
+			gauge.Reset()
+		}
+	}
 }

@@ -2,6 +2,7 @@ package ctl
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -31,30 +32,52 @@ func addLimit(cmd *cobra.Command, limit *number, standard int) {
 }
 
 func (c *cli) appliesCommand() *cobra.Command {
-	var status optional
+	var status, actor optional
 	var limit number
-	cmd := c.onRack(&cobra.Command{Use: "applies", Short: "List a rack's applies, newest first"}, func(ctx context.Context, rack string, _ []string) error {
+	cmd := c.onRackOrFleet(&cobra.Command{Use: "applies", Short: "List the applies of a rack or of many, newest first"}, func(ctx context.Context, rack string) error {
+		if actor.value != nil {
+			return errors.New("--actor goes with --selector or --all; for one rack, use rackctl history --actor")
+		}
 		applies, err := c.readApplies(ctx, rack, (*client.Status)(status.value), *limit.value)
 		if err != nil {
 			return err
 		}
+		return showList(c, applies, columns[client.Apply]{header: applyHeader, none: rack + " has no such applies.", row: applyRow})
+	}, func(ctx context.Context, selector string) error {
+		query := client.ListFleetAppliesParams{Selector: &selector, Status: (*client.Status)(status.value), Actor: actor.value}
+		applies, err := collect(*limit.value, func(size *int, cursor *string) (list[client.Apply], error) {
+			query.Limit, query.Cursor = size, cursor
+			resp, err := c.api.ListFleetAppliesWithResponse(ctx, &query)
+			if err != nil {
+				return list[client.Apply]{}, err
+			}
+			return list[client.Apply](*resp.JSON200), nil
+		})
+		if err != nil {
+			return err
+		}
 		return showList(c, applies, columns[client.Apply]{
-			header: []string{"ID", "STATUS", "CREATED", "TOOK", "ACTOR", "CHANGE"},
-			none:   rack + " has no such applies.",
-			row: func(a client.Apply) []string {
-				took := "-"
-				if a.StartedAt != nil && a.FinishedAt != nil {
-					took = display.Span(a.FinishedAt.Sub(*a.StartedAt))
-				}
-				return []string{a.ID, string(a.Status), display.Relative(a.CreatedAt, time.Now()), took, display.Actor(a.Actor, a.OnBehalfOf), summaryOf(a)}
-			},
+			header: append([]string{"RACK"}, applyHeader...),
+			none:   "No apply matches.",
+			row:    func(a client.Apply) []string { return append([]string{a.Rack}, applyRow(a)...) },
 		})
 	})
+	cmd.Flags().Var(&actor, "actor", "across racks, only the applies of this token or user")
 	cmd.Flags().Var(&status, "status", "only applies with this status")
 	addLimit(cmd, &limit, 20)
 	completeFlag(cmd, "status", words(client.StatusQueued, client.StatusRunning, client.StatusRollingBack, client.StatusSucceeded,
 		client.StatusRolledBack, client.StatusNeedsAttention, client.StatusCancelled, client.StatusRejected))
 	return cmd
+}
+
+var applyHeader = []string{"ID", "STATUS", "CREATED", "TOOK", "ACTOR", "CHANGE"}
+
+func applyRow(a client.Apply) []string {
+	took := "-"
+	if a.StartedAt != nil && a.FinishedAt != nil {
+		took = display.Span(a.FinishedAt.Sub(*a.StartedAt))
+	}
+	return []string{a.ID, string(a.Status), display.Relative(a.CreatedAt, time.Now()), took, display.Actor(a.Actor, a.OnBehalfOf), summaryOf(a)}
 }
 
 func (c *cli) readApplies(ctx context.Context, rack string, status *client.Status, limit int) (list[client.Apply], error) {

@@ -15,7 +15,7 @@ import (
 
 func (c *cli) driftCommand() *cobra.Command {
 	var exitCode bool
-	cmd := c.onRack(&cobra.Command{Use: "drift", Short: "Compare a rack's values with its cluster"}, func(ctx context.Context, rack string, _ []string) error {
+	cmd := c.onRackOrFleet(&cobra.Command{Use: "drift", Short: "Compare the values of a rack, or of many, with the cluster"}, func(ctx context.Context, rack string) error {
 		resp, err := c.api.GetDriftWithResponse(ctx, rack)
 		if err != nil {
 			return err
@@ -25,7 +25,7 @@ func (c *cli) driftCommand() *cobra.Command {
 			return exitChanges
 		}
 		return err
-	})
+	}, func(ctx context.Context, selector string) error { return c.fleetDrift(ctx, selector, exitCode) })
 	cmd.Flags().BoolVar(&exitCode, "exit-code", false, "exit 2 if there is drift")
 	return cmd
 }

@@ -78,6 +78,7 @@ Set RACKD_URL and RACKD_TOKEN, or run "rackctl login". RACKD_RACK stands in for 
 		{"Racks and their values", []*cobra.Command{c.racksCommand(), c.paramsCommand(), c.fleetCommand(), c.exportCommand()}},
 		{"Getting started", []*cobra.Command{c.setupCommand(), c.doctorCommand()}},
 		{"Applies", []*cobra.Command{c.appliesCommand(), c.watchCommand(), c.cancelCommand()}},
+		{"The fleet", []*cobra.Command{c.rolloutCommand(), c.rolloutsCommand(), c.eventsCommand(), c.webhooksCommand()}},
 		{"Change control", []*cobra.Command{c.proposalsCommand(), c.freezesCommand()}},
 		{"The past", []*cobra.Command{c.historyCommand(), c.diffCommand(), c.revertCommand(), c.auditCommand()}},
 		{"The cluster", []*cobra.Command{c.nodesCommand(), c.driftCommand(), c.reconcileCommand(), c.importCommand(), c.manifestsCommand()}},
@@ -136,6 +137,28 @@ func (c *cli) onRack(cmd *cobra.Command, run func(ctx context.Context, rack stri
 			return err
 		}
 		return run(ctx, rack, args)
+	})
+}
+
+// onRackOrFleet is onRack, unless --selector or --all is given. The selector of --all is empty.
+func (c *cli) onRackOrFleet(cmd *cobra.Command, one, many func(ctx context.Context, rackOrSelector string) error) *cobra.Command {
+	var selector optional
+	var all bool
+	cmd.Flags().Var(&selector, "selector", "in place of -r, the labels of many racks, such as env=prod")
+	cmd.Flags().BoolVar(&all, "all", false, "in place of -r, every rack")
+	cmd.MarkFlagsMutuallyExclusive("selector", "all")
+	return c.online(cmd, func(ctx context.Context, _ []string) error {
+		switch {
+		case selector.value == nil && !all:
+			rack, err := c.rack(ctx)
+			if err != nil {
+				return err
+			}
+			return one(ctx, rack)
+		case c.rackFlag.value != nil || selector.blank():
+			return errors.New("give one of -r RACK, --selector LABELS and --all")
+		}
+		return many(ctx, selector.String())
 	})
 }
 

@@ -17,14 +17,14 @@ import (
 )
 
 func (c *cli) racksCommand() *cobra.Command {
-	var search, selector optional
+	var search, selector, status optional
 	cmd := c.online(&cobra.Command{Use: "racks", Short: "List, add, update and remove racks"}, func(ctx context.Context, _ []string) error {
-		racks, err := c.readRacks(ctx, client.ListRacksParams{Search: search.value, Selector: selector.value})
+		racks, err := c.readRacks(ctx, client.ListRacksParams{Search: search.value, Selector: selector.value, Status: (*client.RackStatus)(status.value)})
 		if err != nil {
 			return err
 		}
 		none := "No racks. Add one with: rackctl racks add NAME --region REGION"
-		if search.value != nil || selector.value != nil {
+		if search.value != nil || selector.value != nil || status.value != nil {
 			none = "No rack matches."
 		}
 		return showList(c, racks, columns[client.Rack]{
@@ -41,6 +41,8 @@ func (c *cli) racksCommand() *cobra.Command {
 	})
 	cmd.Flags().Var(&search, "search", "only racks whose name contains this")
 	cmd.Flags().Var(&selector, "selector", "only racks whose labels match this, such as env=prod,tier!=edge")
+	cmd.Flags().Var(&status, "status", "only racks with this status")
+	completeFlag(cmd, "status", words(client.RackStatusRunning, client.RackStatusUpdating, client.RackStatusNeedsAttention))
 	cmd.AddCommand(c.rackShowCommand(), c.rackAddCommand(), c.rackUpdateCommand(), c.rackRemoveCommand(), c.setVersionCommand())
 	return cmd
 }

@@ -167,7 +167,7 @@ func (c *cli) tokenRevokeCommand() *cobra.Command {
 			}
 			return c.reportRevocation(name, revoked)
 		})
-	cmd.Flags().BoolVar(&request.Cancel, "cancel", false, "also cancel its applies that have not ended, and withdraw its proposals")
+	cmd.Flags().BoolVar(&request.Cancel, "cancel", false, "also cancel its applies and rollouts that have not ended, and withdraw its proposals")
 	return cmd
 }
 
@@ -187,11 +187,13 @@ func (c *cli) reportRevocation(name string, revoked client.Revocation) error {
 			what, note := "apply", cmp.Or(w.Refusal, "goes on")
 			if w.ProposalID != "" {
 				what = "proposal"
+			} else if w.RolloutID != "" {
+				what = "rollout"
 			}
 			if w.Cancelled {
 				note = "stopped"
 			}
-			rows = append(rows, []string{what, w.ApplyID + w.ProposalID, w.Rack, string(w.Kind), w.Status, note})
+			rows = append(rows, []string{what, w.ApplyID + w.ProposalID + w.RolloutID, cmp.Or(w.Rack, "-"), string(w.Kind), w.Status, note})
 		}
 		p.Table([]string{"WHAT", "ID", "RACK", "KIND", "STATUS", "NOTE"}, rows)
 	})

@@ -118,6 +118,7 @@ func TestEveryCommandPrintsOnlyJSON(t *testing.T) {
 		"history", "diff", "revert 1", "audit", "nodes", "nodes trim --yes", "nodes roll --yes", "pools", "drift", "reconcile", "manifests",
 		"import", "export", "doctor", "setup",
 		"advice", "disruption", "placement pod.yaml", "convert old.yaml", "tokens", "tokens create auditor",
+		"rollout karpenter_cpu_limit=70 --all --exclude guarded", "rollouts", "events", "webhooks",
 		"tokens rotate auditor", "tokens sign-out auditor", "tokens revoke auditor",
 	}
 	for _, line := range lines {

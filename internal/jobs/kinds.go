@@ -17,6 +17,10 @@ const (
 	proposalWorkers = 20
 	// proposalRetry is how long a proposal waits for its next job if a crash has lost one.
 	proposalRetry = 30 * time.Second
+
+	rolloutWorkers = 100
+	// rolloutPeriod is how often a running rollout is looked at if nothing wakes it, as while a rack is frozen.
+	rolloutPeriod = 5 * time.Second
 )
 
 // jobKind is a kind of job, with its queue and its worker.
@@ -38,10 +42,15 @@ func (r *runner) jobKinds() []jobKind {
 	advanceProposal := river.WorkFunc(func(ctx context.Context, job *river.Job[store.ProposalArgs]) error {
 		return r.Service.AdvanceProposal(ctx, job.Args.ProposalID)
 	})
+	advanceRollout := river.WorkFunc(func(ctx context.Context, job *river.Job[store.RolloutArgs]) error {
+		return r.Service.AdvanceRollout(ctx, job.Args.RolloutID)
+	})
 	return []jobKind{
 		kindOf(river.WorkFunc(r.workApply), river.QueueConfig{MaxWorkers: r.slots.maxJobs()}),
 		kindOf(checkDrift, river.QueueConfig{MaxWorkers: checkWorkers, FetchPollInterval: time.Second}),
 		kindOf(advanceProposal, river.QueueConfig{MaxWorkers: proposalWorkers, FetchPollInterval: time.Second}),
+		kindOf(advanceRollout, river.QueueConfig{MaxWorkers: rolloutWorkers, FetchPollInterval: time.Second}),
+		kindOf(river.WorkFunc(r.deliver), river.QueueConfig{MaxWorkers: store.MaxWebhooks, FetchPollInterval: time.Second}),
 	}
 }
 

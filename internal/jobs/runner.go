@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"net/netip"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -16,6 +17,7 @@ import (
 	"github.com/rackd/rackd/internal/jobs/steps"
 	"github.com/rackd/rackd/internal/service"
 	"github.com/rackd/rackd/internal/store"
+	"github.com/rackd/rackd/internal/webhook"
 )
 
 // DefaultWorkers is high because a worker spends its time waiting for the cloud, holding no
@@ -33,8 +35,9 @@ type Config struct {
 	Workers       int           // runs at once, not counting slow ones; 0: DefaultWorkers
 	Poll          time.Duration // between checks of a waiting apply; 0: a second
 	Waits         steps.Waits
-	DriftInterval time.Duration // between checks of one rack; 0: no periodic checks
-	AWSCallRate   float64       // the provider's calls a second; 0: its default
+	DriftInterval time.Duration  // between checks of one rack; 0: no periodic checks
+	AWSCallRate   float64        // the provider's calls a second; 0: its default
+	WebhookAllow  []netip.Prefix // the private addresses that webhooks may reach
 }
 
 // Metrics records what the workers do.
@@ -43,18 +46,21 @@ type Metrics interface {
 	Backlog(live int, oldestQueued time.Duration)
 	BacklogUnknown()
 	WaitedForAWS(time.Duration)
+	Troubles(counts store.Troubles, known bool)
 }
 
 type noMetrics struct{}
 
-func (noMetrics) TookOver(int)               {}
-func (noMetrics) Backlog(int, time.Duration) {}
-func (noMetrics) BacklogUnknown()            {}
-func (noMetrics) WaitedForAWS(time.Duration) {}
+func (noMetrics) TookOver(int)                  {}
+func (noMetrics) Backlog(int, time.Duration)    {}
+func (noMetrics) BacklogUnknown()               {}
+func (noMetrics) WaitedForAWS(time.Duration)    {}
+func (noMetrics) Troubles(store.Troubles, bool) {}
 
 type runner struct {
 	Config
 	slots   slots
+	sender  *webhook.Sender
 	live    atomic.Int64 // applies in the whole fleet, as of the last sweep
 	running atomic.Int64 // runs in progress on this replica
 }
@@ -68,7 +74,7 @@ const (
 // Run works until ctx ends. Runs in progress then end or are interrupted, and leave their applies
 // for any replica to resume.
 func Run(ctx context.Context, config Config) error {
-	r := &runner{Config: config, slots: make(slots, cmp.Or(config.Workers, DefaultWorkers))}
+	r := &runner{Config: config, slots: make(slots, cmp.Or(config.Workers, DefaultWorkers)), sender: webhook.NewSender(config.WebhookAllow)}
 	r.Poll = cmp.Or(r.Poll, time.Second)
 	if r.Metrics == nil {
 		r.Metrics = noMetrics{}

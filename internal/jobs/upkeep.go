@@ -26,6 +26,14 @@ func (r *runner) startUpkeep(ctx context.Context, running *sync.WaitGroup) {
 		return err
 	})
 	every(time.Second, "proposals", func(ctx context.Context) error { return r.Store.ScheduleProposals(ctx, proposalRetry) })
+	const brisk = 500 * time.Millisecond
+	every(brisk, "rollouts", func(ctx context.Context) error { return r.Store.ScheduleRollouts(ctx, rolloutPeriod) })
+	every(brisk, "deliveries", r.enqueueDeliveries)
+	every(r.Store.LeaseTerm(), "troubles", func(ctx context.Context) error {
+		troubles, err := r.Store.Troubles(ctx)
+		r.Metrics.Troubles(troubles, err == nil)
+		return err
+	})
 	every(time.Hour, "prune", r.Store.Prune)
 	if r.DriftInterval > 0 {
 		every(min(r.DriftInterval, 10*time.Second), "drift checks", r.enqueueDriftChecks)

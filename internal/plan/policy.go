@@ -15,11 +15,14 @@ import (
 // largeMonthlyRise is the rise in cost, in US dollars a month, beyond which every plan warns.
 const largeMonthlyRise = 1000
 
+// largeRise is the code of that warning.
+const largeRise = "large_cost_increase"
+
 // judgeCost warns of a large rise in cost, and adds the risk that the rack's policy sees in one.
 func (p *planner) judgeCost() {
 	rise, unpriced := foresight.MonthlyRise(p.nodeDelta)
 	if rise > largeMonthlyRise {
-		p.warn(rack.Finding{Code: "large_cost_increase", Message: fmt.Sprintf("this change adds about %s a month, at on-demand prices", wording.Dollars(rise))})
+		p.warn(rack.Finding{Code: largeRise, Message: fmt.Sprintf("this change adds about %s a month, at on-demand prices", wording.Dollars(rise))})
 	}
 	limit := p.Rack.Policy.MaxMonthlyIncrease
 	if limit == nil {

@@ -30,6 +30,19 @@ const (
 	ActionProposalReject   Action = "proposal.reject"
 	ActionProposalWithdraw Action = "proposal.withdraw"
 
+	ActionRolloutCreate  Action = "rollout.create"
+	ActionRolloutApprove Action = "rollout.approve"
+	ActionRolloutPause   Action = "rollout.pause"
+	ActionRolloutResume  Action = "rollout.resume"
+	ActionRolloutSkip    Action = "rollout.skip"
+	ActionRolloutCancel  Action = "rollout.cancel"
+	ActionRolloutUndo    Action = "rollout.undo"
+
+	ActionWebhookCreate    Action = "webhook.create"
+	ActionWebhookDelete    Action = "webhook.delete"
+	ActionWebhookTest      Action = "webhook.test"
+	ActionWebhookRedeliver Action = "webhook.redeliver"
+
 	ActionFreezeCreate   Action = "freeze.create"
 	ActionFreezeDelete   Action = "freeze.delete"
 	ActionFreezeOverride Action = "freeze.override"
@@ -43,6 +56,8 @@ var Actions = []Action{
 	ActionRevert, ActionReconcile, ActionTrim, ActionRoll, ActionImport, ActionApplyCancel, ActionTokenCreate, ActionTokenRevoke,
 	ActionTokenRotate, ActionSessionStart, ActionSessionEnd, ActionProposalCreate, ActionProposalApprove, ActionProposalReject,
 	ActionProposalWithdraw, ActionFreezeCreate, ActionFreezeDelete, ActionFreezeOverride, ActionGuardLoosen,
+	ActionRolloutCreate, ActionRolloutApprove, ActionRolloutPause, ActionRolloutResume, ActionRolloutSkip, ActionRolloutCancel, ActionRolloutUndo,
+	ActionWebhookCreate, ActionWebhookDelete, ActionWebhookTest, ActionWebhookRedeliver,
 }
 
 // AuditOutcome says whether a write took place.
@@ -62,7 +77,7 @@ type AuditEntry struct {
 	Outcome    AuditOutcome
 	Code       Code   // of the refusal
 	Rack       string // empty if the write concerns no rack
-	Target     string // the id of an apply or a proposal, or the name of a token or a freeze
+	Target     string // the id of an apply, a proposal or a rollout, or the name of a token, a freeze or a webhook
 	ActorID    string // the principal's id; empty if an older release wrote the row
 	Actor      string // the principal's name
 	OnBehalfOf string

@@ -16,3 +16,6 @@ type Effects struct {
 	Waves     int      `json:"waves,omitempty"`      // drain waves at the rack's pace
 	Cost      *Cost    `json:"cost,omitempty"`
 }
+
+// Idle reports whether the change would do nothing, and nothing stands in its way.
+func (e Effects) Idle() bool { return len(e.Changes)+len(e.Steps)+len(e.Blockers) == 0 }

@@ -16,6 +16,7 @@ const (
 	CodeUnauthorized         Code = "unauthorized"
 	CodeForbidden            Code = "forbidden"
 	CodeNotFound             Code = "not_found"
+	CodeGone                 Code = "gone"
 	CodeConflict             Code = "conflict"
 	CodeConfirmationRequired Code = "confirmation_required"
 	CodeApprovalRequired     Code = "approval_required"

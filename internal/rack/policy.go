@@ -22,10 +22,11 @@ func (p Policy) Loosens(before Policy) bool {
 // Clearance is what let an apply past its rack's policy and freezes. The apply's history rows keep a copy.
 type Clearance struct {
 	ProposalID string `json:"proposal_id,omitempty"`
+	RolloutID  string `json:"rollout_id,omitempty"`
 	Approver   Signer `json:"approver,omitzero"`
 	// Overrode names the freezes that were in force when it started.
 	Overrode []string `json:"overrode,omitempty"`
 }
 
 // IsZero reports whether the apply needed no clearance.
-func (c Clearance) IsZero() bool { return c.ProposalID == "" && len(c.Overrode) == 0 }
+func (c Clearance) IsZero() bool { return c.ProposalID+c.RolloutID == "" && len(c.Overrode) == 0 }

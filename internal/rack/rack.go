@@ -76,6 +76,9 @@ const (
 	RackNeedsAttention RackStatus = "needs_attention"
 )
 
+// RackStatuses lists every status of a rack.
+var RackStatuses = []RackStatus{RackRunning, RackUpdating, RackNeedsAttention}
+
 // Drift is how a rack's cluster differs from its stored values.
 type Drift struct {
 	Differences []Difference

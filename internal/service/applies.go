@@ -40,6 +40,36 @@ func (s *Service) Applies(ctx context.Context, c Caller, name string, status rac
 	}.page(ctx, s, c, paging)
 }
 
+// FleetApplies lists applies of every rack within the caller's scope, newest first. A selector goes by the racks' present labels.
+func (s *Service) FleetApplies(ctx context.Context, c Caller, typedSelector string, status rack.Status, actor string, paging Paging) (Page[rack.Apply], error) {
+	f := store.ApplyFilter{Status: status, Actor: actor}
+	if err := cmp.Or(c.Require(rack.Viewer), cleanChoice("status", &f.Status, statuses), cleanFilter("actor", &f.Actor)); err != nil {
+		return Page[rack.Apply]{}, err
+	}
+	selector, err := parseSelector(typedSelector)
+	if err != nil {
+		return Page[rack.Apply]{}, rack.Errorf(rack.CodeBadRequest, "selector %v", err)
+	}
+	if !selector.Empty() {
+		racks, err := s.selectRacks(ctx, c, selector)
+		if err != nil {
+			return Page[rack.Apply]{}, err
+		}
+		f.RackIDs = make([]int64, len(racks))
+		for i, r := range racks {
+			f.RackIDs[i] = r.ID
+		}
+	}
+	return listing[rack.Apply]{
+		name: "applies",
+		read: func(after cursor, limit int) (store.Page[rack.Apply], error) {
+			return s.store.FleetApplyPage(ctx, f, c.Racks, after.Key, limit)
+		},
+		mark: func(a rack.Apply) cursor { return cursor{Key: a.ID} },
+		mask: maskApply,
+	}.page(ctx, s, c, paging)
+}
+
 // Apply reads an apply, even one whose rack has been deleted.
 func (s *Service) Apply(ctx context.Context, c Caller, id string) (rack.Apply, error) {
 	if err := c.Require(rack.Viewer); err != nil {

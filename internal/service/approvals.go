@@ -4,28 +4,27 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/store"
 )
 
-// MayApprove refuses a caller who is not a second person for the proposal.
-func (c Caller) MayApprove(p rack.Proposal) error {
+// MayApprove refuses a caller who is not a second person beside the author.
+func (c Caller) MayApprove(author rack.Signer) error {
 	if err := cmp.Or(c.Require(rack.Operator), c.requirePerson("approve")); err != nil {
 		return err
 	}
 	switch {
 	case !c.Person.MayApprove():
 		return rack.Errorf(rack.CodeForbidden, "%s stands for a CI job, which the author could have started, so it cannot approve a change", describe(c.Principal))
-	case c.ID == p.Author.ID:
-		return rack.Errorf(rack.CodeForbidden, "%s is the author of this proposal: a second person has to approve it", describe(c.Principal))
-	case c.Person == p.Author.Person:
+	case c.ID == author.ID:
+		return rack.Errorf(rack.CodeForbidden, "%s is the author of this change: a second person has to approve it", describe(c.Principal))
+	case c.Person == author.Person:
 		return rack.Errorf(rack.CodeForbidden, "%s counts as the same person as the author, %s, since a token counts as whoever made or last rotated it: "+
-			"a second person has to approve it", describe(c.Principal), p.Author.Name)
-	case c.signer().SharesName(p.Author):
-		return rack.Errorf(rack.CodeForbidden, "%s goes by the same name as the author, %s: a second person has to approve it", c.signer(), p.Author)
+			"a second person has to approve it", describe(c.Principal), author.Name)
+	case c.signer().SharesName(author):
+		return rack.Errorf(rack.CodeForbidden, "%s goes by the same name as the author, %s: a second person has to approve it", c.signer(), author)
 	}
 	return nil
 }
@@ -48,7 +47,7 @@ func (s *Service) Approve(ctx context.Context, c Caller, id, digest, reason stri
 		return rack.Proposal{}, err
 	}
 	write.Rack = p.Rack
-	if err := cmp.Or(c.MayApprove(p), checkReason(reason), checkDigest(p, digest)); err != nil {
+	if err := cmp.Or(c.MayApprove(p.Author), checkReason(reason), checkDigest("proposal", p.Digest, digest)); err != nil {
 		return rack.Proposal{}, err
 	}
 	if p.Status != rack.ProposalPending {
@@ -58,12 +57,12 @@ func (s *Service) Approve(ctx context.Context, c Caller, id, digest, reason stri
 	if err != nil {
 		return rack.Proposal{}, err
 	}
-	seen := s.lookLive(ctx, c, p, r)
+	seen := s.lookLive(ctx, c, p.Request, p.Effects, r)
 	if seen.failure != nil {
 		return rack.Proposal{}, seen.failure
 	}
-	if seen.stale == "" && len(seen.blockers) > 0 {
-		return rack.Proposal{}, blocked(seen.on, seen.blockers)
+	if seen.stale == "" && len(seen.effects.Blockers) > 0 {
+		return rack.Proposal{}, blocked(seen.on, seen.effects.Blockers)
 	}
 	undecided := seen.stale != "" && seen.on.LiveApply != "" // that apply may yet be rolled back
 	p, err = s.decide(ctx, p, func(tx *store.RackTx, p *rack.Proposal) {
@@ -85,14 +84,14 @@ func (s *Service) Approve(ctx context.Context, c Caller, id, digest, reason stri
 	return s.startIfDue(ctx, c, p, seen), nil
 }
 
-func checkDigest(p rack.Proposal, digest string) error {
+func checkDigest(of, want, sent string) error {
 	var wrong problems
-	switch digest = fold(digest); digest {
-	case p.Digest:
+	switch fold(sent) {
+	case want:
 	case "":
-		wrong.add("digest", "is required: read the proposal, and send its digest")
+		wrong.add("digest", "is required: read the %s, and send its digest", of)
 	default:
-		return rack.Errorf(rack.CodeConflict, "the digest is not that of proposal %s, so you may have read another change: read it again", p.ID)
+		return rack.Errorf(rack.CodeConflict, "the digest is not that of this %s, so you may have read another change: read it again", of)
 	}
 	return wrong.err()
 }
@@ -139,7 +138,7 @@ func (s *Service) closeProposal(ctx context.Context, c Caller, write Write, as r
 	}
 	p, err = s.decide(ctx, p, func(tx *store.RackTx, p *rack.Proposal) {
 		tx.Audit(write.accepted(c, "the proposal was "+string(p.Status)))
-		p.Status, p.Detail = as, strings.TrimSuffix(fmt.Sprintf("%s by %s: %s", as, c.signer(), strings.TrimSpace(write.Reason)), ": ")
+		p.Status, p.Detail = as, signed(string(as), c, write.Reason)
 	})
 	if err == nil && p.Status != as {
 		err = notPending(p)

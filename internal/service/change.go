@@ -83,7 +83,7 @@ type prepared struct {
 	Change
 	rackID    int64          // the rack that was read, if any
 	risks     []rack.Risk    // of the live plan
-	clearance rack.Clearance // of a proposal
+	clearance rack.Clearance // of a proposal or a rollout
 	// validated is nil unless the change was too slow to validate under the lock.
 	validated *validation
 }

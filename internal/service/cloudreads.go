@@ -47,6 +47,21 @@ func readCloud[T any](ctx context.Context, s *Service, c Caller, access rack.Acc
 	return seen, &cloudFailure{rack.Errorf(rack.CodeCloudError, "cannot read cluster %q: %v", access.Cluster, err), err}
 }
 
+// persistently repeats a read that meets a passing fault. Among many racks some read always does, and that should stop none of them.
+func persistently(ctx context.Context, read func() error) error {
+	const tries, pause = 4, 500 * time.Millisecond
+	for try := 1; ; try++ {
+		if err := read(); try == tries || !cloud.Is(err, cloud.Transient) {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(pause):
+		}
+	}
+}
+
 // limitIn is the limit of rackd's own that stopped a read, or nil.
 func limitIn(err error) *cloud.Error {
 	for _, limit := range []*cloud.Error{cloud.ErrNoCapacity, cloud.ErrTooManyLargeReads} {

@@ -4,12 +4,12 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/rackd/rackd/internal/plan"
 	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/store"
+	"github.com/rackd/rackd/internal/wording"
 )
 
 // A gate decides whether a change may go ahead. Every gate is consulted under the rack's lock, when the
@@ -128,5 +128,5 @@ func describeRisks(risks []rack.Risk) string {
 	for i, risk := range risks {
 		messages[i] = risk.Message
 	}
-	return strings.Join(messages, "; ")
+	return wording.First(20, messages, "; ", "; and ")
 }

@@ -21,6 +21,16 @@ type Preview struct {
 	Hold          freeze.Hold // at the time when it would start
 }
 
+// Intent says what a plan is made for.
+type Intent int
+
+// The intents.
+const (
+	ToPreview Intent = iota
+	ToWrite
+	ToWriteUnconfirmed // the client will not confirm any risk
+)
+
 // Plan previews a change against the live cluster, and changes nothing. It refuses the values
 // that Change would; blockers and risks are part of the plan.
 func (s *Service) Plan(ctx context.Context, c Caller, name string, ch Change) (Preview, error) {
@@ -48,7 +58,7 @@ func (s *Service) PlanFor(ctx context.Context, c Caller, name string, ch Change,
 
 // PlanWrite is PlanFor for a client that makes the change next, unless the plan stops it. Whatever stops it
 // is a refused write, and goes in the audit log. Blockers and risks are still part of the plan.
-func (s *Service) PlanWrite(ctx context.Context, c Caller, name string, ch Change, window Window, canConfirm bool) (preview Preview, err error) {
+func (s *Service) PlanWrite(ctx context.Context, c Caller, name string, ch Change, window Window, intent Intent) (preview Preview, err error) {
 	var stopped error
 	defer func() {
 		s.RecordRefusal(ctx, c, Write{Action: ch.Kind.Traits().Action, Rack: name, Reason: ch.Reason}, cmp.Or(err, stopped))
@@ -67,7 +77,7 @@ func (s *Service) PlanWrite(ctx context.Context, c Caller, name string, ch Chang
 		return Preview{}, frozen(r, preview.Hold)
 	case len(preview.Blockers) > 0:
 		stopped = blocked(r, preview.Blockers)
-	case !canConfirm && !preview.NeedsApproval:
+	case intent == ToWriteUnconfirmed && !preview.NeedsApproval:
 		stopped = checkConfirmed(rack.Request{}, preview.Risks)
 	}
 	return preview, nil

@@ -84,27 +84,38 @@ func (s *Service) draftProposal(ctx context.Context, c Caller, name string, ch C
 	if err != nil {
 		return p, seen, err
 	}
-	p.RackID, p.Request, p.Effects = r.ID, req, preview.Effects
-	p.Request.Confirm, p.Request.RiskDigest = true, rack.DigestOf(preview.Risks)
-	p.Effects.Steps = maskEach(p.Effects.Steps, func(step rack.Step) rack.Step {
+	p.RackID = r.ID
+	p.Request, p.Effects = agreeTo(req, preview.Effects)
+	p.Digest, err = digestOf(p)
+	return p, look{on: r, request: p.Request, effects: &preview.Effects, planned: true}, err
+}
+
+// agreeTo makes a request confirm the risks of its plan, and that plan fit to store.
+func agreeTo(req rack.Request, effects rack.Effects) (rack.Request, rack.Effects) {
+	req.Confirm, req.RiskDigest = true, rack.DigestOf(effects.Risks)
+	effects.Steps = maskEach(effects.Steps, func(step rack.Step) rack.Step {
 		step.Spec = nil // its apply plans again
 		return step
 	})
-	p.Digest, err = digestOf(p)
-	return p, look{on: r, request: p.Request, risks: preview.Risks, planned: true}, err
+	return req, effects
+}
+
+// shortSum is the digest that an approver sends.
+func shortSum[Agreed any](agreed Agreed) (string, error) {
+	text, err := json.Marshal(agreed)
+	return fmt.Sprintf("%.16x", sha256.Sum256(text)), err
 }
 
 // digestOf covers the rack, the values before and after, the risks, the window and the reason. It leaves out
 // the figures that move while a cluster runs.
 func digestOf(p rack.Proposal) (string, error) {
-	text, err := json.Marshal(struct {
+	return shortSum(struct {
 		RackID              int64
 		Request             rack.Request
 		Changes             []rack.Change
 		Reason              string
 		NotBefore, NotAfter time.Time
 	}{p.RackID, p.Request, p.Effects.Changes, p.Reason, p.NotBefore, p.NotAfter})
-	return fmt.Sprintf("%.16x", sha256.Sum256(text)), err
 }
 
 // checkProposable holds a draft against the locked rack. Where nobody will approve it, its author has to confirm its risks.

@@ -46,7 +46,9 @@ func (s *Service) Finish(ctx context.Context, lease *store.Lease, outcome store.
 // advanceQueue starts the first queued apply that passes the gates, and rejects those before it.
 func (s *Service) advanceQueue(ctx context.Context, tx *store.RackTx, ended rack.Apply, validated validations) error {
 	if ended.Status == rack.StatusNeedsAttention { // as attentionGate does for the queue
-		tx.CloseProposals(rack.ProposalStale, fmt.Sprintf("apply %s left the rack needing attention", ended.ID), rack.ProposalApproved)
+		if err := tx.CloseProposals(ctx, rack.ProposalStale, fmt.Sprintf("apply %s left the rack needing attention", ended.ID), rack.ProposalApproved); err != nil {
+			return err
+		}
 	}
 	queue, err := tx.Queue(ctx)
 	if err != nil {
@@ -100,8 +102,12 @@ func (c *candidate) start() rack.Apply {
 	a.Changes, a.Warnings, a.Clearance.Overrode = c.resolved.Changes, c.resolved.Warnings, c.overrides
 	a.Deadline = tx.Now.Add(params.UpdateTimeout.Of(c.resolved.After.Values))
 	var events []rack.Event
+	source := "proposal " + a.Clearance.ProposalID
+	if id := a.Clearance.RolloutID; id != "" {
+		source = "part of rollout " + id
+	}
 	if approver := a.Clearance.Approver; !approver.IsZero() {
-		events = append(events, rack.Event{Level: rack.LevelInfo, Message: fmt.Sprintf("approved by %s, as proposal %s", approver, a.Clearance.ProposalID)})
+		events = append(events, rack.Event{Level: rack.LevelInfo, Message: fmt.Sprintf("approved by %s, as %s", approver, source)})
 	}
 	if len(c.overrides) > 0 {
 		detail := "overriding freeze " + strings.Join(c.overrides, ", ")

@@ -234,7 +234,9 @@ func (s *Service) DeleteRack(ctx context.Context, c Caller, name, reason string)
 			}
 			tx.Audit(write.loosening(c, way))
 		}
-		tx.CloseProposals(rack.ProposalWithdrawn, fmt.Sprint("the rack was removed by ", c.signer()), rack.ProposalPending, rack.ProposalApproved)
+		if err := tx.CloseProposals(ctx, rack.ProposalWithdrawn, fmt.Sprint("the rack was removed by ", c.signer()), rack.ProposalPending, rack.ProposalApproved); err != nil {
+			return err
+		}
 		tx.Delete()
 		tx.Audit(write.accepted(c, fmt.Sprintf("cluster %s in %s, at revision %d", tx.Rack.Cluster, tx.Rack.Region, tx.Rack.Revision)))
 		return nil

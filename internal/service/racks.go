@@ -21,6 +21,7 @@ func (s *Service) Rack(ctx context.Context, c Caller, name string) (rack.Rack, e
 type RackFilter struct {
 	Search   string // part of the name, in any letter case
 	Selector string // of labels
+	Status   rack.RackStatus
 
 	Param   string  // the parameter that Value and Default refer to
 	Value   *string // as typed: it is in force, whether stored or the default
@@ -29,7 +30,7 @@ type RackFilter struct {
 
 // Racks lists the racks within the caller's scope, by name.
 func (s *Service) Racks(ctx context.Context, c Caller, f RackFilter, paging Paging) (Page[rack.Rack], error) {
-	if err := cmp.Or(c.Require(rack.Viewer), cleanFilter("search", &f.Search)); err != nil {
+	if err := cmp.Or(c.Require(rack.Viewer), cleanFilter("search", &f.Search), cleanChoice("status", &f.Status, rack.RackStatuses)); err != nil {
 		return Page[rack.Rack]{}, err
 	}
 	keep, err := s.valueFilter(c, f)
@@ -40,9 +41,9 @@ func (s *Service) Racks(ctx context.Context, c Caller, f RackFilter, paging Pagi
 	if err != nil {
 		return Page[rack.Rack]{}, rack.Errorf(rack.CodeBadRequest, "selector %v", err)
 	}
-	if byValue := keep; !selector.Empty() {
+	if byValue := keep; !selector.Empty() || f.Status != "" {
 		keep = func(r rack.Rack) bool {
-			return selector.Matches(labels.Set(r.Labels)) && (byValue == nil || byValue(r))
+			return selector.Matches(labels.Set(r.Labels)) && r.Status == cmp.Or(f.Status, r.Status) && (byValue == nil || byValue(r))
 		}
 	}
 	return listing[rack.Rack]{

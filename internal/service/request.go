@@ -75,10 +75,14 @@ func (ch Change) validate() error {
 	if ch.OverrideFreeze {
 		wrong.needReason(ch.Reason, "to override a freeze")
 	}
-	if err := ch.RiskDigest.Check(); err != nil && ch.RiskDigest != "" {
-		wrong.add("risk_digest", "%s", err)
-	}
+	wrong.addDigest(ch.RiskDigest)
 	return wrong.err()
+}
+
+func (p *problems) addDigest(digest rack.RiskDigest) {
+	if err := digest.Check(); err != nil && digest != "" {
+		p.add("risk_digest", "%s", err)
+	}
 }
 
 // permitted refuses a caller who may not make the change.

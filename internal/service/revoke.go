@@ -13,14 +13,14 @@ type Revocation struct {
 	More  bool // Work is cut short
 }
 
-// UnfinishedWork is an apply that has not ended, or an open proposal.
+// UnfinishedWork is an apply or a rollout that has not ended, or an open proposal.
 type UnfinishedWork struct {
-	ApplyID, ProposalID string // one is set
-	Rack                string
-	Kind                rack.ApplyKind
-	Status              string
-	Cancelled           bool   // someone has cancelled or withdrawn it
-	Refusal             string // why it could not be cancelled
+	ApplyID, ProposalID, RolloutID string // one is set
+	Rack                           string // empty for a rollout
+	Kind                           rack.ApplyKind
+	Status                         string
+	Cancelled                      bool   // someone has cancelled or withdrawn it
+	Refusal                        string // why it could not be cancelled
 }
 
 // RevokeToken revokes the token with that name or id. Revoking it again is no error.
@@ -43,7 +43,10 @@ func (s *Service) RevokeAndList(ctx context.Context, c Caller, nameOrID, reason 
 	if r.Token, err = s.revoke(ctx, c, nameOrID, reason); err != nil {
 		return r, err
 	}
-	// Proposals come first, since one may start meanwhile.
+	// Rollouts and proposals come first, since they may start an apply meanwhile.
+	if r.Work, err = s.rolloutsOf(ctx, c, r.Token.ID, reason, cancel); err != nil {
+		return r, err
+	}
 	proposals, err := s.store.OpenProposalsBy(ctx, r.Token.ID, MaxPageSize)
 	if err != nil {
 		return r, err
@@ -75,6 +78,22 @@ func (s *Service) RevokeAndList(ctx context.Context, c Caller, nameOrID, reason 
 	}
 	r.More = len(proposals) == MaxPageSize || len(applies) == MaxPageSize
 	return r, ctx.Err()
+}
+
+func (s *Service) rolloutsOf(ctx context.Context, c Caller, tokenID, reason string, cancel bool) (list []UnfinishedWork, err error) {
+	open, err := s.store.OpenRollouts(ctx)
+	for _, r := range open {
+		if r.Author.ID != tokenID && r.Approver.ID != tokenID || !c.reachesAll(r) {
+			continue
+		}
+		work := UnfinishedWork{RolloutID: r.ID, Kind: r.Kind, Status: string(r.Status)}
+		if cancel {
+			r, err := s.CancelRollout(ctx, c, r.ID, reason)
+			work.note(string(r.Status), err)
+		}
+		list = append(list, work)
+	}
+	return list, err
 }
 
 // note records how an attempt to cancel the work went.

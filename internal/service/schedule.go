@@ -16,30 +16,41 @@ import (
 // longestWait is how soon a proposal that is due and cannot start is looked at again, unless something wakes it first.
 const longestWait = 30 * time.Second
 
-// look is what was found out about a proposal with no lock held.
+// look is what was found out about a proposal, or a rollout's rack, with no lock held.
 type look struct {
-	on       rack.Rack // the rack that it holds for
-	planned  bool      // against the cluster, which gave the next three
-	request  rack.Request
-	risks    []rack.Risk
-	blockers []rack.Finding
-	stale    string // why the proposal no longer holds
-	failure  error  // why nothing was found out
+	on      rack.Rack // the rack that it holds for
+	planned bool      // against the cluster, which gave the next two
+	request rack.Request
+	effects *rack.Effects // nil if the change is not valid, or nothing was found out
+	stale   string        // why the proposal no longer holds
+	failure error         // why nothing was found out
 }
 
-// lookLive plans a proposal again.
-func (s *Service) lookLive(ctx context.Context, c Caller, p rack.Proposal, r rack.Rack) look {
+// lookLive plans a request again, whose effects were agreed to.
+func (s *Service) lookLive(ctx context.Context, c Caller, req rack.Request, agreed rack.Effects, r rack.Rack) look {
 	seen := look{on: r, planned: true}
 	var (
 		planned plan.Plan
 		err     error
 	)
-	if seen.request, err = s.withTarget(ctx, c, r, p.Request); err == nil {
+	if seen.request, err = s.withTarget(ctx, c, r, req); err == nil {
 		planned, seen.on, err = s.planLive(ctx, c, r, plan.Input{Request: seen.request})
 	}
-	seen.risks, seen.blockers = planned.Risks, planned.Blockers
-	return seen.judge(p, planned.Effects, err)
+	return seen.judge(req, agreed, planned.Effects, err)
 }
+
+// ready is the change for the gates, validated if it can start on the rack as it was seen. A failure is noted in the look.
+func (s *Service) ready(ctx context.Context, c Caller, seen *look, reason string) prepared {
+	ready := prepared{Change: Change{Request: seen.request, Reason: reason, PlanFirst: true}, rackID: seen.on.ID}
+	if seen.planned && seen.effects != nil && seen.on.LiveApply == "" {
+		ready.risks = seen.effects.Risks
+		ready.validated, seen.failure = s.validate(ctx, c, seen.on.Name, ready.Change)
+	}
+	return ready
+}
+
+// holdsFor reports whether r is still the rack that was looked at.
+func (l look) holdsFor(r rack.Rack) bool { return validation{on: l.on}.holdsFor(r) }
 
 // lookAtValues checks a proposal against its idle rack, and reads no cluster.
 func (s *Service) lookAtValues(ctx context.Context, p rack.Proposal, r rack.Rack) look {
@@ -48,17 +59,17 @@ func (s *Service) lookAtValues(ctx context.Context, p rack.Proposal, r rack.Rack
 		resolved, err = s.resolve(r, p.Request)
 		return err
 	})
-	return look{on: r}.judge(p, rack.Effects{Changes: resolved.Changes, Risks: resolved.Risks}, err)
+	return look{on: r}.judge(p.Request, p.Effects, rack.Effects{Changes: resolved.Changes, Risks: resolved.Risks}, err)
 }
 
-func (l look) judge(p rack.Proposal, now rack.Effects, err error) look {
+func (l look) judge(req rack.Request, agreed, now rack.Effects, err error) look {
 	switch {
 	case rack.CodeOf(err) == rack.CodeInvalid:
 		l.stale = "the change no longer holds: " + err.Error()
 	case err != nil:
 		l.failure = err
 	default:
-		l.stale = plan.Outgrown(p.Request, p.Effects, now)
+		l.effects, l.stale = &now, plan.Outgrown(req, agreed, now)
 	}
 	return l
 }
@@ -83,18 +94,17 @@ func (s *Service) AdvanceProposal(ctx context.Context, id string) error {
 	switch waits, _ := waitsFor(p, r, freezes, now); {
 	case r.LiveApply != "": // its values may yet be rolled back, and its end wakes the proposal
 	case waits == "" && now.Before(p.NotAfter):
-		seen = s.lookLive(ctx, authorOf(p), p, r)
+		seen = s.lookLive(ctx, actingAs(p.Author), p.Request, p.Effects, r)
 	case !p.Request.Kind.Traits().Imports: // whose values only the cluster can tell
 		seen = s.lookAtValues(ctx, p, r)
 	}
-	_, err = s.settle(ctx, authorOf(p), p, seen)
+	_, err = s.settle(ctx, actingAs(p.Author), p, seen)
 	return err
 }
 
-// authorOf is who the proposal's apply acts as. Its rights were checked when it was filed.
-func authorOf(p rack.Proposal) Caller {
-	principal := rack.Principal{ID: p.Author.ID, Name: p.Author.Name, Role: rack.Operator}
-	return Caller{Principal: principal, OnBehalfOf: p.Author.OnBehalfOf, changing: true}
+// actingAs is who the apply of a proposal or a rollout acts as. The author's rights were checked when that was filed.
+func actingAs(author rack.Signer) Caller {
+	return Caller{Principal: rack.Principal{ID: author.ID, Name: author.Name, Role: rack.Operator}, OnBehalfOf: author.OnBehalfOf, changing: true}
 }
 
 // startIfDue saves a proposal that has just been planned the wait for a worker, which makes up for any failure here.
@@ -124,28 +134,25 @@ func waitsFor(p rack.Proposal, r rack.Rack, freezes []rack.Freeze, now time.Time
 		}
 		return fmt.Sprint("it waits while the rack is ", hold), soon
 	}
-	if r.LiveApply != "" {
-		return "it waits for apply " + r.LiveApply + " to end", soon
+	if waits := holdUp(r, nil, now); waits != "" {
+		return waits, soon
 	}
 	return "", now
 }
 
 // settle acts on a look under the rack's lock, if the rack is still as it was then.
 func (s *Service) settle(ctx context.Context, c Caller, p rack.Proposal, seen look) (rack.Proposal, error) {
-	ready := prepared{
-		Change: Change{Request: seen.request, Reason: p.Reason, PlanFirst: true}, rackID: p.RackID, risks: seen.risks,
-	}
-	if seen.planned && seen.failure == nil && p.Status == rack.ProposalApproved && seen.on.LiveApply == "" {
-		ready.validated, seen.failure = s.validate(ctx, c, p.Rack, ready.Change)
+	var ready prepared
+	if p.Status == rack.ProposalApproved {
+		ready = s.ready(ctx, c, &seen, p.Reason)
 	}
 	return s.withOpenProposal(ctx, p, func(tx *store.RackTx, p *rack.Proposal) (checkAt time.Time, err error) {
 		if p.Status == rack.ProposalApproved && p.Approver.IsZero() && tx.Rack.Policy.RequireApproval {
 			p.Status = rack.ProposalPending // the policy came after it was scheduled
 		}
-		moved := !validation{on: seen.on}.holdsFor(tx.Rack)
 		waits, until := waitsFor(*p, tx.Rack, tx.Freezes, tx.Now)
 		switch {
-		case moved:
+		case !seen.holdsFor(tx.Rack):
 			return tx.Now, nil
 		case seen.stale != "":
 			p.Status, p.Detail = rack.ProposalStale, seen.stale
@@ -161,8 +168,8 @@ func (s *Service) settle(ctx context.Context, c Caller, p rack.Proposal, seen lo
 			return tx.Now.Add(longestWait), nil
 		case ready.validated == nil:
 			return tx.Now, nil
-		case len(seen.blockers) > 0:
-			p.Status, p.Detail = rack.ProposalStale, blocked(tx.Rack, seen.blockers).Error()
+		case len(seen.effects.Blockers) > 0:
+			p.Status, p.Detail = rack.ProposalStale, blocked(tx.Rack, seen.effects.Blockers).Error()
 		default:
 			return tx.Now, startProposal(ctx, tx, p, ready)
 		}
@@ -173,7 +180,7 @@ func (s *Service) settle(ctx context.Context, c Caller, p rack.Proposal, seen lo
 // startProposal takes the proposal through the gates, as any other change.
 func startProposal(ctx context.Context, tx *store.RackTx, p *rack.Proposal, ready prepared) error {
 	ready.clearance = rack.Clearance{ProposalID: p.ID, Approver: p.Approver}
-	a, err := accept(ctx, tx, authorOf(*p), ready)
+	a, err := accept(ctx, tx, actingAs(p.Author), ready)
 	switch cause := rejectionIn(err); {
 	case err == nil:
 		p.Status, p.ApplyID, p.Detail = rack.ProposalStarted, a.ID, ""
@@ -195,14 +202,14 @@ func (s *Service) withOpenProposal(ctx context.Context, p rack.Proposal, change 
 		if p, err = tx.Proposal(ctx, p.ID); err != nil || !p.Status.Open() {
 			return err
 		}
-		var checkAt time.Time
+		was, checkAt := p.Status, tx.Now
 		if tx.Now.Before(p.NotAfter) {
 			checkAt, err = change(tx, &p)
 		} else {
 			p.Status, p.Detail = rack.ProposalExpired, expiry(p)
 		}
 		if err == nil {
-			p = tx.SaveProposal(p, checkAt)
+			p = tx.SaveProposal(p, was, checkAt)
 		}
 		return err
 	})

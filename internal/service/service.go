@@ -2,8 +2,8 @@
 //
 // A method that a front end calls takes the Caller that Authenticate returned and does its own
 // authorisation, so a front end can do nothing that the caller may not. The methods with no Caller sign
-// someone in, or are for the server itself: Finish, CheckDrift and AdvanceProposal for its workers, Bootstrap
-// at start-up, and Ready for its probe.
+// someone in, or are for the server itself: Finish, CheckDrift, AdvanceProposal and AdvanceRollout for its
+// workers, Bootstrap at start-up, and Ready for its probe.
 //
 // A refusal is a *rack.Error, whose Detail is fit to show; any other error is not. Refused writes reach
 // the audit log from here. No transaction is open during a call to a cloud.

@@ -58,6 +58,24 @@ func (s *Store) ApplyPage(ctx context.Context, rackID int64, status rack.Status,
 	return page, failed(ctx, "list applies", err)
 }
 
+// ApplyFilter selects applies across the fleet. A zero field selects all.
+type ApplyFilter struct {
+	RackIDs []int64
+	Status  rack.Status
+	Actor   string
+}
+
+// FleetApplyPage lists the applies within scope, newest first, since ids begin with their time. If before is
+// given, it lists those older than the one with that id.
+func (s *Store) FleetApplyPage(ctx context.Context, f ApplyFilter, scope rack.Patterns, before string, limit int) (Page[rack.Apply], error) {
+	page, err := readPage(ctx, s.pool, pageQuery{
+		rows: `SELECT * FROM applies WHERE ($2::bigint[] IS NULL OR rack_id = ANY ($2)) AND $3 IN ('', status) AND $4 IN ('', actor, on_behalf_of)
+			AND rack LIKE ANY ($5) AND id < coalesce(nullif($6, ''), 'z') ORDER BY id DESC` + pageLimit,
+		args: []any{f.RackIDs, f.Status, f.Actor, likePatterns(scope), before}, order: "id DESC", columns: applyColumns, large: largeApplyColumns, replan: true,
+	}, limit, func(row pgx.Row) (rack.Apply, error) { return scanApply(row) })
+	return page, failed(ctx, "list applies", err)
+}
+
 // UnfinishedApplies lists a principal's live and queued applies, oldest first, up to a limit. They
 // come without their requests, changes and steps, which can be large.
 func (s *Store) UnfinishedApplies(ctx context.Context, actorID, actor string, limit int) ([]rack.Apply, error) {

@@ -43,6 +43,16 @@ func NoProposal(id string) error {
 	return rack.Errorf(rack.CodeNotFound, "no proposal has the id %.64q", id)
 }
 
+// NoRollout is NoRack for a rollout.
+func NoRollout(id string) error {
+	return rack.Errorf(rack.CodeNotFound, "no rollout has the id %.64q", id)
+}
+
+// NoWebhook does not repeat the name, in case a URL was given for it.
+func NoWebhook() error {
+	return rack.Errorf(rack.CodeNotFound, "no webhook has that name")
+}
+
 // NoFreeze is the refusal for a freeze that does not exist, or is over.
 func NoFreeze(name string) error {
 	return rack.Errorf(rack.CodeNotFound, "no freeze is named %.64q", name)

@@ -63,7 +63,7 @@ func (s *Store) CreateFreeze(ctx context.Context, f rack.Freeze, key Key, entry 
 	err = s.inTurn(ctx, "freezes", func() error {
 		return s.transact(ctx, reads, func(tx *transaction) error {
 			switch {
-			case firstKey != nil && bytes.Equal(firstKey, key.sum()):
+			case firstKey != nil && bytes.Equal(firstKey, key.Sum()):
 				return nil
 			case created.Name != "":
 				return rack.Errorf(rack.CodeConflict, "a freeze named %q exists: delete it first, or choose another name", f.Name)
@@ -72,7 +72,7 @@ func (s *Store) CreateFreeze(ctx context.Context, f rack.Freeze, key Key, entry 
 			}
 			created = f
 			tx.writes.Queue(`INSERT INTO freezes (`+freezeColumns+`, request_key) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)`,
-				f.Name, f.Selector, f.Reason, orNull(f.From), orNull(f.Until), f.Schedule, f.Duration, f.TimeZone, f.CreatedBy, f.CreatedAt, key.sum())
+				f.Name, f.Selector, f.Reason, orNull(f.From), orNull(f.Until), f.Schedule, f.Duration, f.TimeZone, f.CreatedBy, f.CreatedAt, key.Sum())
 			queueAudit(&tx.logs, entry)
 			return nil
 		})
@@ -97,7 +97,9 @@ func (s *Store) DeleteFreeze(ctx context.Context, name string, record func(rack.
 			tx.writes.Queue(`UPDATE proposals SET check_at = now() WHERE id IN (SELECT id FROM proposals
 				WHERE check_at > now() AND status = 'approved' AND coalesce(not_before <= now(), true) FOR NO KEY UPDATE SKIP LOCKED)`)
 			for _, entry := range record(deleted) {
-				queueAudit(&tx.logs, entry)
+				if queueAudit(&tx.logs, entry); entry.Action == rack.ActionGuardLoosen {
+					tx.announce(rack.FleetEvent{Type: rack.EventGuardLoosened, Data: loosened(entry)})
+				}
 			}
 			return nil
 		})

@@ -20,10 +20,11 @@ const (
 // privileges are all that a replica needs on our tables. Triggers keep it from updating what has ended.
 var privileges = map[string]string{
 	"goose_db_version": readOnly, "river_migration": readOnly,
-	"history": appendOnly, "audit": appendOnly, "events": appendOnly,
-	"applies": noDeleting, "proposals": noDeleting, "tokens": noDeleting,
+	"history": appendOnly, "audit": appendOnly, "events": appendOnly, "rollout_plans": appendOnly,
+	"applies": noDeleting, "proposals": noDeleting, "rollouts": noDeleting, "tokens": noDeleting,
 	"racks": readWrite, "freezes": readWrite, "idempotency_keys": readWrite,
 	"old_secrets": readWrite, "sessions": readWrite, "used_proofs": readWrite, "logins": readWrite,
+	"feed": "SELECT, INSERT, DELETE", "feed_pruned": "SELECT, UPDATE", "webhooks": readWrite, "deliveries": readWrite,
 }
 
 // riverRelations finds River's own tables and sequences, which vary with its version.

@@ -23,8 +23,8 @@ type Key struct {
 	Fingerprint []byte
 }
 
-// sum stands for the whole key and its request. It is nil if the request has no key.
-func (k Key) sum() []byte {
+// Sum stands for the whole key and its request. It is nil if the request has no key.
+func (k Key) Sum() []byte {
 	if k.Key == "" {
 		return nil
 	}

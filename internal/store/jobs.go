@@ -20,12 +20,16 @@ const (
 	QueueApplies   = "applies"
 	QueueChecks    = "checks"
 	QueueProposals = "proposals"
+	QueueRollouts  = "rollouts"
+	QueueWebhooks  = "webhooks"
 )
 
 const (
 	kindApply    = "apply"
 	kindDrift    = "drift_check"
 	kindProposal = "proposal"
+	kindRollout  = "rollout"
+	kindWebhook  = "webhook"
 )
 
 // ApplyArgs is the job that advances an apply.
@@ -65,6 +69,32 @@ func (ProposalArgs) Kind() string { return kindProposal }
 // InsertOpts allows one attempt: the proposal's row says when the next one is due.
 func (ProposalArgs) InsertOpts() river.InsertOpts {
 	return river.InsertOpts{Queue: QueueProposals, MaxAttempts: 1}
+}
+
+// RolloutArgs is the job that takes a rollout as far as it can go for now.
+type RolloutArgs struct {
+	RolloutID string `json:"rollout_id"`
+}
+
+// Kind names the job for River.
+func (RolloutArgs) Kind() string { return kindRollout }
+
+// InsertOpts allows one attempt: the rollout's row says when the next one is due.
+func (RolloutArgs) InsertOpts() river.InsertOpts {
+	return river.InsertOpts{Queue: QueueRollouts, MaxAttempts: 1}
+}
+
+// WebhookArgs is the job that sends one webhook the deliveries that are due.
+type WebhookArgs struct {
+	WebhookID int64 `json:"webhook_id"`
+}
+
+// Kind names the job for River.
+func (WebhookArgs) Kind() string { return kindWebhook }
+
+// InsertOpts allows one attempt: each delivery's row says when it is due again.
+func (WebhookArgs) InsertOpts() river.InsertOpts {
+	return river.InsertOpts{Queue: QueueWebhooks, MaxAttempts: 1}
 }
 
 // notifyCooldown spaces out River's notifications of new jobs, each of which makes other commits wait for

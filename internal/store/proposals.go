@@ -80,12 +80,16 @@ func (tx *RackTx) AddProposal(p rack.Proposal) rack.Proposal {
 	tx.writes.Queue(`INSERT INTO proposals (`+proposalColumns+`, check_at)
 		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, NULL, $11, $12, '', $13, NULL, $13)`,
 		p.ID, p.RackID, p.Rack, p.Request, p.Reason, p.Effects, p.Digest, p.Status, p.Detail, p.Author, orNull(p.NotBefore), p.NotAfter, p.CreatedAt)
+	tx.announceProposal(p)
 	return p
 }
 
 // SaveProposal stores an open proposal's new Status, Detail, Approver and ApplyID. If it is still open,
 // a worker looks at it again at checkAt, or when it expires if that is sooner.
-func (tx *RackTx) SaveProposal(p rack.Proposal, checkAt time.Time) rack.Proposal {
+func (tx *RackTx) SaveProposal(p rack.Proposal, was rack.ProposalStatus, checkAt time.Time) rack.Proposal {
+	if p.Status != was {
+		tx.announceProposal(p)
+	}
 	if !p.Status.Open() {
 		p.ClosedAt = tx.Now
 	}
@@ -96,9 +100,18 @@ func (tx *RackTx) SaveProposal(p rack.Proposal, checkAt time.Time) rack.Proposal
 }
 
 // CloseProposals ends all of the rack's proposals that have one of these statuses.
-func (tx *RackTx) CloseProposals(as rack.ProposalStatus, detail string, having ...rack.ProposalStatus) {
-	tx.writes.Queue(`UPDATE proposals SET status = $2, detail = $3, closed_at = $4, check_at = NULL
-		WHERE rack_id = $1 AND closed_at IS NULL AND status = ANY ($5)`, tx.Rack.ID, as, storable(detail), tx.Now, having)
+func (tx *RackTx) CloseProposals(ctx context.Context, as rack.ProposalStatus, detail string, having ...rack.ProposalStatus) error {
+	open, err := collect(ctx, tx.db, func(row pgx.Row) (p rack.Proposal, err error) {
+		err = row.Scan(&p.ID, &p.Rack, &p.Reason, &p.Status, &p.Author, orZero(&p.Approver))
+		return p, err
+	}, `SELECT id, rack, reason, status, author, approver FROM proposals WHERE rack_id = $1 AND closed_at IS NULL AND status = ANY ($2) ORDER BY position`,
+		tx.Rack.ID, having)
+	for _, p := range open {
+		was := p.Status
+		p.Status, p.Detail = as, detail
+		tx.SaveProposal(p, was, tx.Now)
+	}
+	return err
 }
 
 // wakeProposals has a worker look at the rack's open proposals, since what they depend on has changed.

@@ -19,6 +19,7 @@ func (s *Store) Prune(ctx context.Context) error {
 		{"sessions", "expires_at", day},
 		{"used_proofs", "expires_at", time.Hour},
 		{"logins", "expires_at", 0},
+		{"deliveries", "created_at", feedLifetime},
 	} {
 		for more := true; more; {
 			deleted, err := s.pool.Exec(ctx, `DELETE FROM `+expired.table+` WHERE ctid = ANY (ARRAY(
@@ -29,5 +30,5 @@ func (s *Store) Prune(ctx context.Context) error {
 			more = deleted.RowsAffected() == batch
 		}
 	}
-	return nil
+	return s.pruneFeed(ctx, batch)
 }

@@ -25,3 +25,22 @@ func (s *Store) LabelSets(ctx context.Context, scope rack.Patterns) ([]map[strin
 	}, `SELECT DISTINCT labels FROM racks WHERE name LIKE ANY ($1)`, likePatterns(scope))
 	return sets, failed(ctx, "list labels", err)
 }
+
+// RackLabels lists the racks within scope, by name, each with only its id, its name and its labels.
+func (s *Store) RackLabels(ctx context.Context, scope rack.Patterns) ([]rack.Rack, error) {
+	racks, err := collect(ctx, s.pool, func(row pgx.Row) (r rack.Rack, err error) {
+		err = row.Scan(&r.ID, &r.Name, &r.Labels)
+		return r, err
+	}, `SELECT id, name, labels FROM racks WHERE name LIKE ANY ($1) ORDER BY name`, likePatterns(scope))
+	return racks, failed(ctx, "list labels", err)
+}
+
+// Troubles count the racks that someone should look at.
+type Troubles struct{ Drifted, Unreachable, NeedingAttention int }
+
+// Troubles go by each rack's last check.
+func (s *Store) Troubles(ctx context.Context) (t Troubles, err error) {
+	err = s.pool.QueryRow(ctx, `SELECT count(*) FILTER (WHERE drifted), count(*) FILTER (WHERE unreachable),
+		count(*) FILTER (WHERE needs_attention) FROM racks`).Scan(&t.Drifted, &t.Unreachable, &t.NeedingAttention)
+	return t, failed(ctx, "count racks", err)
+}

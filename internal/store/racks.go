@@ -126,10 +126,23 @@ func (s *Store) CreateRack(ctx context.Context, r rack.Rack, entry rack.AuditEnt
 func (s *Store) RecordCheck(ctx context.Context, r rack.Rack, check rack.DriftCheck, zones []rack.SystemZone) error {
 	// Viewers cause these, so they wait in a line of their own and cannot crowd out a change or a cancel.
 	err := s.inTurn(ctx, "the last check of "+rackSubject(r.Name), func() error {
-		_, err := s.pool.Exec(ctx, `UPDATE racks SET last_check = $3, system_zones = coalesce($4, system_zones)
-			WHERE id = $1 AND queue_edits = $2 AND live_apply = '' AND subnets = coalesce($5::text[], '{}')`,
-			r.ID, r.QueueEdits, check, zones, r.Subnets)
-		return err
+		var current, wasUnreachable, hadDrift bool
+		return s.transact(ctx, func(reads *pgx.Batch) {
+			reads.Queue(`UPDATE racks SET last_check = $3, system_zones = coalesce($4, system_zones),
+					unreachable = NOT $6, drifted = CASE WHEN $6 THEN $7 ELSE was.drifted END
+				FROM (SELECT drifted, unreachable FROM racks WHERE id = $1 FOR NO KEY UPDATE) was
+				WHERE id = $1 AND queue_edits = $2 AND live_apply = '' AND subnets = coalesce($5::text[], '{}')
+				RETURNING true, was.unreachable, was.drifted`, r.ID, r.QueueEdits, check, zones, r.Subnets, check.Error == "", check.Differences > 0,
+			).Query(func(rows pgx.Rows) error {
+				_, err := pgx.ForEachRow(rows, []any{&current, &wasUnreachable, &hadDrift}, func() error { return nil })
+				return err
+			})
+		}, func(tx *transaction) error {
+			if current {
+				tx.announceCheck(r, check, wasUnreachable, hadDrift)
+			}
+			return nil
+		})
 	})
 	return failed(ctx, "record a drift check", err)
 }

@@ -126,8 +126,13 @@ func (tx *RackTx) Emit(applyID string, events ...rack.Event) {
 	queueEvents(&tx.writes, applyID, events)
 }
 
-// Audit adds an entry to the audit log.
-func (tx *RackTx) Audit(entry rack.AuditEntry) { queueAudit(&tx.logs, entry) }
+// Audit adds an entry to the audit log, and for one that loosens a guard an event. That goes by the labels that the rack has so far.
+func (tx *RackTx) Audit(entry rack.AuditEntry) {
+	queueAudit(&tx.logs, entry)
+	if entry.Action == rack.ActionGuardLoosen {
+		tx.announceOn(tx.Rack, rack.EventGuardLoosened, loosened(entry))
+	}
+}
 
 // Configure takes from to what an admin may change about the rack, and the system zones that its subnets decide.
 func (tx *RackTx) Configure(to rack.Rack) {

@@ -1,7 +1,7 @@
 // Package store keeps rackd's state in Postgres, and is the only place with SQL.
 //
-// Locks are taken in one order: a rack's row, then the rows of its applies and proposals, then the log lock that
-// history and audit rows need (see log_time in the migrations). Whatever changes a rack's values
+// Locks are taken in one order: a rack's row, then the rows of its applies and proposals, then a rollout's, then the log lock
+// that history, audit and feed rows need (see log_time in the migrations). Whatever changes a rack's values
 // or its queue holds the rack's row. Whatever a worker writes is fenced by its Lease.
 // Every change of an apply's status goes through RackTx.transition.
 //

@@ -43,6 +43,10 @@ func (tx *RackTx) transition(a rack.Apply, to rack.Status) rack.Apply {
 		tx.writes.Queue(`UPDATE applies SET status = $2, failure = $3, started_at = $4, finished_at = $5 WHERE id = $1`,
 			a.ID, a.Status, a.Failure, orNull(a.StartedAt), orNull(a.FinishedAt))
 	}
+	if id := a.Clearance.RolloutID; id != "" && to != rack.StatusQueued && to != rack.StatusRunning {
+		tx.wakeRollout(id)
+	}
+	tx.announceApply(a)
 	tx.transitions = append(tx.transitions, Transition{From: from, Apply: a})
 	return a
 }

@@ -22,6 +22,7 @@ var statuses = map[rack.Code]int{
 	rack.CodeForbidden:            http.StatusForbidden,
 	rack.CodeNotFound:             http.StatusNotFound,
 	CodeMethodNotAllowed:          http.StatusMethodNotAllowed,
+	rack.CodeGone:                 http.StatusGone,
 	rack.CodeConflict:             http.StatusConflict,
 	rack.CodeConfirmationRequired: http.StatusConflict,
 	rack.CodeApprovalRequired:     http.StatusConflict,

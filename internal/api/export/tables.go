@@ -16,7 +16,7 @@ var History = Table[rack.HistoryRow, wire.HistoryRow]{
 	Row: historyRow, name: "history",
 	header: []string{
 		"rack", "revision", "param", "old", "new", "kind", "apply_id", "actor", "reason", "time", "on_behalf_of", "apply_status", "actor_id",
-		"proposal_id", "approver", "approver_id", "confirmed", "overrode", "restored_revision",
+		"proposal_id", "approver", "approver_id", "confirmed", "overrode", "restored_revision", "rollout_id",
 	},
 	cells: func(row rack.HistoryRow) []string {
 		var confirmed []string
@@ -32,6 +32,7 @@ var History = Table[rack.HistoryRow, wire.HistoryRow]{
 			row.Rack, strconv.FormatInt(row.Revision, 10), row.Param, ptr.Deref(row.Old, ""), ptr.Deref(row.New, ""), string(row.Kind), row.ApplyID,
 			row.Actor, row.Reason, row.Time.UTC().Format(time.RFC3339Nano), row.OnBehalfOf, string(row.ApplyStatus), row.ActorID,
 			cleared.ProposalID, cleared.Approver.String(), cleared.Approver.ID, strings.Join(confirmed, "; "), strings.Join(cleared.Overrode, ","), restored,
+			cleared.RolloutID,
 		}
 	},
 }
@@ -41,7 +42,8 @@ func historyRow(row rack.HistoryRow) wire.HistoryRow {
 	shown := wire.HistoryRow{
 		Rack: row.Rack, Revision: row.Revision, Param: row.Param, Old: row.Old, New: row.New, Kind: wire.HistoryKind(row.Kind),
 		Actor: row.Actor, OnBehalfOf: row.OnBehalfOf, Reason: row.Reason, Time: row.Time.UTC(), RestoredRevision: row.RestoredRevision,
-		ProposalID: cleared.ProposalID, Approver: cleared.Approver.String(), ApproverID: cleared.Approver.ID, Overrode: strings.Join(cleared.Overrode, ","),
+		ProposalID: cleared.ProposalID, RolloutID: cleared.RolloutID,
+		Approver: cleared.Approver.String(), ApproverID: cleared.Approver.ID, Overrode: strings.Join(cleared.Overrode, ","),
 	}
 	if row.ActorID != "" {
 		shown.ActorID = &row.ActorID

@@ -76,7 +76,7 @@ func (c *console) showProposal(v *visit, refused error) error {
 	}
 	f := frame{Title: label(p.Status) + ": proposal for " + p.Rack}
 	view := proposalView{Proposal: p, Warnings: findingsOf(p.Effects.Warnings, nil)}
-	if err := v.caller.MayApprove(p); err != nil {
+	if err := v.caller.MayApprove(p.Author); err != nil {
 		view.CannotApprove = err.Error()
 	}
 	if refused != nil {

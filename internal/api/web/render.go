@@ -20,7 +20,7 @@ const (
 )
 
 var pages = parsePages("login", "error", "fleet", "rack", "applies", "change", "groups", "plan", "apply", "history", "disruption",
-	"code", "audit", "proposals", "proposal")
+	"code", "audit", "proposals", "proposal", "rollouts", "rollout", "rollout-plan")
 
 func parsePages(names ...string) map[string]*template.Template {
 	parsed := map[string]*template.Template{}

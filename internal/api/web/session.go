@@ -22,8 +22,7 @@ const (
 // cookie has no value yet. It is Lax, so that a link to an apply opens from a chat, and an identity provider can send the browser back.
 func (v *visit) cookie(name string) *http.Cookie {
 	cookie := &http.Cookie{Name: name, Path: "/", HttpOnly: true, SameSite: http.SameSiteLaxMode}
-	// The header needs no trust: a false one only costs its sender the session.
-	if v.TLS != nil || strings.HasPrefix(strings.ToLower(v.Header.Get("X-Forwarded-Proto")), "https") {
+	if exchange.Secure(v.Request) {
 		// With this prefix, a sibling subdomain cannot plant a session of its own.
 		cookie.Name, cookie.Secure = "__Host-"+name, true
 	}
@@ -90,6 +89,8 @@ func (c *console) audit(v *visit, err error) {
 	case v.Method != http.MethodPost:
 	case strings.HasPrefix(v.URL.Path, "/proposals/"):
 		c.service.RecordRefusal(v.Context(), v.caller, service.Write{Action: decisions[v.decision()], Target: v.id()}, err)
+	case strings.HasPrefix(v.URL.Path, "/rollouts/"):
+		c.service.RecordRefusal(v.Context(), v.caller, service.Write{Action: rolloutControls[v.decision()], Target: v.id()}, err)
 	case v.id() != "":
 		c.service.RecordRefusal(v.Context(), v.caller, service.Write{Action: rack.ActionApplyCancel, Target: v.id()}, err)
 	case strings.HasSuffix(strings.TrimSuffix(v.URL.Path, "/"), "/applies"):

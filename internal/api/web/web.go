@@ -82,6 +82,13 @@ func New(config Config) http.Handler {
 	for decision := range decisions {
 		router.Post("/proposals/{id}/"+decision, c.signedIn(c.decide))
 	}
+	router.Get("/rollouts", c.signedIn(c.rollouts))
+	router.Get("/rollouts/{id}", c.signedIn(c.rollout))
+	router.Get("/rollouts/{id}/plan", c.signedIn(c.rolloutPlan))
+	router.Get("/rollouts/{id}/undo", c.signedIn(c.undoPage))
+	for control := range rolloutControls {
+		router.Post("/rollouts/{id}/"+control, c.signedIn(c.controlRollout))
+	}
 	router.Get("/applies/{id}", c.signedIn(c.apply))
 	router.Post("/applies/{id}/cancel", c.signedIn(c.cancel))
 	router.Get("/racks/{rack}", c.signedIn(c.overview))

@@ -30,20 +30,20 @@ var words = template.FuncMap{
 // badge is a status in words, with the tone that gives it its colour and its sign.
 type badge struct{ Label, Tone string }
 
-// tones covers the statuses of racks, applies, proposals, steps and node groups, and the levels of events.
+// tones covers the statuses of racks, applies, proposals, rollouts, steps and node groups, and the levels of events.
 var tones = map[string]string{
 	"succeeded": "good", "done": "good", "active": "good",
 	"running": "busy", "updating": "busy", "creating": "busy", "deleting": "busy", "rolling_back": "busy", "undoing": "busy",
 	"rolled_back": "warn", "rejected": "warn", "undone": "warn", "degraded": "warn", "warning": "warn",
 	"needs_attention": "bad", "failed": "bad", "stuck": "bad", "create_failed": "bad", "delete_failed": "bad", "error": "bad",
-	"notice": "note", "approved": "busy", "started": "good", "stale": "warn", "expired": "warn",
+	"notice": "note", "approved": "busy", "started": "good", "stale": "warn", "expired": "warn", "paused": "warn", "unhealthy": "bad",
 }
 
 func badgeOf(status any) badge {
 	if status == rack.RackRunning { // which for a rack means at rest
 		return badge{"Running", "good"}
 	}
-	if status == rack.ProposalPending {
+	if status == rack.ProposalPending || status == rack.RolloutPending {
 		return badge{"Awaits approval", "note"}
 	}
 	return badge{label(status), tones[strings.ToLower(fmt.Sprint(status))]}

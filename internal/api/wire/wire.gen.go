@@ -80,6 +80,7 @@ const (
 	CodeConflict             Code = "conflict"
 	CodeForbidden            Code = "forbidden"
 	CodeFrozen               Code = "frozen"
+	CodeGone                 Code = "gone"
 	CodeIdempotencyKeyReused Code = "idempotency_key_reused"
 	CodeInternal             Code = "internal"
 	CodeInvalid              Code = "invalid"
@@ -112,6 +113,8 @@ func (e Code) Valid() bool {
 		return true
 	case CodeFrozen:
 		return true
+	case CodeGone:
+		return true
 	case CodeIdempotencyKeyReused:
 		return true
 	case CodeInternal:
@@ -133,6 +136,27 @@ func (e Code) Valid() bool {
 	case CodeUnauthorized:
 		return true
 	case CodeUnavailable:
+		return true
+	default:
+		return false
+	}
+}
+
+// Defines values for DeliveryStatus.
+const (
+	DeliveryStatusDelivered DeliveryStatus = "delivered"
+	DeliveryStatusFailed    DeliveryStatus = "failed"
+	DeliveryStatusPending   DeliveryStatus = "pending"
+)
+
+// Valid indicates whether the value is a known member of the DeliveryStatus enum.
+func (e DeliveryStatus) Valid() bool {
+	switch e {
+	case DeliveryStatusDelivered:
+		return true
+	case DeliveryStatusFailed:
+		return true
+	case DeliveryStatusPending:
 		return true
 	default:
 		return false
@@ -310,6 +334,72 @@ func (e Role) Valid() bool {
 	}
 }
 
+// Defines values for RolloutRackStatus.
+const (
+	RolloutRackStatusCancelled   RolloutRackStatus = "cancelled"
+	RolloutRackStatusFailed      RolloutRackStatus = "failed"
+	RolloutRackStatusRollingBack RolloutRackStatus = "rolling_back"
+	RolloutRackStatusRunning     RolloutRackStatus = "running"
+	RolloutRackStatusSkipped     RolloutRackStatus = "skipped"
+	RolloutRackStatusSucceeded   RolloutRackStatus = "succeeded"
+	RolloutRackStatusUnchanged   RolloutRackStatus = "unchanged"
+	RolloutRackStatusUnhealthy   RolloutRackStatus = "unhealthy"
+	RolloutRackStatusWaiting     RolloutRackStatus = "waiting"
+)
+
+// Valid indicates whether the value is a known member of the RolloutRackStatus enum.
+func (e RolloutRackStatus) Valid() bool {
+	switch e {
+	case RolloutRackStatusCancelled:
+		return true
+	case RolloutRackStatusFailed:
+		return true
+	case RolloutRackStatusRollingBack:
+		return true
+	case RolloutRackStatusRunning:
+		return true
+	case RolloutRackStatusSkipped:
+		return true
+	case RolloutRackStatusSucceeded:
+		return true
+	case RolloutRackStatusUnchanged:
+		return true
+	case RolloutRackStatusUnhealthy:
+		return true
+	case RolloutRackStatusWaiting:
+		return true
+	default:
+		return false
+	}
+}
+
+// Defines values for RolloutStatus.
+const (
+	RolloutStatusCancelled RolloutStatus = "cancelled"
+	RolloutStatusPaused    RolloutStatus = "paused"
+	RolloutStatusPending   RolloutStatus = "pending"
+	RolloutStatusRunning   RolloutStatus = "running"
+	RolloutStatusSucceeded RolloutStatus = "succeeded"
+)
+
+// Valid indicates whether the value is a known member of the RolloutStatus enum.
+func (e RolloutStatus) Valid() bool {
+	switch e {
+	case RolloutStatusCancelled:
+		return true
+	case RolloutStatusPaused:
+		return true
+	case RolloutStatusPending:
+		return true
+	case RolloutStatusRunning:
+		return true
+	case RolloutStatusSucceeded:
+		return true
+	default:
+		return false
+	}
+}
+
 // Defines values for Status.
 const (
 	StatusCancelled      Status = "cancelled"
@@ -397,6 +487,24 @@ func (e View) Valid() bool {
 	}
 }
 
+// Defines values for WebhookFormat.
+const (
+	WebhookFormatSlack    WebhookFormat = "slack"
+	WebhookFormatStandard WebhookFormat = "standard"
+)
+
+// Valid indicates whether the value is a known member of the WebhookFormat enum.
+func (e WebhookFormat) Valid() bool {
+	switch e {
+	case WebhookFormatSlack:
+		return true
+	case WebhookFormatStandard:
+		return true
+	default:
+		return false
+	}
+}
+
 // Apply One accepted change and the work of carrying it out.
 type Apply struct {
 	// Actor The name of the token, the person or the job.
@@ -405,7 +513,7 @@ type Apply struct {
 	// ActorID The caller's id, which is never reused as a name can be. Null if a release that did not record it wrote this.
 	ActorID *string `json:"actor_id"`
 
-	// Approver Who approved that proposal; else empty.
+	// Approver Who approved that proposal or rollout; else empty.
 	Approver string `json:"approver"`
 
 	// ApproverID The approver's id; else empty.
@@ -440,7 +548,10 @@ type Apply struct {
 	Reason     string `json:"reason"`
 
 	// Risks The risks of the plan that it runs. Until a worker has planned it, or if it was blocked, those found at acceptance.
-	Risks     []Risk     `json:"risks"`
+	Risks []Risk `json:"risks"`
+
+	// RolloutID The rollout that it is part of; else empty.
+	RolloutID string     `json:"rollout_id"`
 	StartedAt *time.Time `json:"started_at"`
 
 	// Status Where an apply stands. All but `queued`, `running` and `rolling_back` are final.
@@ -664,6 +775,54 @@ type CreateTokenRequest struct {
 	Role Role `json:"role"`
 }
 
+// CreateWebhookRequest defines model for CreateWebhookRequest.
+type CreateWebhookRequest struct {
+	// ConsoleURL Where links lead. If omitted, the `url` of the sign-in settings, or else the address of this request.
+	ConsoleURL string        `json:"console_url,omitempty,omitzero"`
+	Format     WebhookFormat `json:"format,omitempty,omitzero"`
+	Name       string        `json:"name"`
+
+	// Reason Why the change is made. History or the audit log keeps it.
+	Reason Reason `json:"reason,omitempty,omitzero"`
+
+	// Selector The labels of the racks to hear of. Every rack if omitted.
+	Selector string `json:"selector,omitempty,omitzero"`
+
+	// Types Types of event, in which * stands for any text. All if omitted.
+	Types []string `json:"types,omitempty,omitzero"`
+
+	// URL Where events are posted. It is a secret, and is never shown again.
+	URL string `json:"url"`
+}
+
+// Delivery One event on its way to one webhook.
+type Delivery struct {
+	AttemptedAt *time.Time `json:"attempted_at"`
+	Attempts    int        `json:"attempts"`
+	CreatedAt   time.Time  `json:"created_at"`
+
+	// Error Why the last attempt failed.
+	Error string `json:"error"`
+
+	// Event Something that has happened in the fleet.
+	Event         FleetEvent `json:"event"`
+	ID            int64      `json:"id"`
+	NextAttemptAt *time.Time `json:"next_attempt_at"`
+
+	// ResponseStatus Of the last attempt; 0 if no answer came.
+	ResponseStatus int            `json:"response_status"`
+	Status         DeliveryStatus `json:"status"`
+}
+
+// DeliveryList defines model for DeliveryList.
+type DeliveryList struct {
+	Items      []Delivery `json:"items"`
+	NextCursor string     `json:"next_cursor"`
+}
+
+// DeliveryStatus defines model for DeliveryStatus.
+type DeliveryStatus string
+
 // Diff defines model for Diff.
 type Diff struct {
 	Changes []Change     `json:"changes"`
@@ -732,6 +891,19 @@ type Event struct {
 	Time time.Time `json:"time"`
 }
 
+// EventData defines model for EventData.
+type EventData struct {
+	Actor     string `json:"actor,omitempty,omitzero"`
+	ApplyID   string `json:"apply_id,omitempty,omitzero"`
+	ErrorCode string `json:"error_code,omitempty,omitzero"`
+
+	// Message What happened, with its cause.
+	Message    string `json:"message"`
+	ProposalID string `json:"proposal_id,omitempty,omitzero"`
+	Reason     string `json:"reason,omitempty,omitzero"`
+	RolloutID  string `json:"rollout_id,omitempty,omitzero"`
+}
+
 // EventList defines model for EventList.
 type EventList struct {
 	Items      []Event `json:"items"`
@@ -786,6 +958,33 @@ type Finding struct {
 type FindingList struct {
 	Items      []Finding `json:"items"`
 	NextCursor string    `json:"next_cursor"`
+}
+
+// FleetEvent Something that has happened in the fleet.
+type FleetEvent struct {
+	Data EventData `json:"data"`
+
+	// ID It never changes, and is a webhook's `webhook-id`.
+	ID string `json:"id"`
+
+	// Rack Empty for a rollout, and for a freeze.
+	Rack string `json:"rack"`
+
+	// Seq 0 for a test event.
+	Seq  int64     `json:"seq"`
+	Time time.Time `json:"time"`
+
+	// Type Such as `apply.rolled_back`. Later releases may add more.
+	Type string `json:"type"`
+}
+
+// FleetEventList defines model for FleetEventList.
+type FleetEventList struct {
+	Items []FleetEvent `json:"items"`
+
+	// LastSeq The next request's `after`. It moves on even while no event is within the caller's reach.
+	LastSeq    int64  `json:"last_seq"`
+	NextCursor string `json:"next_cursor"`
 }
 
 // FleetValue One parameter on one rack.
@@ -880,7 +1079,7 @@ type HistoryRow struct {
 	// ApplyStatus Where that apply stands now, which shows whether the change held.
 	ApplyStatus *string `json:"apply_status"`
 
-	// Approver Who approved that proposal; else empty.
+	// Approver Who approved that proposal or rollout; else empty.
 	Approver string `json:"approver"`
 
 	// ApproverID The approver's id; else empty.
@@ -909,9 +1108,12 @@ type HistoryRow struct {
 	Reason     string `json:"reason"`
 
 	// RestoredRevision The revision that a revert went back to. It is absent for other kinds.
-	RestoredRevision int64     `json:"restored_revision,omitempty,omitzero"`
-	Revision         int64     `json:"revision"`
-	Time             time.Time `json:"time"`
+	RestoredRevision int64 `json:"restored_revision,omitempty,omitzero"`
+	Revision         int64 `json:"revision"`
+
+	// RolloutID The rollout that it is part of; else empty.
+	RolloutID string    `json:"rollout_id"`
+	Time      time.Time `json:"time"`
 }
 
 // Identity defines model for Identity.
@@ -1484,6 +1686,17 @@ type RackParams struct {
 	Version string `json:"version"`
 }
 
+// RackPlan defines model for RackPlan.
+type RackPlan struct {
+	// Plan What a change would do to the cluster, once the rack's running and queued applies have ended.
+	Plan  Plan   `json:"plan"`
+	Rack  string `json:"rack"`
+	Stage int    `json:"stage"`
+
+	// Unchanged It has the values already, and gets no apply.
+	Unchanged bool `json:"unchanged"`
+}
+
 // RackRevision defines model for RackRevision.
 type RackRevision struct {
 	Rack     string `json:"rack"`
@@ -1702,6 +1915,137 @@ type RollRequest struct {
 	RiskDigest *RiskDigest `json:"risk_digest,omitempty"`
 }
 
+// Rollout One change of many racks, in stages.
+type Rollout struct {
+	Approver   *string   `json:"approver"`
+	ApproverID *string   `json:"approver_id"`
+	Author     string    `json:"author"`
+	AuthorID   string    `json:"author_id"`
+	CreatedAt  time.Time `json:"created_at"`
+
+	// Detail What it waits for, or why it stopped.
+	Detail string `json:"detail"`
+
+	// Digest It stands for each rack's stage, values and risks, the pace and the reason.
+	Digest  string     `json:"digest"`
+	EndedAt *time.Time `json:"ended_at"`
+	ID      string     `json:"id"`
+	Kind    ApplyKind  `json:"kind"`
+
+	// MaxParallel 0 is a whole stage.
+	MaxParallel int           `json:"max_parallel"`
+	OnBehalfOf  string        `json:"on_behalf_of"`
+	Racks       []RolloutRack `json:"racks"`
+	Reason      string        `json:"reason"`
+	Selector    string        `json:"selector"`
+
+	// SoakUntil Null until every rack of that stage is done.
+	SoakUntil *time.Time `json:"soak_until"`
+
+	// Stage The one that it has reached, from 1.
+	Stage  int            `json:"stage"`
+	Stages []RolloutStage `json:"stages"`
+
+	// Status `pending` waits for a second person. A failure makes it `paused`. The last two are final.
+	Status RolloutStatus `json:"status"`
+
+	// Title What it does, with no values.
+	Title string `json:"title"`
+
+	// Undoes The id of the rollout that it undoes.
+	Undoes *string `json:"undoes"`
+}
+
+// RolloutList defines model for RolloutList.
+type RolloutList struct {
+	Items      []Rollout `json:"items"`
+	NextCursor string    `json:"next_cursor"`
+}
+
+// RolloutPlan Each rack's plan, and their totals. A risk or a blocker names its rack, and the warnings of one code are merged.
+type RolloutPlan struct {
+	Blockers []Finding `json:"blockers"`
+
+	// Cost The estimated change in the on-demand price of the node groups, in US dollars.
+	Cost              *Cost      `json:"cost,omitempty"`
+	MaxParallel       int        `json:"max_parallel"`
+	NeedsApproval     bool       `json:"needs_approval"`
+	NeedsConfirmation bool       `json:"needs_confirmation"`
+	NeedsReason       bool       `json:"needs_reason"`
+	NodesAdded        int        `json:"nodes_added"`
+	NodesRemoved      int        `json:"nodes_removed"`
+	NodesReplaced     int        `json:"nodes_replaced"`
+	Racks             []RackPlan `json:"racks"`
+
+	// RiskDigest Send it with the rollout to confirm `risks`.
+	RiskDigest string         `json:"risk_digest"`
+	Risks      []Risk         `json:"risks"`
+	Stages     []RolloutStage `json:"stages"`
+	Title      string         `json:"title"`
+	Warnings   []Finding      `json:"warnings"`
+}
+
+// RolloutRack defines model for RolloutRack.
+type RolloutRack struct {
+	// ApplyID That of its latest attempt.
+	ApplyID *string `json:"apply_id"`
+
+	// Detail What it waits for, or what went wrong.
+	Detail string `json:"detail"`
+	Rack   string `json:"rack"`
+
+	// Stage From 1.
+	Stage int `json:"stage"`
+
+	// Status An `unchanged` rack needed no apply. A `failed` one could not start, or its apply did not succeed.
+	Status RolloutRackStatus `json:"status"`
+}
+
+// RolloutRackStatus An `unchanged` rack needed no apply. A `failed` one could not start, or its apply did not succeed.
+type RolloutRackStatus string
+
+// RolloutRequest defines model for RolloutRequest.
+type RolloutRequest struct {
+	// Change The body of the change to preview or to propose, with exactly one of `params`, `version`, `revision`, `reconcile`, `import`, `trim`
+	// and `roll`. `unset` counts as `params`, and `trim` may also go with `params` or `revision`.
+	Change PlanRequest `json:"change"`
+
+	// Confirm Without `risk_digest`, accept the change's risks as they stand now, and any more that the cluster shows
+	// when a worker plans it, except in a reconcile, a trim or a roll. A queued change whose values are riskier when it starts is rejected.
+	Confirm Confirm `json:"confirm,omitempty,omitzero"`
+
+	// Exclude Selected racks to leave out, by name.
+	Exclude []string `json:"exclude,omitempty,omitzero"`
+
+	// MaxParallel How many of its applies may be in progress at once. Without it, a whole stage.
+	MaxParallel int `json:"max_parallel,omitempty,omitzero"`
+
+	// Racks Only these of the selected racks, by name.
+	Racks []string `json:"racks,omitempty,omitzero"`
+
+	// Reason Why the change is made. History or the audit log keeps it.
+	Reason Reason `json:"reason,omitempty,omitzero"`
+
+	// RiskDigest The `risk_digest` of a plan or of a 409, unchanged. It confirms the risks that came with it and no others,
+	// with or without `confirm`. A new or larger risk stops the change: at acceptance, when its turn comes,
+	// or when a worker plans it. A risk that has gone or shrunk does not. Empty or altered text gets 422.
+	RiskDigest *RiskDigest `json:"risk_digest,omitempty"`
+
+	// Selector The labels of its racks, such as `env=prod`. Without it, every rack within the caller's reach. It may select 200.
+	Selector string `json:"selector,omitempty,omitzero"`
+
+	// Stages Up to 20. The racks that no stage takes form the last.
+	Stages []StageRequest `json:"stages,omitempty,omitzero"`
+}
+
+// RolloutStage defines model for RolloutStage.
+type RolloutStage struct {
+	Soak string `json:"soak"`
+}
+
+// RolloutStatus `pending` waits for a second person. A failure makes it `paused`. The last two are final.
+type RolloutStatus string
+
 // RotateRequest defines model for RotateRequest.
 type RotateRequest struct {
 	// Grace How long the earlier secrets go on working, such as `1h` or `7d`; `30d` at most. Not at all if omitted.
@@ -1783,6 +2127,26 @@ type SetVersionRequest struct {
 
 	// Version Example: 3.25.7
 	Version string `json:"version"`
+}
+
+// SkipRequest defines model for SkipRequest.
+type SkipRequest struct {
+	// Rack A rack that waits, has failed or is unhealthy. Without it, each that has failed or is unhealthy.
+	Rack string `json:"rack,omitempty,omitzero"`
+
+	// Reason Why the change is made. History or the audit log keeps it.
+	Reason Reason `json:"reason,omitempty,omitzero"`
+}
+
+// StageRequest A stage has at most one of `racks`, `selector` and `count`. With none it takes the racks that are left.
+type StageRequest struct {
+	// Count This many of the racks that change, by name.
+	Count    *int     `json:"count,omitempty"`
+	Racks    []string `json:"racks,omitempty,omitzero"`
+	Selector string   `json:"selector,omitempty,omitzero"`
+
+	// Soak How long to wait after its last apply before its racks are checked, such as `10m`.
+	Soak string `json:"soak,omitempty,omitzero"`
 }
 
 // Status Where an apply stands. All but `queued`, `running` and `rolling_back` are final.
@@ -1890,7 +2254,31 @@ type TrimRequest struct {
 	RiskDigest *RiskDigest `json:"risk_digest,omitempty"`
 }
 
-// UnfinishedWork An apply that had not ended, or a proposal that was open.
+// UndoRequest defines model for UndoRequest.
+type UndoRequest struct {
+	// Confirm Without `risk_digest`, accept the change's risks as they stand now, and any more that the cluster shows
+	// when a worker plans it, except in a reconcile, a trim or a roll. A queued change whose values are riskier when it starts is rejected.
+	Confirm Confirm `json:"confirm,omitempty,omitzero"`
+
+	// Exclude Racks to leave as they are.
+	Exclude []string `json:"exclude,omitempty,omitzero"`
+
+	// OverwriteDrift Write Karpenter objects even where someone has edited them by hand.
+	OverwriteDrift OverwriteDrift `json:"overwrite_drift,omitempty,omitzero"`
+
+	// Reason Why the change is made. History or the audit log keeps it.
+	Reason Reason `json:"reason,omitempty,omitzero"`
+
+	// RiskDigest The `risk_digest` of a plan or of a 409, unchanged. It confirms the risks that came with it and no others,
+	// with or without `confirm`. A new or larger risk stops the change: at acceptance, when its turn comes,
+	// or when a worker plans it. A risk that has gone or shrunk does not. Empty or altered text gets 422.
+	RiskDigest *RiskDigest `json:"risk_digest,omitempty"`
+
+	// Trim Also remove the nodes above the earlier minimums.
+	Trim bool `json:"trim,omitempty,omitzero"`
+}
+
+// UnfinishedWork An apply or a rollout that had not ended, or a proposal that was open.
 type UnfinishedWork struct {
 	ApplyID string `json:"apply_id,omitempty,omitzero"`
 
@@ -1898,11 +2286,14 @@ type UnfinishedWork struct {
 	Cancelled  bool      `json:"cancelled"`
 	Kind       ApplyKind `json:"kind"`
 	ProposalID string    `json:"proposal_id,omitempty,omitzero"`
-	Rack       string    `json:"rack"`
+
+	// Rack Empty for a rollout.
+	Rack string `json:"rack"`
 
 	// Refusal Why it could not be cancelled.
-	Refusal string `json:"refusal,omitempty,omitzero"`
-	Status  string `json:"status"`
+	Refusal   string `json:"refusal,omitempty,omitzero"`
+	RolloutID string `json:"rollout_id,omitempty,omitzero"`
+	Status    string `json:"status"`
 }
 
 // Unset Parameters whose stored values are removed, so that their defaults hold. Fixed and one-way ones are refused.
@@ -1942,6 +2333,32 @@ type Values map[string]string
 // View defines model for View.
 type View string
 
+// Webhook defines model for Webhook.
+type Webhook struct {
+	ConsoleURL string    `json:"console_url"`
+	CreatedAt  time.Time `json:"created_at"`
+	CreatedBy  string    `json:"created_by"`
+
+	// Disabled Its receiver has answered 410.
+	Disabled bool          `json:"disabled"`
+	Format   WebhookFormat `json:"format"`
+	Name     string        `json:"name"`
+
+	// Secret The key of its signatures. Only the reply to its creation has it.
+	Secret   string   `json:"secret,omitempty,omitzero"`
+	Selector string   `json:"selector"`
+	Types    []string `json:"types"`
+}
+
+// WebhookFormat defines model for WebhookFormat.
+type WebhookFormat string
+
+// WebhookList defines model for WebhookList.
+type WebhookList struct {
+	Items      []Webhook `json:"items"`
+	NextCursor string    `json:"next_cursor"`
+}
+
 // ActorFilter defines model for ActorFilter.
 type ActorFilter = string
 
@@ -1954,6 +2371,9 @@ type Cursor = string
 // DeleteReason defines model for DeleteReason.
 type DeleteReason = string
 
+// DeliveryID defines model for DeliveryID.
+type DeliveryID = int64
+
 // FreezeName defines model for FreezeName.
 type FreezeName = string
 
@@ -1965,6 +2385,9 @@ type IdempotencyKey = string
 
 // IfMatch defines model for IfMatch.
 type IfMatch = string
+
+// Intent defines model for Intent.
+type Intent = string
 
 // Limit defines model for Limit.
 type Limit = int
@@ -1984,6 +2407,9 @@ type RackFilter = string
 // RackName defines model for RackName.
 type RackName = string
 
+// RolloutID defines model for RolloutID.
+type RolloutID = string
+
 // Since defines model for Since.
 type Since = string
 
@@ -1993,11 +2419,32 @@ type TokenName = string
 // Until defines model for Until.
 type Until = string
 
+// WebhookName defines model for WebhookName.
+type WebhookName = string
+
 // Accepted One accepted change and the work of carrying it out.
 type Accepted = Apply
 
 // Refusal An RFC 9457 problem document.
 type Refusal = Problem
+
+// ListFleetAppliesParams defines parameters for ListFleetApplies.
+type ListFleetAppliesParams struct {
+	// Selector Only those of racks whose labels now match this.
+	Selector string `form:"selector,omitempty" json:"selector,omitempty,omitzero"`
+
+	// Status Only applies with this status.
+	Status Status `form:"status,omitempty" json:"status,omitempty,omitzero"`
+
+	// Actor Only what this token did, or what a delegate did for this user.
+	Actor ActorFilter `form:"actor,omitempty" json:"actor,omitempty,omitzero"`
+
+	// Limit The most items to return.
+	Limit *Limit `form:"limit,omitempty" json:"limit,omitempty"`
+
+	// Cursor The `next_cursor` of the page before.
+	Cursor Cursor `form:"cursor,omitempty" json:"cursor,omitempty,omitzero"`
+}
 
 // GetApplyParams defines parameters for GetApply.
 type GetApplyParams struct {
@@ -2042,6 +2489,18 @@ type ListAuditParams struct {
 
 	// Until Only at or before this time.
 	Until Until `form:"until,omitempty" json:"until,omitempty,omitzero"`
+
+	// Limit The most items to return.
+	Limit *Limit `form:"limit,omitempty" json:"limit,omitempty"`
+
+	// Cursor The `next_cursor` of the page before.
+	Cursor Cursor `form:"cursor,omitempty" json:"cursor,omitempty,omitzero"`
+}
+
+// ListFleetEventsParams defines parameters for ListFleetEvents.
+type ListFleetEventsParams struct {
+	// After Only events with a greater `seq`. Without it, or with 0, the list starts at the oldest that is kept.
+	After int64 `form:"after,omitempty" json:"after,omitempty,omitzero"`
 
 	// Limit The most items to return.
 	Limit *Limit `form:"limit,omitempty" json:"limit,omitempty"`
@@ -2169,6 +2628,9 @@ type ListRacksParams struct {
 	// Selector Only racks whose labels match this, such as `env=prod,tier!=edge`.
 	Selector string `form:"selector,omitempty" json:"selector,omitempty,omitzero"`
 
+	// Status Only racks with this status.
+	Status RackStatus `form:"status,omitempty" json:"status,omitempty,omitzero"`
+
 	// Limit The most items to return.
 	Limit *Limit `form:"limit,omitempty" json:"limit,omitempty"`
 
@@ -2283,7 +2745,7 @@ type PlanChangeParams struct {
 	// XRackdIntent `write` says that the caller makes this change next, unless the plan stops it. The plan is then refused as that write would be
 	// for its role, its reason or a freeze, and each refusal or blocker goes in the audit log. `unconfirmed-write` adds that the
 	// caller cannot confirm, so that risks go there too.
-	XRackdIntent string `json:"X-Rackd-Intent,omitempty,omitzero"`
+	XRackdIntent Intent `json:"X-Rackd-Intent,omitempty,omitzero"`
 }
 
 // CreateProposalParams defines parameters for CreateProposal.
@@ -2358,6 +2820,88 @@ type SetVersionParams struct {
 	OnBehalfOf OnBehalfOf `json:"X-Rackd-Actor,omitempty,omitzero"`
 }
 
+// ListRolloutsParams defines parameters for ListRollouts.
+type ListRolloutsParams struct {
+	// Status Only rollouts with this status.
+	Status RolloutStatus `form:"status,omitempty" json:"status,omitempty,omitzero"`
+
+	// Limit The most items to return.
+	Limit *Limit `form:"limit,omitempty" json:"limit,omitempty"`
+
+	// Cursor The `next_cursor` of the page before.
+	Cursor Cursor `form:"cursor,omitempty" json:"cursor,omitempty,omitzero"`
+}
+
+// CreateRolloutParams defines parameters for CreateRollout.
+type CreateRolloutParams struct {
+	// IdempotencyKey Makes a retry safe. The same token, key and request get the first apply again; another request gets 422.
+	IdempotencyKey IdempotencyKey `json:"Idempotency-Key,omitempty,omitzero"`
+
+	// OnBehalfOf The user for whom a delegate token acts. History keeps both names. From any other token it is a 403, on every route.
+	OnBehalfOf OnBehalfOf `json:"X-Rackd-Actor,omitempty,omitzero"`
+}
+
+// PlanRolloutParams defines parameters for PlanRollout.
+type PlanRolloutParams struct {
+	// XRackdIntent `write` says that the caller makes this change next, unless the plan stops it. The plan is then refused as that write would be
+	// for its role, its reason or a freeze, and each refusal or blocker goes in the audit log. `unconfirmed-write` adds that the
+	// caller cannot confirm, so that risks go there too.
+	XRackdIntent Intent `json:"X-Rackd-Intent,omitempty,omitzero"`
+}
+
+// ApproveRolloutParams defines parameters for ApproveRollout.
+type ApproveRolloutParams struct {
+	// OnBehalfOf The user for whom a delegate token acts. History keeps both names. From any other token it is a 403, on every route.
+	OnBehalfOf OnBehalfOf `json:"X-Rackd-Actor,omitempty,omitzero"`
+}
+
+// CancelRolloutParams defines parameters for CancelRollout.
+type CancelRolloutParams struct {
+	// OnBehalfOf The user for whom a delegate token acts. History keeps both names. From any other token it is a 403, on every route.
+	OnBehalfOf OnBehalfOf `json:"X-Rackd-Actor,omitempty,omitzero"`
+}
+
+// PauseRolloutParams defines parameters for PauseRollout.
+type PauseRolloutParams struct {
+	// OnBehalfOf The user for whom a delegate token acts. History keeps both names. From any other token it is a 403, on every route.
+	OnBehalfOf OnBehalfOf `json:"X-Rackd-Actor,omitempty,omitzero"`
+}
+
+// ResumeRolloutParams defines parameters for ResumeRollout.
+type ResumeRolloutParams struct {
+	// IdempotencyKey Makes a retry safe. The same token, key and request get the first apply again; another request gets 422.
+	IdempotencyKey IdempotencyKey `json:"Idempotency-Key,omitempty,omitzero"`
+
+	// OnBehalfOf The user for whom a delegate token acts. History keeps both names. From any other token it is a 403, on every route.
+	OnBehalfOf OnBehalfOf `json:"X-Rackd-Actor,omitempty,omitzero"`
+}
+
+// SkipRolloutParams defines parameters for SkipRollout.
+type SkipRolloutParams struct {
+	// IdempotencyKey Makes a retry safe. The same token, key and request get the first apply again; another request gets 422.
+	IdempotencyKey IdempotencyKey `json:"Idempotency-Key,omitempty,omitzero"`
+
+	// OnBehalfOf The user for whom a delegate token acts. History keeps both names. From any other token it is a 403, on every route.
+	OnBehalfOf OnBehalfOf `json:"X-Rackd-Actor,omitempty,omitzero"`
+}
+
+// UndoRolloutParams defines parameters for UndoRollout.
+type UndoRolloutParams struct {
+	// IdempotencyKey Makes a retry safe. The same token, key and request get the first apply again; another request gets 422.
+	IdempotencyKey IdempotencyKey `json:"Idempotency-Key,omitempty,omitzero"`
+
+	// OnBehalfOf The user for whom a delegate token acts. History keeps both names. From any other token it is a 403, on every route.
+	OnBehalfOf OnBehalfOf `json:"X-Rackd-Actor,omitempty,omitzero"`
+}
+
+// PlanUndoParams defines parameters for PlanUndo.
+type PlanUndoParams struct {
+	// XRackdIntent `write` says that the caller makes this change next, unless the plan stops it. The plan is then refused as that write would be
+	// for its role, its reason or a freeze, and each refusal or blocker goes in the audit log. `unconfirmed-write` adds that the
+	// caller cannot confirm, so that risks go there too.
+	XRackdIntent Intent `json:"X-Rackd-Intent,omitempty,omitzero"`
+}
+
 // EndSessionsParams defines parameters for EndSessions.
 type EndSessionsParams struct {
 	// OnBehalfOf The user for whom a delegate token acts. History keeps both names. From any other token it is a 403, on every route.
@@ -2393,6 +2937,45 @@ type RevokeTokenAndListParams struct {
 
 // RotateTokenParams defines parameters for RotateToken.
 type RotateTokenParams struct {
+	// OnBehalfOf The user for whom a delegate token acts. History keeps both names. From any other token it is a 403, on every route.
+	OnBehalfOf OnBehalfOf `json:"X-Rackd-Actor,omitempty,omitzero"`
+}
+
+// CreateWebhookParams defines parameters for CreateWebhook.
+type CreateWebhookParams struct {
+	// IdempotencyKey Makes a retry safe. The same token, key and request get the first apply again; another request gets 422.
+	IdempotencyKey IdempotencyKey `json:"Idempotency-Key,omitempty,omitzero"`
+
+	// OnBehalfOf The user for whom a delegate token acts. History keeps both names. From any other token it is a 403, on every route.
+	OnBehalfOf OnBehalfOf `json:"X-Rackd-Actor,omitempty,omitzero"`
+}
+
+// DeleteWebhookParams defines parameters for DeleteWebhook.
+type DeleteWebhookParams struct {
+	// Reason Why, for the audit log.
+	Reason DeleteReason `form:"reason,omitempty" json:"reason,omitempty,omitzero"`
+
+	// OnBehalfOf The user for whom a delegate token acts. History keeps both names. From any other token it is a 403, on every route.
+	OnBehalfOf OnBehalfOf `json:"X-Rackd-Actor,omitempty,omitzero"`
+}
+
+// ListDeliveriesParams defines parameters for ListDeliveries.
+type ListDeliveriesParams struct {
+	// Limit The most items to return.
+	Limit *Limit `form:"limit,omitempty" json:"limit,omitempty"`
+
+	// Cursor The `next_cursor` of the page before.
+	Cursor Cursor `form:"cursor,omitempty" json:"cursor,omitempty,omitzero"`
+}
+
+// RedeliverParams defines parameters for Redeliver.
+type RedeliverParams struct {
+	// OnBehalfOf The user for whom a delegate token acts. History keeps both names. From any other token it is a 403, on every route.
+	OnBehalfOf OnBehalfOf `json:"X-Rackd-Actor,omitempty,omitzero"`
+}
+
+// TestWebhookParams defines parameters for TestWebhook.
+type TestWebhookParams struct {
 	// OnBehalfOf The user for whom a delegate token acts. History keeps both names. From any other token it is a 403, on every route.
 	OnBehalfOf OnBehalfOf `json:"X-Rackd-Actor,omitempty,omitzero"`
 }
@@ -2454,6 +3037,33 @@ type TrimRackJSONRequestBody = TrimRequest
 // SetVersionJSONRequestBody defines body for SetVersion for application/json ContentType.
 type SetVersionJSONRequestBody = SetVersionRequest
 
+// CreateRolloutJSONRequestBody defines body for CreateRollout for application/json ContentType.
+type CreateRolloutJSONRequestBody = RolloutRequest
+
+// PlanRolloutJSONRequestBody defines body for PlanRollout for application/json ContentType.
+type PlanRolloutJSONRequestBody = RolloutRequest
+
+// ApproveRolloutJSONRequestBody defines body for ApproveRollout for application/json ContentType.
+type ApproveRolloutJSONRequestBody = ApproveRequest
+
+// CancelRolloutJSONRequestBody defines body for CancelRollout for application/json ContentType.
+type CancelRolloutJSONRequestBody = ReasonRequest
+
+// PauseRolloutJSONRequestBody defines body for PauseRollout for application/json ContentType.
+type PauseRolloutJSONRequestBody = ReasonRequest
+
+// ResumeRolloutJSONRequestBody defines body for ResumeRollout for application/json ContentType.
+type ResumeRolloutJSONRequestBody = ReasonRequest
+
+// SkipRolloutJSONRequestBody defines body for SkipRollout for application/json ContentType.
+type SkipRolloutJSONRequestBody = SkipRequest
+
+// UndoRolloutJSONRequestBody defines body for UndoRollout for application/json ContentType.
+type UndoRolloutJSONRequestBody = UndoRequest
+
+// PlanUndoJSONRequestBody defines body for PlanUndo for application/json ContentType.
+type PlanUndoJSONRequestBody = UndoRequest
+
 // EndSessionsJSONRequestBody defines body for EndSessions for application/json ContentType.
 type EndSessionsJSONRequestBody = EndSessionsRequest
 
@@ -2469,6 +3079,15 @@ type RevokeTokenAndListJSONRequestBody = RevokeRequest
 // RotateTokenJSONRequestBody defines body for RotateToken for application/json ContentType.
 type RotateTokenJSONRequestBody = RotateRequest
 
+// CreateWebhookJSONRequestBody defines body for CreateWebhook for application/json ContentType.
+type CreateWebhookJSONRequestBody = CreateWebhookRequest
+
+// RedeliverJSONRequestBody defines body for Redeliver for application/json ContentType.
+type RedeliverJSONRequestBody = ReasonRequest
+
+// TestWebhookJSONRequestBody defines body for TestWebhook for application/json ContentType.
+type TestWebhookJSONRequestBody = ReasonRequest
+
 // ServerInterface represents all server handlers.
 type ServerInterface interface {
 	// GetHealth Check whether the process is up
@@ -2480,6 +3099,9 @@ type ServerInterface interface {
 	// GetReadiness Check whether the server can take requests
 	// (GET /readyz)
 	GetReadiness(w http.ResponseWriter, r *http.Request)
+	// ListFleetApplies List applies across the fleet
+	// (GET /v1/applies)
+	ListFleetApplies(w http.ResponseWriter, r *http.Request, params ListFleetAppliesParams)
 	// GetApply Read an apply, or wait for its end
 	// (GET /v1/applies/{id})
 	GetApply(w http.ResponseWriter, r *http.Request, id ApplyID, params GetApplyParams)
@@ -2495,6 +3117,9 @@ type ServerInterface interface {
 	// ConvertDocument Turn a Karpenter document into parameters
 	// (POST /v1/convert)
 	ConvertDocument(w http.ResponseWriter, r *http.Request)
+	// ListFleetEvents List the fleet's events
+	// (GET /v1/events)
+	ListFleetEvents(w http.ResponseWriter, r *http.Request, params ListFleetEventsParams)
 	// ListFreezes List the freezes that are not over
 	// (GET /v1/freezes)
 	ListFreezes(w http.ResponseWriter, r *http.Request, params ListFreezesParams)
@@ -2612,6 +3237,42 @@ type ServerInterface interface {
 	// SetVersion Change a rack's version
 	// (PUT /v1/racks/{rack}/version)
 	SetVersion(w http.ResponseWriter, r *http.Request, rack RackName, params SetVersionParams)
+	// ListRollouts List rollouts
+	// (GET /v1/rollouts)
+	ListRollouts(w http.ResponseWriter, r *http.Request, params ListRolloutsParams)
+	// CreateRollout Roll a change out to many racks, in stages
+	// (POST /v1/rollouts)
+	CreateRollout(w http.ResponseWriter, r *http.Request, params CreateRolloutParams)
+	// PlanRollout Preview a rollout
+	// (POST /v1/rollouts/plan)
+	PlanRollout(w http.ResponseWriter, r *http.Request, params PlanRolloutParams)
+	// GetRollout Read a rollout
+	// (GET /v1/rollouts/{id})
+	GetRollout(w http.ResponseWriter, r *http.Request, id RolloutID)
+	// ApproveRollout Approve a rollout, by its digest
+	// (POST /v1/rollouts/{id}/approve)
+	ApproveRollout(w http.ResponseWriter, r *http.Request, id RolloutID, params ApproveRolloutParams)
+	// CancelRollout End a rollout
+	// (POST /v1/rollouts/{id}/cancel)
+	CancelRollout(w http.ResponseWriter, r *http.Request, id RolloutID, params CancelRolloutParams)
+	// PauseRollout Keep anything new from starting
+	// (POST /v1/rollouts/{id}/pause)
+	PauseRollout(w http.ResponseWriter, r *http.Request, id RolloutID, params PauseRolloutParams)
+	// GetRolloutPlan Read the plan that a rollout was created with
+	// (GET /v1/rollouts/{id}/plan)
+	GetRolloutPlan(w http.ResponseWriter, r *http.Request, id RolloutID)
+	// ResumeRollout Go on with a paused rollout
+	// (POST /v1/rollouts/{id}/resume)
+	ResumeRollout(w http.ResponseWriter, r *http.Request, id RolloutID, params ResumeRolloutParams)
+	// SkipRollout Leave a rack out
+	// (POST /v1/rollouts/{id}/skip)
+	SkipRollout(w http.ResponseWriter, r *http.Request, id RolloutID, params SkipRolloutParams)
+	// UndoRollout Roll out each rack's own earlier values
+	// (POST /v1/rollouts/{id}/undo)
+	UndoRollout(w http.ResponseWriter, r *http.Request, id RolloutID, params UndoRolloutParams)
+	// PlanUndo Preview an undo
+	// (POST /v1/rollouts/{id}/undo/plan)
+	PlanUndo(w http.ResponseWriter, r *http.Request, id RolloutID, params PlanUndoParams)
 	// EndSession End the caller's own session
 	// (DELETE /v1/session)
 	EndSession(w http.ResponseWriter, r *http.Request)
@@ -2636,6 +3297,24 @@ type ServerInterface interface {
 	// RotateToken Give a token a new secret
 	// (POST /v1/tokens/{name}/rotate)
 	RotateToken(w http.ResponseWriter, r *http.Request, name TokenName, params RotateTokenParams)
+	// ListWebhooks List webhooks
+	// (GET /v1/webhooks)
+	ListWebhooks(w http.ResponseWriter, r *http.Request)
+	// CreateWebhook Create a webhook
+	// (POST /v1/webhooks)
+	CreateWebhook(w http.ResponseWriter, r *http.Request, params CreateWebhookParams)
+	// DeleteWebhook Delete a webhook and its deliveries
+	// (DELETE /v1/webhooks/{name})
+	DeleteWebhook(w http.ResponseWriter, r *http.Request, name WebhookName, params DeleteWebhookParams)
+	// ListDeliveries List a webhook's deliveries
+	// (GET /v1/webhooks/{name}/deliveries)
+	ListDeliveries(w http.ResponseWriter, r *http.Request, name WebhookName, params ListDeliveriesParams)
+	// Redeliver Have a delivery's event sent again
+	// (POST /v1/webhooks/{name}/deliveries/{delivery}/redeliver)
+	Redeliver(w http.ResponseWriter, r *http.Request, name WebhookName, delivery DeliveryID, params RedeliverParams)
+	// TestWebhook Have a test event sent
+	// (POST /v1/webhooks/{name}/test)
+	TestWebhook(w http.ResponseWriter, r *http.Request, name WebhookName, params TestWebhookParams)
 	// GetIdentity Describe the caller
 	// (GET /v1/whoami)
 	GetIdentity(w http.ResponseWriter, r *http.Request, params GetIdentityParams)
@@ -2659,6 +3338,12 @@ func (_ Unimplemented) GetSpec(w http.ResponseWriter, r *http.Request) {
 // GetReadiness Check whether the server can take requests
 // (GET /readyz)
 func (_ Unimplemented) GetReadiness(w http.ResponseWriter, r *http.Request) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
+// ListFleetApplies List applies across the fleet
+// (GET /v1/applies)
+func (_ Unimplemented) ListFleetApplies(w http.ResponseWriter, r *http.Request, params ListFleetAppliesParams) {
 	w.WriteHeader(http.StatusNotImplemented)
 }
 
@@ -2689,6 +3374,12 @@ func (_ Unimplemented) ListAudit(w http.ResponseWriter, r *http.Request, params 
 // ConvertDocument Turn a Karpenter document into parameters
 // (POST /v1/convert)
 func (_ Unimplemented) ConvertDocument(w http.ResponseWriter, r *http.Request) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
+// ListFleetEvents List the fleet's events
+// (GET /v1/events)
+func (_ Unimplemented) ListFleetEvents(w http.ResponseWriter, r *http.Request, params ListFleetEventsParams) {
 	w.WriteHeader(http.StatusNotImplemented)
 }
 
@@ -2926,6 +3617,78 @@ func (_ Unimplemented) SetVersion(w http.ResponseWriter, r *http.Request, rack R
 	w.WriteHeader(http.StatusNotImplemented)
 }
 
+// ListRollouts List rollouts
+// (GET /v1/rollouts)
+func (_ Unimplemented) ListRollouts(w http.ResponseWriter, r *http.Request, params ListRolloutsParams) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
+// CreateRollout Roll a change out to many racks, in stages
+// (POST /v1/rollouts)
+func (_ Unimplemented) CreateRollout(w http.ResponseWriter, r *http.Request, params CreateRolloutParams) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
+// PlanRollout Preview a rollout
+// (POST /v1/rollouts/plan)
+func (_ Unimplemented) PlanRollout(w http.ResponseWriter, r *http.Request, params PlanRolloutParams) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
+// GetRollout Read a rollout
+// (GET /v1/rollouts/{id})
+func (_ Unimplemented) GetRollout(w http.ResponseWriter, r *http.Request, id RolloutID) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
+// ApproveRollout Approve a rollout, by its digest
+// (POST /v1/rollouts/{id}/approve)
+func (_ Unimplemented) ApproveRollout(w http.ResponseWriter, r *http.Request, id RolloutID, params ApproveRolloutParams) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
+// CancelRollout End a rollout
+// (POST /v1/rollouts/{id}/cancel)
+func (_ Unimplemented) CancelRollout(w http.ResponseWriter, r *http.Request, id RolloutID, params CancelRolloutParams) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
+// PauseRollout Keep anything new from starting
+// (POST /v1/rollouts/{id}/pause)
+func (_ Unimplemented) PauseRollout(w http.ResponseWriter, r *http.Request, id RolloutID, params PauseRolloutParams) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
+// GetRolloutPlan Read the plan that a rollout was created with
+// (GET /v1/rollouts/{id}/plan)
+func (_ Unimplemented) GetRolloutPlan(w http.ResponseWriter, r *http.Request, id RolloutID) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
+// ResumeRollout Go on with a paused rollout
+// (POST /v1/rollouts/{id}/resume)
+func (_ Unimplemented) ResumeRollout(w http.ResponseWriter, r *http.Request, id RolloutID, params ResumeRolloutParams) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
+// SkipRollout Leave a rack out
+// (POST /v1/rollouts/{id}/skip)
+func (_ Unimplemented) SkipRollout(w http.ResponseWriter, r *http.Request, id RolloutID, params SkipRolloutParams) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
+// UndoRollout Roll out each rack's own earlier values
+// (POST /v1/rollouts/{id}/undo)
+func (_ Unimplemented) UndoRollout(w http.ResponseWriter, r *http.Request, id RolloutID, params UndoRolloutParams) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
+// PlanUndo Preview an undo
+// (POST /v1/rollouts/{id}/undo/plan)
+func (_ Unimplemented) PlanUndo(w http.ResponseWriter, r *http.Request, id RolloutID, params PlanUndoParams) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
 // EndSession End the caller's own session
 // (DELETE /v1/session)
 func (_ Unimplemented) EndSession(w http.ResponseWriter, r *http.Request) {
@@ -2971,6 +3734,42 @@ func (_ Unimplemented) RevokeTokenAndList(w http.ResponseWriter, r *http.Request
 // RotateToken Give a token a new secret
 // (POST /v1/tokens/{name}/rotate)
 func (_ Unimplemented) RotateToken(w http.ResponseWriter, r *http.Request, name TokenName, params RotateTokenParams) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
+// ListWebhooks List webhooks
+// (GET /v1/webhooks)
+func (_ Unimplemented) ListWebhooks(w http.ResponseWriter, r *http.Request) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
+// CreateWebhook Create a webhook
+// (POST /v1/webhooks)
+func (_ Unimplemented) CreateWebhook(w http.ResponseWriter, r *http.Request, params CreateWebhookParams) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
+// DeleteWebhook Delete a webhook and its deliveries
+// (DELETE /v1/webhooks/{name})
+func (_ Unimplemented) DeleteWebhook(w http.ResponseWriter, r *http.Request, name WebhookName, params DeleteWebhookParams) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
+// ListDeliveries List a webhook's deliveries
+// (GET /v1/webhooks/{name}/deliveries)
+func (_ Unimplemented) ListDeliveries(w http.ResponseWriter, r *http.Request, name WebhookName, params ListDeliveriesParams) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
+// Redeliver Have a delivery's event sent again
+// (POST /v1/webhooks/{name}/deliveries/{delivery}/redeliver)
+func (_ Unimplemented) Redeliver(w http.ResponseWriter, r *http.Request, name WebhookName, delivery DeliveryID, params RedeliverParams) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
+// TestWebhook Have a test event sent
+// (POST /v1/webhooks/{name}/test)
+func (_ Unimplemented) TestWebhook(w http.ResponseWriter, r *http.Request, name WebhookName, params TestWebhookParams) {
 	w.WriteHeader(http.StatusNotImplemented)
 }
 
@@ -3022,6 +3821,91 @@ func (siw *ServerInterfaceWrapper) GetReadiness(w http.ResponseWriter, r *http.R
 
 	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		siw.Handler.GetReadiness(w, r)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
+// ListFleetApplies operation middleware
+func (siw *ServerInterfaceWrapper) ListFleetApplies(w http.ResponseWriter, r *http.Request) {
+
+	var err error
+	_ = err
+
+	// Parameter object where we will unmarshal all parameters from the context
+	var params ListFleetAppliesParams
+
+	// ------------- Optional query parameter "selector" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "selector", r.URL.Query(), &params.Selector, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "selector"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "selector", Err: err})
+		}
+		return
+	}
+
+	// ------------- Optional query parameter "status" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "status", r.URL.Query(), &params.Status, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "status"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "status", Err: err})
+		}
+		return
+	}
+
+	// ------------- Optional query parameter "actor" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "actor", r.URL.Query(), &params.Actor, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "actor"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "actor", Err: err})
+		}
+		return
+	}
+
+	// ------------- Optional query parameter "limit" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "limit", r.URL.Query(), &params.Limit, runtime.BindQueryParameterOptions{Type: "integer", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "limit"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "limit", Err: err})
+		}
+		return
+	}
+
+	// ------------- Optional query parameter "cursor" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "cursor", r.URL.Query(), &params.Cursor, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "cursor"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "cursor", Err: err})
+		}
+		return
+	}
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.ListFleetApplies(w, r, params)
 	}))
 
 	for _, middleware := range siw.HandlerMiddlewares {
@@ -3328,6 +4212,65 @@ func (siw *ServerInterfaceWrapper) ConvertDocument(w http.ResponseWriter, r *htt
 
 	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		siw.Handler.ConvertDocument(w, r)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
+// ListFleetEvents operation middleware
+func (siw *ServerInterfaceWrapper) ListFleetEvents(w http.ResponseWriter, r *http.Request) {
+
+	var err error
+	_ = err
+
+	// Parameter object where we will unmarshal all parameters from the context
+	var params ListFleetEventsParams
+
+	// ------------- Optional query parameter "after" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "after", r.URL.Query(), &params.After, runtime.BindQueryParameterOptions{Type: "integer", Format: "int64"})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "after"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "after", Err: err})
+		}
+		return
+	}
+
+	// ------------- Optional query parameter "limit" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "limit", r.URL.Query(), &params.Limit, runtime.BindQueryParameterOptions{Type: "integer", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "limit"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "limit", Err: err})
+		}
+		return
+	}
+
+	// ------------- Optional query parameter "cursor" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "cursor", r.URL.Query(), &params.Cursor, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "cursor"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "cursor", Err: err})
+		}
+		return
+	}
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.ListFleetEvents(w, r, params)
 	}))
 
 	for _, middleware := range siw.HandlerMiddlewares {
@@ -4076,6 +5019,19 @@ func (siw *ServerInterfaceWrapper) ListRacks(w http.ResponseWriter, r *http.Requ
 			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "selector"})
 		} else {
 			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "selector", Err: err})
+		}
+		return
+	}
+
+	// ------------- Optional query parameter "status" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "status", r.URL.Query(), &params.Status, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "status"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "status", Err: err})
 		}
 		return
 	}
@@ -4978,7 +5934,7 @@ func (siw *ServerInterfaceWrapper) PlanChange(w http.ResponseWriter, r *http.Req
 
 	// ------------- Optional header parameter "X-Rackd-Intent" -------------
 	if valueList, found := headers[http.CanonicalHeaderKey("X-Rackd-Intent")]; found {
-		var XRackdIntent string
+		var XRackdIntent Intent
 		n := len(valueList)
 		if n != 1 {
 			siw.ErrorHandlerFunc(w, r, &TooManyValuesForParamError{ParamName: "X-Rackd-Intent", Count: n})
@@ -5560,6 +6516,625 @@ func (siw *ServerInterfaceWrapper) SetVersion(w http.ResponseWriter, r *http.Req
 	handler.ServeHTTP(w, r)
 }
 
+// ListRollouts operation middleware
+func (siw *ServerInterfaceWrapper) ListRollouts(w http.ResponseWriter, r *http.Request) {
+
+	var err error
+	_ = err
+
+	// Parameter object where we will unmarshal all parameters from the context
+	var params ListRolloutsParams
+
+	// ------------- Optional query parameter "status" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "status", r.URL.Query(), &params.Status, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "status"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "status", Err: err})
+		}
+		return
+	}
+
+	// ------------- Optional query parameter "limit" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "limit", r.URL.Query(), &params.Limit, runtime.BindQueryParameterOptions{Type: "integer", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "limit"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "limit", Err: err})
+		}
+		return
+	}
+
+	// ------------- Optional query parameter "cursor" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "cursor", r.URL.Query(), &params.Cursor, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "cursor"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "cursor", Err: err})
+		}
+		return
+	}
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.ListRollouts(w, r, params)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
+// CreateRollout operation middleware
+func (siw *ServerInterfaceWrapper) CreateRollout(w http.ResponseWriter, r *http.Request) {
+
+	var err error
+	_ = err
+
+	// Parameter object where we will unmarshal all parameters from the context
+	var params CreateRolloutParams
+
+	headers := r.Header
+
+	// ------------- Optional header parameter "Idempotency-Key" -------------
+	if valueList, found := headers[http.CanonicalHeaderKey("Idempotency-Key")]; found {
+		var IdempotencyKey IdempotencyKey
+		n := len(valueList)
+		if n != 1 {
+			siw.ErrorHandlerFunc(w, r, &TooManyValuesForParamError{ParamName: "Idempotency-Key", Count: n})
+			return
+		}
+
+		err = runtime.BindStyledParameterWithOptions("simple", "Idempotency-Key", valueList[0], &IdempotencyKey, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "string", Format: ""})
+		if err != nil {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "Idempotency-Key", Err: err})
+			return
+		}
+
+		params.IdempotencyKey = IdempotencyKey
+
+	}
+
+	// ------------- Optional header parameter "X-Rackd-Actor" -------------
+	if valueList, found := headers[http.CanonicalHeaderKey("X-Rackd-Actor")]; found {
+		var OnBehalfOf OnBehalfOf
+		n := len(valueList)
+		if n != 1 {
+			siw.ErrorHandlerFunc(w, r, &TooManyValuesForParamError{ParamName: "X-Rackd-Actor", Count: n})
+			return
+		}
+
+		err = runtime.BindStyledParameterWithOptions("simple", "X-Rackd-Actor", valueList[0], &OnBehalfOf, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "string", Format: ""})
+		if err != nil {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "X-Rackd-Actor", Err: err})
+			return
+		}
+
+		params.OnBehalfOf = OnBehalfOf
+
+	}
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.CreateRollout(w, r, params)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
+// PlanRollout operation middleware
+func (siw *ServerInterfaceWrapper) PlanRollout(w http.ResponseWriter, r *http.Request) {
+
+	var err error
+	_ = err
+
+	// Parameter object where we will unmarshal all parameters from the context
+	var params PlanRolloutParams
+
+	headers := r.Header
+
+	// ------------- Optional header parameter "X-Rackd-Intent" -------------
+	if valueList, found := headers[http.CanonicalHeaderKey("X-Rackd-Intent")]; found {
+		var XRackdIntent Intent
+		n := len(valueList)
+		if n != 1 {
+			siw.ErrorHandlerFunc(w, r, &TooManyValuesForParamError{ParamName: "X-Rackd-Intent", Count: n})
+			return
+		}
+
+		err = runtime.BindStyledParameterWithOptions("simple", "X-Rackd-Intent", valueList[0], &XRackdIntent, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "string", Format: ""})
+		if err != nil {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "X-Rackd-Intent", Err: err})
+			return
+		}
+
+		params.XRackdIntent = XRackdIntent
+
+	}
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.PlanRollout(w, r, params)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
+// GetRollout operation middleware
+func (siw *ServerInterfaceWrapper) GetRollout(w http.ResponseWriter, r *http.Request) {
+
+	var err error
+	_ = err
+
+	// ------------- Path parameter "id" -------------
+	var id RolloutID
+
+	err = runtime.BindStyledParameterWithOptions("simple", "id", chi.URLParam(r, "id"), &id, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationPath, Explode: false, Required: true, Type: "string", Format: "", ValueIsUnescaped: r.URL.RawPath == ""})
+	if err != nil {
+		siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "id", Err: err})
+		return
+	}
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.GetRollout(w, r, id)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
+// ApproveRollout operation middleware
+func (siw *ServerInterfaceWrapper) ApproveRollout(w http.ResponseWriter, r *http.Request) {
+
+	var err error
+	_ = err
+
+	// ------------- Path parameter "id" -------------
+	var id RolloutID
+
+	err = runtime.BindStyledParameterWithOptions("simple", "id", chi.URLParam(r, "id"), &id, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationPath, Explode: false, Required: true, Type: "string", Format: "", ValueIsUnescaped: r.URL.RawPath == ""})
+	if err != nil {
+		siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "id", Err: err})
+		return
+	}
+
+	// Parameter object where we will unmarshal all parameters from the context
+	var params ApproveRolloutParams
+
+	headers := r.Header
+
+	// ------------- Optional header parameter "X-Rackd-Actor" -------------
+	if valueList, found := headers[http.CanonicalHeaderKey("X-Rackd-Actor")]; found {
+		var OnBehalfOf OnBehalfOf
+		n := len(valueList)
+		if n != 1 {
+			siw.ErrorHandlerFunc(w, r, &TooManyValuesForParamError{ParamName: "X-Rackd-Actor", Count: n})
+			return
+		}
+
+		err = runtime.BindStyledParameterWithOptions("simple", "X-Rackd-Actor", valueList[0], &OnBehalfOf, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "string", Format: ""})
+		if err != nil {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "X-Rackd-Actor", Err: err})
+			return
+		}
+
+		params.OnBehalfOf = OnBehalfOf
+
+	}
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.ApproveRollout(w, r, id, params)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
+// CancelRollout operation middleware
+func (siw *ServerInterfaceWrapper) CancelRollout(w http.ResponseWriter, r *http.Request) {
+
+	var err error
+	_ = err
+
+	// ------------- Path parameter "id" -------------
+	var id RolloutID
+
+	err = runtime.BindStyledParameterWithOptions("simple", "id", chi.URLParam(r, "id"), &id, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationPath, Explode: false, Required: true, Type: "string", Format: "", ValueIsUnescaped: r.URL.RawPath == ""})
+	if err != nil {
+		siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "id", Err: err})
+		return
+	}
+
+	// Parameter object where we will unmarshal all parameters from the context
+	var params CancelRolloutParams
+
+	headers := r.Header
+
+	// ------------- Optional header parameter "X-Rackd-Actor" -------------
+	if valueList, found := headers[http.CanonicalHeaderKey("X-Rackd-Actor")]; found {
+		var OnBehalfOf OnBehalfOf
+		n := len(valueList)
+		if n != 1 {
+			siw.ErrorHandlerFunc(w, r, &TooManyValuesForParamError{ParamName: "X-Rackd-Actor", Count: n})
+			return
+		}
+
+		err = runtime.BindStyledParameterWithOptions("simple", "X-Rackd-Actor", valueList[0], &OnBehalfOf, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "string", Format: ""})
+		if err != nil {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "X-Rackd-Actor", Err: err})
+			return
+		}
+
+		params.OnBehalfOf = OnBehalfOf
+
+	}
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.CancelRollout(w, r, id, params)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
+// PauseRollout operation middleware
+func (siw *ServerInterfaceWrapper) PauseRollout(w http.ResponseWriter, r *http.Request) {
+
+	var err error
+	_ = err
+
+	// ------------- Path parameter "id" -------------
+	var id RolloutID
+
+	err = runtime.BindStyledParameterWithOptions("simple", "id", chi.URLParam(r, "id"), &id, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationPath, Explode: false, Required: true, Type: "string", Format: "", ValueIsUnescaped: r.URL.RawPath == ""})
+	if err != nil {
+		siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "id", Err: err})
+		return
+	}
+
+	// Parameter object where we will unmarshal all parameters from the context
+	var params PauseRolloutParams
+
+	headers := r.Header
+
+	// ------------- Optional header parameter "X-Rackd-Actor" -------------
+	if valueList, found := headers[http.CanonicalHeaderKey("X-Rackd-Actor")]; found {
+		var OnBehalfOf OnBehalfOf
+		n := len(valueList)
+		if n != 1 {
+			siw.ErrorHandlerFunc(w, r, &TooManyValuesForParamError{ParamName: "X-Rackd-Actor", Count: n})
+			return
+		}
+
+		err = runtime.BindStyledParameterWithOptions("simple", "X-Rackd-Actor", valueList[0], &OnBehalfOf, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "string", Format: ""})
+		if err != nil {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "X-Rackd-Actor", Err: err})
+			return
+		}
+
+		params.OnBehalfOf = OnBehalfOf
+
+	}
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.PauseRollout(w, r, id, params)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
+// GetRolloutPlan operation middleware
+func (siw *ServerInterfaceWrapper) GetRolloutPlan(w http.ResponseWriter, r *http.Request) {
+
+	var err error
+	_ = err
+
+	// ------------- Path parameter "id" -------------
+	var id RolloutID
+
+	err = runtime.BindStyledParameterWithOptions("simple", "id", chi.URLParam(r, "id"), &id, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationPath, Explode: false, Required: true, Type: "string", Format: "", ValueIsUnescaped: r.URL.RawPath == ""})
+	if err != nil {
+		siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "id", Err: err})
+		return
+	}
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.GetRolloutPlan(w, r, id)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
+// ResumeRollout operation middleware
+func (siw *ServerInterfaceWrapper) ResumeRollout(w http.ResponseWriter, r *http.Request) {
+
+	var err error
+	_ = err
+
+	// ------------- Path parameter "id" -------------
+	var id RolloutID
+
+	err = runtime.BindStyledParameterWithOptions("simple", "id", chi.URLParam(r, "id"), &id, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationPath, Explode: false, Required: true, Type: "string", Format: "", ValueIsUnescaped: r.URL.RawPath == ""})
+	if err != nil {
+		siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "id", Err: err})
+		return
+	}
+
+	// Parameter object where we will unmarshal all parameters from the context
+	var params ResumeRolloutParams
+
+	headers := r.Header
+
+	// ------------- Optional header parameter "Idempotency-Key" -------------
+	if valueList, found := headers[http.CanonicalHeaderKey("Idempotency-Key")]; found {
+		var IdempotencyKey IdempotencyKey
+		n := len(valueList)
+		if n != 1 {
+			siw.ErrorHandlerFunc(w, r, &TooManyValuesForParamError{ParamName: "Idempotency-Key", Count: n})
+			return
+		}
+
+		err = runtime.BindStyledParameterWithOptions("simple", "Idempotency-Key", valueList[0], &IdempotencyKey, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "string", Format: ""})
+		if err != nil {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "Idempotency-Key", Err: err})
+			return
+		}
+
+		params.IdempotencyKey = IdempotencyKey
+
+	}
+
+	// ------------- Optional header parameter "X-Rackd-Actor" -------------
+	if valueList, found := headers[http.CanonicalHeaderKey("X-Rackd-Actor")]; found {
+		var OnBehalfOf OnBehalfOf
+		n := len(valueList)
+		if n != 1 {
+			siw.ErrorHandlerFunc(w, r, &TooManyValuesForParamError{ParamName: "X-Rackd-Actor", Count: n})
+			return
+		}
+
+		err = runtime.BindStyledParameterWithOptions("simple", "X-Rackd-Actor", valueList[0], &OnBehalfOf, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "string", Format: ""})
+		if err != nil {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "X-Rackd-Actor", Err: err})
+			return
+		}
+
+		params.OnBehalfOf = OnBehalfOf
+
+	}
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.ResumeRollout(w, r, id, params)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
+// SkipRollout operation middleware
+func (siw *ServerInterfaceWrapper) SkipRollout(w http.ResponseWriter, r *http.Request) {
+
+	var err error
+	_ = err
+
+	// ------------- Path parameter "id" -------------
+	var id RolloutID
+
+	err = runtime.BindStyledParameterWithOptions("simple", "id", chi.URLParam(r, "id"), &id, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationPath, Explode: false, Required: true, Type: "string", Format: "", ValueIsUnescaped: r.URL.RawPath == ""})
+	if err != nil {
+		siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "id", Err: err})
+		return
+	}
+
+	// Parameter object where we will unmarshal all parameters from the context
+	var params SkipRolloutParams
+
+	headers := r.Header
+
+	// ------------- Optional header parameter "Idempotency-Key" -------------
+	if valueList, found := headers[http.CanonicalHeaderKey("Idempotency-Key")]; found {
+		var IdempotencyKey IdempotencyKey
+		n := len(valueList)
+		if n != 1 {
+			siw.ErrorHandlerFunc(w, r, &TooManyValuesForParamError{ParamName: "Idempotency-Key", Count: n})
+			return
+		}
+
+		err = runtime.BindStyledParameterWithOptions("simple", "Idempotency-Key", valueList[0], &IdempotencyKey, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "string", Format: ""})
+		if err != nil {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "Idempotency-Key", Err: err})
+			return
+		}
+
+		params.IdempotencyKey = IdempotencyKey
+
+	}
+
+	// ------------- Optional header parameter "X-Rackd-Actor" -------------
+	if valueList, found := headers[http.CanonicalHeaderKey("X-Rackd-Actor")]; found {
+		var OnBehalfOf OnBehalfOf
+		n := len(valueList)
+		if n != 1 {
+			siw.ErrorHandlerFunc(w, r, &TooManyValuesForParamError{ParamName: "X-Rackd-Actor", Count: n})
+			return
+		}
+
+		err = runtime.BindStyledParameterWithOptions("simple", "X-Rackd-Actor", valueList[0], &OnBehalfOf, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "string", Format: ""})
+		if err != nil {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "X-Rackd-Actor", Err: err})
+			return
+		}
+
+		params.OnBehalfOf = OnBehalfOf
+
+	}
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.SkipRollout(w, r, id, params)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
+// UndoRollout operation middleware
+func (siw *ServerInterfaceWrapper) UndoRollout(w http.ResponseWriter, r *http.Request) {
+
+	var err error
+	_ = err
+
+	// ------------- Path parameter "id" -------------
+	var id RolloutID
+
+	err = runtime.BindStyledParameterWithOptions("simple", "id", chi.URLParam(r, "id"), &id, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationPath, Explode: false, Required: true, Type: "string", Format: "", ValueIsUnescaped: r.URL.RawPath == ""})
+	if err != nil {
+		siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "id", Err: err})
+		return
+	}
+
+	// Parameter object where we will unmarshal all parameters from the context
+	var params UndoRolloutParams
+
+	headers := r.Header
+
+	// ------------- Optional header parameter "Idempotency-Key" -------------
+	if valueList, found := headers[http.CanonicalHeaderKey("Idempotency-Key")]; found {
+		var IdempotencyKey IdempotencyKey
+		n := len(valueList)
+		if n != 1 {
+			siw.ErrorHandlerFunc(w, r, &TooManyValuesForParamError{ParamName: "Idempotency-Key", Count: n})
+			return
+		}
+
+		err = runtime.BindStyledParameterWithOptions("simple", "Idempotency-Key", valueList[0], &IdempotencyKey, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "string", Format: ""})
+		if err != nil {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "Idempotency-Key", Err: err})
+			return
+		}
+
+		params.IdempotencyKey = IdempotencyKey
+
+	}
+
+	// ------------- Optional header parameter "X-Rackd-Actor" -------------
+	if valueList, found := headers[http.CanonicalHeaderKey("X-Rackd-Actor")]; found {
+		var OnBehalfOf OnBehalfOf
+		n := len(valueList)
+		if n != 1 {
+			siw.ErrorHandlerFunc(w, r, &TooManyValuesForParamError{ParamName: "X-Rackd-Actor", Count: n})
+			return
+		}
+
+		err = runtime.BindStyledParameterWithOptions("simple", "X-Rackd-Actor", valueList[0], &OnBehalfOf, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "string", Format: ""})
+		if err != nil {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "X-Rackd-Actor", Err: err})
+			return
+		}
+
+		params.OnBehalfOf = OnBehalfOf
+
+	}
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.UndoRollout(w, r, id, params)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
+// PlanUndo operation middleware
+func (siw *ServerInterfaceWrapper) PlanUndo(w http.ResponseWriter, r *http.Request) {
+
+	var err error
+	_ = err
+
+	// ------------- Path parameter "id" -------------
+	var id RolloutID
+
+	err = runtime.BindStyledParameterWithOptions("simple", "id", chi.URLParam(r, "id"), &id, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationPath, Explode: false, Required: true, Type: "string", Format: "", ValueIsUnescaped: r.URL.RawPath == ""})
+	if err != nil {
+		siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "id", Err: err})
+		return
+	}
+
+	// Parameter object where we will unmarshal all parameters from the context
+	var params PlanUndoParams
+
+	headers := r.Header
+
+	// ------------- Optional header parameter "X-Rackd-Intent" -------------
+	if valueList, found := headers[http.CanonicalHeaderKey("X-Rackd-Intent")]; found {
+		var XRackdIntent Intent
+		n := len(valueList)
+		if n != 1 {
+			siw.ErrorHandlerFunc(w, r, &TooManyValuesForParamError{ParamName: "X-Rackd-Intent", Count: n})
+			return
+		}
+
+		err = runtime.BindStyledParameterWithOptions("simple", "X-Rackd-Intent", valueList[0], &XRackdIntent, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "string", Format: ""})
+		if err != nil {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "X-Rackd-Intent", Err: err})
+			return
+		}
+
+		params.XRackdIntent = XRackdIntent
+
+	}
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.PlanUndo(w, r, id, params)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
 // EndSession operation middleware
 func (siw *ServerInterfaceWrapper) EndSession(w http.ResponseWriter, r *http.Request) {
 
@@ -5866,6 +7441,307 @@ func (siw *ServerInterfaceWrapper) RotateToken(w http.ResponseWriter, r *http.Re
 	handler.ServeHTTP(w, r)
 }
 
+// ListWebhooks operation middleware
+func (siw *ServerInterfaceWrapper) ListWebhooks(w http.ResponseWriter, r *http.Request) {
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.ListWebhooks(w, r)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
+// CreateWebhook operation middleware
+func (siw *ServerInterfaceWrapper) CreateWebhook(w http.ResponseWriter, r *http.Request) {
+
+	var err error
+	_ = err
+
+	// Parameter object where we will unmarshal all parameters from the context
+	var params CreateWebhookParams
+
+	headers := r.Header
+
+	// ------------- Optional header parameter "Idempotency-Key" -------------
+	if valueList, found := headers[http.CanonicalHeaderKey("Idempotency-Key")]; found {
+		var IdempotencyKey IdempotencyKey
+		n := len(valueList)
+		if n != 1 {
+			siw.ErrorHandlerFunc(w, r, &TooManyValuesForParamError{ParamName: "Idempotency-Key", Count: n})
+			return
+		}
+
+		err = runtime.BindStyledParameterWithOptions("simple", "Idempotency-Key", valueList[0], &IdempotencyKey, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "string", Format: ""})
+		if err != nil {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "Idempotency-Key", Err: err})
+			return
+		}
+
+		params.IdempotencyKey = IdempotencyKey
+
+	}
+
+	// ------------- Optional header parameter "X-Rackd-Actor" -------------
+	if valueList, found := headers[http.CanonicalHeaderKey("X-Rackd-Actor")]; found {
+		var OnBehalfOf OnBehalfOf
+		n := len(valueList)
+		if n != 1 {
+			siw.ErrorHandlerFunc(w, r, &TooManyValuesForParamError{ParamName: "X-Rackd-Actor", Count: n})
+			return
+		}
+
+		err = runtime.BindStyledParameterWithOptions("simple", "X-Rackd-Actor", valueList[0], &OnBehalfOf, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "string", Format: ""})
+		if err != nil {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "X-Rackd-Actor", Err: err})
+			return
+		}
+
+		params.OnBehalfOf = OnBehalfOf
+
+	}
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.CreateWebhook(w, r, params)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
+// DeleteWebhook operation middleware
+func (siw *ServerInterfaceWrapper) DeleteWebhook(w http.ResponseWriter, r *http.Request) {
+
+	var err error
+	_ = err
+
+	// ------------- Path parameter "name" -------------
+	var name WebhookName
+
+	err = runtime.BindStyledParameterWithOptions("simple", "name", chi.URLParam(r, "name"), &name, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationPath, Explode: false, Required: true, Type: "string", Format: "", ValueIsUnescaped: r.URL.RawPath == ""})
+	if err != nil {
+		siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "name", Err: err})
+		return
+	}
+
+	// Parameter object where we will unmarshal all parameters from the context
+	var params DeleteWebhookParams
+
+	// ------------- Optional query parameter "reason" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "reason", r.URL.Query(), &params.Reason, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "reason"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "reason", Err: err})
+		}
+		return
+	}
+
+	headers := r.Header
+
+	// ------------- Optional header parameter "X-Rackd-Actor" -------------
+	if valueList, found := headers[http.CanonicalHeaderKey("X-Rackd-Actor")]; found {
+		var OnBehalfOf OnBehalfOf
+		n := len(valueList)
+		if n != 1 {
+			siw.ErrorHandlerFunc(w, r, &TooManyValuesForParamError{ParamName: "X-Rackd-Actor", Count: n})
+			return
+		}
+
+		err = runtime.BindStyledParameterWithOptions("simple", "X-Rackd-Actor", valueList[0], &OnBehalfOf, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "string", Format: ""})
+		if err != nil {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "X-Rackd-Actor", Err: err})
+			return
+		}
+
+		params.OnBehalfOf = OnBehalfOf
+
+	}
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.DeleteWebhook(w, r, name, params)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
+// ListDeliveries operation middleware
+func (siw *ServerInterfaceWrapper) ListDeliveries(w http.ResponseWriter, r *http.Request) {
+
+	var err error
+	_ = err
+
+	// ------------- Path parameter "name" -------------
+	var name WebhookName
+
+	err = runtime.BindStyledParameterWithOptions("simple", "name", chi.URLParam(r, "name"), &name, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationPath, Explode: false, Required: true, Type: "string", Format: "", ValueIsUnescaped: r.URL.RawPath == ""})
+	if err != nil {
+		siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "name", Err: err})
+		return
+	}
+
+	// Parameter object where we will unmarshal all parameters from the context
+	var params ListDeliveriesParams
+
+	// ------------- Optional query parameter "limit" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "limit", r.URL.Query(), &params.Limit, runtime.BindQueryParameterOptions{Type: "integer", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "limit"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "limit", Err: err})
+		}
+		return
+	}
+
+	// ------------- Optional query parameter "cursor" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "cursor", r.URL.Query(), &params.Cursor, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "cursor"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "cursor", Err: err})
+		}
+		return
+	}
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.ListDeliveries(w, r, name, params)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
+// Redeliver operation middleware
+func (siw *ServerInterfaceWrapper) Redeliver(w http.ResponseWriter, r *http.Request) {
+
+	var err error
+	_ = err
+
+	// ------------- Path parameter "name" -------------
+	var name WebhookName
+
+	err = runtime.BindStyledParameterWithOptions("simple", "name", chi.URLParam(r, "name"), &name, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationPath, Explode: false, Required: true, Type: "string", Format: "", ValueIsUnescaped: r.URL.RawPath == ""})
+	if err != nil {
+		siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "name", Err: err})
+		return
+	}
+
+	// ------------- Path parameter "delivery" -------------
+	var delivery DeliveryID
+
+	err = runtime.BindStyledParameterWithOptions("simple", "delivery", chi.URLParam(r, "delivery"), &delivery, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationPath, Explode: false, Required: true, Type: "integer", Format: "int64", ValueIsUnescaped: r.URL.RawPath == ""})
+	if err != nil {
+		siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "delivery", Err: err})
+		return
+	}
+
+	// Parameter object where we will unmarshal all parameters from the context
+	var params RedeliverParams
+
+	headers := r.Header
+
+	// ------------- Optional header parameter "X-Rackd-Actor" -------------
+	if valueList, found := headers[http.CanonicalHeaderKey("X-Rackd-Actor")]; found {
+		var OnBehalfOf OnBehalfOf
+		n := len(valueList)
+		if n != 1 {
+			siw.ErrorHandlerFunc(w, r, &TooManyValuesForParamError{ParamName: "X-Rackd-Actor", Count: n})
+			return
+		}
+
+		err = runtime.BindStyledParameterWithOptions("simple", "X-Rackd-Actor", valueList[0], &OnBehalfOf, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "string", Format: ""})
+		if err != nil {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "X-Rackd-Actor", Err: err})
+			return
+		}
+
+		params.OnBehalfOf = OnBehalfOf
+
+	}
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.Redeliver(w, r, name, delivery, params)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
+// TestWebhook operation middleware
+func (siw *ServerInterfaceWrapper) TestWebhook(w http.ResponseWriter, r *http.Request) {
+
+	var err error
+	_ = err
+
+	// ------------- Path parameter "name" -------------
+	var name WebhookName
+
+	err = runtime.BindStyledParameterWithOptions("simple", "name", chi.URLParam(r, "name"), &name, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationPath, Explode: false, Required: true, Type: "string", Format: "", ValueIsUnescaped: r.URL.RawPath == ""})
+	if err != nil {
+		siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "name", Err: err})
+		return
+	}
+
+	// Parameter object where we will unmarshal all parameters from the context
+	var params TestWebhookParams
+
+	headers := r.Header
+
+	// ------------- Optional header parameter "X-Rackd-Actor" -------------
+	if valueList, found := headers[http.CanonicalHeaderKey("X-Rackd-Actor")]; found {
+		var OnBehalfOf OnBehalfOf
+		n := len(valueList)
+		if n != 1 {
+			siw.ErrorHandlerFunc(w, r, &TooManyValuesForParamError{ParamName: "X-Rackd-Actor", Count: n})
+			return
+		}
+
+		err = runtime.BindStyledParameterWithOptions("simple", "X-Rackd-Actor", valueList[0], &OnBehalfOf, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "string", Format: ""})
+		if err != nil {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "X-Rackd-Actor", Err: err})
+			return
+		}
+
+		params.OnBehalfOf = OnBehalfOf
+
+	}
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.TestWebhook(w, r, name, params)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
 // GetIdentity operation middleware
 func (siw *ServerInterfaceWrapper) GetIdentity(w http.ResponseWriter, r *http.Request) {
 
@@ -6031,6 +7907,9 @@ func HandlerWithOptions(si ServerInterface, options ChiServerOptions) http.Handl
 		r.Get(options.BaseURL+"/readyz", wrapper.GetReadiness)
 	})
 	r.Group(func(r chi.Router) {
+		r.Get(options.BaseURL+"/v1/applies", wrapper.ListFleetApplies)
+	})
+	r.Group(func(r chi.Router) {
 		r.Get(options.BaseURL+"/v1/applies/{id}", wrapper.GetApply)
 	})
 	r.Group(func(r chi.Router) {
@@ -6044,6 +7923,9 @@ func HandlerWithOptions(si ServerInterface, options ChiServerOptions) http.Handl
 	})
 	r.Group(func(r chi.Router) {
 		r.Post(options.BaseURL+"/v1/convert", wrapper.ConvertDocument)
+	})
+	r.Group(func(r chi.Router) {
+		r.Get(options.BaseURL+"/v1/events", wrapper.ListFleetEvents)
 	})
 	r.Group(func(r chi.Router) {
 		r.Get(options.BaseURL+"/v1/freezes", wrapper.ListFreezes)
@@ -6163,6 +8045,42 @@ func HandlerWithOptions(si ServerInterface, options ChiServerOptions) http.Handl
 		r.Put(options.BaseURL+"/v1/racks/{rack}/version", wrapper.SetVersion)
 	})
 	r.Group(func(r chi.Router) {
+		r.Get(options.BaseURL+"/v1/rollouts", wrapper.ListRollouts)
+	})
+	r.Group(func(r chi.Router) {
+		r.Post(options.BaseURL+"/v1/rollouts", wrapper.CreateRollout)
+	})
+	r.Group(func(r chi.Router) {
+		r.Post(options.BaseURL+"/v1/rollouts/plan", wrapper.PlanRollout)
+	})
+	r.Group(func(r chi.Router) {
+		r.Get(options.BaseURL+"/v1/rollouts/{id}", wrapper.GetRollout)
+	})
+	r.Group(func(r chi.Router) {
+		r.Post(options.BaseURL+"/v1/rollouts/{id}/approve", wrapper.ApproveRollout)
+	})
+	r.Group(func(r chi.Router) {
+		r.Post(options.BaseURL+"/v1/rollouts/{id}/cancel", wrapper.CancelRollout)
+	})
+	r.Group(func(r chi.Router) {
+		r.Post(options.BaseURL+"/v1/rollouts/{id}/pause", wrapper.PauseRollout)
+	})
+	r.Group(func(r chi.Router) {
+		r.Get(options.BaseURL+"/v1/rollouts/{id}/plan", wrapper.GetRolloutPlan)
+	})
+	r.Group(func(r chi.Router) {
+		r.Post(options.BaseURL+"/v1/rollouts/{id}/resume", wrapper.ResumeRollout)
+	})
+	r.Group(func(r chi.Router) {
+		r.Post(options.BaseURL+"/v1/rollouts/{id}/skip", wrapper.SkipRollout)
+	})
+	r.Group(func(r chi.Router) {
+		r.Post(options.BaseURL+"/v1/rollouts/{id}/undo", wrapper.UndoRollout)
+	})
+	r.Group(func(r chi.Router) {
+		r.Post(options.BaseURL+"/v1/rollouts/{id}/undo/plan", wrapper.PlanUndo)
+	})
+	r.Group(func(r chi.Router) {
 		r.Delete(options.BaseURL+"/v1/session", wrapper.EndSession)
 	})
 	r.Group(func(r chi.Router) {
@@ -6185,6 +8103,24 @@ func HandlerWithOptions(si ServerInterface, options ChiServerOptions) http.Handl
 	})
 	r.Group(func(r chi.Router) {
 		r.Post(options.BaseURL+"/v1/tokens/{name}/rotate", wrapper.RotateToken)
+	})
+	r.Group(func(r chi.Router) {
+		r.Get(options.BaseURL+"/v1/webhooks", wrapper.ListWebhooks)
+	})
+	r.Group(func(r chi.Router) {
+		r.Post(options.BaseURL+"/v1/webhooks", wrapper.CreateWebhook)
+	})
+	r.Group(func(r chi.Router) {
+		r.Delete(options.BaseURL+"/v1/webhooks/{name}", wrapper.DeleteWebhook)
+	})
+	r.Group(func(r chi.Router) {
+		r.Get(options.BaseURL+"/v1/webhooks/{name}/deliveries", wrapper.ListDeliveries)
+	})
+	r.Group(func(r chi.Router) {
+		r.Post(options.BaseURL+"/v1/webhooks/{name}/deliveries/{delivery}/redeliver", wrapper.Redeliver)
+	})
+	r.Group(func(r chi.Router) {
+		r.Post(options.BaseURL+"/v1/webhooks/{name}/test", wrapper.TestWebhook)
 	})
 	r.Group(func(r chi.Router) {
 		r.Get(options.BaseURL+"/v1/whoami", wrapper.GetIdentity)
@@ -6337,6 +8273,53 @@ type GetReadinessdefaultApplicationProblemPlusJSONResponse struct {
 }
 
 func (response GetReadinessdefaultApplicationProblemPlusJSONResponse) VisitGetReadinessResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response.Body); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/problem+json")
+	{
+		v, err := runtime.StyleParamWithOptions("simple", false, "Retry-After", response.Headers.RetryAfter, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "integer", Format: ""})
+		if err != nil {
+			return fmt.Errorf("error styling response header Retry-After: %w", err)
+		}
+		w.Header().Set("Retry-After", v)
+	}
+	w.WriteHeader(response.StatusCode)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type ListFleetAppliesRequestObject struct {
+	Params ListFleetAppliesParams
+}
+
+type ListFleetAppliesResponseObject interface {
+	VisitListFleetAppliesResponse(w http.ResponseWriter) error
+}
+
+type ListFleetApplies200JSONResponse ApplyList
+
+func (response ListFleetApplies200JSONResponse) VisitListFleetAppliesResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(200)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type ListFleetAppliesdefaultApplicationProblemPlusJSONResponse struct {
+	Body       Problem
+	Headers    RefusalResponseHeaders
+	StatusCode int
+}
+
+func (response ListFleetAppliesdefaultApplicationProblemPlusJSONResponse) VisitListFleetAppliesResponse(w http.ResponseWriter) error {
 
 	var buf bytes.Buffer
 	if err := runtime.JSONMarshalWrite(&buf, response.Body); err != nil {
@@ -6688,6 +8671,53 @@ type ConvertDocumentdefaultApplicationProblemPlusJSONResponse struct {
 }
 
 func (response ConvertDocumentdefaultApplicationProblemPlusJSONResponse) VisitConvertDocumentResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response.Body); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/problem+json")
+	{
+		v, err := runtime.StyleParamWithOptions("simple", false, "Retry-After", response.Headers.RetryAfter, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "integer", Format: ""})
+		if err != nil {
+			return fmt.Errorf("error styling response header Retry-After: %w", err)
+		}
+		w.Header().Set("Retry-After", v)
+	}
+	w.WriteHeader(response.StatusCode)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type ListFleetEventsRequestObject struct {
+	Params ListFleetEventsParams
+}
+
+type ListFleetEventsResponseObject interface {
+	VisitListFleetEventsResponse(w http.ResponseWriter) error
+}
+
+type ListFleetEvents200JSONResponse FleetEventList
+
+func (response ListFleetEvents200JSONResponse) VisitListFleetEventsResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(200)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type ListFleetEventsdefaultApplicationProblemPlusJSONResponse struct {
+	Body       Problem
+	Headers    RefusalResponseHeaders
+	StatusCode int
+}
+
+func (response ListFleetEventsdefaultApplicationProblemPlusJSONResponse) VisitListFleetEventsResponse(w http.ResponseWriter) error {
 
 	var buf bytes.Buffer
 	if err := runtime.JSONMarshalWrite(&buf, response.Body); err != nil {
@@ -8739,6 +10769,614 @@ func (response SetVersiondefaultApplicationProblemPlusJSONResponse) VisitSetVers
 	return err
 }
 
+type ListRolloutsRequestObject struct {
+	Params ListRolloutsParams
+}
+
+type ListRolloutsResponseObject interface {
+	VisitListRolloutsResponse(w http.ResponseWriter) error
+}
+
+type ListRollouts200JSONResponse RolloutList
+
+func (response ListRollouts200JSONResponse) VisitListRolloutsResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(200)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type ListRolloutsdefaultApplicationProblemPlusJSONResponse struct {
+	Body       Problem
+	Headers    RefusalResponseHeaders
+	StatusCode int
+}
+
+func (response ListRolloutsdefaultApplicationProblemPlusJSONResponse) VisitListRolloutsResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response.Body); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/problem+json")
+	{
+		v, err := runtime.StyleParamWithOptions("simple", false, "Retry-After", response.Headers.RetryAfter, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "integer", Format: ""})
+		if err != nil {
+			return fmt.Errorf("error styling response header Retry-After: %w", err)
+		}
+		w.Header().Set("Retry-After", v)
+	}
+	w.WriteHeader(response.StatusCode)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type CreateRolloutRequestObject struct {
+	Params CreateRolloutParams
+	Body   *CreateRolloutJSONRequestBody
+}
+
+type CreateRolloutResponseObject interface {
+	VisitCreateRolloutResponse(w http.ResponseWriter) error
+}
+
+type CreateRollout201ResponseHeaders struct {
+	Location string
+}
+
+type CreateRollout201JSONResponse struct {
+	Body    Rollout
+	Headers CreateRollout201ResponseHeaders
+}
+
+func (response CreateRollout201JSONResponse) VisitCreateRolloutResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response.Body); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/json")
+	{
+		v, err := runtime.StyleParamWithOptions("simple", false, "Location", response.Headers.Location, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
+		if err != nil {
+			return fmt.Errorf("error styling response header Location: %w", err)
+		}
+		w.Header().Set("Location", v)
+	}
+	w.WriteHeader(201)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type CreateRolloutdefaultApplicationProblemPlusJSONResponse struct {
+	Body       Problem
+	Headers    RefusalResponseHeaders
+	StatusCode int
+}
+
+func (response CreateRolloutdefaultApplicationProblemPlusJSONResponse) VisitCreateRolloutResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response.Body); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/problem+json")
+	{
+		v, err := runtime.StyleParamWithOptions("simple", false, "Retry-After", response.Headers.RetryAfter, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "integer", Format: ""})
+		if err != nil {
+			return fmt.Errorf("error styling response header Retry-After: %w", err)
+		}
+		w.Header().Set("Retry-After", v)
+	}
+	w.WriteHeader(response.StatusCode)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type PlanRolloutRequestObject struct {
+	Params PlanRolloutParams
+	Body   *PlanRolloutJSONRequestBody
+}
+
+type PlanRolloutResponseObject interface {
+	VisitPlanRolloutResponse(w http.ResponseWriter) error
+}
+
+type PlanRollout200JSONResponse RolloutPlan
+
+func (response PlanRollout200JSONResponse) VisitPlanRolloutResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(200)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type PlanRolloutdefaultApplicationProblemPlusJSONResponse struct {
+	Body       Problem
+	Headers    RefusalResponseHeaders
+	StatusCode int
+}
+
+func (response PlanRolloutdefaultApplicationProblemPlusJSONResponse) VisitPlanRolloutResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response.Body); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/problem+json")
+	{
+		v, err := runtime.StyleParamWithOptions("simple", false, "Retry-After", response.Headers.RetryAfter, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "integer", Format: ""})
+		if err != nil {
+			return fmt.Errorf("error styling response header Retry-After: %w", err)
+		}
+		w.Header().Set("Retry-After", v)
+	}
+	w.WriteHeader(response.StatusCode)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type GetRolloutRequestObject struct {
+	ID RolloutID `json:"id"`
+}
+
+type GetRolloutResponseObject interface {
+	VisitGetRolloutResponse(w http.ResponseWriter) error
+}
+
+type GetRollout200JSONResponse Rollout
+
+func (response GetRollout200JSONResponse) VisitGetRolloutResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(200)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type GetRolloutdefaultApplicationProblemPlusJSONResponse struct {
+	Body       Problem
+	Headers    RefusalResponseHeaders
+	StatusCode int
+}
+
+func (response GetRolloutdefaultApplicationProblemPlusJSONResponse) VisitGetRolloutResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response.Body); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/problem+json")
+	{
+		v, err := runtime.StyleParamWithOptions("simple", false, "Retry-After", response.Headers.RetryAfter, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "integer", Format: ""})
+		if err != nil {
+			return fmt.Errorf("error styling response header Retry-After: %w", err)
+		}
+		w.Header().Set("Retry-After", v)
+	}
+	w.WriteHeader(response.StatusCode)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type ApproveRolloutRequestObject struct {
+	ID     RolloutID `json:"id"`
+	Params ApproveRolloutParams
+	Body   *ApproveRolloutJSONRequestBody
+}
+
+type ApproveRolloutResponseObject interface {
+	VisitApproveRolloutResponse(w http.ResponseWriter) error
+}
+
+type ApproveRollout200JSONResponse Rollout
+
+func (response ApproveRollout200JSONResponse) VisitApproveRolloutResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(200)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type ApproveRolloutdefaultApplicationProblemPlusJSONResponse struct {
+	Body       Problem
+	Headers    RefusalResponseHeaders
+	StatusCode int
+}
+
+func (response ApproveRolloutdefaultApplicationProblemPlusJSONResponse) VisitApproveRolloutResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response.Body); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/problem+json")
+	{
+		v, err := runtime.StyleParamWithOptions("simple", false, "Retry-After", response.Headers.RetryAfter, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "integer", Format: ""})
+		if err != nil {
+			return fmt.Errorf("error styling response header Retry-After: %w", err)
+		}
+		w.Header().Set("Retry-After", v)
+	}
+	w.WriteHeader(response.StatusCode)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type CancelRolloutRequestObject struct {
+	ID     RolloutID `json:"id"`
+	Params CancelRolloutParams
+	Body   *CancelRolloutJSONRequestBody
+}
+
+type CancelRolloutResponseObject interface {
+	VisitCancelRolloutResponse(w http.ResponseWriter) error
+}
+
+type CancelRollout200JSONResponse Rollout
+
+func (response CancelRollout200JSONResponse) VisitCancelRolloutResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(200)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type CancelRolloutdefaultApplicationProblemPlusJSONResponse struct {
+	Body       Problem
+	Headers    RefusalResponseHeaders
+	StatusCode int
+}
+
+func (response CancelRolloutdefaultApplicationProblemPlusJSONResponse) VisitCancelRolloutResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response.Body); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/problem+json")
+	{
+		v, err := runtime.StyleParamWithOptions("simple", false, "Retry-After", response.Headers.RetryAfter, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "integer", Format: ""})
+		if err != nil {
+			return fmt.Errorf("error styling response header Retry-After: %w", err)
+		}
+		w.Header().Set("Retry-After", v)
+	}
+	w.WriteHeader(response.StatusCode)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type PauseRolloutRequestObject struct {
+	ID     RolloutID `json:"id"`
+	Params PauseRolloutParams
+	Body   *PauseRolloutJSONRequestBody
+}
+
+type PauseRolloutResponseObject interface {
+	VisitPauseRolloutResponse(w http.ResponseWriter) error
+}
+
+type PauseRollout200JSONResponse Rollout
+
+func (response PauseRollout200JSONResponse) VisitPauseRolloutResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(200)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type PauseRolloutdefaultApplicationProblemPlusJSONResponse struct {
+	Body       Problem
+	Headers    RefusalResponseHeaders
+	StatusCode int
+}
+
+func (response PauseRolloutdefaultApplicationProblemPlusJSONResponse) VisitPauseRolloutResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response.Body); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/problem+json")
+	{
+		v, err := runtime.StyleParamWithOptions("simple", false, "Retry-After", response.Headers.RetryAfter, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "integer", Format: ""})
+		if err != nil {
+			return fmt.Errorf("error styling response header Retry-After: %w", err)
+		}
+		w.Header().Set("Retry-After", v)
+	}
+	w.WriteHeader(response.StatusCode)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type GetRolloutPlanRequestObject struct {
+	ID RolloutID `json:"id"`
+}
+
+type GetRolloutPlanResponseObject interface {
+	VisitGetRolloutPlanResponse(w http.ResponseWriter) error
+}
+
+type GetRolloutPlan200JSONResponse RolloutPlan
+
+func (response GetRolloutPlan200JSONResponse) VisitGetRolloutPlanResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(200)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type GetRolloutPlandefaultApplicationProblemPlusJSONResponse struct {
+	Body       Problem
+	Headers    RefusalResponseHeaders
+	StatusCode int
+}
+
+func (response GetRolloutPlandefaultApplicationProblemPlusJSONResponse) VisitGetRolloutPlanResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response.Body); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/problem+json")
+	{
+		v, err := runtime.StyleParamWithOptions("simple", false, "Retry-After", response.Headers.RetryAfter, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "integer", Format: ""})
+		if err != nil {
+			return fmt.Errorf("error styling response header Retry-After: %w", err)
+		}
+		w.Header().Set("Retry-After", v)
+	}
+	w.WriteHeader(response.StatusCode)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type ResumeRolloutRequestObject struct {
+	ID     RolloutID `json:"id"`
+	Params ResumeRolloutParams
+	Body   *ResumeRolloutJSONRequestBody
+}
+
+type ResumeRolloutResponseObject interface {
+	VisitResumeRolloutResponse(w http.ResponseWriter) error
+}
+
+type ResumeRollout200JSONResponse Rollout
+
+func (response ResumeRollout200JSONResponse) VisitResumeRolloutResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(200)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type ResumeRolloutdefaultApplicationProblemPlusJSONResponse struct {
+	Body       Problem
+	Headers    RefusalResponseHeaders
+	StatusCode int
+}
+
+func (response ResumeRolloutdefaultApplicationProblemPlusJSONResponse) VisitResumeRolloutResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response.Body); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/problem+json")
+	{
+		v, err := runtime.StyleParamWithOptions("simple", false, "Retry-After", response.Headers.RetryAfter, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "integer", Format: ""})
+		if err != nil {
+			return fmt.Errorf("error styling response header Retry-After: %w", err)
+		}
+		w.Header().Set("Retry-After", v)
+	}
+	w.WriteHeader(response.StatusCode)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type SkipRolloutRequestObject struct {
+	ID     RolloutID `json:"id"`
+	Params SkipRolloutParams
+	Body   *SkipRolloutJSONRequestBody
+}
+
+type SkipRolloutResponseObject interface {
+	VisitSkipRolloutResponse(w http.ResponseWriter) error
+}
+
+type SkipRollout200JSONResponse Rollout
+
+func (response SkipRollout200JSONResponse) VisitSkipRolloutResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(200)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type SkipRolloutdefaultApplicationProblemPlusJSONResponse struct {
+	Body       Problem
+	Headers    RefusalResponseHeaders
+	StatusCode int
+}
+
+func (response SkipRolloutdefaultApplicationProblemPlusJSONResponse) VisitSkipRolloutResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response.Body); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/problem+json")
+	{
+		v, err := runtime.StyleParamWithOptions("simple", false, "Retry-After", response.Headers.RetryAfter, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "integer", Format: ""})
+		if err != nil {
+			return fmt.Errorf("error styling response header Retry-After: %w", err)
+		}
+		w.Header().Set("Retry-After", v)
+	}
+	w.WriteHeader(response.StatusCode)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type UndoRolloutRequestObject struct {
+	ID     RolloutID `json:"id"`
+	Params UndoRolloutParams
+	Body   *UndoRolloutJSONRequestBody
+}
+
+type UndoRolloutResponseObject interface {
+	VisitUndoRolloutResponse(w http.ResponseWriter) error
+}
+
+type UndoRollout201ResponseHeaders struct {
+	Location string
+}
+
+type UndoRollout201JSONResponse struct {
+	Body    Rollout
+	Headers UndoRollout201ResponseHeaders
+}
+
+func (response UndoRollout201JSONResponse) VisitUndoRolloutResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response.Body); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/json")
+	{
+		v, err := runtime.StyleParamWithOptions("simple", false, "Location", response.Headers.Location, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
+		if err != nil {
+			return fmt.Errorf("error styling response header Location: %w", err)
+		}
+		w.Header().Set("Location", v)
+	}
+	w.WriteHeader(201)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type UndoRolloutdefaultApplicationProblemPlusJSONResponse struct {
+	Body       Problem
+	Headers    RefusalResponseHeaders
+	StatusCode int
+}
+
+func (response UndoRolloutdefaultApplicationProblemPlusJSONResponse) VisitUndoRolloutResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response.Body); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/problem+json")
+	{
+		v, err := runtime.StyleParamWithOptions("simple", false, "Retry-After", response.Headers.RetryAfter, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "integer", Format: ""})
+		if err != nil {
+			return fmt.Errorf("error styling response header Retry-After: %w", err)
+		}
+		w.Header().Set("Retry-After", v)
+	}
+	w.WriteHeader(response.StatusCode)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type PlanUndoRequestObject struct {
+	ID     RolloutID `json:"id"`
+	Params PlanUndoParams
+	Body   *PlanUndoJSONRequestBody
+}
+
+type PlanUndoResponseObject interface {
+	VisitPlanUndoResponse(w http.ResponseWriter) error
+}
+
+type PlanUndo200JSONResponse RolloutPlan
+
+func (response PlanUndo200JSONResponse) VisitPlanUndoResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(200)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type PlanUndodefaultApplicationProblemPlusJSONResponse struct {
+	Body       Problem
+	Headers    RefusalResponseHeaders
+	StatusCode int
+}
+
+func (response PlanUndodefaultApplicationProblemPlusJSONResponse) VisitPlanUndoResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response.Body); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/problem+json")
+	{
+		v, err := runtime.StyleParamWithOptions("simple", false, "Retry-After", response.Headers.RetryAfter, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "integer", Format: ""})
+		if err != nil {
+			return fmt.Errorf("error styling response header Retry-After: %w", err)
+		}
+		w.Header().Set("Retry-After", v)
+	}
+	w.WriteHeader(response.StatusCode)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
 type EndSessionRequestObject struct {
 }
 
@@ -9109,6 +11747,289 @@ func (response RotateTokendefaultApplicationProblemPlusJSONResponse) VisitRotate
 	return err
 }
 
+type ListWebhooksRequestObject struct {
+}
+
+type ListWebhooksResponseObject interface {
+	VisitListWebhooksResponse(w http.ResponseWriter) error
+}
+
+type ListWebhooks200JSONResponse WebhookList
+
+func (response ListWebhooks200JSONResponse) VisitListWebhooksResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(200)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type ListWebhooksdefaultApplicationProblemPlusJSONResponse struct {
+	Body       Problem
+	Headers    RefusalResponseHeaders
+	StatusCode int
+}
+
+func (response ListWebhooksdefaultApplicationProblemPlusJSONResponse) VisitListWebhooksResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response.Body); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/problem+json")
+	{
+		v, err := runtime.StyleParamWithOptions("simple", false, "Retry-After", response.Headers.RetryAfter, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "integer", Format: ""})
+		if err != nil {
+			return fmt.Errorf("error styling response header Retry-After: %w", err)
+		}
+		w.Header().Set("Retry-After", v)
+	}
+	w.WriteHeader(response.StatusCode)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type CreateWebhookRequestObject struct {
+	Params CreateWebhookParams
+	Body   *CreateWebhookJSONRequestBody
+}
+
+type CreateWebhookResponseObject interface {
+	VisitCreateWebhookResponse(w http.ResponseWriter) error
+}
+
+type CreateWebhook201JSONResponse Webhook
+
+func (response CreateWebhook201JSONResponse) VisitCreateWebhookResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(201)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type CreateWebhookdefaultApplicationProblemPlusJSONResponse struct {
+	Body       Problem
+	Headers    RefusalResponseHeaders
+	StatusCode int
+}
+
+func (response CreateWebhookdefaultApplicationProblemPlusJSONResponse) VisitCreateWebhookResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response.Body); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/problem+json")
+	{
+		v, err := runtime.StyleParamWithOptions("simple", false, "Retry-After", response.Headers.RetryAfter, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "integer", Format: ""})
+		if err != nil {
+			return fmt.Errorf("error styling response header Retry-After: %w", err)
+		}
+		w.Header().Set("Retry-After", v)
+	}
+	w.WriteHeader(response.StatusCode)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type DeleteWebhookRequestObject struct {
+	Name   WebhookName `json:"name"`
+	Params DeleteWebhookParams
+}
+
+type DeleteWebhookResponseObject interface {
+	VisitDeleteWebhookResponse(w http.ResponseWriter) error
+}
+
+type DeleteWebhook204Response struct {
+}
+
+func (response DeleteWebhook204Response) VisitDeleteWebhookResponse(w http.ResponseWriter) error {
+	w.WriteHeader(204)
+	return nil
+}
+
+type DeleteWebhookdefaultApplicationProblemPlusJSONResponse struct {
+	Body       Problem
+	Headers    RefusalResponseHeaders
+	StatusCode int
+}
+
+func (response DeleteWebhookdefaultApplicationProblemPlusJSONResponse) VisitDeleteWebhookResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response.Body); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/problem+json")
+	{
+		v, err := runtime.StyleParamWithOptions("simple", false, "Retry-After", response.Headers.RetryAfter, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "integer", Format: ""})
+		if err != nil {
+			return fmt.Errorf("error styling response header Retry-After: %w", err)
+		}
+		w.Header().Set("Retry-After", v)
+	}
+	w.WriteHeader(response.StatusCode)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type ListDeliveriesRequestObject struct {
+	Name   WebhookName `json:"name"`
+	Params ListDeliveriesParams
+}
+
+type ListDeliveriesResponseObject interface {
+	VisitListDeliveriesResponse(w http.ResponseWriter) error
+}
+
+type ListDeliveries200JSONResponse DeliveryList
+
+func (response ListDeliveries200JSONResponse) VisitListDeliveriesResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(200)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type ListDeliveriesdefaultApplicationProblemPlusJSONResponse struct {
+	Body       Problem
+	Headers    RefusalResponseHeaders
+	StatusCode int
+}
+
+func (response ListDeliveriesdefaultApplicationProblemPlusJSONResponse) VisitListDeliveriesResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response.Body); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/problem+json")
+	{
+		v, err := runtime.StyleParamWithOptions("simple", false, "Retry-After", response.Headers.RetryAfter, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "integer", Format: ""})
+		if err != nil {
+			return fmt.Errorf("error styling response header Retry-After: %w", err)
+		}
+		w.Header().Set("Retry-After", v)
+	}
+	w.WriteHeader(response.StatusCode)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type RedeliverRequestObject struct {
+	Name     WebhookName `json:"name"`
+	Delivery DeliveryID  `json:"delivery"`
+	Params   RedeliverParams
+	Body     *RedeliverJSONRequestBody
+}
+
+type RedeliverResponseObject interface {
+	VisitRedeliverResponse(w http.ResponseWriter) error
+}
+
+type Redeliver202JSONResponse Delivery
+
+func (response Redeliver202JSONResponse) VisitRedeliverResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(202)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type RedeliverdefaultApplicationProblemPlusJSONResponse struct {
+	Body       Problem
+	Headers    RefusalResponseHeaders
+	StatusCode int
+}
+
+func (response RedeliverdefaultApplicationProblemPlusJSONResponse) VisitRedeliverResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response.Body); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/problem+json")
+	{
+		v, err := runtime.StyleParamWithOptions("simple", false, "Retry-After", response.Headers.RetryAfter, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "integer", Format: ""})
+		if err != nil {
+			return fmt.Errorf("error styling response header Retry-After: %w", err)
+		}
+		w.Header().Set("Retry-After", v)
+	}
+	w.WriteHeader(response.StatusCode)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type TestWebhookRequestObject struct {
+	Name   WebhookName `json:"name"`
+	Params TestWebhookParams
+	Body   *TestWebhookJSONRequestBody
+}
+
+type TestWebhookResponseObject interface {
+	VisitTestWebhookResponse(w http.ResponseWriter) error
+}
+
+type TestWebhook202JSONResponse Delivery
+
+func (response TestWebhook202JSONResponse) VisitTestWebhookResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(202)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
+type TestWebhookdefaultApplicationProblemPlusJSONResponse struct {
+	Body       Problem
+	Headers    RefusalResponseHeaders
+	StatusCode int
+}
+
+func (response TestWebhookdefaultApplicationProblemPlusJSONResponse) VisitTestWebhookResponse(w http.ResponseWriter) error {
+
+	var buf bytes.Buffer
+	if err := runtime.JSONMarshalWrite(&buf, response.Body); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/problem+json")
+	{
+		v, err := runtime.StyleParamWithOptions("simple", false, "Retry-After", response.Headers.RetryAfter, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "integer", Format: ""})
+		if err != nil {
+			return fmt.Errorf("error styling response header Retry-After: %w", err)
+		}
+		w.Header().Set("Retry-After", v)
+	}
+	w.WriteHeader(response.StatusCode)
+	_, err := buf.WriteTo(w)
+	return err
+}
+
 type GetIdentityRequestObject struct {
 	Params GetIdentityParams
 }
@@ -9167,6 +12088,9 @@ type StrictServerInterface interface {
 	// GetReadiness Check whether the server can take requests
 	// (GET /readyz)
 	GetReadiness(ctx context.Context, request GetReadinessRequestObject) (GetReadinessResponseObject, error)
+	// ListFleetApplies List applies across the fleet
+	// (GET /v1/applies)
+	ListFleetApplies(ctx context.Context, request ListFleetAppliesRequestObject) (ListFleetAppliesResponseObject, error)
 	// GetApply Read an apply, or wait for its end
 	// (GET /v1/applies/{id})
 	GetApply(ctx context.Context, request GetApplyRequestObject) (GetApplyResponseObject, error)
@@ -9182,6 +12106,9 @@ type StrictServerInterface interface {
 	// ConvertDocument Turn a Karpenter document into parameters
 	// (POST /v1/convert)
 	ConvertDocument(ctx context.Context, request ConvertDocumentRequestObject) (ConvertDocumentResponseObject, error)
+	// ListFleetEvents List the fleet's events
+	// (GET /v1/events)
+	ListFleetEvents(ctx context.Context, request ListFleetEventsRequestObject) (ListFleetEventsResponseObject, error)
 	// ListFreezes List the freezes that are not over
 	// (GET /v1/freezes)
 	ListFreezes(ctx context.Context, request ListFreezesRequestObject) (ListFreezesResponseObject, error)
@@ -9299,6 +12226,42 @@ type StrictServerInterface interface {
 	// SetVersion Change a rack's version
 	// (PUT /v1/racks/{rack}/version)
 	SetVersion(ctx context.Context, request SetVersionRequestObject) (SetVersionResponseObject, error)
+	// ListRollouts List rollouts
+	// (GET /v1/rollouts)
+	ListRollouts(ctx context.Context, request ListRolloutsRequestObject) (ListRolloutsResponseObject, error)
+	// CreateRollout Roll a change out to many racks, in stages
+	// (POST /v1/rollouts)
+	CreateRollout(ctx context.Context, request CreateRolloutRequestObject) (CreateRolloutResponseObject, error)
+	// PlanRollout Preview a rollout
+	// (POST /v1/rollouts/plan)
+	PlanRollout(ctx context.Context, request PlanRolloutRequestObject) (PlanRolloutResponseObject, error)
+	// GetRollout Read a rollout
+	// (GET /v1/rollouts/{id})
+	GetRollout(ctx context.Context, request GetRolloutRequestObject) (GetRolloutResponseObject, error)
+	// ApproveRollout Approve a rollout, by its digest
+	// (POST /v1/rollouts/{id}/approve)
+	ApproveRollout(ctx context.Context, request ApproveRolloutRequestObject) (ApproveRolloutResponseObject, error)
+	// CancelRollout End a rollout
+	// (POST /v1/rollouts/{id}/cancel)
+	CancelRollout(ctx context.Context, request CancelRolloutRequestObject) (CancelRolloutResponseObject, error)
+	// PauseRollout Keep anything new from starting
+	// (POST /v1/rollouts/{id}/pause)
+	PauseRollout(ctx context.Context, request PauseRolloutRequestObject) (PauseRolloutResponseObject, error)
+	// GetRolloutPlan Read the plan that a rollout was created with
+	// (GET /v1/rollouts/{id}/plan)
+	GetRolloutPlan(ctx context.Context, request GetRolloutPlanRequestObject) (GetRolloutPlanResponseObject, error)
+	// ResumeRollout Go on with a paused rollout
+	// (POST /v1/rollouts/{id}/resume)
+	ResumeRollout(ctx context.Context, request ResumeRolloutRequestObject) (ResumeRolloutResponseObject, error)
+	// SkipRollout Leave a rack out
+	// (POST /v1/rollouts/{id}/skip)
+	SkipRollout(ctx context.Context, request SkipRolloutRequestObject) (SkipRolloutResponseObject, error)
+	// UndoRollout Roll out each rack's own earlier values
+	// (POST /v1/rollouts/{id}/undo)
+	UndoRollout(ctx context.Context, request UndoRolloutRequestObject) (UndoRolloutResponseObject, error)
+	// PlanUndo Preview an undo
+	// (POST /v1/rollouts/{id}/undo/plan)
+	PlanUndo(ctx context.Context, request PlanUndoRequestObject) (PlanUndoResponseObject, error)
 	// EndSession End the caller's own session
 	// (DELETE /v1/session)
 	EndSession(ctx context.Context, request EndSessionRequestObject) (EndSessionResponseObject, error)
@@ -9323,6 +12286,24 @@ type StrictServerInterface interface {
 	// RotateToken Give a token a new secret
 	// (POST /v1/tokens/{name}/rotate)
 	RotateToken(ctx context.Context, request RotateTokenRequestObject) (RotateTokenResponseObject, error)
+	// ListWebhooks List webhooks
+	// (GET /v1/webhooks)
+	ListWebhooks(ctx context.Context, request ListWebhooksRequestObject) (ListWebhooksResponseObject, error)
+	// CreateWebhook Create a webhook
+	// (POST /v1/webhooks)
+	CreateWebhook(ctx context.Context, request CreateWebhookRequestObject) (CreateWebhookResponseObject, error)
+	// DeleteWebhook Delete a webhook and its deliveries
+	// (DELETE /v1/webhooks/{name})
+	DeleteWebhook(ctx context.Context, request DeleteWebhookRequestObject) (DeleteWebhookResponseObject, error)
+	// ListDeliveries List a webhook's deliveries
+	// (GET /v1/webhooks/{name}/deliveries)
+	ListDeliveries(ctx context.Context, request ListDeliveriesRequestObject) (ListDeliveriesResponseObject, error)
+	// Redeliver Have a delivery's event sent again
+	// (POST /v1/webhooks/{name}/deliveries/{delivery}/redeliver)
+	Redeliver(ctx context.Context, request RedeliverRequestObject) (RedeliverResponseObject, error)
+	// TestWebhook Have a test event sent
+	// (POST /v1/webhooks/{name}/test)
+	TestWebhook(ctx context.Context, request TestWebhookRequestObject) (TestWebhookResponseObject, error)
 	// GetIdentity Describe the caller
 	// (GET /v1/whoami)
 	GetIdentity(ctx context.Context, request GetIdentityRequestObject) (GetIdentityResponseObject, error)
@@ -9435,6 +12416,32 @@ func (sh *strictHandler) GetReadiness(w http.ResponseWriter, r *http.Request) {
 		sh.options.ResponseErrorHandlerFunc(w, r, err)
 	} else if validResponse, ok := response.(GetReadinessResponseObject); ok {
 		if err := validResponse.VisitGetReadinessResponse(w); err != nil {
+			sh.options.ResponseErrorHandlerFunc(w, r, err)
+		}
+	} else if response != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, fmt.Errorf("unexpected response type: %T", response))
+	}
+}
+
+// ListFleetApplies operation middleware
+func (sh *strictHandler) ListFleetApplies(w http.ResponseWriter, r *http.Request, params ListFleetAppliesParams) {
+	var request ListFleetAppliesRequestObject
+
+	request.Params = params
+
+	handler := func(ctx context.Context, w http.ResponseWriter, r *http.Request, request any) (any, error) {
+		return sh.ssi.ListFleetApplies(ctx, request.(ListFleetAppliesRequestObject))
+	}
+	for _, middleware := range sh.middlewares {
+		handler = middleware(handler, "ListFleetApplies")
+	}
+
+	response, err := handler(r.Context(), w, r, request)
+
+	if err != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, err)
+	} else if validResponse, ok := response.(ListFleetAppliesResponseObject); ok {
+		if err := validResponse.VisitListFleetAppliesResponse(w); err != nil {
 			sh.options.ResponseErrorHandlerFunc(w, r, err)
 		}
 	} else if response != nil {
@@ -9573,6 +12580,32 @@ func (sh *strictHandler) ConvertDocument(w http.ResponseWriter, r *http.Request)
 		sh.options.ResponseErrorHandlerFunc(w, r, err)
 	} else if validResponse, ok := response.(ConvertDocumentResponseObject); ok {
 		if err := validResponse.VisitConvertDocumentResponse(w); err != nil {
+			sh.options.ResponseErrorHandlerFunc(w, r, err)
+		}
+	} else if response != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, fmt.Errorf("unexpected response type: %T", response))
+	}
+}
+
+// ListFleetEvents operation middleware
+func (sh *strictHandler) ListFleetEvents(w http.ResponseWriter, r *http.Request, params ListFleetEventsParams) {
+	var request ListFleetEventsRequestObject
+
+	request.Params = params
+
+	handler := func(ctx context.Context, w http.ResponseWriter, r *http.Request, request any) (any, error) {
+		return sh.ssi.ListFleetEvents(ctx, request.(ListFleetEventsRequestObject))
+	}
+	for _, middleware := range sh.middlewares {
+		handler = middleware(handler, "ListFleetEvents")
+	}
+
+	response, err := handler(r.Context(), w, r, request)
+
+	if err != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, err)
+	} else if validResponse, ok := response.(ListFleetEventsResponseObject); ok {
+		if err := validResponse.VisitListFleetEventsResponse(w); err != nil {
 			sh.options.ResponseErrorHandlerFunc(w, r, err)
 		}
 	} else if response != nil {
@@ -10743,6 +13776,406 @@ func (sh *strictHandler) SetVersion(w http.ResponseWriter, r *http.Request, rack
 	}
 }
 
+// ListRollouts operation middleware
+func (sh *strictHandler) ListRollouts(w http.ResponseWriter, r *http.Request, params ListRolloutsParams) {
+	var request ListRolloutsRequestObject
+
+	request.Params = params
+
+	handler := func(ctx context.Context, w http.ResponseWriter, r *http.Request, request any) (any, error) {
+		return sh.ssi.ListRollouts(ctx, request.(ListRolloutsRequestObject))
+	}
+	for _, middleware := range sh.middlewares {
+		handler = middleware(handler, "ListRollouts")
+	}
+
+	response, err := handler(r.Context(), w, r, request)
+
+	if err != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, err)
+	} else if validResponse, ok := response.(ListRolloutsResponseObject); ok {
+		if err := validResponse.VisitListRolloutsResponse(w); err != nil {
+			sh.options.ResponseErrorHandlerFunc(w, r, err)
+		}
+	} else if response != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, fmt.Errorf("unexpected response type: %T", response))
+	}
+}
+
+// CreateRollout operation middleware
+func (sh *strictHandler) CreateRollout(w http.ResponseWriter, r *http.Request, params CreateRolloutParams) {
+	var request CreateRolloutRequestObject
+
+	request.Params = params
+
+	var body CreateRolloutJSONRequestBody
+	if err := runtime.BindJSONBody(r, &body); err != nil {
+		sh.options.RequestErrorHandlerFunc(w, r, fmt.Errorf("can't decode JSON body: %w", err))
+		return
+	}
+	request.Body = &body
+
+	handler := func(ctx context.Context, w http.ResponseWriter, r *http.Request, request any) (any, error) {
+		return sh.ssi.CreateRollout(ctx, request.(CreateRolloutRequestObject))
+	}
+	for _, middleware := range sh.middlewares {
+		handler = middleware(handler, "CreateRollout")
+	}
+
+	response, err := handler(r.Context(), w, r, request)
+
+	if err != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, err)
+	} else if validResponse, ok := response.(CreateRolloutResponseObject); ok {
+		if err := validResponse.VisitCreateRolloutResponse(w); err != nil {
+			sh.options.ResponseErrorHandlerFunc(w, r, err)
+		}
+	} else if response != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, fmt.Errorf("unexpected response type: %T", response))
+	}
+}
+
+// PlanRollout operation middleware
+func (sh *strictHandler) PlanRollout(w http.ResponseWriter, r *http.Request, params PlanRolloutParams) {
+	var request PlanRolloutRequestObject
+
+	request.Params = params
+
+	var body PlanRolloutJSONRequestBody
+	if err := runtime.BindJSONBody(r, &body); err != nil {
+		sh.options.RequestErrorHandlerFunc(w, r, fmt.Errorf("can't decode JSON body: %w", err))
+		return
+	}
+	request.Body = &body
+
+	handler := func(ctx context.Context, w http.ResponseWriter, r *http.Request, request any) (any, error) {
+		return sh.ssi.PlanRollout(ctx, request.(PlanRolloutRequestObject))
+	}
+	for _, middleware := range sh.middlewares {
+		handler = middleware(handler, "PlanRollout")
+	}
+
+	response, err := handler(r.Context(), w, r, request)
+
+	if err != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, err)
+	} else if validResponse, ok := response.(PlanRolloutResponseObject); ok {
+		if err := validResponse.VisitPlanRolloutResponse(w); err != nil {
+			sh.options.ResponseErrorHandlerFunc(w, r, err)
+		}
+	} else if response != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, fmt.Errorf("unexpected response type: %T", response))
+	}
+}
+
+// GetRollout operation middleware
+func (sh *strictHandler) GetRollout(w http.ResponseWriter, r *http.Request, id RolloutID) {
+	var request GetRolloutRequestObject
+
+	request.ID = id
+
+	handler := func(ctx context.Context, w http.ResponseWriter, r *http.Request, request any) (any, error) {
+		return sh.ssi.GetRollout(ctx, request.(GetRolloutRequestObject))
+	}
+	for _, middleware := range sh.middlewares {
+		handler = middleware(handler, "GetRollout")
+	}
+
+	response, err := handler(r.Context(), w, r, request)
+
+	if err != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, err)
+	} else if validResponse, ok := response.(GetRolloutResponseObject); ok {
+		if err := validResponse.VisitGetRolloutResponse(w); err != nil {
+			sh.options.ResponseErrorHandlerFunc(w, r, err)
+		}
+	} else if response != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, fmt.Errorf("unexpected response type: %T", response))
+	}
+}
+
+// ApproveRollout operation middleware
+func (sh *strictHandler) ApproveRollout(w http.ResponseWriter, r *http.Request, id RolloutID, params ApproveRolloutParams) {
+	var request ApproveRolloutRequestObject
+
+	request.ID = id
+	request.Params = params
+
+	var body ApproveRolloutJSONRequestBody
+	if err := runtime.BindJSONBody(r, &body); err != nil {
+		sh.options.RequestErrorHandlerFunc(w, r, fmt.Errorf("can't decode JSON body: %w", err))
+		return
+	}
+	request.Body = &body
+
+	handler := func(ctx context.Context, w http.ResponseWriter, r *http.Request, request any) (any, error) {
+		return sh.ssi.ApproveRollout(ctx, request.(ApproveRolloutRequestObject))
+	}
+	for _, middleware := range sh.middlewares {
+		handler = middleware(handler, "ApproveRollout")
+	}
+
+	response, err := handler(r.Context(), w, r, request)
+
+	if err != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, err)
+	} else if validResponse, ok := response.(ApproveRolloutResponseObject); ok {
+		if err := validResponse.VisitApproveRolloutResponse(w); err != nil {
+			sh.options.ResponseErrorHandlerFunc(w, r, err)
+		}
+	} else if response != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, fmt.Errorf("unexpected response type: %T", response))
+	}
+}
+
+// CancelRollout operation middleware
+func (sh *strictHandler) CancelRollout(w http.ResponseWriter, r *http.Request, id RolloutID, params CancelRolloutParams) {
+	var request CancelRolloutRequestObject
+
+	request.ID = id
+	request.Params = params
+
+	var body CancelRolloutJSONRequestBody
+	if err := runtime.BindJSONBody(r, &body); err != nil {
+		if !errors.Is(err, io.EOF) {
+			sh.options.RequestErrorHandlerFunc(w, r, fmt.Errorf("can't decode JSON body: %w", err))
+			return
+		}
+	} else {
+		request.Body = &body
+	}
+
+	handler := func(ctx context.Context, w http.ResponseWriter, r *http.Request, request any) (any, error) {
+		return sh.ssi.CancelRollout(ctx, request.(CancelRolloutRequestObject))
+	}
+	for _, middleware := range sh.middlewares {
+		handler = middleware(handler, "CancelRollout")
+	}
+
+	response, err := handler(r.Context(), w, r, request)
+
+	if err != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, err)
+	} else if validResponse, ok := response.(CancelRolloutResponseObject); ok {
+		if err := validResponse.VisitCancelRolloutResponse(w); err != nil {
+			sh.options.ResponseErrorHandlerFunc(w, r, err)
+		}
+	} else if response != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, fmt.Errorf("unexpected response type: %T", response))
+	}
+}
+
+// PauseRollout operation middleware
+func (sh *strictHandler) PauseRollout(w http.ResponseWriter, r *http.Request, id RolloutID, params PauseRolloutParams) {
+	var request PauseRolloutRequestObject
+
+	request.ID = id
+	request.Params = params
+
+	var body PauseRolloutJSONRequestBody
+	if err := runtime.BindJSONBody(r, &body); err != nil {
+		if !errors.Is(err, io.EOF) {
+			sh.options.RequestErrorHandlerFunc(w, r, fmt.Errorf("can't decode JSON body: %w", err))
+			return
+		}
+	} else {
+		request.Body = &body
+	}
+
+	handler := func(ctx context.Context, w http.ResponseWriter, r *http.Request, request any) (any, error) {
+		return sh.ssi.PauseRollout(ctx, request.(PauseRolloutRequestObject))
+	}
+	for _, middleware := range sh.middlewares {
+		handler = middleware(handler, "PauseRollout")
+	}
+
+	response, err := handler(r.Context(), w, r, request)
+
+	if err != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, err)
+	} else if validResponse, ok := response.(PauseRolloutResponseObject); ok {
+		if err := validResponse.VisitPauseRolloutResponse(w); err != nil {
+			sh.options.ResponseErrorHandlerFunc(w, r, err)
+		}
+	} else if response != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, fmt.Errorf("unexpected response type: %T", response))
+	}
+}
+
+// GetRolloutPlan operation middleware
+func (sh *strictHandler) GetRolloutPlan(w http.ResponseWriter, r *http.Request, id RolloutID) {
+	var request GetRolloutPlanRequestObject
+
+	request.ID = id
+
+	handler := func(ctx context.Context, w http.ResponseWriter, r *http.Request, request any) (any, error) {
+		return sh.ssi.GetRolloutPlan(ctx, request.(GetRolloutPlanRequestObject))
+	}
+	for _, middleware := range sh.middlewares {
+		handler = middleware(handler, "GetRolloutPlan")
+	}
+
+	response, err := handler(r.Context(), w, r, request)
+
+	if err != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, err)
+	} else if validResponse, ok := response.(GetRolloutPlanResponseObject); ok {
+		if err := validResponse.VisitGetRolloutPlanResponse(w); err != nil {
+			sh.options.ResponseErrorHandlerFunc(w, r, err)
+		}
+	} else if response != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, fmt.Errorf("unexpected response type: %T", response))
+	}
+}
+
+// ResumeRollout operation middleware
+func (sh *strictHandler) ResumeRollout(w http.ResponseWriter, r *http.Request, id RolloutID, params ResumeRolloutParams) {
+	var request ResumeRolloutRequestObject
+
+	request.ID = id
+	request.Params = params
+
+	var body ResumeRolloutJSONRequestBody
+	if err := runtime.BindJSONBody(r, &body); err != nil {
+		if !errors.Is(err, io.EOF) {
+			sh.options.RequestErrorHandlerFunc(w, r, fmt.Errorf("can't decode JSON body: %w", err))
+			return
+		}
+	} else {
+		request.Body = &body
+	}
+
+	handler := func(ctx context.Context, w http.ResponseWriter, r *http.Request, request any) (any, error) {
+		return sh.ssi.ResumeRollout(ctx, request.(ResumeRolloutRequestObject))
+	}
+	for _, middleware := range sh.middlewares {
+		handler = middleware(handler, "ResumeRollout")
+	}
+
+	response, err := handler(r.Context(), w, r, request)
+
+	if err != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, err)
+	} else if validResponse, ok := response.(ResumeRolloutResponseObject); ok {
+		if err := validResponse.VisitResumeRolloutResponse(w); err != nil {
+			sh.options.ResponseErrorHandlerFunc(w, r, err)
+		}
+	} else if response != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, fmt.Errorf("unexpected response type: %T", response))
+	}
+}
+
+// SkipRollout operation middleware
+func (sh *strictHandler) SkipRollout(w http.ResponseWriter, r *http.Request, id RolloutID, params SkipRolloutParams) {
+	var request SkipRolloutRequestObject
+
+	request.ID = id
+	request.Params = params
+
+	var body SkipRolloutJSONRequestBody
+	if err := runtime.BindJSONBody(r, &body); err != nil {
+		if !errors.Is(err, io.EOF) {
+			sh.options.RequestErrorHandlerFunc(w, r, fmt.Errorf("can't decode JSON body: %w", err))
+			return
+		}
+	} else {
+		request.Body = &body
+	}
+
+	handler := func(ctx context.Context, w http.ResponseWriter, r *http.Request, request any) (any, error) {
+		return sh.ssi.SkipRollout(ctx, request.(SkipRolloutRequestObject))
+	}
+	for _, middleware := range sh.middlewares {
+		handler = middleware(handler, "SkipRollout")
+	}
+
+	response, err := handler(r.Context(), w, r, request)
+
+	if err != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, err)
+	} else if validResponse, ok := response.(SkipRolloutResponseObject); ok {
+		if err := validResponse.VisitSkipRolloutResponse(w); err != nil {
+			sh.options.ResponseErrorHandlerFunc(w, r, err)
+		}
+	} else if response != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, fmt.Errorf("unexpected response type: %T", response))
+	}
+}
+
+// UndoRollout operation middleware
+func (sh *strictHandler) UndoRollout(w http.ResponseWriter, r *http.Request, id RolloutID, params UndoRolloutParams) {
+	var request UndoRolloutRequestObject
+
+	request.ID = id
+	request.Params = params
+
+	var body UndoRolloutJSONRequestBody
+	if err := runtime.BindJSONBody(r, &body); err != nil {
+		if !errors.Is(err, io.EOF) {
+			sh.options.RequestErrorHandlerFunc(w, r, fmt.Errorf("can't decode JSON body: %w", err))
+			return
+		}
+	} else {
+		request.Body = &body
+	}
+
+	handler := func(ctx context.Context, w http.ResponseWriter, r *http.Request, request any) (any, error) {
+		return sh.ssi.UndoRollout(ctx, request.(UndoRolloutRequestObject))
+	}
+	for _, middleware := range sh.middlewares {
+		handler = middleware(handler, "UndoRollout")
+	}
+
+	response, err := handler(r.Context(), w, r, request)
+
+	if err != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, err)
+	} else if validResponse, ok := response.(UndoRolloutResponseObject); ok {
+		if err := validResponse.VisitUndoRolloutResponse(w); err != nil {
+			sh.options.ResponseErrorHandlerFunc(w, r, err)
+		}
+	} else if response != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, fmt.Errorf("unexpected response type: %T", response))
+	}
+}
+
+// PlanUndo operation middleware
+func (sh *strictHandler) PlanUndo(w http.ResponseWriter, r *http.Request, id RolloutID, params PlanUndoParams) {
+	var request PlanUndoRequestObject
+
+	request.ID = id
+	request.Params = params
+
+	var body PlanUndoJSONRequestBody
+	if err := runtime.BindJSONBody(r, &body); err != nil {
+		if !errors.Is(err, io.EOF) {
+			sh.options.RequestErrorHandlerFunc(w, r, fmt.Errorf("can't decode JSON body: %w", err))
+			return
+		}
+	} else {
+		request.Body = &body
+	}
+
+	handler := func(ctx context.Context, w http.ResponseWriter, r *http.Request, request any) (any, error) {
+		return sh.ssi.PlanUndo(ctx, request.(PlanUndoRequestObject))
+	}
+	for _, middleware := range sh.middlewares {
+		handler = middleware(handler, "PlanUndo")
+	}
+
+	response, err := handler(r.Context(), w, r, request)
+
+	if err != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, err)
+	} else if validResponse, ok := response.(PlanUndoResponseObject); ok {
+		if err := validResponse.VisitPlanUndoResponse(w); err != nil {
+			sh.options.ResponseErrorHandlerFunc(w, r, err)
+		}
+	} else if response != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, fmt.Errorf("unexpected response type: %T", response))
+	}
+}
+
 // EndSession operation middleware
 func (sh *strictHandler) EndSession(w http.ResponseWriter, r *http.Request) {
 	var request EndSessionRequestObject
@@ -10984,6 +14417,192 @@ func (sh *strictHandler) RotateToken(w http.ResponseWriter, r *http.Request, nam
 		sh.options.ResponseErrorHandlerFunc(w, r, err)
 	} else if validResponse, ok := response.(RotateTokenResponseObject); ok {
 		if err := validResponse.VisitRotateTokenResponse(w); err != nil {
+			sh.options.ResponseErrorHandlerFunc(w, r, err)
+		}
+	} else if response != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, fmt.Errorf("unexpected response type: %T", response))
+	}
+}
+
+// ListWebhooks operation middleware
+func (sh *strictHandler) ListWebhooks(w http.ResponseWriter, r *http.Request) {
+	var request ListWebhooksRequestObject
+
+	handler := func(ctx context.Context, w http.ResponseWriter, r *http.Request, request any) (any, error) {
+		return sh.ssi.ListWebhooks(ctx, request.(ListWebhooksRequestObject))
+	}
+	for _, middleware := range sh.middlewares {
+		handler = middleware(handler, "ListWebhooks")
+	}
+
+	response, err := handler(r.Context(), w, r, request)
+
+	if err != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, err)
+	} else if validResponse, ok := response.(ListWebhooksResponseObject); ok {
+		if err := validResponse.VisitListWebhooksResponse(w); err != nil {
+			sh.options.ResponseErrorHandlerFunc(w, r, err)
+		}
+	} else if response != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, fmt.Errorf("unexpected response type: %T", response))
+	}
+}
+
+// CreateWebhook operation middleware
+func (sh *strictHandler) CreateWebhook(w http.ResponseWriter, r *http.Request, params CreateWebhookParams) {
+	var request CreateWebhookRequestObject
+
+	request.Params = params
+
+	var body CreateWebhookJSONRequestBody
+	if err := runtime.BindJSONBody(r, &body); err != nil {
+		sh.options.RequestErrorHandlerFunc(w, r, fmt.Errorf("can't decode JSON body: %w", err))
+		return
+	}
+	request.Body = &body
+
+	handler := func(ctx context.Context, w http.ResponseWriter, r *http.Request, request any) (any, error) {
+		return sh.ssi.CreateWebhook(ctx, request.(CreateWebhookRequestObject))
+	}
+	for _, middleware := range sh.middlewares {
+		handler = middleware(handler, "CreateWebhook")
+	}
+
+	response, err := handler(r.Context(), w, r, request)
+
+	if err != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, err)
+	} else if validResponse, ok := response.(CreateWebhookResponseObject); ok {
+		if err := validResponse.VisitCreateWebhookResponse(w); err != nil {
+			sh.options.ResponseErrorHandlerFunc(w, r, err)
+		}
+	} else if response != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, fmt.Errorf("unexpected response type: %T", response))
+	}
+}
+
+// DeleteWebhook operation middleware
+func (sh *strictHandler) DeleteWebhook(w http.ResponseWriter, r *http.Request, name WebhookName, params DeleteWebhookParams) {
+	var request DeleteWebhookRequestObject
+
+	request.Name = name
+	request.Params = params
+
+	handler := func(ctx context.Context, w http.ResponseWriter, r *http.Request, request any) (any, error) {
+		return sh.ssi.DeleteWebhook(ctx, request.(DeleteWebhookRequestObject))
+	}
+	for _, middleware := range sh.middlewares {
+		handler = middleware(handler, "DeleteWebhook")
+	}
+
+	response, err := handler(r.Context(), w, r, request)
+
+	if err != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, err)
+	} else if validResponse, ok := response.(DeleteWebhookResponseObject); ok {
+		if err := validResponse.VisitDeleteWebhookResponse(w); err != nil {
+			sh.options.ResponseErrorHandlerFunc(w, r, err)
+		}
+	} else if response != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, fmt.Errorf("unexpected response type: %T", response))
+	}
+}
+
+// ListDeliveries operation middleware
+func (sh *strictHandler) ListDeliveries(w http.ResponseWriter, r *http.Request, name WebhookName, params ListDeliveriesParams) {
+	var request ListDeliveriesRequestObject
+
+	request.Name = name
+	request.Params = params
+
+	handler := func(ctx context.Context, w http.ResponseWriter, r *http.Request, request any) (any, error) {
+		return sh.ssi.ListDeliveries(ctx, request.(ListDeliveriesRequestObject))
+	}
+	for _, middleware := range sh.middlewares {
+		handler = middleware(handler, "ListDeliveries")
+	}
+
+	response, err := handler(r.Context(), w, r, request)
+
+	if err != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, err)
+	} else if validResponse, ok := response.(ListDeliveriesResponseObject); ok {
+		if err := validResponse.VisitListDeliveriesResponse(w); err != nil {
+			sh.options.ResponseErrorHandlerFunc(w, r, err)
+		}
+	} else if response != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, fmt.Errorf("unexpected response type: %T", response))
+	}
+}
+
+// Redeliver operation middleware
+func (sh *strictHandler) Redeliver(w http.ResponseWriter, r *http.Request, name WebhookName, delivery DeliveryID, params RedeliverParams) {
+	var request RedeliverRequestObject
+
+	request.Name = name
+	request.Delivery = delivery
+	request.Params = params
+
+	var body RedeliverJSONRequestBody
+	if err := runtime.BindJSONBody(r, &body); err != nil {
+		if !errors.Is(err, io.EOF) {
+			sh.options.RequestErrorHandlerFunc(w, r, fmt.Errorf("can't decode JSON body: %w", err))
+			return
+		}
+	} else {
+		request.Body = &body
+	}
+
+	handler := func(ctx context.Context, w http.ResponseWriter, r *http.Request, request any) (any, error) {
+		return sh.ssi.Redeliver(ctx, request.(RedeliverRequestObject))
+	}
+	for _, middleware := range sh.middlewares {
+		handler = middleware(handler, "Redeliver")
+	}
+
+	response, err := handler(r.Context(), w, r, request)
+
+	if err != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, err)
+	} else if validResponse, ok := response.(RedeliverResponseObject); ok {
+		if err := validResponse.VisitRedeliverResponse(w); err != nil {
+			sh.options.ResponseErrorHandlerFunc(w, r, err)
+		}
+	} else if response != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, fmt.Errorf("unexpected response type: %T", response))
+	}
+}
+
+// TestWebhook operation middleware
+func (sh *strictHandler) TestWebhook(w http.ResponseWriter, r *http.Request, name WebhookName, params TestWebhookParams) {
+	var request TestWebhookRequestObject
+
+	request.Name = name
+	request.Params = params
+
+	var body TestWebhookJSONRequestBody
+	if err := runtime.BindJSONBody(r, &body); err != nil {
+		if !errors.Is(err, io.EOF) {
+			sh.options.RequestErrorHandlerFunc(w, r, fmt.Errorf("can't decode JSON body: %w", err))
+			return
+		}
+	} else {
+		request.Body = &body
+	}
+
+	handler := func(ctx context.Context, w http.ResponseWriter, r *http.Request, request any) (any, error) {
+		return sh.ssi.TestWebhook(ctx, request.(TestWebhookRequestObject))
+	}
+	for _, middleware := range sh.middlewares {
+		handler = middleware(handler, "TestWebhook")
+	}
+
+	response, err := handler(r.Context(), w, r, request)
+
+	if err != nil {
+		sh.options.ResponseErrorHandlerFunc(w, r, err)
+	} else if validResponse, ok := response.(TestWebhookResponseObject); ok {
+		if err := validResponse.VisitTestWebhookResponse(w); err != nil {
 			sh.options.ResponseErrorHandlerFunc(w, r, err)
 		}
 	} else if response != nil {

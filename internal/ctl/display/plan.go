@@ -41,6 +41,11 @@ func (p *Printer) Plan(rack string, plan client.Plan) {
 		p.Blank()
 		p.calendar(*plan.Disruption, true)
 	}
+	p.verdict(rack, plan)
+}
+
+// verdict draws what endangers or stops a change.
+func (p *Printer) verdict(rack string, plan client.Plan) {
 	p.Findings(Yellow, "Warnings", rack, plan.Warnings)
 	if len(plan.Risks) > 0 {
 		p.Heading(Yellow, "Needs confirmation, since it")
