@@ -263,9 +263,10 @@ func (s *Service) checkHealth(ctx context.Context, c Caller, m rack.Member) (hea
 		cluster, err = s.observe(ctx, c, r.Access, plan.HealthScope(r))
 		return err
 	})
-	if cause := rejectionIn(err); cause != nil {
-		return health{known: true, ailment: cause.Message}, nil
-	} else if err != nil {
+	switch {
+	case rack.CodeOf(err) == rack.CodeCloudError:
+		return health{known: true, ailment: rejectionIn(err).Message}, nil
+	case err != nil:
 		return health{}, err
 	}
 	return health{known: true, ailment: strings.Join(plan.Ailments(r, cluster), "; ")}, nil

@@ -78,11 +78,11 @@ func (tx *transaction) announceRollout(before, r rack.Rollout) {
 	if before.Stage > 0 && r.Stage > before.Stage {
 		say(rack.EventStageSucceeded, fmt.Sprintf("has passed stage %d of %d", before.Stage, len(r.Soaks)), "")
 	}
-	switch {
-	case r.Status == before.Status:
-	case r.Status == rack.RolloutPending:
+	switch r.Status {
+	case before.Status:
+	case rack.RolloutPending:
 		say(r.Status.EventType(), "waits for approval", "")
-	case r.Status == rack.RolloutSucceeded:
+	case rack.RolloutSucceeded:
 		say(r.Status.EventType(), "has succeeded", "")
 	default:
 		say(r.Status.EventType(), "is "+string(r.Status), r.Detail)

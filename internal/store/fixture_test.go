@@ -77,9 +77,9 @@ func readHistory(t testing.TB, s *store.Store, f rack.HistoryFilter) []rack.Hist
 	return rows
 }
 
-func exec(t testing.TB, s *store.Store, sql string, args ...any) {
+func exec(t testing.TB, s *store.Store, sql string) {
 	t.Helper()
-	_, err := s.Pool().Exec(t.Context(), sql, args...)
+	_, err := s.Pool().Exec(t.Context(), sql)
 	require.NoError(t, err)
 }
 
