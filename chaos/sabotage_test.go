@@ -20,7 +20,9 @@ import (
 
 // These tests show that the checker can fail. They break rackd in the test's own database.
 const (
-	noFence = `CREATE OR REPLACE FUNCTION hold_lease(apply text, claimed bigint, term interval) RETURNS void
+	// The triggers that close an ended apply would stop the replaced worker too.
+	noFence = `DROP TRIGGER ended_is_final ON applies; DROP TRIGGER ended_is_final ON events;
+		CREATE OR REPLACE FUNCTION hold_lease(apply text, claimed bigint, term interval) RETURNS void
 		LANGUAGE sql AS 'UPDATE applies SET lease_until = clock_timestamp() + term WHERE id = apply'`
 
 	valuesNotRestored = `CREATE FUNCTION sabotage() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN

@@ -277,3 +277,21 @@ func TestSkippingOneOfTwoFailedRacksNamesTheOther(t *testing.T) {
 	r = controlled(env.Control(r, "skip", `{"rack": "prod-1"}`))
 	require.Regexp(t, "^paused prod-2 failed", fmt.Sprint(r.Status, " ", r.Detail))
 }
+
+func TestARollIsRolledOutAndARemovedRackIsSkipped(t *testing.T) {
+	t.Parallel()
+	env := racktest.New(t)
+	first := env.AddRack(sandbox.Spec{Name: "a", Karpenter: true, Zones: 1, OlderRelease: 1})
+	env.AddRack(sandbox.Spec{Name: "b", Karpenter: true, Zones: 1, OlderRelease: 1})
+	env.AddRack(sandbox.Spec{Name: "c", Karpenter: true, Zones: 1})
+	release := first.HoldJoins()
+	r := env.RollOut(client.RolloutRequest{Change: client.PlanRequest{Roll: &client.Roll{}}, MaxParallel: 1, Confirm: true})
+	env.Reaches(r, "running: running waiting unchanged")
+	require.Equal(t, http.StatusNoContent, env.Do(http.MethodDelete, "/v1/racks/b", "").Status)
+	release()
+	require.Contains(t, env.Reaches(r, "paused: succeeded failed unchanged").Detail, "removed")
+	controlled(env.Control(r, "skip", ""))
+	env.Reaches(r, "succeeded: succeeded skipped unchanged")
+	require.Equal(t, first.NodeGroups()[0].LatestRelease, first.Groups()[0].ReleaseVersion)
+	require.Contains(t, refusedAs(env.Control(r, "undo", ""), http.StatusConflict), "changes no value")
+}

@@ -55,7 +55,7 @@ type FleetEvent struct {
 	LabelSets []map[string]string `json:"-"`
 }
 
-// EventData holds no value of a parameter, and no user data, since it leaves rackd.
+// EventData holds no user data, since it leaves rackd.
 type EventData struct {
 	Message    string `json:"message"`
 	ApplyID    string `json:"apply_id,omitempty"`

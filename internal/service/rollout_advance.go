@@ -1,12 +1,10 @@
 package service
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -14,7 +12,6 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/rackd/rackd/internal/freeze"
-	"github.com/rackd/rackd/internal/plan"
 	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/store"
 )
@@ -90,16 +87,14 @@ func (s *Service) startRacks(ctx context.Context, r rack.Rollout) (moved bool, e
 		if err != nil {
 			return false, err
 		}
-		switch was := m.Detail; {
-		case !found:
+		was := m.Detail
+		if m.Detail = holdUp(stored, freezes, time.Now()); !found {
 			m.Status, m.Detail, moved = rack.MemberFailed, rackRemoved, true
+		}
+		if m.Detail == "" {
+			next = append(next, m)
+		} else if m.Detail != was {
 			noted = append(noted, m)
-		default:
-			if m.Detail = holdUp(stored, freezes, time.Now()); m.Detail == "" {
-				next = append(next, m)
-			} else if m.Detail != was {
-				noted = append(noted, m)
-			}
 		}
 	}
 	if err := s.noteWaiting(ctx, r.ID, noted); err != nil {
@@ -138,7 +133,9 @@ func (s *Service) startRack(ctx context.Context, r rack.Rollout, m rack.Member, 
 	}
 	author, agreed := actingAs(r.Author), plans[0]
 	// A value that the rack has by now, as after a rollback that kept it, is no reason to stop.
-	agreed.Effects.Changes = slices.DeleteFunc(agreed.Effects.Changes, func(change rack.Change) bool { return stands(change, stored) && stored.Manages(change.Param) })
+	agreed.Effects.Changes = slices.DeleteFunc(agreed.Effects.Changes, func(change rack.Change) bool {
+		return stands(change, stored) && stored.Manages(change.Param)
+	})
 	var seen look
 	seen.failure = persistently(ctx, func() error {
 		seen = s.lookLive(ctx, author, agreed.Request, agreed.Effects, stored)
@@ -202,72 +199,4 @@ func startMember(ctx context.Context, tx *store.RackTx, m *rack.Member, author C
 	}
 	m.Status, m.Detail = rack.MemberFailed, fmt.Sprintf("it did not start: %.1000s", why)
 	return true, nil
-}
-
-// health is what a look at a rack after its soak has found. The zero health is not known yet.
-type health struct {
-	known   bool
-	ailment string // empty if the rack is healthy
-	waits   string // why it is not known
-}
-
-// endStage moves on if the racks that the stage has changed are healthy, and pauses the rollout if one is not.
-func (s *Service) endStage(ctx context.Context, r rack.Rollout) (moved bool, err error) {
-	members := slices.DeleteFunc(r.InStage(rack.MemberSucceeded), func(m rack.Member) bool { return m.Healthy })
-	found := make([]health, len(members))
-	if err := eachMember(ctx, members, func(ctx context.Context, i int) (err error) {
-		found[i], err = s.checkHealth(ctx, actingAs(r.Author), members[i])
-		return err
-	}); err != nil {
-		return false, err
-	}
-	_, err = s.store.WithRollout(ctx, r.ID, func(tx *store.RolloutTx) error {
-		locked := tx.Rollout
-		if locked.Status != rack.RolloutRunning || locked.Stage != r.Stage || !locked.SoakUntil.Equal(r.SoakUntil) {
-			return nil
-		}
-		for i, h := range found {
-			m := locked.Member(members[i].Rack)
-			if m.Healthy = h.known && h.ailment == ""; h.ailment != "" {
-				m.Status, m.Detail, locked.SoakUntil = rack.MemberUnhealthy, fmt.Sprintf("%.1000s", h.ailment), time.Time{}
-			}
-		}
-		switch unknown := slices.IndexFunc(found, func(h health) bool { return !h.known }); {
-		case locked.SoakUntil.IsZero():
-			locked.Settle(tx.Now)
-		case unknown >= 0:
-			locked.Detail = fmt.Sprintf("it waits to check the health of %s, %s", members[unknown].Rack, cmp.Or(found[unknown].waits, "whose account is busy"))
-		default:
-			locked.EndStage()
-			moved = true
-		}
-		return nil
-	})
-	return moved && err == nil, err
-}
-
-func (s *Service) checkHealth(ctx context.Context, c Caller, m rack.Member) (health, error) {
-	r, found, err := s.store.RackByID(ctx, m.RackID)
-	switch {
-	case err != nil:
-		return health{}, err
-	case !found:
-		return health{known: true, ailment: rackRemoved}, nil
-	case r.LiveApply != "":
-		return health{waits: "where apply " + r.LiveApply + " is in progress"}, nil
-	case r.Status == rack.RackNeedsAttention:
-		return health{known: true, ailment: needsAttention}, nil
-	}
-	var cluster rack.Cluster
-	err = persistently(ctx, func() (err error) {
-		cluster, err = s.observe(ctx, c, r.Access, plan.HealthScope(r))
-		return err
-	})
-	switch {
-	case rack.CodeOf(err) == rack.CodeCloudError:
-		return health{known: true, ailment: rejectionIn(err).Message}, nil
-	case err != nil:
-		return health{}, err
-	}
-	return health{known: true, ailment: strings.Join(plan.Ailments(r, cluster), "; ")}, nil
 }
