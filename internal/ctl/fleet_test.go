@@ -21,6 +21,7 @@ func TestARolloutIsPlannedFollowedAndControlled(t *testing.T) {
 	for _, flags := range []string{"", "--selector=", "--all --canary=", "--all --soak=", "--all -r prod-1", "--all --selector env=prod"} {
 		sh.fails(append([]string{"rollout", perZone + "=2"}, strings.Fields(flags)...)...)
 	}
+	require.Contains(t, sh.fails("rollout", "status"), "see rackctl rollouts --help")
 	require.Contains(t, sh.fails("rollout", perZone+"=60", "--selector", "env=prod"), "add --yes")
 	require.Equal(t, "confirmation_required", env.Audit("action=rollout.create")[0].Code)
 

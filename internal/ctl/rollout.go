@@ -97,6 +97,8 @@ pauses it. It exits 0 only if the rollout succeeds. Ctrl-C detaches, and "rackct
 func (c *cli) readRollout(ctx context.Context, f rolloutFlags, args []string) (request client.RolloutRequest, params input.Params, err error) {
 	// An empty flag, as from a variable that is not set, must not widen or hurry the rollout.
 	switch {
+	case len(args) > 0 && !strings.Contains(args[0], "="):
+		return request, params, fmt.Errorf("%s is not KEY=VALUE; to control a rollout, see rackctl rollouts --help", wording.Quote(args[0]))
 	case c.rackFlag.value != nil || f.all == (f.selector.value != nil) || f.selector.blank():
 		return request, params, errors.New("choose the racks with either --selector LABELS or --all")
 	case f.canary != nil && len(f.canary) == 0 || f.soak.blank() || f.release.blank() || f.version.blank() || slices.ContainsFunc(f.stages, isBlank):
@@ -105,8 +107,6 @@ func (c *cli) readRollout(ctx context.Context, f rolloutFlags, args []string) (r
 		return request, params, errors.New("--release and --kubernetes-version go with --roll")
 	case len(args)+len(f.paths)+len(f.unset) == 0 && !f.roll && !f.trim:
 		return request, params, errors.New("give KEY=VALUE, -f FILE, --unset, --trim or --roll; rackctl rollouts lists and controls those that exist")
-	case len(args) > 0 && !strings.Contains(args[0], "="):
-		return request, params, fmt.Errorf("%s is not KEY=VALUE; to control a rollout, see rackctl rollouts --help", wording.Quote(args[0]))
 	}
 	request = client.RolloutRequest{
 		Change:   client.PlanRequest{Unset: f.unset, Trim: f.trim, OverwriteDrift: f.overwriteDrift},
