@@ -37,7 +37,7 @@ func (f *fleet) yearOf(p *pool) year {
 	budgets, weeks := p.Disruption.Budgets, 1
 	var y year
 	for _, b := range budgets {
-		if s := cronOf(b); s != nil && s.Dom&s.Month&cronStar == 0 {
+		if dated(b) {
 			weeks = weeksPerYear
 		}
 		if allowed, _ := allowance(b, manyNodes); allowed == 0 && idle(b) == "" {
@@ -72,6 +72,12 @@ func (f *fleet) yearOf(p *pool) year {
 		}
 	}
 	return y
+}
+
+// dated reports whether a budget's schedule names days of the month or months, so that weeks differ.
+func dated(b karpv1.Budget) bool {
+	s := cronOf(b)
+	return s != nil && s.Dom&s.Month&cronStar == 0
 }
 
 // idle says why a budget never applies, or is empty if it does.
@@ -110,12 +116,12 @@ func (f *fleet) budgetFindings(p *pool) (findings []finding) {
 			"In pool %s, %s of 168 hours have no cap: Karpenter may then disrupt all nodes that are %s at once. "+
 				"Budgets that you set replace the default of 10%%.", p.name, hours, list(y.uncapped, "or")).
 			reaching(y.uncappedMinutes*len(reasons)+len(y.uncapped)).
-			withFix("Add a budget below 100% with no schedule and no reasons.", f.setBudgets(p, append([]document.Map{standingCap}, p.budgets()...))))
+			withFix("Add a budget below 100% with no schedule and no reasons.", f.setBudgets(p, p.budgetsWith(standingCap))))
 	}
 	if len(y.blocked) > 0 {
 		findings = append(findings, newFinding("budget_blocks_forever", p.id(),
 			"Pool %s's budgets allow 0 nodes at all times, so nodes that are %s are never removed or replaced.", p.name, list(y.blocked, "or")).
-			reaching(len(y.blocked)).withFix("Allow at least one node, or confine the freeze to a window that ends.", f.withoutFreezes(p, y.blocked)))
+			reaching(len(y.blocked)).withFix("Allow at least one node, or confine the freeze to a window that ends.", nil))
 	}
 	if expiry := p.Template.Spec.ExpireAfter.Duration; expiry != nil && len(y.freezes) > 0 {
 		findings = append(findings, newFinding("freeze_ignores_expiry", p.id(),
@@ -150,34 +156,20 @@ func (f *fleet) withAllReasons(p *pool, i int) map[string]string {
 	return f.setBudgets(p, budgets)
 }
 
-// withoutFreezes drops the freezes that block, and leaves a cap in their place.
-func (f *fleet) withoutFreezes(p *pool, blocked []karpv1.DisruptionReason) map[string]string {
-	kept := []document.Map{standingCap}
-	for i, budget := range p.budgets() {
-		b := p.Disruption.Budgets[i]
-		allowed, _ := allowance(b, manyNodes)
-		blocks := allowed == 0 && slices.ContainsFunc(blocked, func(reason karpv1.DisruptionReason) bool { return covers(b, reason) })
-		if !blocks && (len(budget) > 1 || b.Nodes != standingCap["nodes"]) {
-			kept = append(kept, budget)
-		}
-	}
-	return f.setBudgets(p, kept)
-}
-
 func (f *fleet) latestImageFindings(p *pool, y year) []finding {
-	frozen := slices.ContainsFunc(y.freezes, func(b karpv1.Budget) bool { return covers(b, karpv1.DisruptionReasonDrifted) })
+	frozen := slices.ContainsFunc(y.freezes, func(b karpv1.Budget) bool { return covers(b, karpv1.DisruptionReasonDrifted) && !dated(b) })
 	// The build pool's nodes are short-lived.
 	if frozen || p.name == karpenter.BuildPool || !strings.HasSuffix(alias(p.class), "@latest") {
 		return nil
 	}
 	found := newFinding("ami_latest_no_freeze", p.id(),
-		"Pool %s uses %s with no freeze for Drifted, so each new AMI replaces its nodes at whatever hour AWS publishes it.", p.name, alias(p.class))
+		"Pool %s uses %s with no weekly freeze for Drifted, so each new AMI replaces its nodes at whatever hour AWS publishes it.", p.name, alias(p.class))
 	if p.name != karpenter.WorkloadPool && slices.ContainsFunc(p.Disruption.Budgets, func(b karpv1.Budget) bool { return b.Nodes == "1" }) {
 		return nil
 	}
 	if p.name == karpenter.WorkloadPool || f.configured(p, budgetsPath) {
 		return []finding{found.withFix("Pin the alias to a version, or add a freeze over your working hours; this one is weekdays 07:00 to 19:00 UTC.",
-			f.override(p, budgetsPath, append(p.budgets(), weekdayFreeze)))}
+			f.override(p, budgetsPath, p.budgetsWith(weekdayFreeze)))}
 	}
 	return []finding{found.withFix("Pin its image, give it a freeze in its nodePool, or let it replace one node at a time, as this change does.",
 		f.set(p, budgetSetting, "1"))}
@@ -195,7 +187,7 @@ func (f *fleet) churnFindings(p *pool) (findings []finding) {
 		after := *p.Disruption.ConsolidateAfter.Duration
 		findings = append(findings, newFinding("consolidation_too_eager", p.id(),
 			"Pool %s has consolidateAfter %s under WhenEmptyOrUnderutilized, so a brief dip in load evicts running pods.", p.name, after).
-			reaching(-int(after.Seconds())).withFix("Wait 10 minutes or more, or use WhenEmpty.", f.set(p, consolidateAfterSetting, "15m")))
+			reaching(-int(after.Seconds())).withFix("Wait 10 minutes or more, or use WhenEmpty.", f.set(p, consolidateAfterSetting, params.ShortDuration(calmTimer))))
 	}
 	if expiry := ptr.Deref(p.Template.Spec.ExpireAfter.Duration, shortLifeBelow); expiry < shortLifeBelow {
 		findings = append(findings, newFinding("expiry_too_short", p.id(),

@@ -3,10 +3,14 @@ package foresight
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
+	"reflect"
 	"slices"
 	"strings"
+	"time"
 
 	awsv1 "github.com/aws/karpenter-provider-aws/pkg/apis/v1"
+	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/rackd/rackd/internal/karpenter"
 	"github.com/rackd/rackd/internal/karpenter/document"
@@ -24,6 +28,7 @@ type setting struct {
 const (
 	requirementsPath = "nodePool.template.spec.requirements"
 	limitsPath       = "nodePool.limits"
+	disruptionPath   = "nodePool.disruption"
 	budgetsPath      = "nodePool.disruption.budgets"
 	disksPath        = "ec2NodeClass.blockDeviceMappings"
 )
@@ -169,8 +174,24 @@ func (f *fleet) addGPUOverlay(families []string) map[string]string {
 
 var (
 	standingCap   = document.Map{"nodes": "10%"}
-	weekdayFreeze = document.Map{"nodes": "0", "schedule": "0 7 * * 1-5", "duration": "12h", "reasons": []string{"Underutilized", "Drifted"}}
+	driftOneByOne = document.Map{"nodes": "1", "reasons": []karpv1.DisruptionReason{karpv1.DisruptionReasonDrifted}}
+	weekdayFreeze = document.Map{"nodes": "0", "schedule": "0 7 * * 1-5", "duration": "12h",
+		"reasons": []karpv1.DisruptionReason{karpv1.DisruptionReasonUnderutilized, karpv1.DisruptionReasonDrifted}}
 )
+
+const calmTimer = 15 * time.Minute
+
+// budgetsWith are the pool's budgets and those of more that it lacks. The strictest budget decides,
+// so adding one never loosens another.
+func (p *pool) budgetsWith(more ...document.Map) []document.Map {
+	budgets := p.budgets()
+	for _, added := range more {
+		if !slices.ContainsFunc(budgets, func(b document.Map) bool { return reflect.DeepEqual(b, added) }) {
+			budgets = append(budgets, added)
+		}
+	}
+	return budgets
+}
 
 // startingPoint offers a workload pool that has no freeze, or is not well paced, settings fit for production.
 func (f *fleet) startingPoint() []rack.Finding {
@@ -178,18 +199,23 @@ func (f *fleet) startingPoint() []rack.Finding {
 	if p == nil {
 		return nil
 	}
-	if year := f.yearOf(p); len(year.freezes) > 0 && len(year.uncapped) == 0 && len(year.blocked) == 0 && !p.eager() {
+	if year := f.yearOf(p); len(year.freezes) > 0 && len(year.uncapped) == 0 && !p.eager() {
 		return nil
 	}
 	if params.BlockSchedule.Of(f.Values) != "" { // the rack has its freeze, which excludes budgets in karpenter_config
 		return nil
 	}
+	disruption := document.Map{}
+	if set, ok := f.overrideAt(p, disruptionPath).(document.Map); ok {
+		disruption = maps.Clone(set)
+	}
+	disruption["budgets"] = p.budgetsWith(standingCap, weekdayFreeze, driftOneByOne)
+	if after := p.Disruption.ConsolidateAfter.Duration; after != nil && *after < calmTimer {
+		disruption["consolidateAfter"] = params.ShortDuration(calmTimer)
+	}
 	return []rack.Finding{newFinding("production_starting_point", p.id(),
 		"A sound start for production: consolidate after 15 minutes, disrupt at most 10%% of nodes at once, replace drifted nodes "+
 			"one by one, and do neither on weekdays from 07:00 to 19:00 UTC.").
-		withFix("Apply it, with the freeze moved to your own working hours. It replaces no node.", f.override(p, "nodePool.disruption", document.Map{
-			"consolidationPolicy": params.WhenEmptyOrUnderutilized,
-			"consolidateAfter":    "15m",
-			"budgets":             []document.Map{standingCap, weekdayFreeze, {"nodes": "1", "reasons": []string{"Drifted"}}},
-		})).Finding}
+		withFix("Apply it, with the freeze moved to your own working hours. It keeps your stricter settings, and replaces no node.",
+			f.override(p, disruptionPath, disruption)).Finding}
 }

@@ -23,7 +23,6 @@ func TestTheFixForAnAdditionalPoolGoesIntoItsOverrides(t *testing.T) {
 		"grace_period_too_short":       `"nodePool":{"template":{"spec":{"terminationGracePeriod":"1s"}}}`,
 		"consolidation_too_eager":      `"nodePool":{"disruption":{"consolidateAfter":"1s"}}`,
 		"budget_uncapped":              `"nodePool":{"disruption":{"budgets":[]}}`,
-		"budget_blocks_forever":        `"nodePool":{"disruption":{"budgets":[{"nodes":0}]}}`,
 		"ami_latest_no_freeze":         `"nodePool":{"disruption":{"budgets":[{"nodes":"20%"}]}}`,
 	} {
 		in := given(t, pools(`{"name":"gpu",`+overrides+`}`))
@@ -53,7 +52,7 @@ func TestTheBuildPoolsOwnBudget(t *testing.T) {
 	require.Empty(t, adviceOn(in, "build"))
 
 	in = with(t, in, change{"karpenter_build_disruption_budget_nodes": "0"})
-	require.Empty(t, adviceOn(with(t, in, find(t, adviceOn(in, "build"), "budget_blocks_forever").Params), "build"))
+	require.Nil(t, find(t, adviceOn(in, "build"), "budget_blocks_forever").Params, "any fix would lift a freeze that the user set")
 }
 
 func TestEveryFixIsValidBesideTheRacksWindow(t *testing.T) {
