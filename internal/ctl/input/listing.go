@@ -16,6 +16,8 @@ var (
 	terminalNoise = regexp.MustCompile(`(?i)^((warn?ing|notice|error):|[$%>] |PS .*> )`)
 	yamlKey       = regexp.MustCompile(`^[\w.-]+\s*:`)
 	masked        = regexp.MustCompile(`^\*{3,}$`)
+	quotedValue   = regexp.MustCompile(`^(?:('[^']*')|"((?:[^"\\]|\\.)*)")\s*(?:#.*)?$`)
+	comment       = regexp.MustCompile(`\s+#.*$`)
 )
 
 // isListing distinguishes the output of `convox rack params` from JSON and YAML, by its first line.
@@ -71,6 +73,27 @@ type row struct {
 	typed bool // as KEY=VALUE, which no program prints, so an unknown name is a mistake
 }
 
+// tidy takes the space from around the value and, if it was typed, its quotes and the comment after it.
+func (r *row) tidy() {
+	text := strings.TrimSpace(r.value)
+	quoted := quotedValue.FindStringSubmatch(text)
+	switch {
+	case !r.typed:
+	case quoted != nil && quoted[1] != "":
+		text = strings.Trim(quoted[1], "'")
+	case quoted != nil:
+		text = strings.NewReplacer(`\"`, `"`, `\\`, `\`).Replace(quoted[2])
+	case opensJSON(text):
+		var document json.RawMessage
+		if json.NewDecoder(strings.NewReader(text)).Decode(&document) == nil && comment.ReplaceAllString(text[len(document):], "") == "" {
+			text = string(document)
+		}
+	default:
+		text = comment.ReplaceAllString(r.value, "")
+	}
+	r.value = strings.TrimSpace(text)
+}
+
 func (g *gatherer) listingRows(f File) (rows []row) {
 	const maxProblems = 20
 	lines := strings.Split(f.Text, "\n")
@@ -85,8 +108,8 @@ func (g *gatherer) listingRows(f File) (rows []row) {
 		case match == nil:
 			g.refuse(f.errorAt(i+1, "expected a name and a value, as `convox rack params` prints them, not %.60q", line))
 		default:
-			value := strings.TrimSpace(strings.TrimSuffix(match[3], DefaultMark))
-			row := row{entry{match[1], value, f.place(i + 1)}, match[2] != ""}
+			row := row{entry{match[1], strings.TrimSuffix(match[3], DefaultMark), f.place(i + 1)}, match[2] != ""}
+			row.tidy()
 			if opensJSON(row.value) && !json.Valid([]byte(row.value)) {
 				// A document of several lines goes on below, indented to the column of values.
 				first := i
@@ -94,6 +117,7 @@ func (g *gatherer) listingRows(f File) (rows []row) {
 					i++
 				}
 				row.value = strings.Join(append([]string{row.value}, lines[first+1:i+1]...), "\n")
+				row.tidy()
 			}
 			rows = append(rows, row)
 		}

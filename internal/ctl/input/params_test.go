@@ -45,6 +45,8 @@ func TestEveryFormAndEncodingGivesTheSameValues(t *testing.T) {
 		"yaml.txt":    "disk: 50\nbudget: '10%'\nfamilies: [m5, c5]\nconfig: {b: [é, 1], a: true}",
 		"saved.txt":   "budget    10%\nconfig    {\"b\":[\"é\",1],\"a\":true}  \n\ndisk\t50\nfamilies  m5,c5\n",
 		"saved.yaml":  "  budget 10% (default)\n  config {\"b\":[\"é\",1],\"a\":true}\n  DISK 50\n  families m5,c5\n",
+		"quoted.env":  "budget='10%'\nconfig=\"{\\\"b\\\":[\\\"é\\\",1],\\\"a\\\":true}\" # a\ndisk=\"50\"\nfamilies = \"m5,c5\"#b",
+		"notes.env":   "budget=10%\t# a\nconfig={\"b\":[\"é\",1],\"a\":true} # b\n  disk=50  # \"GiB\"\nfamilies=m5,c5 #",
 		"pairs.env":   "budget=10%\nconfig={\"b\":[\"é\",1],\"a\":true}\ndisk = 50\nfamilies=m5,c5",
 	} {
 		for _, form := range []encoding.Encoding{
@@ -58,6 +60,19 @@ func TestEveryFormAndEncodingGivesTheSameValues(t *testing.T) {
 				require.Equal(t, want, params.Values, "%s as %v with %q", name, form, end)
 			}
 		}
+	}
+}
+
+func TestAHashInsideAValueStays(t *testing.T) {
+	t.Parallel()
+	for typed, want := range map[string]string{
+		`{"a":"b # c"}`: `{"a":"b # c"}`, `{"a":"b # c"} # d`: `{"a":"b # c"}`, `'{"a":"b # c"}' # d`: `{"a":"b # c"}`,
+		"{\n  \"a\": \"b # c\"\n  } # d": "{\n  \"a\": \"b # c\"\n  }", `{"a":1} b # c`: `{"a":1} b # c`,
+		`a#b`: `a#b`, `#a`: `#a`, `"a # b"`: `a # b`, `"a`: `"a`, `""`: ``, ` # a`: ``,
+	} {
+		params, err := read(t, "p.env", "config="+typed+"\n")
+		require.NoError(t, err, typed)
+		require.Equal(t, client.TypedValues{"config": want}, params.Values, typed)
 	}
 }
 
