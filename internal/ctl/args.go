@@ -56,6 +56,16 @@ func (o *optional) String() string {
 // blank reports whether the flag was given, but without a value.
 func (o *optional) blank() bool { return o.value != nil && strings.TrimSpace(*o.value) == "" }
 
+// oneRack is the flag that names a rack. A second rack is refused, since only one would be acted on.
+type oneRack struct{ optional }
+
+func (r *oneRack) Set(name string) error {
+	if r.value != nil && *r.value != name {
+		return fmt.Errorf("%q is named already, and a command takes one rack; rackctl rollout changes several", *r.value)
+	}
+	return r.optional.Set(name)
+}
+
 // number is a flag for a count that may be absent. It is decimal, so 010 is ten.
 type number struct{ value *int }
 

@@ -27,7 +27,7 @@ const (
 type cli struct {
 	stdout, stderr *display.Printer
 	format         string
-	rackFlag       optional
+	rackFlag       oneRack
 
 	// The connection is made before a command runs.
 	api    *client.ClientWithResponses

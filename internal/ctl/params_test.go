@@ -65,6 +65,8 @@ func TestEveryProblemIsListed(t *testing.T) {
 	stderr = sh.fails("params", "set", "karpenter_node_overlays_config=broken.json", "node_disk")
 	require.Contains(t, stderr, "ERROR: broken.json, line 2: not valid JSON")
 	require.Contains(t, stderr, `ERROR: "node_disk" is not KEY=VALUE`)
+
+	require.Contains(t, sh.fails("params", "set", perZone+"=2", "-r", "other", "-r", r.Name()), "rackctl rollout changes several")
 	require.Empty(t, r.Applies())
 }
 
