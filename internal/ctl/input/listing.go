@@ -16,8 +16,8 @@ var (
 	terminalNoise = regexp.MustCompile(`(?i)^((warn?ing|notice|error):|[$%>] |PS .*> )`)
 	yamlKey       = regexp.MustCompile(`^[\w.-]+\s*:`)
 	masked        = regexp.MustCompile(`^\*{3,}$`)
-	quotedValue   = regexp.MustCompile(`^(?:('[^']*')|"((?:[^"\\]|\\.)*)")\s*(?:#.*)?$`)
-	comment       = regexp.MustCompile(`\s+#.*$`)
+	quotedValue   = regexp.MustCompile(`^(?:('[^']*')|"((?:[^"\\]|\\.)*)")[\s\p{Zs}]*(?:#.*)?$`)
+	comment       = regexp.MustCompile(`[\s\p{Zs}]+#.*$`)
 )
 
 // isListing distinguishes the output of `convox rack params` from JSON and YAML, by its first line.

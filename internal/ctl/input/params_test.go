@@ -46,7 +46,7 @@ func TestEveryFormAndEncodingGivesTheSameValues(t *testing.T) {
 		"saved.txt":   "budget    10%\nconfig    {\"b\":[\"é\",1],\"a\":true}  \n\ndisk\t50\nfamilies  m5,c5\n",
 		"saved.yaml":  "  budget 10% (default)\n  config {\"b\":[\"é\",1],\"a\":true}\n  DISK 50\n  families m5,c5\n",
 		"quoted.env":  "budget='10%'\nconfig=\"{\\\"b\\\":[\\\"é\\\",1],\\\"a\\\":true}\" # a\ndisk=\"50\"\nfamilies = \"m5,c5\"#b",
-		"notes.env":   "budget=10%\t# a\nconfig={\"b\":[\"é\",1],\"a\":true} # b\n  disk=50  # \"GiB\"\nfamilies=m5,c5 #",
+		"notes.env":   "budget=10%\t# a\nconfig={\"b\":[\"é\",1],\"a\":true} # b\n  disk=50  # \"GiB\"\nfamilies=m5,c5\u00a0#",
 		"pairs.env":   "budget=10%\nconfig={\"b\":[\"é\",1],\"a\":true}\ndisk = 50\nfamilies=m5,c5",
 	} {
 		for _, form := range []encoding.Encoding{
