@@ -3,6 +3,8 @@ package rack
 import (
 	"maps"
 	"slices"
+
+	"github.com/rackd/rackd/internal/jsondiff"
 )
 
 // VersionParam is the name under which a change of version appears among changes and in history.
@@ -53,6 +55,7 @@ func (c Change) Reversed() Change {
 }
 
 // Diff lists the changes that lead from s to next: the version first, then parameters by name.
+// A document whose keys are only in another order is no change.
 func (s Settings) Diff(next Settings) []Change {
 	var changes []Change
 	if s.Version != next.Version {
@@ -63,7 +66,7 @@ func (s Settings) Diff(next Settings) []Change {
 	for _, name := range slices.Compact(names) {
 		old, had := s.Values[name]
 		value, has := next.Values[name]
-		if had == has && old == value {
+		if had == has && jsondiff.Same(old, value) {
 			continue
 		}
 		change := Change{Param: name, WasUnmanaged: !s.Manages(name)}
