@@ -5,6 +5,8 @@
 //		Params: client.TypedValues{"node_disk": 50},
 //	})
 //	apply, err := c.Follow(ctx, accepted.JSON202.ID, client.FollowOptions{OnEvent: show})
+//
+// Submit does more than the bare call: it plans, has risks confirmed, retries safely, and files a proposal where one is needed.
 package client
 
 //go:generate oapi-codegen -config oapi-codegen.yaml ../openapi.yaml
@@ -12,6 +14,7 @@ package client
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -108,3 +111,12 @@ func (s Status) Ended() bool {
 func (s RolloutStatus) Ended() bool {
 	return s == RolloutStatusSucceeded || s == RolloutStatusCancelled
 }
+
+// RefusedWith reports whether err is the server's refusal with that code.
+func RefusedWith(err error, code Code) bool {
+	refusal, ok := errors.AsType[*Error](err)
+	return ok && refusal.Code == code
+}
+
+// HasChanges reports whether applying the plan would alter a value or the cluster.
+func (p Plan) HasChanges() bool { return len(p.Changes)+len(p.Steps) > 0 }
