@@ -115,7 +115,7 @@ func (c *cli) watchCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		resp, err := retry(ctx, c, shortRetry, func() (*client.GetApplyResponse, error) { return c.api.GetApplyWithResponse(ctx, id, nil) })
+		resp, err := retry(ctx, c, client.ShortRetry, func() (*client.GetApplyResponse, error) { return c.api.GetApplyWithResponse(ctx, id, nil) })
 		if err != nil {
 			return err
 		}

@@ -74,7 +74,7 @@ func (c *cli) manifestsCommand() *cobra.Command {
 	return c.onRack(&cobra.Command{
 		Use:         "manifests",
 		Short:       "Print a rack's Karpenter objects as YAML",
-		Annotations: map[string]string{moreFormats: "yaml"},
+		Annotations: map[string]string{moreFormats: formatYAML},
 	}, func(ctx context.Context, rack string, _ []string) error {
 		if c.format == formatJSON {
 			resp, err := c.api.ListManifestsWithResponse(ctx, rack)

@@ -3,6 +3,7 @@ package ctl
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -13,12 +14,14 @@ import (
 
 	"github.com/rackd/rackd/client"
 	"github.com/rackd/rackd/internal/ctl/display"
+	"github.com/rackd/rackd/internal/dial"
 )
 
-// The values of --output. Only history and audit take the last two.
+// The values of --output. Only a few commands take those after the first two.
 const (
 	formatText  = "text"
 	formatJSON  = "json"
+	formatYAML  = "yaml"
 	formatCSV   = "csv"
 	formatJSONL = "jsonl"
 )
@@ -33,7 +36,8 @@ type cli struct {
 	api    *client.ClientWithResponses
 	server string
 
-	answered bool // stdout has its JSON document
+	answered bool               // stdout has its JSON document
+	gathered *[]json.RawMessage // if set, takes the JSON answers that are to be parts of one document
 }
 
 // Run carries out one command line, and returns the exit code. Ending ctx is Ctrl-C.
@@ -75,7 +79,8 @@ Set RACKD_URL and RACKD_TOKEN, or run "rackctl login". RACKD_RACK stands in for 
 		title    string
 		commands []*cobra.Command
 	}{
-		{"Racks and their values", []*cobra.Command{c.racksCommand(), c.paramsCommand(), c.fleetCommand(), c.exportCommand()}},
+		{"Racks and their values", []*cobra.Command{c.racksCommand(), c.paramsCommand(), c.fleetCommand()}},
+		{"Racks as files", []*cobra.Command{c.exportCommand(), c.planCommand(), c.applyCommand()}},
 		{"Getting started", []*cobra.Command{c.setupCommand(), c.doctorCommand()}},
 		{"Applies", []*cobra.Command{c.appliesCommand(), c.watchCommand(), c.cancelCommand()}},
 		{"The fleet", []*cobra.Command{c.rolloutCommand(), c.rolloutsCommand(), c.eventsCommand(), c.webhooksCommand()}},
@@ -167,7 +172,7 @@ func (c *cli) rackName() string {
 	if c.rackFlag.value != nil {
 		return *c.rackFlag.value
 	}
-	return setting("RACKD_RACK")
+	return dial.Setting("RACKD_RACK")
 }
 
 // rack is the rack to act on, which is never guessed.
@@ -192,12 +197,17 @@ func checkName(of, name string) error {
 
 // answer prints a command's result in the chosen format.
 func (c *cli) answer(value any, draw func(*display.Printer)) error {
-	if c.format == formatJSON {
-		c.answered = true
-		return c.stdout.JSON(value)
+	switch {
+	case c.format != formatJSON:
+		draw(c.stdout)
+		return nil
+	case c.gathered != nil:
+		part, err := json.Marshal(value)
+		*c.gathered = append(*c.gathered, part)
+		return err
 	}
-	draw(c.stdout)
-	return nil
+	c.answered = true
+	return c.stdout.JSON(value)
 }
 
 // done prints the result of a command that has only a short message.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/rackd/rackd/client"
 	"github.com/rackd/rackd/internal/ctl/display"
+	"github.com/rackd/rackd/internal/dial"
 )
 
 // exit ends a command that has already printed its result.
@@ -72,7 +73,7 @@ func linesOf(err error, problem client.Problem) (lines []string) {
 	case len(problem.Blockers) > 0:
 		return []string{"the change is blocked, so nothing was changed"}
 	case problem.Code == client.CodeUnauthorized:
-		if inGitHubActions() && setting("RACKD_TOKEN") == "" {
+		if dial.InGitHubActions() && dial.Setting("RACKD_TOKEN") == "" {
 			return []string{problem.Detail}
 		}
 		return []string{problem.Detail + "; check RACKD_TOKEN, or run rackctl login"}
@@ -116,10 +117,5 @@ func withReasonFlag(err error) error {
 
 // isUnknownRoute reports whether the server is of a release that lacks the route.
 func isUnknownRoute(err error) bool {
-	return refusedWith(err, client.CodeNotFound) && strings.HasPrefix(err.Error(), "no route")
-}
-
-func refusedWith(err error, code client.Code) bool {
-	refusal, ok := errors.AsType[*client.Error](err)
-	return ok && refusal.Code == code
+	return client.RefusedWith(err, client.CodeNotFound) && strings.HasPrefix(err.Error(), "no route")
 }

@@ -30,7 +30,6 @@ func (c *cli) fleetDrift(ctx context.Context, selector string, exitCode bool) er
 	if len(racks.Items) == 0 {
 		return errors.New("no rack matches, so none was checked")
 	}
-	const sideBySide = 8
 	found := make([]rackDrift, len(racks.Items))
 	var checks errgroup.Group
 	checks.SetLimit(sideBySide)

@@ -87,7 +87,7 @@ func (c *cli) freezeCreateCommand() *cobra.Command {
 			return err
 		}
 		headers := &client.CreateFreezeParams{IdempotencyKey: new(rand.Text())}
-		resp, err := retry(ctx, c, shortRetry, func() (*client.CreateFreezeResponse, error) {
+		resp, err := retry(ctx, c, client.ShortRetry, func() (*client.CreateFreezeResponse, error) {
 			return c.api.CreateFreezeWithResponse(ctx, headers, request)
 		})
 		if err != nil {

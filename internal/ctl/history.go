@@ -175,8 +175,8 @@ func (c *cli) revertCommand() *cobra.Command {
 		return c.runChange(ctx, rack, titles[client.ApplyKindRevert], flags, client.PlanRequest{Revision: revision})
 	})
 	flags.addTo(cmd)
-	flags.addOverwrite(cmd)
-	flags.addTrim(cmd)
+	addOverwrite(cmd, &flags.overwriteDrift)
+	addTrim(cmd, &flags.trim)
 	return cmd
 }
 

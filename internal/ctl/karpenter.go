@@ -87,7 +87,7 @@ func localZone() string {
 // inFile puts the file's name where the server's messages say "document". A syntax error is
 // described here, where the file's name shows whether it is JSON or YAML.
 func inFile(err error, file input.File) error {
-	if refusedWith(err, client.CodeInvalid) && strings.Contains(err.Error(), "not valid YAML") {
+	if client.RefusedWith(err, client.CodeInvalid) && strings.Contains(err.Error(), "not valid YAML") {
 		err = cmp.Or(file.SyntaxError(), err)
 	}
 	return reword(err, func(invalid client.InvalidValue) string {
@@ -112,7 +112,7 @@ func (c *cli) placementCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		resp, err := retry(ctx, c, shortRetry, func() (*client.PlacePodResponse, error) {
+		resp, err := retry(ctx, c, client.ShortRetry, func() (*client.PlacePodResponse, error) {
 			return c.api.PlacePodWithResponse(ctx, rack, client.DocumentRequest{Document: file.Text})
 		})
 		if err != nil {
@@ -168,7 +168,7 @@ Standard output gets a file for "params set -f". What became of each field goes 
 		if err != nil {
 			return err
 		}
-		resp, err := retry(ctx, c, shortRetry, func() (*client.ConvertDocumentResponse, error) {
+		resp, err := retry(ctx, c, client.ShortRetry, func() (*client.ConvertDocumentResponse, error) {
 			return c.api.ConvertDocumentWithResponse(ctx, client.DocumentRequest{Document: file.Text})
 		})
 		if err != nil {

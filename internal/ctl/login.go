@@ -20,6 +20,7 @@ import (
 	"github.com/rackd/rackd/client"
 	"github.com/rackd/rackd/internal/ctl/display"
 	"github.com/rackd/rackd/internal/ctl/input"
+	"github.com/rackd/rackd/internal/dial"
 )
 
 // login is a server and the token for it, as the login file keeps them.
@@ -91,18 +92,18 @@ A token comes from --token, else from RACKD_TOKEN, else from standard input. Wit
 a code for you to confirm in the console, and on a terminal also takes a token that you paste.`,
 		Example: "  rackctl login https://rackd.example.com",
 	}, func(ctx context.Context, args []string) error {
-		address := cmp.Or(append(args, setting("RACKD_URL"))...)
+		address := cmp.Or(append(args, dial.Setting("RACKD_URL"))...)
 		if address == "" {
 			return errors.New("name the server, as in: rackctl login https://rackd.example.com")
 		}
-		return c.logIn(ctx, address, cmp.Or(strings.TrimSpace(token), setting("RACKD_TOKEN")))
+		return c.logIn(ctx, address, cmp.Or(strings.TrimSpace(token), dial.Setting("RACKD_TOKEN")))
 	})
 	cmd.Flags().StringVarP(&token, "token", "t", "", "the token; other users of this machine may see it in the list of processes")
 	return cmd
 }
 
 func (c *cli) logIn(ctx context.Context, address, token string) error {
-	server, err := parseServer(address)
+	server, err := dial.ParseServer(address)
 	if err != nil {
 		return err
 	}
@@ -119,7 +120,7 @@ func (c *cli) logIn(ctx context.Context, address, token string) error {
 		return err
 	}
 	who, err := c.api.GetIdentityWithResponse(ctx, nil)
-	if refusedWith(err, client.CodeUnauthorized) {
+	if client.RefusedWith(err, client.CodeUnauthorized) {
 		return fmt.Errorf("%s does not accept this token, so nothing was saved", server)
 	} else if err != nil {
 		return err
@@ -135,7 +136,7 @@ func (c *cli) askLogin(ctx context.Context, server string) (login, error) {
 	pasted := login{URL: server}
 	var err error
 	if !stdinIsTerminal() {
-		if pasted.Token, err = c.askSecret(ctx, ""); !errors.Is(err, input.ErrEmpty) || setting("CI") != "" { // where nobody would confirm a code
+		if pasted.Token, err = c.askSecret(ctx, ""); !errors.Is(err, input.ErrEmpty) || dial.Setting("CI") != "" { // where nobody would confirm a code
 			return pasted, err
 		}
 	}
@@ -197,12 +198,12 @@ func (c *cli) endSession(ctx context.Context) {
 	if err != nil || !saved.Session {
 		return
 	}
-	ctx, cancel := context.WithTimeout(ctx, shortRetry)
+	ctx, cancel := context.WithTimeout(ctx, client.ShortRetry)
 	defer cancel()
 	if err = c.dial(saved); err == nil {
 		_, err = c.api.EndSessionWithResponse(ctx)
 	}
-	if err != nil && !refusedWith(err, client.CodeUnauthorized) {
+	if err != nil && !client.RefusedWith(err, client.CodeUnauthorized) {
 		c.stderr.Level(client.LevelWarning, "the session stays valid until it expires: "+c.explain(err))
 	}
 }

@@ -119,8 +119,8 @@ its plan and asks first. Ctrl-C detaches.`,
 	})
 	addFiles(cmd, &paths)
 	flags.addTo(cmd)
-	flags.addOverwrite(cmd)
-	flags.addTrim(cmd)
+	addOverwrite(cmd, &flags.overwriteDrift)
+	addTrim(cmd, &flags.trim)
 	return cmd
 }
 
@@ -143,13 +143,13 @@ It exits 0 only if the apply succeeds. Fixed and one-way parameters cannot be un
 		return c.runChange(ctx, rack, titles[client.ApplyKindSet], flags, client.PlanRequest{Unset: names})
 	})
 	flags.addTo(cmd)
-	flags.addOverwrite(cmd)
-	flags.addTrim(cmd)
+	addOverwrite(cmd, &flags.overwriteDrift)
+	addTrim(cmd, &flags.trim)
 	return cmd
 }
 
 func (c *cli) readParams(ctx context.Context, paths, args []string) (input.Params, error) {
-	catalogue, err := retry(ctx, c, shortRetry, func() (list[client.ParamInfo], error) { return c.readCatalogue(ctx, nil) })
+	catalogue, err := retry(ctx, c, client.ShortRetry, func() (list[client.ParamInfo], error) { return c.readCatalogue(ctx, nil) })
 	if err != nil {
 		return input.Params{}, err
 	}

@@ -12,9 +12,6 @@ import (
 	"github.com/rackd/rackd/internal/ctl/display"
 )
 
-// proposalPoll is how often a proposal that waits is read.
-const proposalPoll = 2 * time.Second
-
 func (c *cli) proposalsCommand() *cobra.Command {
 	var (
 		all    bool
@@ -83,14 +80,6 @@ func (c *cli) proposalIDs(ctx context.Context, _ string) ([]string, error) {
 	return each(open.Items, func(p client.Proposal) string { return p.ID }), err
 }
 
-func (c *cli) readProposal(ctx context.Context, id string, retryFor time.Duration) (client.Proposal, error) {
-	resp, err := retry(ctx, c, retryFor, func() (*client.GetProposalResponse, error) { return c.api.GetProposalWithResponse(ctx, id) })
-	if err != nil {
-		return client.Proposal{}, err
-	}
-	return *resp.JSON200, nil
-}
-
 // onProposal sets up a command that acts on the proposal in its argument.
 func (c *cli) onProposal(cmd *cobra.Command, run func(context.Context, client.Proposal) error) *cobra.Command {
 	cmd.ValidArgsFunction = firstArg(c.completion(c.proposalIDs))
@@ -98,10 +87,11 @@ func (c *cli) onProposal(cmd *cobra.Command, run func(context.Context, client.Pr
 		if err := checkName("a proposal", args[0]); err != nil {
 			return err
 		}
-		p, err := c.readProposal(ctx, args[0], shortRetry)
+		resp, err := retry(ctx, c, client.ShortRetry, func() (*client.GetProposalResponse, error) { return c.api.GetProposalWithResponse(ctx, args[0]) })
 		if err != nil {
 			return err
 		}
+		p := *resp.JSON200
 		if named := c.rackFlag.value; named != nil && *named != p.Rack {
 			return fmt.Errorf("proposal %s is for %s, not for %q", p.ID, p.Rack, *named)
 		}
@@ -131,7 +121,7 @@ proposal with "rackctl proposals show", and give its digest with --digest.`,
 			}
 			request.Digest = p.Digest
 		}
-		resp, err := retry(ctx, c, longRetry, func() (*client.ApproveProposalResponse, error) {
+		resp, err := retry(ctx, c, client.LongRetry, func() (*client.ApproveProposalResponse, error) {
 			return c.api.ApproveProposalWithResponse(ctx, p.ID, nil, request)
 		})
 		if err != nil {
@@ -207,21 +197,16 @@ func (ch *change) reportProposal(ctx context.Context, p client.Proposal) error {
 
 // followProposal waits for a proposal to start, and then follows its apply.
 func (c *cli) followProposal(ctx context.Context, p client.Proposal) error {
-	for shown := ""; p.Status.Open(); {
+	var shown string
+	p, err := c.api.AwaitProposal(ctx, p, func(p client.Proposal) {
 		if waiting := display.Waiting(p); waiting != shown {
 			shown = waiting
 			c.progressOutput().Level(client.LevelInfo, waiting)
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(proposalPoll):
-		}
-		latest, err := c.readProposal(ctx, p.ID, time.Until(p.NotAfter)+longRetry)
-		if err != nil {
-			c.stderr.Line("Detached. The proposal stays open. To follow it: rackctl proposals watch %s", p.ID)
-			return err
-		}
-		p = latest
+	}, c.noteRetry)
+	if err != nil {
+		c.stderr.Line("Detached. The proposal stays open. To follow it: rackctl proposals watch %s", p.ID)
+		return err
 	}
 	if p.ApplyID == nil {
 		if err := c.answer(p, func(*display.Printer) {}); err != nil {
@@ -229,7 +214,7 @@ func (c *cli) followProposal(ctx context.Context, p client.Proposal) error {
 		}
 		return fmt.Errorf("proposal %s is %s, so nothing was changed: %s", p.ID, p.Status, p.Detail)
 	}
-	resp, err := retry(ctx, c, longRetry, func() (*client.GetApplyResponse, error) { return c.api.GetApplyWithResponse(ctx, *p.ApplyID, nil) })
+	resp, err := retry(ctx, c, client.LongRetry, func() (*client.GetApplyResponse, error) { return c.api.GetApplyWithResponse(ctx, *p.ApplyID, nil) })
 	if err != nil {
 		return err
 	}

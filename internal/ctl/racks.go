@@ -304,6 +304,6 @@ func (c *cli) setVersionCommand() *cobra.Command {
 		return c.runChange(ctx, rack, titles[client.ApplyKindVersion], flags, client.PlanRequest{Version: args[0]})
 	})
 	flags.addTo(cmd)
-	flags.addOverwrite(cmd)
+	addOverwrite(cmd, &flags.overwriteDrift)
 	return cmd
 }

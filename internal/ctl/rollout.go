@@ -176,7 +176,7 @@ func (c *cli) launch(
 	if !f.plan {
 		intent = append(intent, client.ForWrite(f.yes || interactive()))
 	}
-	plan, err := retry(ctx, c, shortRetry, func() (*client.RolloutPlan, error) { return makePlan(intent...) })
+	plan, err := retry(ctx, c, client.ShortRetry, func() (*client.RolloutPlan, error) { return makePlan(intent...) })
 	if err != nil {
 		return err
 	}
@@ -205,7 +205,7 @@ func (c *cli) launch(
 		return errors.New("this rollout needs confirmation, and there is no terminal to ask on: add --yes")
 	}
 	key := rand.Text()
-	r, err := retry(ctx, c, longRetry, func() (*client.Rollout, error) { return create(key, *plan) })
+	r, err := retry(ctx, c, client.LongRetry, func() (*client.Rollout, error) { return create(key, *plan) })
 	if err != nil {
 		return err
 	}

@@ -101,7 +101,7 @@ func (c *cli) onRollout(cmd *cobra.Command, run func(context.Context, client.Rol
 		if c.rackFlag.value != nil {
 			return errOneRack
 		}
-		r, err := c.readRolloutByID(ctx, args[0], shortRetry)
+		r, err := c.readRolloutByID(ctx, args[0], client.ShortRetry)
 		if err != nil {
 			return err
 		}

@@ -134,7 +134,7 @@ func (c *cli) describeForSetup(ctx context.Context, r *setup.Rack) (notices []st
 
 	subnets, roles := known.Subnets, []string{known.NodeRoleARN}
 	// The files are needed most when rackd has lost its access, so a cluster that cannot be read stops nothing.
-	if groups, err := c.api.ListNodeGroupsWithResponse(ctx, r.Name); refusedWith(err, client.CodeCloudError) {
+	if groups, err := c.api.ListNodeGroupsWithResponse(ctx, r.Name); client.RefusedWith(err, client.CodeCloudError) {
 		notices = append(notices, "the rack's node groups could not be read, so their roles and subnets are not filled in: "+err.Error())
 	} else if err != nil {
 		return nil, err

@@ -116,7 +116,7 @@ func TestEveryCommandPrintsOnlyJSON(t *testing.T) {
 		"racks update other --max-node-increase 5", "racks set-version 3.25.8 -r other", "racks remove other --yes",
 		"params", "params set karpenter_cpu_limit=50", "params unset node_disk", "params describe node_disk", "fleet node_disk", "applies", "watch",
 		"history", "diff", "revert 1", "audit", "nodes", "nodes trim --yes", "nodes roll --yes", "pools", "drift", "reconcile", "manifests",
-		"import", "export", "doctor", "setup",
+		"import", "export", "export --dir racks", "plan -f racks --out plan.json", "apply plan.json", "doctor", "setup",
 		"advice", "disruption", "placement pod.yaml", "convert old.yaml", "tokens", "tokens create auditor",
 		"rollout karpenter_cpu_limit=70 --all --exclude guarded", "rollouts", "events", "webhooks",
 		"tokens rotate auditor", "tokens sign-out auditor", "tokens revoke auditor",
@@ -185,7 +185,7 @@ func TestRackctlImportsNoneOfTheServer(t *testing.T) {
 	require.NoError(t, err)
 	for path := range strings.FieldsSeq(string(output)) {
 		if own, ok := strings.CutPrefix(path, "github.com/rackd/rackd/"); ok {
-			require.Regexp(t, `^(client|cmd/rackctl|internal/(awsname|dates|formats|setup|wording)|internal/ctl(/.*)?)$`, own)
+			require.Regexp(t, `^(client|cmd/rackctl|internal/(awsname|dates|dial|formats|jsondiff|setup|userdata|wording)|internal/ctl(/.*)?)$`, own)
 		}
 	}
 }

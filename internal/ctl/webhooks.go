@@ -102,7 +102,7 @@ func (c *cli) webhookCreateCommand() *cobra.Command {
 			}
 		}
 		headers := &client.CreateWebhookParams{IdempotencyKey: new(rand.Text())}
-		resp, err := retry(ctx, c, shortRetry, func() (*client.CreateWebhookResponse, error) {
+		resp, err := retry(ctx, c, client.ShortRetry, func() (*client.CreateWebhookResponse, error) {
 			return c.api.CreateWebhookWithResponse(ctx, headers, request)
 		})
 		if err != nil {

@@ -12,9 +12,6 @@ import (
 // shortChange is the most text, before and after, that goes on one line.
 const shortChange = 60
 
-// HasChanges reports whether applying the plan would alter a value or the cluster.
-func HasChanges(plan client.Plan) bool { return len(plan.Changes)+len(plan.Steps) > 0 }
-
 // Plan draws a plan. What stops or endangers the change comes last, next to the prompt.
 func (p *Printer) Plan(rack string, plan client.Plan) {
 	p.Toned(Bold, "Plan for %s", rack)

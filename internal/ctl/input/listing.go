@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"regexp"
 	"strings"
+
+	"github.com/rackd/rackd/client"
 )
 
 // DefaultMark follows a value that nobody set, in the output of `rackctl params --all`.
@@ -44,7 +46,7 @@ func hasYAMLKeys(f File) bool {
 func (g *gatherer) fromListing(f File) (entries []entry) {
 	var unmanaged, empty []string
 	for _, row := range g.listingRows(f) {
-		info, managed := g.catalogue[fold(row.name)]
+		info, managed := g.catalogue[client.FoldName(row.name)]
 		switch {
 		case !managed && !row.typed:
 			unmanaged = append(unmanaged, row.name)

@@ -32,16 +32,21 @@ type gatherer struct {
 	problems  []error
 }
 
-// ReadParams merges files of parameters and KEY=VALUE arguments. Of two sources the later wins,
-// and the arguments come last. Its error joins every problem.
-func ReadParams(catalogue []client.ParamInfo, paths, args []string) (Params, error) {
-	g := gatherer{
+func newGatherer(catalogue []client.ParamInfo) *gatherer {
+	g := &gatherer{
 		Params:    Params{Values: client.TypedValues{}, Places: map[string]string{}},
 		catalogue: map[string]client.ParamInfo{},
 	}
 	for _, info := range catalogue {
 		g.catalogue[info.Name] = info
 	}
+	return g
+}
+
+// ReadParams merges files of parameters and KEY=VALUE arguments. Of two sources the later wins,
+// and the arguments come last. Its error joins every problem.
+func ReadParams(catalogue []client.ParamInfo, paths, args []string) (Params, error) {
+	g := newGatherer(catalogue)
 	for _, path := range paths {
 		g.merge(g.fromFile(path), filepath.Dir(path))
 	}
@@ -55,9 +60,9 @@ func (g *gatherer) note(format string, args ...any) {
 	g.Notes = append(g.Notes, fmt.Sprintf(format, args...))
 }
 
-func fold(name string) string { return strings.ToLower(strings.TrimSpace(name)) }
-
-func (g *gatherer) takesJSON(name string) bool { return g.catalogue[fold(name)].Type == "json" }
+func (g *gatherer) takesJSON(name string) bool {
+	return g.catalogue[client.FoldName(name)].Type == "json"
+}
 
 func (g *gatherer) fromArgs(args []string) (entries []entry) {
 	for _, arg := range args {
@@ -65,7 +70,7 @@ func (g *gatherer) fromArgs(args []string) (entries []entry) {
 		switch {
 		case !ok && isDocumentPath(arg):
 			g.refuse(fmt.Errorf("%q is not KEY=VALUE; to read parameters from that file, put -f before it", arg))
-		case !ok || fold(name) == "":
+		case !ok || client.FoldName(name) == "":
 			g.refuse(fmt.Errorf("%q is not KEY=VALUE; put no spaces around the =, and quote a value that has any", arg))
 		default:
 			entries = append(entries, entry{name: name, value: value})
@@ -91,7 +96,7 @@ func (g *gatherer) fromFile(path string) []entry {
 	return entries
 }
 
-func (g *gatherer) fromMap(f File) (entries []entry) {
+func (g *gatherer) fromMap(f File) []entry {
 	root, err := f.document()
 	if err == nil && root.Kind != formats.Map {
 		err = f.errorAt(root.Line, "expected a map of parameters, such as `node_disk: 50`; give one parameter's document as KEY=%s", f.Name)
@@ -100,7 +105,11 @@ func (g *gatherer) fromMap(f File) (entries []entry) {
 		g.refuse(err)
 		return nil
 	}
-	for _, item := range g.unwrap(f, root).Items {
+	return g.entriesOf(f, g.unwrap(f, root))
+}
+
+func (g *gatherer) entriesOf(f File, params formats.Value) (entries []entry) {
+	for _, item := range params.Items {
 		text, err := g.textOf(f, item)
 		if err != nil {
 			g.refuse(err)
@@ -114,7 +123,7 @@ func (g *gatherer) fromMap(f File) (entries []entry) {
 	return entries
 }
 
-// unwrap finds the parameters in saved output of `rackctl params -o json` or `rackctl convert -o json`.
+// unwrap finds the parameters in a rack's file, or in saved output of `rackctl params -o json` or `rackctl convert -o json`.
 func (g *gatherer) unwrap(f File, root formats.Value) formats.Value {
 	at := slices.IndexFunc(root.Items, func(item formats.Value) bool { return item.Key == "params" && item.Kind == formats.Map })
 	if at < 0 {
@@ -123,7 +132,7 @@ func (g *gatherer) unwrap(f File, root formats.Value) formats.Value {
 	for _, item := range root.Items {
 		switch item.Key {
 		case "params":
-		case "revision", "version", "unmanaged", "source", "notes":
+		case "rack", "revision", "version", "unmanaged", "source", "notes":
 			g.note("%s: skipped %s, which is not a parameter", f.place(item.Line), item.Key)
 		default:
 			g.refuse(f.errorAt(item.Line, "%s is outside `params`; move it inside, or remove it", item.Key))
@@ -134,7 +143,7 @@ func (g *gatherer) unwrap(f File, root formats.Value) formats.Value {
 
 // textOf is a map's entry as it would be typed after KEY=.
 func (g *gatherer) textOf(f File, v formats.Value) (string, error) {
-	_, known := g.catalogue[fold(v.Key)]
+	_, known := g.catalogue[client.FoldName(v.Key)]
 	switch {
 	case v.Kind == formats.Null:
 		return "", nil
@@ -150,7 +159,7 @@ func (g *gatherer) textOf(f File, v formats.Value) (string, error) {
 		}
 		items[i] = item.Text
 	}
-	if v.Kind == formats.Map || g.catalogue[fold(v.Key)].Type != "list" {
+	if v.Kind == formats.Map || g.catalogue[client.FoldName(v.Key)].Type != "list" {
 		return "", f.errorAt(v.Line, "%s takes text, not a list or a map", v.Key)
 	}
 	return strings.Join(items, ","), nil
@@ -168,7 +177,7 @@ func (f File) asJSON(v formats.Value) (string, error) {
 func (g *gatherer) merge(entries []entry, dir string) {
 	seen := map[string]entry{}
 	for _, e := range entries {
-		name := fold(e.name)
+		name := client.FoldName(e.name)
 		if first, twice := seen[name]; twice {
 			if first.value != e.value {
 				g.refuse(e.errorf("%s is given twice, as %.60q and as %.60q", name, first.value, e.value))

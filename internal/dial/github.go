@@ -1,4 +1,4 @@
-package ctl
+package dial
 
 import (
 	"cmp"
@@ -19,7 +19,8 @@ const (
 	jobTokenSecret = "ACTIONS_ID_TOKEN_REQUEST_TOKEN"
 )
 
-func inGitHubActions() bool { return setting(jobTokenURL) != "" && setting(jobTokenSecret) != "" }
+// InGitHubActions reports whether this process can sign in as a job of GitHub Actions.
+func InGitHubActions() bool { return Setting(jobTokenURL) != "" && Setting(jobTokenSecret) != "" }
 
 // jobSession sends each request with a token that it has exchanged the job's identity for. It gets
 // another in time, since a job may wait for an approval or an apply for hours.
@@ -65,18 +66,18 @@ func (j *jobSession) current(ctx context.Context) (string, error) {
 
 // askGitHub chooses the audience itself. A server that could name one would get the job's tokens for other services.
 func (j *jobSession) askGitHub(ctx context.Context) (string, error) {
-	address, err := url.Parse(setting(jobTokenURL))
+	address, err := url.Parse(Setting(jobTokenURL))
 	if err != nil {
 		return "", err
 	}
 	query := address.Query()
-	query.Set("audience", cmp.Or(setting("RACKD_AUDIENCE"), j.server))
+	query.Set("audience", cmp.Or(Setting("RACKD_AUDIENCE"), j.server))
 	address.RawQuery = query.Encode()
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, address.String(), nil)
 	if err != nil {
 		return "", err
 	}
-	req.Header.Set("Authorization", "Bearer "+setting(jobTokenSecret))
+	req.Header.Set("Authorization", "Bearer "+Setting(jobTokenSecret))
 	resp, err := j.next.Do(req)
 	if err != nil {
 		return "", err

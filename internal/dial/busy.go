@@ -1,4 +1,4 @@
-package ctl
+package dial
 
 import (
 	"net/http"
@@ -11,7 +11,7 @@ import (
 // busyRetry is how long a read goes on waiting for a server that asks it to.
 const busyRetry = 30 * time.Second
 
-// waitingReads repeats a GET after the time that its Retry-After header names. Other requests use retry.
+// waitingReads repeats a GET after the time that its Retry-After header names. Other requests use client.Retry.
 type waitingReads struct{ next client.HttpRequestDoer }
 
 func (w waitingReads) Do(req *http.Request) (*http.Response, error) {
