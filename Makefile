@@ -26,7 +26,7 @@ dev: ## Run rackd with a private Postgres and a stand-in cloud; ARGS adds flags
 	@exec bin/rackd dev --data-dir .rackd $(ARGS)
 
 test: ## Run the tests with the race detector; PACKAGES and TESTFLAGS narrow them
-	@scripts/tools.sh cc postgres kubernetes controllers docker-compose chromium helm cfn-lint
+	@scripts/tools.sh cc postgres kubernetes controllers docker-compose chromium helm cfn-lint opentofu
 	@echo "==> Testing (the first run compiles for several minutes)"
 	$(GOTEST) $(TESTFLAGS) $(PACKAGES)
 
@@ -75,7 +75,7 @@ bench: ## Measure each figure beside its baseline; BENCH is a pattern that selec
 	@$(MAKE) --no-print-directory build
 	go test -C bench -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout 2h
 
-dist: ## Build an archive in dist/ for each of PLATFORMS
+dist: ## Build an archive in dist/ for each of PLATFORMS, with the Terraform provider and the Helm chart
 	@scripts/dist.sh "$(VERSION)" $(PLATFORMS)
 
 clean: ## Remove what was built; keep fetched tools and dev data

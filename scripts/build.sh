@@ -5,8 +5,5 @@ cd "$(dirname "$0")/.."
 out=$1 version=$2
 shift 2
 
-for dir in cmd/*/; do
-	name=$(basename "$dir")
-	[[ $name != server ]] || name=rackd
-	go build "$@" -ldflags "-X main.version=$version" -o "$out/$name" "./$dir"
-done
+go build "$@" -ldflags "-X main.version=$version" -o "$out/rackd" ./cmd/server
+go build "$@" -ldflags "-X main.version=$version" -o "$out/rackctl" ./cmd/rackctl

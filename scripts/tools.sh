@@ -16,6 +16,7 @@ oapi_codegen_version=v2.9.0
 postgres_version=17
 helm_version=4.2.0
 cfn_lint_version=1.47.1
+opentofu_version=1.11.5
 
 have() {
 	local program
@@ -132,6 +133,12 @@ need_helm() {
 	else
 		go_install "helm.sh/helm/v4/cmd/helm@v$helm_version"
 	fi
+}
+
+need_opentofu() {
+	have tofu && return
+	conda "$tools/opentofu" "opentofu=$opentofu_version" || stop "OpenTofu, or micromamba to fetch it," "brew install opentofu"
+	link "$tools/opentofu/bin" tofu
 }
 
 need_cfn_lint() {
