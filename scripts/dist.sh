@@ -9,8 +9,10 @@ rm -rf dist
 for platform; do
 	name=rackd_${version}_${platform/\//_}
 	echo "==> Building $name"
-	CGO_ENABLED=0 GOOS=${platform%/*} GOARCH=${platform#*/} scripts/build.sh "dist/$name" "$version" -trimpath
-	cp -R README.md docs "dist/$name/"
+	export CGO_ENABLED=0 GOOS=${platform%/*} GOARCH=${platform#*/}
+	scripts/build.sh "dist/$name" "$version" -trimpath
+	scripts/build-provider.sh "dist/$name/providers" "$version" -trimpath
+	cp -R README.md docs charts "dist/$name/"
 	tar -czf "dist/$name.tar.gz" -C dist "$name"
 	rm -r "dist/$name"
 done
