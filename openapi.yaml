@@ -1430,7 +1430,7 @@ paths:
       operationId: convertDocument
       tags: [views]
       summary: Turn a Karpenter document into parameters
-      description: The document is a v1alpha5 Provisioner, a v1beta1 or v1 NodePool, or a CDK NodePoolSpec. Changes nothing.
+      description: The document holds Provisioners, NodePools, their node classes and NodeOverlays, or a CDK NodePoolSpec. Changes nothing.
       x-role: viewer
       requestBody:
         required: true
@@ -2014,6 +2014,8 @@ components:
         queued: {type: integer, description: The applies that wait behind the live one.}
         retiring_groups: {type: array, items: {type: string}, description: Node groups that an apply began to remove and did not finish removing.}
         last_check: {$ref: "#/components/schemas/DriftCheck"}
+        last_apply: {$ref: "#/components/schemas/LastApply"}
+        attention_apply: {type: string, description: The id of the latest apply that needs attention. Absent once a reconcile has succeeded.}
         created_at: {type: string, format: date-time}
         params:
           description: The stored values. Only in the reply to a registration.
@@ -2050,7 +2052,24 @@ components:
         time: {type: string, format: date-time}
         differences: {type: integer}
         nodes: {type: integer, description: Every node of the cluster.}
+        ready: {type: integer, description: The nodes that are Ready., x-go-type-skip-optional-pointer: false}
+        problems:
+          description: Up to 10 things that are wrong with its groups and pools, such as a degraded group.
+          type: array
+          items: {type: string}
+          x-go-type-skip-optional-pointer: false
+        outdated: {type: boolean, description: An apply has ended since. A request for the rack's drift renews the check.}
         error: {type: string, description: Why the cluster could not be read.}
+    LastApply:
+      description: The outcome of the latest apply that ran. Absent until one has.
+      type: object
+      additionalProperties: false
+      x-go-type-skip-optional-pointer: false
+      required: [id, status, finished_at]
+      properties:
+        id: {type: string}
+        status: {$ref: "#/components/schemas/Status"}
+        finished_at: {type: string, format: date-time}
     RackList:
       type: object
       additionalProperties: false
@@ -2447,6 +2466,8 @@ components:
       properties:
         code: {type: string, description: "Such as `blocked`, `cancelled`, `deadline_exceeded` or `quota_exceeded`."}
         message: {type: string}
+        values: {type: string, description: "Which values stand, in words. Only once the apply has rolled back or needs attention."}
+        cause: {type: string, description: "For an apply that needs attention, the part of `message` that says what went wrong."}
     Leftover:
       description: Something that an apply left in the cloud.
       type: object
@@ -2926,6 +2947,7 @@ components:
         group: {type: string}
         minimum: {type: integer}
         desired: {type: integer}
+        running: {type: integer, description: "The nodes that have joined the cluster. The rest of `desired` are pending.", x-go-type-skip-optional-pointer: false}
         trimmable: {type: boolean, description: A trim would remove nodes from it., x-omitempty: false, x-omitzero: false}
 
     Calendar:
@@ -2947,6 +2969,7 @@ components:
       properties:
         pool: {type: string}
         nodes: {type: integer, description: The base of percentages.}
+        empty: {type: boolean, description: "In a plan, the pool has no nodes now, so `nodes` is 100 to show its budgets."}
         reasons: {type: array, items: {$ref: "#/components/schemas/ReasonCalendar"}}
     ReasonCalendar:
       type: object

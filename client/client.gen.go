@@ -862,7 +862,16 @@ type DriftCheck struct {
 	Error string `json:"error,omitempty,omitzero"`
 
 	// Nodes Every node of the cluster.
-	Nodes int       `json:"nodes"`
+	Nodes int `json:"nodes"`
+
+	// Outdated An apply has ended since. A request for the rack's drift renews the check.
+	Outdated bool `json:"outdated,omitempty,omitzero"`
+
+	// Problems Up to 10 things that are wrong with its groups and pools, such as a degraded group.
+	Problems *[]string `json:"problems,omitempty"`
+
+	// Ready The nodes that are Ready.
+	Ready *int      `json:"ready,omitempty"`
 	Time  time.Time `json:"time"`
 }
 
@@ -926,9 +935,15 @@ type Export struct {
 
 // Failure Why an apply did not succeed. Null while nothing has gone wrong.
 type Failure struct {
+	// Cause For an apply that needs attention, the part of `message` that says what went wrong.
+	Cause string `json:"cause,omitempty,omitzero"`
+
 	// Code Such as `blocked`, `cancelled`, `deadline_exceeded` or `quota_exceeded`.
 	Code    string `json:"code"`
 	Message string `json:"message"`
+
+	// Values Which values stand, in words. Only once the apply has rolled back or needs attention.
+	Values string `json:"values,omitempty,omitzero"`
 }
 
 // FieldDiff One field of a Kubernetes object before and after, as JSON text. Null is absent.
@@ -1185,6 +1200,15 @@ type Issue struct {
 
 // Labels Up to 20, in the form of Kubernetes' labels. Selectors match them.
 type Labels map[string]string
+
+// LastApply The outcome of the latest apply that ran. Absent until one has.
+type LastApply struct {
+	FinishedAt time.Time `json:"finished_at"`
+	ID         string    `json:"id"`
+
+	// Status Where an apply stands. All but `queued`, `running` and `rolling_back` are final.
+	Status Status `json:"status"`
+}
 
 // Leftover Something that an apply left in the cloud.
 type Leftover struct {
@@ -1495,6 +1519,9 @@ type Pool struct {
 
 // PoolCalendar defines model for PoolCalendar.
 type PoolCalendar struct {
+	// Empty In a plan, the pool has no nodes now, so `nodes` is 100 to show its budgets.
+	Empty bool `json:"empty,omitempty,omitzero"`
+
 	// Nodes The base of percentages.
 	Nodes   int              `json:"nodes"`
 	Pool    string           `json:"pool"`
@@ -1607,9 +1634,11 @@ type ProposalStatus string
 
 // Rack One EKS cluster that rackd manages. Its external id is never returned.
 type Rack struct {
-	Cluster    string    `json:"cluster"`
-	ClusterARN string    `json:"cluster_arn"`
-	CreatedAt  time.Time `json:"created_at"`
+	// AttentionApply The id of the latest apply that needs attention. Absent once a reconcile has succeeded.
+	AttentionApply string    `json:"attention_apply,omitempty,omitzero"`
+	Cluster        string    `json:"cluster"`
+	ClusterARN     string    `json:"cluster_arn"`
+	CreatedAt      time.Time `json:"created_at"`
 
 	// Drift Where the cluster differs from the stored values. Only in the reply to a registration.
 	Drift         []Difference `json:"drift,omitempty,omitzero"`
@@ -1617,6 +1646,9 @@ type Rack struct {
 
 	// Labels Up to 20, in the form of Kubernetes' labels. Selectors match them.
 	Labels Labels `json:"labels"`
+
+	// LastApply The outcome of the latest apply that ran. Absent until one has.
+	LastApply *LastApply `json:"last_apply,omitempty"`
 
 	// LastCheck The latest check for drift. Null until there has been one.
 	LastCheck *DriftCheck `json:"last_check"`
@@ -2183,6 +2215,9 @@ type Surplus struct {
 	Desired int    `json:"desired"`
 	Group   string `json:"group"`
 	Minimum int    `json:"minimum"`
+
+	// Running The nodes that have joined the cluster. The rest of `desired` are pending.
+	Running *int `json:"running,omitempty"`
 
 	// Trimmable A trim would remove nodes from it.
 	Trimmable bool `json:"trimmable"`

@@ -26,11 +26,16 @@ func configWithUserData(text string) string {
 	return fmt.Sprintf(`{"ec2NodeClass":{"userData":%q}}`, text)
 }
 
+// largeConfig holds the text in an annotation, since user data may not be so long. It has some of that too, for viewers' masks.
+func largeConfig(text string) string {
+	return fmt.Sprintf(`{"nodePool":{"template":{"metadata":{"annotations":{"note":%q}}}},"ec2NodeClass":{"userData":"true"}}`, text)
+}
+
 // fillWithLargeApplies gives the rack that many ended applies and history rows of 60 KB values.
 func fillWithLargeApplies(t *testing.T, env *racktest.Env, r *racktest.Rack, count int) {
 	t.Helper()
-	r.Change("karpenter_config=" + configWithUserData(strings.Repeat("a", 60_000)))
-	model := r.Change("karpenter_config=" + configWithUserData(strings.Repeat("b", 60_000)))
+	r.Change("karpenter_config=" + largeConfig(strings.Repeat("a", 60_000)))
+	model := r.Change("karpenter_config=" + largeConfig(strings.Repeat("b", 60_000)))
 	db, err := pgx.Connect(t.Context(), env.DatabaseURL)
 	require.NoError(t, err)
 	defer db.Close(t.Context())

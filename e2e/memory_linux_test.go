@@ -131,7 +131,7 @@ func TestNoMixOfRequestsEndsTheProcessUnderAGibibyte(t *testing.T) {
 	for i := range 9000 {
 		tinyFields.WriteString(strconv.FormatInt(int64(i), 36) + ":\r\n")
 	}
-	risky := encode(client.SetParamsRequest{Params: racktest.Values(perZone(90), "karpenter_config="+configWithUserData(padding[:60_000]))})
+	risky := encode(client.SetParamsRequest{Params: racktest.Values(perZone(90), "karpenter_config="+largeConfig(padding[:60_000]))})
 	const ok, busy = http.StatusOK, http.StatusServiceUnavailable
 
 	// Those that wait for no answer come last, so that the others find room to do their worst.
@@ -163,7 +163,7 @@ func TestNoMixOfRequestsEndsTheProcessUnderAGibibyte(t *testing.T) {
 	bystander := racktest.NewSession(t, func() string { return s.url }, racktest.AdminToken)
 	require.Equal(t, ok, bystander.Get("/healthz").Status)
 	require.Equal(t, ok, bystander.Get(large.Path("/applies?limit=1000")).Status)
-	other.Via(bystander).Change("karpenter_config=" + configWithUserData(padding[:60_000]))
+	other.Via(bystander).Change("karpenter_config=" + largeConfig(padding[:60_000]))
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", s.pid))
 	require.NoError(t, err)
 	t.Log(regexp.MustCompile(`Vm(HWM|Data):.*`).FindAllString(string(status), -1))

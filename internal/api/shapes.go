@@ -83,7 +83,7 @@ func calendarOf(c foresight.Calendar) wire.Calendar {
 		return wire.ReasonCalendar{Reason: r.Reason, Disabled: r.Disabled, Intervals: each(r.Intervals, interval)}
 	}
 	pool := func(p foresight.PoolCalendar) wire.PoolCalendar {
-		return wire.PoolCalendar{Pool: p.Pool, Nodes: p.Nodes, Reasons: each(p.Reasons, reason)}
+		return wire.PoolCalendar{Pool: p.Pool, Nodes: p.Nodes, Empty: p.Empty, Reasons: each(p.Reasons, reason)}
 	}
 	return wire.Calendar{TimeZone: c.TimeZone, From: c.From, Until: c.Until, Pools: each(c.Pools, pool), NotHeldBack: texts(c.NotHeldBack)}
 }

@@ -138,9 +138,16 @@ func TestMistakesInRackFilesNameTheirLines(t *testing.T) {
 	sh.write("racks/c.yml", "# new\nrack: c\nparams: {}\n")
 	refusal := sh.fails("plan", "-f", "racks", "--out", "plan.json")
 	for _, want := range []string{
-		"racks/a.yaml, line 4: node_disk must be", "racks/a.yaml, line 5: unknown", "racks/a.yaml, line 1: karpenter_auth_mode cannot be unset", "racks/c.yml, line 2: ",
+		`racks/a.yaml, line 4: node_disk must be an integer from 20 to 16384, not "5"`, "racks/a.yaml, line 5: unknown", "racks/a.yaml, line 1: karpenter_auth_mode cannot be unset", "racks/c.yml, line 2: ",
 	} {
 		require.Contains(t, refusal, want)
+	}
+	sh.write("nested.yaml", "rack: b\nparams:\n  karpenter_config:\n    nodePool:\n      disruption:\n        budgets:\n          - nodes: 1\n          - nodes: many\n  karpenter_node_overlays_config: o.yaml\n")
+	sh.write("o.yaml", "- name: a\n  price: '1'\n  requirements:\n    - key: a\n      operator: Is\n")
+	for _, command := range []string{"plan -f nested.yaml", "params set -f nested.yaml"} {
+		refusal = sh.fails(strings.Fields(command)...)
+		require.Contains(t, refusal, "nested.yaml, line 8: karpenter_config.nodePool.disruption.budgets[1].nodes")
+		require.Contains(t, refusal, "o.yaml, line 5: karpenter_node_overlays_config[0].requirements[0].operator")
 	}
 	require.NoFileExists(t, filepath.Join(sh.home, "plan.json"))
 	require.Contains(t, sh.fails("apply", "racks/b.yaml"), "not a whole saved plan")

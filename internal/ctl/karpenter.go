@@ -157,8 +157,8 @@ func drawPool(p *display.Printer, rack string, pool client.PoolPlacement, limit 
 func (c *cli) convertCommand() *cobra.Command {
 	return c.online(&cobra.Command{
 		Use:   "convert FILE",
-		Short: "Turn a Provisioner, a NodePool or a CDK NodePoolSpec into parameters",
-		Long: `Turn a v1alpha5 Provisioner, a v1beta1 or v1 NodePool, or a CDK NodePoolSpec into parameters.
+		Short: "Turn Karpenter's manifests, old or new, into parameters",
+		Long: `Turn Provisioners, NodePools, their node classes, NodeOverlays or a CDK NodePoolSpec into parameters.
 
 Standard output gets a file for "params set -f". What became of each field goes to standard error.`,
 		Example:           "  rackctl convert provisioner.yaml | rackctl params set -f - -r my-rack --plan",

@@ -163,7 +163,7 @@ func (c *cli) readParams(ctx context.Context, paths, args []string) (input.Param
 // withPlaces adds, to the server's refusal of a value, the file and line that it came from.
 func withPlaces(err error, params input.Params) error {
 	return reword(err, func(invalid client.InvalidValue) string {
-		if place := params.Places[invalid.Param]; place != "" {
+		if place := params.PlaceOf(invalid.Param, invalid.Path); place != "" {
 			return place + ": " + invalid.Message
 		}
 		return invalid.Message

@@ -1,6 +1,7 @@
 package ctl
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -126,11 +127,7 @@ func (c *cli) inRackFile(err error, file input.RackFile) (mistakes []error) {
 		return []error{fmt.Errorf("%s: %s", file.Place, c.explain(err))}
 	}
 	for _, invalid := range refusal.Errors {
-		place, found := file.Places[client.FoldName(invalid.Param)]
-		if !found {
-			place = file.Place
-		}
-		mistakes = append(mistakes, fmt.Errorf("%s: %s", place, invalid.Message))
+		mistakes = append(mistakes, fmt.Errorf("%s: %s", cmp.Or(file.PlaceOf(invalid.Param, invalid.Path), file.Place), invalid.Message))
 	}
 	return mistakes
 }

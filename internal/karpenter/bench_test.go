@@ -33,15 +33,15 @@ func manyPools(n int) string {
 		`"disk":10%[1]d,"weight":%[1]d,"labels":"team=t%[1]d,tier=web","taints":"team=t%[1]d:NoSchedule","dedicated":true}`) + "]"
 }
 
-// fullConfig fills every counted list to its limit, and pads the rest of the 64 KiB with user data.
+// fullConfig fills every counted list to its limit, and pads the rest of the 64 KiB with user data and an annotation.
 func fullConfig() string {
 	config := `{"nodePool":{"disruption":{"budgets":[` + repeat(50, `{"nodes":"%[1]d","schedule":"%[1]d 8 * * 1-5","duration":"%[1]dh","reasons":["Drifted"]}`) +
-		`]},"template":{"metadata":{"labels":{` + repeat(99, `"example.com/label-%[1]d":"value-%[1]d"`) +
+		`]},"template":{"metadata":{"annotations":{"note":"PADDING"},"labels":{` + repeat(99, `"example.com/label-%[1]d":"value-%[1]d"`) +
 		`}},"spec":{"requirements":[` + repeat(100, `{"key":"example.com/key-%[1]d","operator":"In","values":["a%[1]d","b%[1]d","c%[1]d"]}`) +
 		`],"taints":[` + repeat(100, `{"key":"example.com/taint-%[1]d","value":"v%[1]d","effect":"NoSchedule"}`) +
-		`]}}},"ec2NodeClass":{"tags":{` + repeat(48, `"tag-%[1]d":"value-%[1]d"`) +
-		`},"blockDeviceMappings":[` + repeat(50, `{"deviceName":"/dev/xvd%[1]d","ebs":{"volumeSize":"%[1]dGi"}}`) + `],"userData":"`
-	return config + strings.Repeat("x", params.MaxDocumentBytes-len(config)-len(`"}}`)) + `"}}`
+		`]}}},"ec2NodeClass":{"tags":{` + repeat(44, `"tag-%[1]d":"value-%[1]d"`) +
+		`},"blockDeviceMappings":[` + repeat(50, `{"deviceName":"/dev/xvd%[1]d","ebs":{"volumeSize":"%[1]dGi"}}`) + `],"userData":"` + strings.Repeat("x", 12000) + `"}}`
+	return strings.Replace(config, "PADDING", strings.Repeat("x", params.MaxDocumentBytes-len(config)+len("PADDING")), 1)
 }
 
 // denseConfig fills the 64 KiB with the smallest entries that the format makes.

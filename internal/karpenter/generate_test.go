@@ -117,25 +117,30 @@ func (g generator) nodePool() string {
 }
 
 func (g generator) nodeClass() string {
-	ebs := g.object([]string{g.member("volumeSize", `"20Gi" | "1024Gi" | "1Ti" | "59000Gi" | "64T" ! "59001Gi" | "Ti" | "20" | 20 | "0Gi" | null`)},
-		g.pick(`"volumeType":"gp3" | "volumeType":"io2","iops":3000 ! "volumeType":"io1" | "volumeType":"gp4" | "iops":"1"`),
-		g.member("encrypted", `true | false ! "true"`), g.member("throughput", `125 ! 1.5 | 1e19`))
+	ebs := g.object([]string{g.member("volumeSize", `"20Gi" | "1024Gi" | "1Ti" | "59000Gi" | "64T" ! "2Gi" | "59001Gi" | "Ti" | "20" | 20 | "0Gi" | null`)},
+		g.pick(`"volumeType":"gp3" | "volumeType":"gp3","throughput":125 | "volumeType":"io2","iops":3000 ! "volumeType":"io1" | "volumeType":"gp4" | "iops":"1" | `+
+			`"throughput":1.5 | "throughput":1e19 | "volumeType":"gp2","throughput":125 | "volumeType":"io1","iops":5000`),
+		g.member("encrypted", `true | false ! "true"`))
 	kubelet := g.object(nil, g.member("maxPods", `0 | 110 ! -1 | 2147483648`), g.member("clusterDNS", `["10.0.0.2","10.0.0.1"] | [] ! "x"`),
 		g.member("kubeReserved", `{"cpu":"100m"} | {} ! {"gpu":"1"} | {"cpu":"-1"} | {"cpu":1}`),
 		g.pick(`"evictionSoft":{"memory.available":"5%"},"evictionSoftGracePeriod":{"memory.available":"1m"} ! `+
 			`"evictionSoft":{"memory.available":"5%"} | "evictionSoftGracePeriod":{"memory.available":"soon"}`),
+		`"evictionHard":{`+g.member(g.pick("memory.available | nodefs.available | pid.available"), `"5%" | "100%" | "200Mi" ! "" | "%" | "Gi" | "1e-999999999" | "+" | "." | "5.5.5%"`)+"}",
+		g.member("systemReserved", `{"memory":"1Gi","pid":"100"} ! {"memory":""} | {"cpu":"m"}`), g.member("podsPerCore", `0 | 2147483647`),
 		g.member("imageGCHighThresholdPercent", `85 | 100 ! 10 | 101`), g.member("imageGCLowThresholdPercent", `0 | 80 ! 85`))
 	return g.object(nil,
-		g.pick(`"amiSelectorTerms":[{"alias":"al2023@v20250915"}] | "amiSelectorTerms":[{"alias":"bottlerocket@latest"}] | "amiFamily":"AL2023" | `+
+		g.pick(`"amiSelectorTerms":[{"alias":"al2023@v20250915"}] | "amiSelectorTerms":[{"alias":"al2@latest"}] | "amiSelectorTerms":[{"alias":"windows2022@latest"}] | "amiSelectorTerms":[{"alias":"bottlerocket@latest"}] | "amiFamily":"AL2023" | `+
 			`"amiFamily":"Custom","amiSelectorTerms":[{"id":"ami-1"},{"name":"n","owner":"self"}] ! "amiFamily":"AL2" | "amiSelectorTerms":[] | `+
 			`"amiSelectorTerms":[{"id":"ami-1"}] | "amiSelectorTerms":[{"alias":"al2023@@latest"}] | "amiSelectorTerms":[{"alias":"windows2022@v1"}] | "amiSelectorTerms":[{}]`),
 		`"blockDeviceMappings":`+g.list(0, func(i int) string {
-			return g.object([]string{`"deviceName":"/dev/xvd` + string(rune('a'+i)) + `"`, `"ebs":` + ebs}, g.member("rootVolume", `false ! true`))
+			device := `"deviceName":"/dev/xvd` + string(rune('a'+i)) + `"`
+			return g.object([]string{g.pick(device + `,"ebs":` + ebs + " ! " + device + ` | "ebs":` + ebs + " | " + device + `,"ebs":null`)}, g.member("rootVolume", `false ! true`))
 		}),
 		`"kubelet":`+kubelet,
 		g.member("metadataOptions", `{} | null | {"httpTokens":"required","httpPutResponseHopLimit":64} ! {"httpPutResponseHopLimit":65} | {"httpTokens":"on"}`),
 		g.member("tags", `{} | {"cost center":"4 2"} ! {"":"x"} | {"kubernetes.io/cluster/x":"owned"} | {"karpenter.sh/nodepool":"x"} | {"a":1}`),
-		g.member("userData", `"" | "#!/bin/sh\necho <é>" ! 1`), g.member("detailedMonitoring", `true | false`),
+		g.member("userData", `"" | "#!/bin/sh\n# <é>" ! 1 | "#!/bin/sh\necho" | "[settings.kubernetes]\nmax-pods = \"x\"" | "settings = 1" | "[settings]\nkubernetes = 1" | `+
+			`"MIME-Version: 1.0\nContent-Type: multipart/mixed; boundary=X\n--X" | "Content-Type: text/plain\n\nx" | "Content-Type: multipart/mixed\n\nx"`), g.member("detailedMonitoring", `true | false`),
 		g.member("ipPrefixCount", `0 | 2 ! -1`), g.member("instanceStorePolicy", `"RAID0" ! "raid0"`))
 }
 

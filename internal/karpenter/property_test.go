@@ -26,6 +26,9 @@ func TestAcceptedValuesPassEveryCheck(t *testing.T) {
 		for id, object := range render(t, drawAccepted(t)) {
 			require.Empty(t, Check(object), id)
 			require.Empty(t, controllerProblems(object.Kind, Defaulted(object).Spec), id)
+			if object.Kind == rack.KindNodeClass {
+				requireLaunches(t, object)
+			}
 		}
 	})
 }

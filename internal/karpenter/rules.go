@@ -52,16 +52,6 @@ var poolRules = map[string]rule{
 	".template.spec.terminationGracePeriod":  onText(durationProblem),
 }
 
-var classRules = map[string]rule{
-	".amiFamily":                            onText(retiredProblem),
-	".amiSelectorTerms[].alias":             onText(aliasProblem),
-	".blockDeviceMappings[].ebs":            missingIOPS,
-	".kubelet.evictionSoftGracePeriod[]":    onText(gracePeriodProblem),
-	".kubelet.kubeReserved[]":               onText(quantityProblem),
-	".kubelet.systemReserved[]":             onText(quantityProblem),
-	".blockDeviceMappings[].ebs.volumeSize": onText(volumeSizeProblem),
-}
-
 var overlayRules = map[string]rule{
 	".capacity":                onKeys(capacityProblem),
 	".capacity[]":              onText(quantityProblem),
@@ -79,7 +69,7 @@ var mostEntries = map[string]int{
 	".kubelet.kubeReserved": 50, ".kubelet.systemReserved": 50,
 }
 
-// quiet keeps Karpenter's validation from logging.
+// quiet keeps Karpenter's code from logging.
 func quiet() context.Context { return logr.NewContext(context.Background(), logr.Discard()) }
 
 // controllerProblems reads and validates a whole spec with the controller's own code. Its verdict is
@@ -98,7 +88,10 @@ func controllerProblems(kind rack.Kind, spec any) (problems []problem) {
 			err = typed.RuntimeValidate(quiet())
 		}
 	case rack.KindNodeClass:
-		err = decodeInto(spec, &awsv1.EC2NodeClassSpec{})
+		var typed awsv1.EC2NodeClassSpec
+		if err = decodeInto(spec, &typed); err == nil {
+			return userDataProblems(typed)
+		}
 	}
 	for _, cause := range multierr.Errors(err) {
 		problems = append(problems, problem{"", byKarpenter + cause.Error()})
@@ -301,27 +294,4 @@ func quantityProblem(text string) string {
 		return "must be " + anyQuantity + ", not " + wording.Quote(text)
 	}
 	return ""
-}
-
-// volumeSizeProblem catches a unit with no number, which the CRD's pattern lets through.
-func volumeSizeProblem(size string) string {
-	if size == "T" || size == "Ti" {
-		return "needs a number before its unit"
-	}
-	return ""
-}
-
-// aliasProblem catches the aliases on which the controller exits.
-func aliasProblem(alias string) string {
-	if strings.Count(alias, "@") != 1 {
-		return "must be family@version with exactly one @, such as al2023@v20250915, not " + wording.Quote(alias)
-	}
-	return ""
-}
-
-func missingIOPS(ebs any) []problem {
-	if volumeType := document.Text(ebs, "volumeType"); needsIOPS(volumeType) && document.At(ebs, "iops") == nil {
-		return []problem{{".iops", "is required, since EC2 creates no " + volumeType + " volume without it"}}
-	}
-	return nil
 }

@@ -20,7 +20,9 @@ const anyCluster = "cluster"
 // from it; the defaults are valid, so zero settings check everything. Both must come from package params.
 func Validate(before, after rack.Settings) []rack.Problem {
 	changed := func(name string) bool { return before.Values[name] != after.Values[name] }
-	if !slices.ContainsFunc(ownParams, changed) && classTags(before.Values) == classTags(after.Values) {
+	// A disk that takes its IOPS from karpenter_config may become too small for them, or come into use.
+	disksChange := (changed(params.NodeDisk.Name) || changed(params.BuildEnabled.Name)) && mayBorrowIOPS(after.Values)
+	if !slices.ContainsFunc(ownParams, changed) && !disksChange && classTags(before.Values) == classTags(after.Values) {
 		return nil
 	}
 	v := validator{before: before.Values, after: after.Values, valid: map[string]bool{}}
@@ -53,6 +55,12 @@ func Validate(before, after rack.Settings) []rack.Problem {
 	}
 	v.checkOverlays()
 	return v.listed()
+}
+
+// mayBorrowIOPS reports, without parsing anything, whether a pool may have a volume type that needs IOPS.
+func mayBorrowIOPS(v rack.Values) bool {
+	pools := v[params.ExtraPools.Name]
+	return needsIOPS(v[params.PoolVolumeType.Name]) || strings.Contains(pools, `"io1"`) || strings.Contains(pools, `"io2"`)
 }
 
 // classTags are the rack's tags while Karpenter is on. A rack without it may have tags that only Karpenter refuses.
@@ -88,6 +96,9 @@ func allPools(s rack.Settings, c config) ([]pool, error) {
 			p.name = "unnamed"
 		}
 		p.window, p.emptyBudget = window{}, ""
+		if i < 2 && !params.BuildEnabled.Of(s.Values) && p.disk.iops != 0 { // no pool has this disk yet, so its size limits nothing
+			p.disk.gib = volumeLimits["io1"].mostGiB
+		}
 		if classTags(s.Values) == "" || p.overrides.within(classKey, "tags") == nil { // together they may be too many
 			p.tags = nil
 		}
@@ -102,12 +113,12 @@ func (p pool) poolKey() string {
 	return fmt.Sprint(p, overrides)
 }
 
-// diskKey is equal for pools whose disks differ only in what params bounds. It is empty if the disk needs no check.
+// diskKey is equal for pools that have the same disk. It is empty if the disk needs no check.
 func (p pool) diskKey() string {
 	if !needsIOPS(p.disk.volumeType) || p.name != WorkloadPool && p.overrides.sets(disksPath) {
 		return ""
 	}
-	return fmt.Sprint(p.disk.volumeType, p.disk.iops)
+	return fmt.Sprint(p.disk)
 }
 
 // classKey is equal for pools whose classes have the same overrides, over the same of all that those could clash with.
@@ -233,7 +244,7 @@ func (v *validator) checkDisk(p pool, from source) {
 	}
 	v.valid[p.diskKey()] = true
 	for _, found := range specProblems(rack.KindNodeClass, p.classSpec(anyCluster)) {
-		v.addToSetting(from, from.volumeType, found.text)
+		v.addToSetting(from, from.volumeType, fmt.Sprintf("is %s, for a disk whose %s %s", p.disk.volumeType, found.path[strings.LastIndex(found.path, ".")+1:], found.text))
 	}
 }
 

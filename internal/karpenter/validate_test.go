@@ -180,7 +180,7 @@ func TestProvisionedVolumesNeedIOPS(t *testing.T) {
 
 	v := valid(t, typed{
 		params.PoolVolumeType.Name: "io2", params.BuildEnabled.Name: "true", params.KarpenterConfig.Name: disk(`,"iops":4000`),
-		params.ExtraPools.Name: `[{"name":"a","volume_type":"io1"}]`,
+		params.ExtraPools.Name: `[{"name":"a","volume_type":"io1","disk":80}]`,
 	})
 	for _, name := range PoolNames(v) {
 		require.Equal(t, int64(4000), rootVolume(render(t, v)["EC2NodeClass/"+name].Spec)["iops"])

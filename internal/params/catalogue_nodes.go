@@ -30,7 +30,7 @@ var (
 		Example:     "false",
 		Description: "Whether the rack has three system node groups, each in its own zone, or a single one.",
 	})
-	SystemNodesPerZone = declare(integer(1, 100), Info{
+	SystemNodesPerZone = declare(convoxInteger(1, 100), Info{
 		Name: "karpenter_system_node_min_count_per_az", Default: "1", Groups: []string{groupKarpenter, groupScaling},
 		Example: "2", InForce: []Condition{karpenterOn},
 		MinVersion: &PerZoneCountSince,

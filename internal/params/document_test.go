@@ -84,8 +84,8 @@ func TestExtraPools(t *testing.T) {
 		{"name":"a"},{"name":"system"},{},7]`})
 	require.Equal(t, []string{
 		`additional_karpenter_nodepools_config[0].capacity_types must be spelled "on-demand", not "on_demand"`,
-		`additional_karpenter_nodepools_config[0].taints must be a comma-separated string`,
-		`additional_karpenter_nodepools_config[0].weight must be an integer from 0 to 100`,
+		`additional_karpenter_nodepools_config[0].taints must be a comma-separated string, not {"a":"b"}`,
+		`additional_karpenter_nodepools_config[0].weight must be an integer from 0 to 100, not "101"`,
 		`additional_karpenter_nodepools_config[1].name repeats "a", the name of entry 0`,
 		`additional_karpenter_nodepools_config[2].name cannot be workload, build, default or system, which are reserved`,
 		`additional_karpenter_nodepools_config[3].name is required`,

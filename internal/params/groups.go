@@ -180,13 +180,13 @@ func checkGroupField(key string, raw json.RawMessage) (string, []problem) {
 		return "", nil
 	case field.Type == TypeInteger || field.Type == TypeBoolean:
 		if raw[0] == '"' {
-			return refuse("must be a JSON %s, written without quotes", field.Type)
+			return refuse("must be a JSON %s, written without quotes, not %.80s", field.Type, raw)
 		}
 		if text = string(raw); field.Type == TypeInteger && strings.Contains(text, ".") {
 			return refuse("must be a whole number with no decimal point, not %s", wording.Quote(text))
 		}
 	case json.Unmarshal(raw, &text) != nil:
-		return refuse("must be a string")
+		return refuse("must be a string, not %.80s", raw)
 	}
 	canonical, problems := field.parse(text)
 	if problems == nil && field.Type != TypeList && canonical != text {

@@ -26,6 +26,9 @@ var (
 	reservedPools = []string{"workload", "build", "default", "system"}
 )
 
+// IsReservedPool reports whether an additional pool may not have that name.
+func IsReservedPool(name string) bool { return slices.Contains(reservedPools, name) }
+
 // IsName reports whether the text follows NameRule.
 func IsName(text string) bool { return namePattern.MatchString(text) }
 
@@ -95,7 +98,7 @@ func poolName(text string) (string, []problem) {
 	switch {
 	case !IsName(text):
 		return refuse("must be %s, not %s", NameRule, wording.Quote(text))
-	case slices.Contains(reservedPools, text):
+	case IsReservedPool(text):
 		return refuse("cannot be %s, which are reserved", wording.Either(reservedPools))
 	}
 	return text, nil
@@ -190,9 +193,9 @@ func parseField(key string, raw json.RawMessage) (string, []problem) {
 	case d.Type == TypeList && json.Unmarshal(raw, &listed) == nil:
 		text = strings.Join(listed, ",")
 	case d.Type == TypeList:
-		return refuse("must be a comma-separated string")
+		return refuse("must be a comma-separated string, not %.80s", text)
 	case key == FieldName.Name:
-		return refuse("must be a string")
+		return refuse("must be a string, not %.80s", text)
 	}
 	if text = trim(text); text == "" {
 		if key == FieldName.Name {

@@ -41,7 +41,7 @@ func integer(low, high int) syntax[int] {
 		parse: func(text string) (string, []problem) {
 			n, err := strconv.Atoi(text)
 			if err != nil || n < low || n > high {
-				return refuse("must be an integer from %d to %d", low, high)
+				return refuse("must be an integer from %d to %d, not %s", low, high, wording.Quote(text))
 			}
 			return strconv.Itoa(n), nil
 		},
@@ -52,6 +52,19 @@ func integer(low, high int) syntax[int] {
 	}
 }
 
+// convoxInteger is refused in Convox's exact words, which scripts may match, and so without the value.
+func convoxInteger(low, high int) syntax[int] {
+	s := integer(low, high)
+	parse := s.parse
+	s.parse = func(text string) (string, []problem) {
+		if canonical, problems := parse(text); problems == nil {
+			return canonical, nil
+		}
+		return refuse("must be an integer from %d to %d", low, high)
+	}
+	return s
+}
+
 // zeroOr is an integer in a range, or 0.
 func zeroOr(low, high int) syntax[int] {
 	s := integer(0, high)
@@ -59,7 +72,7 @@ func zeroOr(low, high int) syntax[int] {
 	s.parse = func(text string) (string, []problem) {
 		canonical, problems := parse(text)
 		if n := s.decode(canonical); problems != nil || n != 0 && n < low {
-			return refuse("must be 0 or an integer from %d to %d", low, high)
+			return refuse("must be 0 or an integer from %d to %d, not %s", low, high, wording.Quote(text))
 		}
 		return canonical, nil
 	}
@@ -136,7 +149,7 @@ func delay() syntax[string] {
 				wording.Quote(text), DurationHint(text))
 		}
 		if _, err := time.ParseDuration(canonical); err != nil {
-			return refuse("is longer than the 292 years that a duration can hold (use Never)")
+			return refuse("is %s, longer than the 292 years that a duration can hold (use Never)", wording.Quote(text))
 		}
 		return canonical, nil
 	}}
@@ -149,7 +162,7 @@ func lifetime() syntax[string] {
 	s.parse = func(text string) (string, []problem) {
 		canonical, problems := parse(text)
 		if d, err := time.ParseDuration(canonical); err == nil && d == 0 {
-			return refuse("must be longer than zero, or every node expires as it starts (use Never for no expiry)")
+			return refuse("must be longer than zero, not %s, or every node expires as it starts (use Never for no expiry)", wording.Quote(text))
 		}
 		return canonical, problems
 	}

@@ -12,7 +12,7 @@ import (
 )
 
 // EC2's limits. Of an instance's 50 tags, ten are left for those that rackd, EKS and Karpenter add.
-const maxTags, maxTagKey, maxTagValue = 40, 128, 256
+const maxTags, MaxTagKey, MaxTagValue = 40, 128, 256
 
 // tags are AWS tags, written as key=value.
 func tags(reserved func(key string) bool) syntax[map[string]string] {
@@ -25,8 +25,8 @@ func tags(reserved func(key string) bool) syntax[map[string]string] {
 				return refuse("takes tags as key=value, not %s", wording.Quote(item))
 			case !utf8.ValidString(item) || strings.ContainsFunc(item, unicode.IsControl):
 				return refuse("has tag %s, with a character that cannot be printed", wording.Quote(item))
-			case utf8.RuneCountInString(key) > maxTagKey || utf8.RuneCountInString(value) > maxTagValue:
-				return refuse("has tag %s, but a key has at most %d characters and a value %d", wording.Quote(item), maxTagKey, maxTagValue)
+			case utf8.RuneCountInString(key) > MaxTagKey || utf8.RuneCountInString(value) > MaxTagValue:
+				return refuse("has tag %s, but a key has at most %d characters and a value %d", wording.Quote(item), MaxTagKey, MaxTagValue)
 			case reserved(key):
 				return refuse("cannot set tag %s, which is reserved for the rack's name", key)
 			case strings.HasPrefix(strings.ToLower(key), "aws:"):

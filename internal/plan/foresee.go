@@ -30,6 +30,6 @@ func (p *planner) reviewObjects(was, is []rack.Object) {
 		for _, node := range p.cluster.Nodes {
 			nodes[node.Pool()]++
 		}
-		p.plan.Disruption = new(foresight.Week(p.keepUnmanaged(p.After, is), func(pool string) int { return nodes[pool] }, p.cluster.Time.UTC()))
+		p.plan.Disruption = new(foresight.WeekOfBudgets(p.keepUnmanaged(p.After, is), nodes, p.cluster.Time.UTC()))
 	}
 }

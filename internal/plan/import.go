@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rackd/rackd/internal/jsondiff"
 	"github.com/rackd/rackd/internal/karpenter"
 	"github.com/rackd/rackd/internal/nodegroup"
 	"github.com/rackd/rackd/internal/params"
@@ -99,6 +100,13 @@ func keepUnshown(r rack.Rack, found rack.Settings) rack.Settings {
 			if tried := found.With(changes...); len(found.Diff(tried)) > 0 && same(tried) {
 				found, kept = tried, true
 			}
+		}
+	}
+	// A document that differs only in the order of its keys stays as it was written.
+	found = found.With()
+	for name, stored := range r.Values {
+		if jsondiff.Same(found.Values[name], stored) {
+			found.Values[name] = stored
 		}
 	}
 	return found

@@ -24,6 +24,10 @@ const karpenterConfig = "karpenter_config"
 
 func withUserData(text string) string { return fmt.Sprintf(`{"ec2NodeClass":{"userData":%q}}`, text) }
 
+func annotated(text string) string {
+	return fmt.Sprintf(`{"nodePool":{"template":{"metadata":{"annotations":{"note":%q}}}}}`, text)
+}
+
 func TestASlowValidationHoldsNoLockAndIsRepeatedIfTheRackMoves(t *testing.T) {
 	f := newFixture(t)
 	validations := 0
@@ -48,7 +52,7 @@ func TestAnOrdinaryChangeTakesOneTransactionUnlessTheQueueIsHeavy(t *testing.T) 
 		require.EqualValues(t, 1, connections(func() { f.set(perZone, count) }))
 	}
 	for _, letter := range []string{"a", "b"} {
-		f.set(karpenterConfig, withUserData(strings.Repeat(letter, 60_000)))
+		f.set(karpenterConfig, annotated(strings.Repeat(letter, 60_000)))
 	}
 	unlocked := false
 	f.BeforeValidatingQueued(func(rack.Request) { unlocked = true })
@@ -66,7 +70,7 @@ func TestARetryOfASlowChangeIsReplayedBeforeItIsRefused(t *testing.T) {
 func TestEveryRefusalOfAFloodIsAudited(t *testing.T) {
 	f := newFixture(t)
 	const clients = 100
-	ch := setting(karpenterConfig, withUserData(strings.Repeat("a", 20_000)))
+	ch := setting(karpenterConfig, annotated(strings.Repeat("a", 20_000)))
 	ch.Params[perZone] = "90"
 	var (
 		flood   sync.WaitGroup

@@ -28,8 +28,12 @@ func (p *Printer) calendar(calendar client.Calendar, brief bool) {
 	}
 	p.Toned(Bold, "Nodes that Karpenter may disrupt at once, by hour (%s)", calendar.TimeZone)
 	for _, pool := range calendar.Pools {
+		size := wording.Count(pool.Nodes, "node")
+		if pool.Empty {
+			size = "empty now; if it had " + size
+		}
 		for _, group := range groupReasons(pool.Reasons) {
-			p.Heading(Bold, fmt.Sprintf("Pool %s (%s): %s", pool.Pool, wording.Count(pool.Nodes, "node"), group.Reason))
+			p.Heading(Bold, fmt.Sprintf("Pool %s (%s): %s", pool.Pool, size, group.Reason))
 			switch {
 			case group.Disabled != "":
 				p.Prose(Plain, "  ", "never: "+group.Disabled)

@@ -110,7 +110,7 @@ func (g *gatherer) listingRows(f File) (rows []row) {
 		case match == nil:
 			g.refuse(f.errorAt(i+1, "expected a name and a value, as `convox rack params` prints them, not %.60q", line))
 		default:
-			row := row{entry{match[1], strings.TrimSuffix(match[3], DefaultMark), f.place(i + 1)}, match[2] != ""}
+			row := row{entry{name: match[1], value: strings.TrimSuffix(match[3], DefaultMark), place: f.place(i + 1)}, match[2] != ""}
 			row.tidy()
 			if opensJSON(row.value) && !json.Valid([]byte(row.value)) {
 				// A document of several lines goes on below, indented to the column of values.

@@ -3,6 +3,7 @@ package input
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/rackd/rackd/client"
 	"github.com/rackd/rackd/internal/formats"
+	"github.com/rackd/rackd/internal/wording"
 )
 
 // Params are the parameters of one change.
@@ -17,12 +19,50 @@ type Params struct {
 	Values client.TypedValues // each is a string, and an empty one unsets
 	Places map[string]string  // for those that came from a file: where
 	Notes  []string           // what was skipped, overridden or taken to unset a parameter
+
+	trees map[string]tree // for the documents that came from a file
+}
+
+// tree is a document as a file has it.
+type tree struct {
+	file File
+	root formats.Value
+}
+
+// PlaceOf is where a file has a path of a parameter, as the server's refusals give it, or else the nearest thing that holds it.
+// It is empty for an argument.
+func (p Params) PlaceOf(param, path string) string {
+	param = client.FoldName(param)
+	t := p.trees[param]
+	if t.file.Name == "" || path == "" {
+		return p.Places[param]
+	}
+	if path[0] != '[' {
+		path = "." + path
+	}
+	for at := t.root; ; {
+		var rest string
+		position := -1
+		next := slices.IndexFunc(at.Items, func(item formats.Value) (found bool) {
+			step := wording.PathStep(item.Key)
+			if position++; at.Kind == formats.List {
+				step = fmt.Sprintf("[%d]", position)
+			}
+			rest, found = strings.CutPrefix(path, step)
+			return found && (rest == "" || rest[0] == '.' || rest[0] == '[')
+		})
+		if next < 0 {
+			return t.file.place(at.Line)
+		}
+		at, path = at.Items[next], rest
+	}
 }
 
 // entry is one parameter as one source gives it.
 type entry struct {
 	name, value string
 	place       string // empty for an argument
+	tree        tree
 }
 
 // gatherer collects every problem, so that one run shows them all.
@@ -34,7 +74,7 @@ type gatherer struct {
 
 func newGatherer(catalogue []client.ParamInfo) *gatherer {
 	g := &gatherer{
-		Params:    Params{Values: client.TypedValues{}, Places: map[string]string{}},
+		Params:    Params{Values: client.TypedValues{}, Places: map[string]string{}, trees: map[string]tree{}},
 		catalogue: map[string]client.ParamInfo{},
 	}
 	for _, info := range catalogue {
@@ -118,7 +158,7 @@ func (g *gatherer) entriesOf(f File, params formats.Value) (entries []entry) {
 		if strings.TrimSpace(text) == "" {
 			g.note("%s: %s has no value, which asks to unset it", f.place(item.Line), item.Key)
 		}
-		entries = append(entries, entry{item.Key, text, f.place(item.Line)})
+		entries = append(entries, entry{item.Key, text, f.place(item.Line), tree{f, item}})
 	}
 	return entries
 }
@@ -187,14 +227,17 @@ func (g *gatherer) merge(entries []entry, dir string) {
 		seen[name] = e
 		if path := strings.TrimSpace(e.value); g.takesJSON(name) && isDocumentPath(path) {
 			var err error
-			if e.value, e.place, err = readDocument(locate(dir, path)); err != nil {
+			if e.value, e.tree, err = readDocument(locate(dir, path)); err != nil && e.place != "" && errors.Is(err, fs.ErrNotExist) {
+				g.refuse(e.errorf("%v", err))
+			} else if err != nil {
 				g.refuse(err)
 			}
+			e.place = e.tree.file.Name
 		}
 		if earlier, set := g.Values[name]; set && earlier != e.value {
 			g.note("%s: skipped %s, which is given again later", g.Places[name], name)
 		}
-		g.Values[name], g.Places[name] = e.value, e.place
+		g.Values[name], g.Places[name], g.trees[name] = e.value, e.place, e.tree
 	}
 }
 
@@ -217,18 +260,18 @@ func locate(dir, path string) string {
 }
 
 // readDocument reads the value of a JSON parameter from a JSON or YAML file.
-func readDocument(path string) (text, place string, err error) {
+func readDocument(path string) (text string, _ tree, err error) {
 	f, err := ReadFile(path)
 	if err != nil {
-		return "", "", err
+		return "", tree{}, err
 	}
 	root, err := f.document()
 	if err != nil {
-		return "", "", err
+		return "", tree{}, err
 	}
 	if root.Kind != formats.Map && root.Kind != formats.List {
-		return "", "", f.errorAt(root.Line, "expected a map or a list")
+		return "", tree{}, f.errorAt(root.Line, "expected a map or a list")
 	}
 	text, err = f.asJSON(root)
-	return text, f.Name, err
+	return text, tree{f, root}, err
 }

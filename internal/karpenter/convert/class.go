@@ -8,6 +8,7 @@ import (
 
 	awsv1 "github.com/aws/karpenter-provider-aws/pkg/apis/v1"
 
+	"github.com/rackd/rackd/internal/karpenter"
 	"github.com/rackd/rackd/internal/karpenter/document"
 )
 
@@ -38,7 +39,11 @@ func (c *converter) class(p part) {
 	for _, name := range classFields {
 		c.move(p.spec.take(name), classSpec+name)
 	}
+	ubuntu := p.spec.peek("amiFamily").value == awsv1.AMIFamilyUbuntu
 	c.image(p)
+	if p.form != v1Class || p.whole {
+		c.defaultDisks(ubuntu)
+	}
 
 	const why = "It was the source's default, and the rack's may differ."
 	switch {
@@ -48,6 +53,27 @@ func (c *converter) class(p part) {
 	case p.whole:
 		c.fill(classSpec+"metadataOptions.httpPutResponseHopLimit", 1, why)
 		c.fill(classSpec+"metadataOptions.httpTokens", "required", why)
+	}
+}
+
+// defaultDisks writes out the disks that Karpenter gives a class that has none, since the rack's would otherwise apply.
+func (c *converter) defaultDisks(ubuntu bool) {
+	const to = classSpec + "blockDeviceMappings"
+	var class awsv1.EC2NodeClassSpec
+	if document.Recode(c.config["ec2NodeClass"], &class) != nil || len(class.BlockDeviceMappings) > 0 {
+		return // validation reports a class that does not decode
+	}
+	var disks []any
+	_ = document.Recode(karpenter.Family(karpenter.AMIFamily(class)).DefaultBlockDeviceMappings(), &disks) // plain data
+	switch {
+	case c.at(to) != nil: // an empty list, which means the same in the result
+	case disks == nil:
+		c.fill(to, []any{}, "The source kept its image's own disks, with their size and encryption; the rack's would otherwise apply.")
+	default:
+		if ubuntu && len(class.AMISelectorTerms) > 0 && karpenter.Alias(class) == "" {
+			disks[0].(document.Map)["deviceName"] = "/dev/sda1"
+		}
+		c.fill(to, disks, "Karpenter's default disk is encrypted, and the rack's may not be. Remove this to have the rack's disk parameters apply.")
 	}
 }
 

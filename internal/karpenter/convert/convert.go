@@ -1,5 +1,5 @@
-// Package convert turns Karpenter's older and foreign forms of a node pool into a value of
-// karpenter_config that behaves as the original did.
+// Package convert turns Karpenter's manifests, and older and foreign forms of a node pool, into values of
+// parameters that behave as the originals did.
 package convert
 
 import (
@@ -33,25 +33,22 @@ type configSchema struct {
 	EC2NodeClass awsv1.EC2NodeClassSpec `json:"ec2NodeClass"`
 }
 
-// converter takes fields out of the source as it deals with them, so what is left was not carried.
+// converter makes the overrides of one pool. It takes fields out of the source as it deals with them, so what is left was not carried.
 type converter struct {
 	document.Shaper
+	name   string // of the pool that it makes
 	config document.Map
 	notes  []ConversionNote
+
+	annotated field // the kubelet settings in the pool's annotation
 }
 
-// Convert reads one pool, its node class, or both. It reports what became of each field.
-func Convert(text string) (Conversion, error) {
-	objects, err := document.Read(text)
-	if err != nil {
-		return Conversion{}, err
-	}
-	c := &converter{config: document.Map{}}
+// convert reads one pool, its node class, or both, and returns their forms.
+func (c *converter) convert(objects []document.Map) (forms []string, _ error) {
 	parts, err := c.recognise(objects)
 	if err != nil {
-		return Conversion{}, err
+		return nil, err
 	}
-	var forms []string
 	for _, p := range parts {
 		forms = append(forms, string(p.form))
 		if p.form.isClass() {
@@ -61,37 +58,55 @@ func Convert(text string) (Conversion, error) {
 		}
 		c.dropRest(p.spec)
 	}
+	if last := parts[len(parts)-1]; last.whole && !last.form.isClass() {
+		c.note(defaulted, "", "ec2NodeClass", "The pool comes without its node class, so the rack decides its image, disks, disk encryption, metadata options and tags, and it has no user data.")
+	}
+	if c.annotated.present() {
+		if c.at(kubeletPath) != nil {
+			c.drop("kubelet", "The pool's annotation wins over it.")
+			delete(c.config["ec2NodeClass"].(document.Map), "kubelet")
+		}
+		c.kubelet(c.annotated)
+	}
 	for _, path := range c.Unknown {
 		c.drop(path, "Karpenter v1 has no such field.")
 	}
 	if err := c.Err(); err != nil {
-		return Conversion{}, err
+		return nil, err
 	}
-	values, err := c.validated()
-	if err != nil {
-		return Conversion{}, err
-	}
-	return Conversion{Source: strings.Join(forms, " and "), Params: values, Notes: c.notes}, nil
-}
-
-func (c *converter) validated() (rack.Values, error) {
-	var encoded strings.Builder
-	encoder := json.NewEncoder(&encoded)
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(c.config); err != nil {
-		return nil, fmt.Errorf("encoding karpenter_config: %w", err)
-	}
-	values, problems := params.Set(rack.Settings{Version: params.PerZoneCountSince}, map[string]string{params.KarpenterConfig.Name: encoded.String()})
-	if len(problems) == 0 {
-		problems = karpenter.Validate(rack.Settings{}, rack.Settings{Values: values})
-	}
+	_, problems := validated(map[string]any{params.KarpenterConfig.Name: c.config})
 	for _, problem := range problems {
 		c.Fail(c.origin(problem.Path), "as converted, %s", problem.Message)
 	}
 	if len(problems) == 0 && len(c.config) == 0 {
 		c.Fail("", "it holds no field that karpenter_config can carry")
 	}
-	return values, c.Err()
+	return forms, c.Err()
+}
+
+// validated makes values of JSON parameters.
+func validated(documents map[string]any) (rack.Values, []rack.Problem) {
+	typed := map[string]string{}
+	for name, value := range documents {
+		var encoded strings.Builder
+		encoder := json.NewEncoder(&encoded)
+		encoder.SetEscapeHTML(false)
+		_ = encoder.Encode(value) // plain data
+		typed[name] = encoded.String()
+	}
+	values, problems := params.Set(rack.Settings{Version: params.PerZoneCountSince}, typed)
+	if len(problems) == 0 {
+		problems = karpenter.Validate(rack.Settings{}, rack.Settings{Values: values})
+	}
+	return values, problems
+}
+
+// setting names what decides a thing that the source leaves open.
+func (c *converter) setting(param, field string) string {
+	if c.name == karpenter.WorkloadPool {
+		return "the rack's " + param
+	}
+	return "the entry's " + field
 }
 
 // origin is the path in the source of a path in karpenter_config, or empty if it has none.

@@ -19,6 +19,8 @@ const (
 	modern   = `{"key":"karpenter.k8s.aws/instance-category","operator":"In","values":["c","m","r"]},` +
 		`{"key":"karpenter.k8s.aws/instance-generation","operator":"Gt","values":["2"]}`
 	neverShrinks = `"disruption":{"consolidateAfter":"Never","consolidationPolicy":"WhenEmpty"}`
+	defaultEBS   = `"ebs":{"encrypted":true,"volumeSize":"20Gi","volumeType":"gp3"}`
+	defaultDisk  = `"blockDeviceMappings":[{"deviceName":"/dev/xvda",` + defaultEBS + `}],`
 	oldMetadata  = `"metadataOptions":{"httpPutResponseHopLimit":2,"httpTokens":"required"}`
 )
 
@@ -66,7 +68,8 @@ spec:
 ---
 kind: ConfigMap`,
 		"v1alpha5 Provisioner and v1alpha1 AWSNodeTemplate",
-		`{"ec2NodeClass":{"amiSelectorTerms":[{"alias":"bottlerocket@latest"}],"kubelet":{"maxPods":110},"tags":{"team":"web"},` + oldMetadata + `},
+		`{"ec2NodeClass":{"amiSelectorTerms":[{"alias":"bottlerocket@latest"}],"kubelet":{"maxPods":110},"tags":{"team":"web"},
+			"blockDeviceMappings":[{"deviceName":"/dev/xvda","ebs":{"encrypted":true,"volumeSize":"4Gi","volumeType":"gp3"}},{"deviceName":"/dev/xvdb",` + defaultEBS + `}],` + oldMetadata + `},
 		"nodePool":{"disruption":{"consolidateAfter":"30s","consolidationPolicy":"WhenEmpty"},"limits":{"cpu":"1000","memory":"1000Gi"},
 		"template":{"metadata":{"annotations":{"karpenter.sh/do-not-disrupt":"true"},"labels":{"billing":"010","gpu":"no"}},
 		"spec":{"expireAfter":"2592000s","startupTaints":[{"key":"example.com/agent","value":"on","effect":"NoExecute"}],
@@ -81,7 +84,7 @@ kind: ConfigMap`,
 		"an inline provider",
 		`spec: {consolidation: {enabled: yes}, weight: 0, provider: {amiSelector: {aws-ids: "ami-1, ami-2"}, launchTemplate: old}}`,
 		"v1alpha5 Provisioner and v1alpha1 AWSNodeTemplate",
-		`{"ec2NodeClass":{"amiFamily":"AL2","amiSelectorTerms":[{"id":"ami-1"},{"id":"ami-2"}],` + oldMetadata + `},
+		`{"ec2NodeClass":{"amiFamily":"AL2","amiSelectorTerms":[{"id":"ami-1"},{"id":"ami-2"}],` + defaultDisk + oldMetadata + `},
 		"nodePool":{"disruption":{"consolidateAfter":"0s","consolidationPolicy":"WhenEmptyOrUnderutilized"},
 		"template":{"spec":{"expireAfter":"Never","requirements":[` + linux + `,` + amd64 + `,` + onDemand + `,` + modern + `]}}}}`,
 		[]string{"dropped spec.weight ", "dropped spec.provider.launchTemplate "},
@@ -120,7 +123,7 @@ spec:
 		"a class whose family contradicts its alias",
 		"apiVersion: karpenter.k8s.aws/v1\nkind: EC2NodeClass\nspec:\n  amiSelectorTerms: [{alias: al2023@v20240807}]\n  amiFamily: AL2\n  role: old",
 		"v1 EC2NodeClass",
-		`{"ec2NodeClass":{"amiSelectorTerms":[{"alias":"al2023@v20240807"}],"metadataOptions":{"httpPutResponseHopLimit":1,"httpTokens":"required"}}}`,
+		`{"ec2NodeClass":{"amiSelectorTerms":[{"alias":"al2023@v20240807"}],` + defaultDisk + `"metadataOptions":{"httpPutResponseHopLimit":1,"httpTokens":"required"}}}`,
 		[]string{"dropped spec.amiFamily ", "dropped spec.role "},
 	},
 	{

@@ -40,7 +40,7 @@ func (c *converter) disruption(p part) {
 		c.fill(expiryPath, "720h", why+" "+forcefulExpiry)
 	}
 	if (alpha || p.whole) && c.at("nodePool.disruption.budgets") == nil {
-		c.note(defaulted, "", "nodePool.disruption.budgets", "The source has no budgets; the rack's karpenter_disruption_budget_nodes applies.")
+		c.note(defaulted, "", "nodePool.disruption.budgets", "The source has no budgets; "+c.setting(params.PoolBudget.Name, params.FieldBudget.Name)+" applies.")
 	}
 }
 

@@ -33,7 +33,7 @@ type part struct {
 }
 
 var (
-	kinds = []string{"Provisioner", "NodePool", "AWSNodeTemplate", "EC2NodeClass"}
+	kinds = []string{"Provisioner", "NodePool", "AWSNodeTemplate", "EC2NodeClass", "NodeOverlay"}
 
 	// sections hold fields, and have no meaning of their own.
 	sections = []string{"template", "spec", "metadata", "disruption", "consolidation", "provider"}
@@ -83,8 +83,8 @@ func (c *converter) recognise(objects []document.Map) ([]part, error) {
 	}
 	switch {
 	case len(pools) > 1 || len(classes) > 1:
-		return nil, document.Refuse("", "it holds %d pools and %d node classes, and karpenter_config describes one of each; "+
-			"convert one, and put other pools in additional_karpenter_nodepools_config", len(pools), len(classes))
+		return nil, document.Refuse("", "it holds %d pools and %d node classes, and does not say which go together; "+
+			"give each its kind and its name, and each pool a reference to its class", len(pools), len(classes))
 	case len(pools)+len(classes) == 0 && document.Text(objects[0], "kind") != "":
 		return nil, document.Refuse("kind", "%+.60q is not one of %s", document.Text(objects[0], "kind"), strings.Join(kinds, ", "))
 	case len(pools)+len(classes) == 0:
@@ -167,11 +167,29 @@ func (c *converter) wrapped(root field) (parts []part) {
 	return parts
 }
 
+// kubeletAnnotation is where Karpenter 1.0 keeps a v1beta1 pool's kubelet settings, which win over those of its class.
+const kubeletAnnotation = "compatibility.karpenter.sh/v1beta1-kubelet-conversion"
+
 func (c *converter) dropEnvelope(root field) {
 	root.take("kind")
 	root.take("apiVersion")
 	root.take("status")
-	c.dropFields(root, "The result configures the pool and the class named workload.", "metadata.name")
+	if name := root.take("metadata.name"); name.present() && name.value != c.name {
+		c.drop(name.path, "The result configures the pool and the class named "+c.name+", so a pod that selects the old pool by name has to change.")
+	}
+	annotations, _ := root.peek("metadata.annotations").value.(document.Map)
+	if text, annotated := annotations[kubeletAnnotation].(string); annotated {
+		delete(annotations, kubeletAnnotation)
+		c.annotated.path = document.Join("metadata.annotations", kubeletAnnotation)
+		if settings, err := document.Read(text); err == nil {
+			c.annotated.value = settings[0]
+		} else if text != "null" {
+			c.Fail(c.annotated.path, "expected the kubelet's settings, as JSON")
+		}
+		if len(annotations) == 0 {
+			root.take("metadata.annotations")
+		}
+	}
 	c.dropFields(root, "They belong to the object, and not to its nodes.", "metadata.labels", "metadata.annotations")
 	root.take("metadata")
 	c.dropRest(root)

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/rackd/rackd/internal/karpenter"
 	"github.com/rackd/rackd/internal/karpenter/document"
 	"github.com/rackd/rackd/internal/params"
 )
@@ -16,6 +17,7 @@ import (
 const (
 	nodeMetadata = "nodePool.template.metadata."
 	nodeSpec     = "nodePool.template.spec."
+	kubeletPath  = "ec2NodeClass.kubelet"
 )
 
 func (c *converter) pool(p part) {
@@ -34,6 +36,9 @@ func (c *converter) pool(p part) {
 	}
 	c.dropFields(p.spec, "The workload pool scales with its pods, and cannot become a static one.", "replicas")
 	c.disruption(p)
+	if p.whole && c.name == karpenter.WorkloadPool {
+		c.note(defaulted, "", "nodePool.template", "The rack's karpenter_node_labels are added, and its karpenter_node_taints apply unless the source has taints.")
+	}
 	c.dropFields(p.spec, "The pool always uses the rack's own node class, which takes the settings of a class in the same document.",
 		"providerRef", "template.spec.nodeClassRef")
 }
@@ -91,10 +96,10 @@ func (c *converter) annotations(f field) {
 
 func (c *converter) kubelet(f field) {
 	c.dropFields(f, "containerd is the only runtime.", "containerRuntime")
-	if f.present() && c.at("ec2NodeClass.kubelet") != nil {
+	if f.present() && c.at(kubeletPath) != nil {
 		c.Fail(f.path, "the pool and its node class both have kubelet settings; keep one")
 	}
-	c.move(f, "ec2NodeClass.kubelet")
+	c.move(f, kubeletPath)
 }
 
 func (c *converter) limits(p part) {
@@ -107,9 +112,11 @@ func (c *converter) limits(p part) {
 	}
 	c.move(limits, "nodePool.limits")
 	if !limits.present() && p.whole {
-		c.note(defaulted, "", "nodePool.limits", "The source has no limits; the rack's karpenter_cpu_limit and karpenter_memory_limit_gb apply.")
+		c.note(defaulted, "", "nodePool.limits", "The source has no limits; "+c.setting("karpenter_cpu_limit and karpenter_memory_limit_gb", "cpu_limit and memory_limit_gb")+" apply.")
 	}
 }
+
+const instanceLabel = "karpenter.k8s.aws/instance-"
 
 // goneLabels are those that v1 refuses in a pool's requirements.
 var goneLabels = []string{provisionerName, karpv1.NodePoolLabelKey, "karpenter.k8s.aws/instance-pods"}
@@ -134,6 +141,14 @@ func (c *converter) requirements(p part, f field) {
 	constrained := map[string]bool{}
 	for i, item := range list {
 		key, from := document.Text(item, "key"), fmt.Sprintf("%s[%d]", f.path, i)
+		if name, autoMode := strings.CutPrefix(key, "eks.amazonaws.com/instance-"); autoMode && karpv1.WellKnownLabels.Has(instanceLabel+name) {
+			c.note(moved, from+".key", fmt.Sprintf("%s[%d].key", to, len(kept)), fmt.Sprintf("%s is EKS Auto Mode's label, and is now Karpenter's %s.", key, instanceLabel+name))
+			key = instanceLabel + name
+			item.(document.Map)["key"] = key // it has a key, so it is a map
+		} else if strings.HasPrefix(key, "eks.amazonaws.com/") && !karpv1.WellKnownLabels.Has(key) {
+			c.drop(from, "Karpenter has no label like "+key+", so it would narrow nothing.")
+			continue
+		}
 		if slices.Contains(goneLabels, key) {
 			c.drop(from, "A v1 pool cannot require "+key+".")
 			continue
@@ -150,8 +165,9 @@ func (c *converter) requirements(p part, f field) {
 	case p.form == provisioner:
 		document.Put(c.config, c.provisionerDefaults(kept, constrained), strings.Split(to, ".")...)
 	case len(kept) == 0 && (f.present() || p.whole || p.form == cdkPool):
+		const narrowing = "architecture, capacity types, families and sizes"
 		c.note(defaulted, "", to, "The source admits every instance type, which karpenter_config cannot say; "+
-			"the rack's architecture, capacity types, families and sizes apply.")
+			c.setting(narrowing, narrowing)+" apply.")
 	}
 }
 

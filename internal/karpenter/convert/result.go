@@ -1,6 +1,6 @@
 package convert
 
-// Conversion is an older Karpenter document as parameters.
+// Conversion is a Karpenter document as parameters.
 type Conversion struct {
 	Source string // the form that was recognised
 	Params map[string]string

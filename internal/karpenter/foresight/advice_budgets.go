@@ -158,12 +158,15 @@ func (f *fleet) withAllReasons(p *pool, i int) map[string]string {
 
 func (f *fleet) latestImageFindings(p *pool, y year) []finding {
 	frozen := slices.ContainsFunc(y.freezes, func(b karpv1.Budget) bool { return covers(b, karpv1.DisruptionReasonDrifted) && !dated(b) })
-	// The build pool's nodes are short-lived.
-	if frozen || p.name == karpenter.BuildPool || !strings.HasSuffix(alias(p.class), "@latest") {
+	if frozen || !strings.HasSuffix(p.alias(), "@latest") {
 		return nil
 	}
 	found := newFinding("ami_latest_no_freeze", p.id(),
-		"Pool %s uses %s with no weekly freeze for Drifted, so each new AMI replaces its nodes at whatever hour AWS publishes it.", p.name, alias(p.class))
+		"Pool %s uses %s with no weekly freeze for Drifted, so each new AMI replaces its nodes at whatever hour AWS publishes it.", p.name, p.alias())
+	if p.name == karpenter.BuildPool { // it has no overrides, and no parameter paces its drift
+		return []finding{found.withFix("Pin the image with "+params.PoolAlias.Name+", or set "+params.BlockSchedule.Name+" and "+params.BlockDuration.Name+
+			", so that no build is interrupted in your working hours.", nil)}
+	}
 	if p.name != karpenter.WorkloadPool && slices.ContainsFunc(p.Disruption.Budgets, func(b karpv1.Budget) bool { return b.Nodes == "1" }) {
 		return nil
 	}

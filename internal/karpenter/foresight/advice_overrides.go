@@ -132,7 +132,7 @@ func (f *fleet) droppedFromClass(o overriddenPool) (findings []finding) {
 			"%s replaces metadataOptions whole, so the hop limit falls from %d to 1 and pods cannot reach instance metadata.", o.subject(), hops).
 			withFix("State the hop limit that you want.", f.override(o.pool, metadataPath+".httpPutResponseHopLimit", hops)))
 	}
-	if f.configured(o.pool, disksPath) && strings.HasPrefix(amiFamily(o.class), awsv1.AMIFamilyAL2) &&
+	if f.configured(o.pool, disksPath) && strings.HasPrefix(o.family(), awsv1.AMIFamilyAL2) &&
 		!slices.ContainsFunc(o.class.BlockDeviceMappings, func(disk *awsv1.BlockDeviceMapping) bool {
 			return disk != nil && disk.DeviceName != nil && *disk.DeviceName == "/dev/xvda"
 		}) {

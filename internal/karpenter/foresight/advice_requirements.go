@@ -168,7 +168,7 @@ func (f *fleet) requirementFindings(p *pool) (findings []finding) {
 	s := f.supplyOf(p)
 	if r, found, short := s.tooFewValues(s.selected); short {
 		findings = append(findings, newFinding("min_values_not_met", p.id(),
-			"Pool %s wants a choice of %d values of %s and its requirements leave %d, so it can launch no node.", p.name, *r.MinValues, r.Key, found).
+			"Pool %s wants a choice of %d values of %s (minValues) and its instance types have %d, so it can launch no node.", p.name, *r.MinValues, r.Key, found).
 			about(r.Key).reaching(*r.MinValues-found).blocking().withFix("Lower minValues, or widen the requirements.", nil))
 	}
 	return slices.Concat(findings, s.unusedValues(), f.fractionalGPUFindings(s))

@@ -83,9 +83,10 @@ func split(findings []finding) (warnings, blockers []rack.Finding) {
 func (f *fleet) findings() []finding {
 	var findings []finding
 	for _, p := range f.pools {
-		findings = slices.Concat(findings, f.requirementFindings(p), f.limitFindings(p), f.budgetFindings(p), f.churnFindings(p), f.classFindings(p))
+		findings = slices.Concat(findings, f.requirementFindings(p), f.limitFindings(p), f.budgetFindings(p), f.churnFindings(p),
+			f.classFindings(p), p.diskFindings(), p.joinFindings(), p.userDataFindings(), f.addressFindings(p), f.ignoredFields(p))
 	}
-	return slices.Concat(findings, f.overrideFindings(), f.overlayConflicts(), f.overlayFindings(), f.interruptionFindings(), f.workloadFindings())
+	return slices.Concat(findings, f.overrideFindings(), f.overlayConflicts(), f.overlayFindings(), f.interruptionFindings(), f.workloadFindings(), f.strandedFindings())
 }
 
 func (f *fleet) pool(name string) *pool {

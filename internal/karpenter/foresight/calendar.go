@@ -1,6 +1,7 @@
 package foresight
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -53,6 +54,15 @@ func Week(objects []rack.Object, nodes func(pool string) int, from time.Time) Ca
 			week.Reasons = append(week.Reasons, ReasonCalendar{Reason: string(reason), Disabled: p.disabled(reason), Intervals: intervals})
 		}
 		calendar.Pools = append(calendar.Pools, week)
+	}
+	return calendar
+}
+
+// WeekOfBudgets is Week for a plan, which is about budgets. Of no nodes every percentage is 0, so an empty pool is shown with 100.
+func WeekOfBudgets(objects []rack.Object, nodes map[string]int, from time.Time) Calendar {
+	calendar := Week(objects, func(pool string) int { return cmp.Or(nodes[pool], 100) }, from)
+	for i, pool := range calendar.Pools {
+		calendar.Pools[i].Empty = nodes[pool.Pool] == 0
 	}
 	return calendar
 }

@@ -16,6 +16,7 @@ import (
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	"sigs.k8s.io/karpenter/pkg/scheduling"
 
+	"github.com/rackd/rackd/internal/karpenter"
 	"github.com/rackd/rackd/internal/rack"
 )
 
@@ -73,7 +74,7 @@ func catalogueFor(types []rack.InstanceType, class awsv1.EC2NodeClassSpec) *cata
 		return nil
 	}
 	// Disks differ from pool to pool and not from type to type, so they stay out of the catalogue.
-	kind := awsv1.EC2NodeClassSpec{AMIFamily: new(amiFamily(class)), Kubelet: class.Kubelet, InstanceStorePolicy: class.InstanceStorePolicy}
+	kind := awsv1.EC2NodeClassSpec{AMIFamily: new(karpenter.AMIFamily(class)), Kubelet: class.Kubelet, InstanceStorePolicy: class.InstanceStorePolicy}
 	encoded, _ := json.Marshal(kind) // plain data
 	key := struct {
 		first *rack.InstanceType

@@ -9,6 +9,7 @@ import (
 	awsv1 "github.com/aws/karpenter-provider-aws/pkg/apis/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
+	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	"sigs.k8s.io/karpenter/pkg/apis/v1alpha1"
 	"sigs.k8s.io/karpenter/pkg/cloudprovider"
 	"sigs.k8s.io/karpenter/pkg/scheduling"
@@ -190,11 +191,17 @@ func (s supply) price(i int, slots slotSet) (price float64, overlays []string) {
 	return price, overlays
 }
 
-// tooFewValues is a requirement whose minValues a selection does not reach, and what it does reach.
+// tooFewValues is a requirement whose minValues a selection does not reach, and what it does reach. As Karpenter
+// does, it counts all the values that the selected types have, so a label of the pool's own has none.
 func (s supply) tooFewValues(selected selection) (r written, found int, short bool) {
+	selected.slots = s.offeredIn(nil).slots
 	for _, r := range s.pool.Template.Spec.Requirements {
-		if key := newRequirement(r).Key; r.MinValues != nil && s.labels[key] != nil {
-			if found := len(s.values(selected, key)); found < *r.MinValues {
+		if key := newRequirement(r).Key; r.MinValues != nil {
+			found := len(s.values(selected, key))
+			if key == karpv1.CapacityTypeLabelKey && len(s.pool.class.CapacityReservationSelectorTerms) > 0 {
+				found++
+			}
+			if found < *r.MinValues {
 				return r, found, true
 			}
 		}

@@ -48,6 +48,9 @@ type pool struct {
 
 func (p *pool) id() string { return rack.Object{Kind: rack.KindNodePool, Name: p.name}.ID() }
 
+func (p *pool) family() string { return karpenter.AMIFamily(p.class) }
+func (p *pool) alias() string  { return karpenter.Alias(p.class) }
+
 // readPools decodes the pools among objects, in their order. Validation refuses an object that does
 // not decode, so none is reported here.
 func readPools(objects []rack.Object) []*pool {

@@ -49,7 +49,8 @@ func TestAdviceNamesWhatAnOverrideReplaces(t *testing.T) {
 func TestTheBuildPoolsOwnBudget(t *testing.T) {
 	t.Parallel()
 	in := given(t, change{"build_node_enabled": "true"})
-	require.Empty(t, adviceOn(in, "build"))
+	require.Equal(t, []string{"ami_latest_no_freeze"}, codes(adviceOn(in, "build")))
+	require.Empty(t, adviceOn(with(t, in, change{"karpenter_ami_alias": "al2023@v20250915"}), "build"))
 
 	in = with(t, in, change{"karpenter_build_disruption_budget_nodes": "0"})
 	require.Nil(t, find(t, adviceOn(in, "build"), "budget_blocks_forever").Params, "any fix would lift a freeze that the user set")

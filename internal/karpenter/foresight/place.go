@@ -113,6 +113,10 @@ func exclusion(code, remedy, format string, args ...any) *rack.Finding {
 
 // fit gives, for each type, the slots in which the pool could launch it for the pod; or why none.
 func (f *fleet) fit(s supply, w workload) ([]slotSet, *rack.Finding) {
+	if w.claims {
+		return nil, exclusion("resource_claims", "Request the device as a resource, such as nvidia.com/gpu, or run the pod in a node group.",
+			"The pod has a resource claim, and Karpenter launches no node for such a pod.")
+	}
 	if taint := Untolerated(s.pool.Template.Spec.Taints, w.tolerations); taint != "" {
 		return nil, exclusion("taint_not_tolerated", "Add a toleration for it to the pod.", "The pod does not tolerate the taint %s.", taint)
 	}

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	podresources "k8s.io/component-helpers/resource"
 	"sigs.k8s.io/karpenter/pkg/scheduling"
+	podutils "sigs.k8s.io/karpenter/pkg/utils/pod"
 
 	"github.com/rackd/rackd/internal/karpenter/document"
 	"github.com/rackd/rackd/internal/rack"
@@ -23,6 +24,7 @@ type workload struct {
 	terms       []term // any one will do
 	tolerations []corev1.Toleration
 	requests    corev1.ResourceList
+	claims      bool // it asks for devices through dynamic resource allocation
 	warnings    []rack.Finding
 }
 
@@ -44,11 +46,9 @@ func readWorkload(text string) (workload, error) {
 	if err != nil {
 		return workload{}, err
 	}
-	var found []document.Map
+	var found []foundPod
 	for _, object := range objects {
-		if spec, _ := findPodSpec(object); spec != nil {
-			found = append(found, object)
-		}
+		found = append(found, findPodSpecs(object)...)
 	}
 	if len(found) == 0 {
 		return workload{}, document.Refuse("", "it holds no pod: give a Pod, a Deployment or the like, "+
@@ -57,27 +57,62 @@ func readWorkload(text string) (workload, error) {
 	w, err := readPod(found[0])
 	if err == nil && len(found) > 1 {
 		var others []string
-		for _, object := range found[1:] {
-			others = append(others, workloadName(object))
+		for _, other := range found[1:] {
+			others = append(others, other.name)
 		}
 		w.warn("other_workloads", "Send each workload on its own.", "Only %s is placed; the document also holds %s.", w.name, list(others, "and"))
 	}
 	return w, err
 }
 
-func findPodSpec(object document.Map) (spec document.Map, path string) {
-	kind := document.Text(object, "kind")
+// foundPod is the spec of a pod, and where it was found.
+type foundPod struct {
+	name, path   string
+	spec, object document.Map
+}
+
+func findPodSpecs(object document.Map) []foundPod {
+	kind, name := document.Text(object, "kind"), workloadName(object)
+	// A custom resource may have fields of the same names for purposes of its own, so its templates come first.
+	if nested := nestedPodSpecs(object, object, ""); len(nested) > 1 {
+		for i := range nested {
+			nested[i].name += " (" + nested[i].path + ")"
+		}
+		return nested
+	} else if len(nested) == 1 {
+		return nested
+	}
 	for _, path := range podSpecPaths {
 		spec, _ := document.At(object, strings.FieldsFunc(path, func(r rune) bool { return r == '.' })...).(document.Map)
 		// Other kinds, such as PersistentVolumeClaim, have fields of these names too.
 		fragment := kind == "" || strings.EqualFold(kind, "Pod") || strings.Contains(path, "template")
 		for _, key := range []string{"containers", "initContainers", "nodeSelector", "affinity", "tolerations", "resources"} {
 			if spec[key] != nil && (fragment || key == "containers") {
-				return spec, path
+				return []foundPod{{name, path, spec, object}}
 			}
 		}
 	}
-	return nil, ""
+	return nil
+}
+
+// nestedPodSpecs finds every spec that lists containers, however deep it lies.
+func nestedPodSpecs(object document.Map, value any, path string) (found []foundPod) {
+	switch value := value.(type) {
+	case []any:
+		for i, item := range value {
+			found = append(found, nestedPodSpecs(object, item, fmt.Sprintf("%s[%d]", path, i))...)
+		}
+	case document.Map:
+		if _, listed := value["containers"].([]any); listed && strings.HasSuffix(strings.ToLower(path), "spec") {
+			return []foundPod{{workloadName(object), path, value, object}}
+		}
+		for _, key := range slices.Sorted(maps.Keys(value)) {
+			if key != "status" && key != "metadata" {
+				found = append(found, nestedPodSpecs(object, value[key], document.Join(path, key))...)
+			}
+		}
+	}
+	return found
 }
 
 func workloadName(object document.Map) string {
@@ -88,9 +123,8 @@ func workloadName(object document.Map) string {
 	return kind
 }
 
-func readPod(object document.Map) (workload, error) {
-	w := workload{name: workloadName(object)}
-	raw, path := findPodSpec(object)
+func readPod(found foundPod) (workload, error) {
+	w, raw, path, object := workload{name: found.name}, found.spec, found.path, found.object
 	volumes, _ := raw["volumes"].([]any)
 	claims := document.At(object, "spec", "volumeClaimTemplates") != nil ||
 		slices.ContainsFunc(volumes, func(volume any) bool { return document.At(volume, "persistentVolumeClaim") != nil })
@@ -108,6 +142,7 @@ func readPod(object document.Map) (workload, error) {
 	w.terms = readTerms(spec, path, &shaper)
 	w.tolerations = readTolerations(spec, path, &shaper)
 	w.requests = readRequests(spec, path, &shaper)
+	w.claims = podutils.HasDRARequirements(&corev1.Pod{Spec: spec})
 
 	if unknown := append(misplaced(object, path), shaper.Unknown...); len(unknown) > 0 {
 		w.warn("unknown_field", "Check the spelling and the indentation.", "Kubernetes has no field %s, so it is ignored.", list(unknown, "or"))
@@ -149,7 +184,7 @@ func notJudged(object document.Map, spec corev1.PodSpec, claims bool) (parts []s
 	add(spec.NodeName != "", "nodeName, which bypasses the scheduler")
 	add(spec.Affinity != nil && (spec.Affinity.PodAffinity != nil || spec.Affinity.PodAntiAffinity != nil), "affinity to other pods")
 	add(len(spec.TopologySpreadConstraints) > 0, "topology spread")
-	add(len(spec.ResourceClaims) > 0, "resource claims")
+	add(len(spec.ResourceClaims) > 0 && !podutils.HasDRARequirements(&corev1.Pod{Spec: spec}), "resource claims that no container uses")
 	add(claims, "the zones of persistent volumes")
 	return parts
 }

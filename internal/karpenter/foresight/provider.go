@@ -2,6 +2,7 @@ package foresight
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"strings"
 
@@ -12,6 +13,7 @@ import (
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/karpenter/pkg/cloudprovider"
 
+	"github.com/rackd/rackd/internal/karpenter"
 	"github.com/rackd/rackd/internal/rack"
 )
 
@@ -26,33 +28,12 @@ func resolve(t rack.InstanceType, region string, class awsv1.EC2NodeClassSpec) *
 	disks := slices.DeleteFunc(slices.Clone(class.BlockDeviceMappings), func(disk *awsv1.BlockDeviceMapping) bool {
 		return disk == nil || disk.DeviceName == nil || disk.EBS == nil
 	})
+	// It panics on a threshold that the first release stored, and a plan that corrects one has to read it.
+	thresholds := maps.Clone(kubelet.EvictionHard)
+	maps.DeleteFunc(thresholds, func(_, value string) bool { return !karpenter.IsThreshold(value) })
 	return instancetype.NewInstanceType(controllerDefaults, describe(t), region, nil, nil, disks, class.InstanceStorePolicy,
-		kubelet.MaxPods, kubelet.PodsPerCore, kubelet.KubeReserved, kubelet.SystemReserved, kubelet.EvictionHard, kubelet.EvictionSoft,
-		amiFamily(class), nil)
-}
-
-// amiFamily stands in for EC2NodeClass.AMIFamily, which ends the process on a malformed alias.
-func amiFamily(class awsv1.EC2NodeClassSpec) string {
-	if class.AMIFamily != nil {
-		return *class.AMIFamily
-	}
-	name, _, _ := strings.Cut(alias(class), "@")
-	for _, family := range []string{
-		awsv1.AMIFamilyAL2, awsv1.AMIFamilyBottlerocket,
-		awsv1.AMIFamilyWindows2019, awsv1.AMIFamilyWindows2022, awsv1.AMIFamilyWindows2025,
-	} {
-		if strings.EqualFold(name, family) {
-			return family
-		}
-	}
-	return awsv1.AMIFamilyAL2023
-}
-
-func alias(class awsv1.EC2NodeClassSpec) string {
-	if len(class.AMISelectorTerms) == 0 {
-		return ""
-	}
-	return class.AMISelectorTerms[0].Alias
+		kubelet.MaxPods, kubelet.PodsPerCore, kubelet.KubeReserved, kubelet.SystemReserved, thresholds, kubelet.EvictionSoft,
+		karpenter.AMIFamily(class), nil)
 }
 
 // describe is a type as EC2 describes it, which is what the provider reads.

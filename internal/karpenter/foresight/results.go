@@ -17,7 +17,8 @@ type Calendar struct {
 // PoolCalendar is one pool's week.
 type PoolCalendar struct {
 	Pool    string
-	Nodes   int // the base of percentages
+	Nodes   int  // the base of percentages
+	Empty   bool // it has no nodes, and Nodes is only an example
 	Reasons []ReasonCalendar
 }
 

@@ -69,7 +69,7 @@ var harmful = []struct {
 		"pool_matches_nothing", "together", blocks | needsTypes},
 	{requirements(`{"key":"kubernetes.io/os","operator":"In","values":["windows"]}`), "pool_matches_nothing", "windows", blocks | needsTypes},
 	{requirements(`{"key":"karpenter.sh/capacity-type","operator":"In","values":["reserved"]}`), "pool_matches_nothing", "reserved", blocks | needsTypes},
-	{requirements(archIn + `["amd64"]},` + familyIn + `["m5","m7g"],"minValues":2}`), "min_values_not_met", "leave 1", blocks | needsTypes},
+	{requirements(archIn + `["amd64"]},` + familyIn + `["m5","m7g"],"minValues":2}`), "min_values_not_met", "have 1", blocks | needsTypes},
 	{change{"karpenter_instance_sizes": "large,2xl"}, "requirement_unknown_value", `"2xlarge"`, fixable | needsTypes},
 	{requirements(archIn + `["amd64","arm"]}`), "requirement_unknown_value", `"arm64"`, fixable},
 	{change{"karpenter_instance_families": "m5,m7g"}, "requirement_value_unused", "m7g", needsTypes},
@@ -241,9 +241,9 @@ func TestSharedCases(t *testing.T) {
 
 func TestStartingPointKeepsTheRestOfTheConfig(t *testing.T) {
 	t.Parallel()
-	in := given(t, config(`{"ec2NodeClass":{"userData":"a && b > c"},"nodePool":{"weight":7,"limits":{"cpu":9007199254740993,"memory":"1Ti"}}}`))
+	in := given(t, config(`{"ec2NodeClass":{"userData":"#!/bin/sh\na && b > c"},"nodePool":{"weight":7,"limits":{"cpu":9007199254740993,"memory":"1Ti"}}}`))
 	offer := find(t, Advise(in), "production_starting_point")
-	for _, kept := range []string{`"a && b > c"`, `"weight":7`, "9007199254740993"} {
+	for _, kept := range []string{`a && b > c"`, `"weight":7`, "9007199254740993"} {
 		require.Contains(t, offer.Params["karpenter_config"], kept)
 	}
 	require.Equal(t, []string{"freeze_ignores_expiry"}, codes(Advise(with(t, in, offer.Params))))
@@ -251,6 +251,6 @@ func TestStartingPointKeepsTheRestOfTheConfig(t *testing.T) {
 	freezeIt := find(t, Advise(in), "ami_latest_no_freeze")
 	require.NotContains(t, codes(Advise(with(t, in, freezeIt.Params))), "ami_latest_no_freeze")
 
-	full := given(t, config(`{"ec2NodeClass":{"userData":"`+strings.Repeat("x", 65500)+`"}}`))
+	full := given(t, config(`{"nodePool":{"template":{"metadata":{"annotations":{"note":"`+strings.Repeat("x", 65465)+`"}}}}}`))
 	require.Nil(t, find(t, Advise(full), "production_starting_point").Params, "the change would be too large to accept")
 }

@@ -82,36 +82,3 @@ func (f *fleet) limitTooLow(p *pool, name corev1.ResourceName, limit resource.Qu
 	return newFinding(code, p.id(), "Pool %s's %s limit is %s and its smallest node has at least %s, so no node fits.", p.name, name, &limit, describeAmount(name, floor)).
 		withFix("Raise the limit, unless you mean to stop the pool from growing.", nil)
 }
-
-func (f *fleet) classFindings(p *pool) (findings []finding) {
-	const leastDisk = 1 << 30
-	stockImage := strings.HasPrefix(alias(p.class), "al2")
-	for _, disk := range p.class.BlockDeviceMappings {
-		if disk != nil && disk.EBS != nil && disk.EBS.VolumeSize != nil && disk.DeviceName != nil && *disk.DeviceName == "/dev/xvda" &&
-			disk.EBS.VolumeSize.CmpInt64(19*leastDisk) <= 0 && (stockImage || strings.HasPrefix(amiFamily(p.class), awsv1.AMIFamilyAL2)) {
-			found := newFinding("root_disk_too_small", p.id(),
-				"Pool %s's root disk is %s, and EC2 launches no instance on a disk smaller than the AMI, which is 20 GiB for EKS's Amazon Linux.",
-				p.name, disk.EBS.VolumeSize).withFix("Give it at least 20Gi.", nil)
-			if stockImage && disk.EBS.SnapshotID == nil { // an image or a snapshot of one's own may be smaller
-				found = found.about("stock image").blocking()
-			}
-			findings = append(findings, found)
-		}
-	}
-	if kubelet := p.class.Kubelet; kubelet != nil && kubelet.MaxPods != nil && *kubelet.MaxPods < 4 {
-		findings = append(findings, newFinding("no_room_for_pods", p.id(), "Pool %s's nodes take %d pods at most, which DaemonSets will use up.", p.name, *kubelet.MaxPods).
-			withFix("Raise kubelet.maxPods, or remove it.", nil))
-	} else if kubelet != nil && f.types != nil {
-		s := f.supplyOf(p)
-		cpu, memory := s.allocatable[corev1.ResourceCPU], s.allocatable[corev1.ResourceMemory]
-		if !s.selected.empty() && s.selected.types.filter(func(i int) bool { return cpu[i] > 0 && memory[i] > 0 }).empty() {
-			findings = append(findings, newFinding("no_room_for_pods", p.id(), "Pool %s's kubelet settings reserve all the cpu or memory of every node.", p.name).
-				withFix("Reserve less.", nil))
-		}
-	}
-	if amiFamily(p.class) == awsv1.AMIFamilyAL2 && alias(p.class) != "" {
-		findings = append(findings, newFinding("ami_family_retired", p.id(), "Pool %s uses Amazon Linux 2, which has no AMI for Kubernetes 1.33 or later.", p.name).
-			withFix("Move to an al2023 alias, once any userData suits it.", nil))
-	}
-	return findings
-}
