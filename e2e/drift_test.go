@@ -68,7 +68,7 @@ func TestReconcileMendsSizesAndLeavesSurplus(t *testing.T) {
 
 	env.Expect(racktest.Decode[client.Apply](env.Do(http.MethodPost, s.Path("/reconcile"), "{}"), http.StatusAccepted), client.StatusSucceeded)
 
-	require.Equal(t, []client.Surplus{{Group: s.groupNames()[0], Minimum: 2, Desired: 4, Trimmable: true}}, s.Drift().Surplus)
+	require.Equal(t, []client.Surplus{{Group: s.groupNames()[0], Minimum: 2, Desired: 4, Running: new(4), Trimmable: true}}, s.Drift().Surplus)
 	s.requireSound()
 
 	require.NoError(t, s.Edit(s.groupNames()[1], rack.GroupUpdate{Max: new(9)}))

@@ -168,7 +168,9 @@ func TestAFailedDeletionNeedsAttentionAndReconcileFinishes(t *testing.T) {
 	close(proceed)
 	require.Equal(t, http.StatusConflict, refusal.Status)
 
-	require.Contains(t, s.env.Expect(apply, client.StatusNeedsAttention).Error.Message, "not finished: delete node group "+old[1])
+	apply = s.env.Expect(apply, client.StatusNeedsAttention)
+	require.Regexp(t, "^the new values stand; cause: .*; left unfinished: .*"+old[1], apply.Error.Message)
+	require.Contains(t, s.env.Story(apply), "not finished: delete node group "+old[1])
 	s.env.Expect(queued, client.StatusRejected)
 	require.Equal(t, client.Values{"node_disk": "30"}, s.Params())
 	require.Contains(t, s.Info().RetiringGroups, old[1])

@@ -90,7 +90,7 @@ func applyOf(a rack.Apply) wire.Apply {
 		CreatedAt: a.CreatedAt.UTC(), StartedAt: timeOrNull(a.StartedAt), Deadline: timeOrNull(a.Deadline), FinishedAt: timeOrNull(a.FinishedAt),
 	}
 	if a.Failure != nil {
-		shown.Error = &wire.Failure{Code: string(a.Failure.Code), Message: a.Failure.Message}
+		shown.Error = &wire.Failure{Code: string(a.Failure.Code), Message: a.Failure.Message, Values: a.Failure.Values, Cause: a.Failure.Cause}
 	}
 	return shown
 }

@@ -93,10 +93,17 @@ func rackOf(r rack.Rack) wire.Rack {
 		ClusterARN: r.ClusterARN, Owner: wire.Owner(r.Owner), Subnets: texts(r.Subnets), NodeRoleARN: r.NodeRoleARN,
 		Version: r.Version.String(), Status: wire.RackStatus(r.Status), Revision: r.Revision, MaxNodeIncrease: r.MaxNodeIncrease,
 		LiveApply: textOrNull(r.LiveApply), Queued: r.Queued, RetiringGroups: texts(r.Retiring), CreatedAt: r.CreatedAt.UTC(),
-		Labels: textMap(r.Labels), Policy: policyOf(r.Policy),
+		Labels: textMap(r.Labels), Policy: policyOf(r.Policy), AttentionApply: r.AttentionApply,
 	}
 	if check := r.LastCheck; check != nil {
 		shown.LastCheck = &wire.DriftCheck{Time: check.Time.UTC(), Differences: check.Differences, Nodes: check.Nodes, Error: check.Error}
+		shown.LastCheck.Ready, shown.LastCheck.Outdated = check.Ready, r.CheckOutdated
+		if len(check.Problems) > 0 {
+			shown.LastCheck.Problems = &check.Problems
+		}
+	}
+	if last := r.LastApply; last != nil {
+		shown.LastApply = &wire.LastApply{ID: last.ID, Status: wire.Status(last.Status), FinishedAt: last.FinishedAt.UTC()}
 	}
 	return shown
 }

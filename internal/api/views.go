@@ -60,7 +60,7 @@ func (s *server) ListManifests(ctx context.Context, req wire.ListManifestsReques
 func (s *server) GetDrift(ctx context.Context, req wire.GetDriftRequestObject) (wire.GetDriftResponseObject, error) {
 	drift, err := s.service.Drift(ctx, callerOf(ctx), req.Rack)
 	surplus := func(s rack.Surplus) wire.Surplus {
-		return wire.Surplus{Group: s.Group, Minimum: s.Minimum, Desired: s.Desired, Trimmable: s.Trimmable}
+		return wire.Surplus{Group: s.Group, Minimum: s.Minimum, Desired: s.Desired, Running: &s.Running, Trimmable: s.Trimmable}
 	}
 	return wire.GetDrift200JSONResponse{
 		Differences: each(drift.Differences, differenceOf), Surplus: each(drift.Surplus, surplus), Nodes: drift.Nodes,

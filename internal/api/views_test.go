@@ -48,7 +48,7 @@ func TestRegistrationListsDriftThatReconcileMends(t *testing.T) {
 	found := read[client.RackList](t, env.Session, "/v1/racks?search=RO").Items
 	require.Len(t, found, 1)
 	require.Equal(t, client.RackStatusRunning, found[0].Status)
-	require.Equal(t, client.DriftCheck{Time: found[0].LastCheck.Time, Nodes: 6}, *found[0].LastCheck)
+	require.Equal(t, client.DriftCheck{Time: found[0].LastCheck.Time, Nodes: 6, Ready: new(6)}, *found[0].LastCheck)
 	require.Equal(t, []string{"my-rack", "prod"},
 		names(pages[client.Rack](t, env.Session, "/v1/racks?limit=1", func() {}), func(r client.Rack) string { return r.Name }))
 }

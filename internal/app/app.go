@@ -50,7 +50,8 @@ func Start(ctx context.Context, config Config, awsConfig aws.Config, log *slog.L
 	}()
 	metrics := newMetrics(config)
 	db, err := store.Open(ctx, config.DatabaseURL,
-		store.WithLeaseTerm(config.LeaseTerm), store.WithLogger(log), store.OnTransition(metrics.transition))
+		store.WithLeaseTerm(config.LeaseTerm), store.CheckAfterApplies(config.DriftInterval > 0),
+		store.WithLogger(log), store.OnTransition(metrics.transition))
 	if err != nil {
 		return nil, fmt.Errorf("DATABASE_URL: %w", err)
 	}

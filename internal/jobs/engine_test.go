@@ -313,7 +313,8 @@ func TestAnOverdueRollback(t *testing.T) {
 		start := b.now
 		b.end(rack.StatusNeedsAttention, rack.FailureUndoFailed, "undone stuck stuck undone")
 		require.InDelta(t, 2*time.Minute, b.now.Sub(start), float64(15*time.Second))
-		require.Contains(t, b.apply.Failure.Message, "not undone: do c (the rollback ran out of time: waiting for c)")
+		require.Equal(t, "the old values stand; cause: d was refused; then the undo failed: it was left in place, since a later step could not be undone; "+
+			"the rollback ran out of time: waiting for c; left unfinished: b, c", b.apply.Failure.Message)
 		require.Equal(t, []string{"new"}, b.rack.Retiring)
 	})
 }

@@ -2,24 +2,27 @@ package jobs
 
 import (
 	"context"
-	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/rackd/rackd/internal/plan"
 	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/store"
+	"github.com/rackd/rackd/internal/wording"
 )
 
 // giveUp ends an apply that can go neither forward nor back, naming all that a reconcile has to finish.
-func (r *run) giveUp(ctx context.Context, cause rack.Failure, values string) (next, error) {
+func (r *run) giveUp(ctx context.Context, failure rack.Failure, values string) (next, error) {
 	var left []string
+	var obstacles []setback
 	for i, step := range r.steps {
 		var message string
 		switch {
 		case stuck(step):
-			message = fmt.Sprintf("not undone: %s (%s)", step.Summary, step.Detail)
+			message = "not undone: " + step.Heading()
+			obstacles = append(obstacles, setback{step.Target, rack.Failure{Message: step.Detail}})
 		case r.apply.ForwardOnly && step.Status != rack.StepDone:
-			message = "not finished: " + step.Summary
+			message = "not finished: " + step.Heading()
 		default:
 			continue
 		}
@@ -33,13 +36,22 @@ func (r *run) giveUp(ctx context.Context, cause rack.Failure, values string) (ne
 		}
 		step.Leftovers = []rack.Leftover{leftover}
 		r.put(i, step)
-		left = append(left, message)
+		if !slices.Contains(left, step.Target) {
+			left = append(left, step.Target)
+		}
 	}
+	further := slices.DeleteFunc(slices.Clone(obstacles), func(s setback) bool {
+		return slices.ContainsFunc(obstacles, func(other setback) bool { return s.like(other) && strings.Contains(failure.Message, other.Message) })
+	})
+	failure.Values, failure.Cause = values, failure.Message
+	if len(further) > 0 {
+		failure.Cause += "; then the undo failed: " + joined(merged(further)).Message
+	}
+	failure.Message = values + "; cause: " + failure.Cause
 	if len(left) > 0 {
-		cause.Message += "; " + listed(left)
+		failure.Message += "; left unfinished: " + wording.Some(left)
 	}
-	cause.Message += "; " + values + ", and a reconcile finishes the job"
-	return r.finish(ctx, rack.StatusNeedsAttention, &cause)
+	return r.finish(ctx, rack.StatusNeedsAttention, &failure)
 }
 
 // warnings are the apply's latest, which this run may have planned.

@@ -139,7 +139,7 @@ func (r *run) abandonStage(ctx context.Context, last int, why string) (next, err
 	for _, i := range r.stageOf(last, toUndo) {
 		step := r.take(i)
 		step.Status, step.Detail = rack.StepStuck, strings.TrimSuffix(why+": "+step.Detail, ": ")
-		r.put(i, step, rack.Event{Level: rack.LevelError, Message: fmt.Sprintf("an undo failed: %s: %s", step.Summary, step.Detail)})
+		r.put(i, step, rack.Event{Level: rack.LevelError, Message: fmt.Sprintf("an undo failed: %s: %s", step.Heading(), step.Detail)})
 	}
 	return proceed, r.flush(ctx)
 }
@@ -173,6 +173,9 @@ func (r *run) endRollback(ctx context.Context) (next, error) {
 	}
 	if cause.Code == rack.FailureSuccessorMissing { // someone else is changing the cluster
 		return r.giveUp(ctx, cause, values)
+	}
+	if len(r.apply.Changes) > 0 {
+		cause.Values = values
 	}
 	return r.finish(ctx, rack.StatusRolledBack, &cause)
 }

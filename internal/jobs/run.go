@@ -83,7 +83,7 @@ func (r *run) forward(ctx context.Context) (next, error) {
 	for _, i := range stage {
 		if step := r.steps[i]; step.Status == rack.StepPending {
 			step.Status = rack.StepRunning
-			r.put(i, step, rack.Event{Level: rack.LevelInfo, Message: step.Summary})
+			r.put(i, step, rack.Event{Level: rack.LevelInfo, Message: step.Heading()})
 		}
 	}
 	failures, err := r.takeTurns(ctx, stage, forwards)

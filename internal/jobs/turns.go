@@ -4,13 +4,13 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/rackd/rackd/internal/cloud"
 	"github.com/rackd/rackd/internal/jobs/steps"
 	"github.com/rackd/rackd/internal/rack"
-	"github.com/rackd/rackd/internal/wording"
 )
 
 // direction is what differs between a turn forwards and a turn back.
@@ -24,43 +24,52 @@ var (
 	backwards = direction{steps.Undo, rack.StepUndone, rack.StepStuck}
 )
 
-// takeTurns gives each step a turn, side by side. It returns the failures of the steps; its error
-// is the run's own, such as a lost lease.
+// takeTurns gives each step a turn, side by side, and records their events in the order of the steps.
+// It returns the failures of the steps; its error is the run's own, such as a lost lease.
 func (r *run) takeTurns(ctx context.Context, stage []int, way direction) ([]rack.Failure, error) {
 	const sideBySide = 8
 	r.env.Share(ctx, slices.Clone(r.steps))
-	outcomes := make([]*rack.Failure, len(stage))
-	var turns errgroup.Group
-	turns.SetLimit(sideBySide)
+	turns, outcomes := make([]*steps.Turn, len(stage)), make([]*rack.Failure, len(stage))
+	heard := make([]sync.WaitGroup, len(stage)) // each is done once its turn has recorded something, or has ended
+	var running errgroup.Group
+	running.SetLimit(sideBySide)
 	for n, i := range stage {
-		turns.Go(func() (err error) {
-			outcomes[n], err = r.takeTurn(ctx, i, way)
+		turn := &steps.Turn{Env: r.env, Step: new(r.take(i))}
+		turns[n] = turn
+		heard[n].Add(1)
+		spoken := sync.OnceFunc(heard[n].Done)
+		turn.Record = func(ctx context.Context) error {
+			if len(turn.Events) > 0 {
+				for earlier := range n {
+					heard[earlier].Wait()
+				}
+			}
+			r.put(i, *turn.Step, turn.Events...)
+			turn.Events = nil
+			spoken()
+			return r.checkpoint(ctx)
+		}
+		running.Go(func() (err error) {
+			defer spoken()
+			outcomes[n], err = r.takeTurn(ctx, turn, way)
 			return err
 		})
 	}
-	if err := turns.Wait(); err != nil {
+	if err := running.Wait(); err != nil {
 		return nil, err
 	}
-	var failures []rack.Failure
-	for _, failure := range outcomes {
-		if failure != nil {
-			failures = append(failures, *failure)
+	var setbacks []setback
+	for n, turn := range turns {
+		r.put(stage[n], *turn.Step, turn.Events...)
+		if outcomes[n] != nil {
+			setbacks = append(setbacks, setback{turn.Step.Target, *outcomes[n]})
 		}
 	}
-	return failures, nil
+	return merged(setbacks), nil
 }
 
-func (r *run) takeTurn(ctx context.Context, i int, way direction) (*rack.Failure, error) {
-	step := r.take(i)
-	turn := &steps.Turn{Env: r.env, Step: &step}
-	handIn := func() {
-		r.put(i, step, turn.Events...)
-		turn.Events = nil
-	}
-	turn.Record = func(ctx context.Context) error {
-		handIn()
-		return r.checkpoint(ctx)
-	}
+func (r *run) takeTurn(ctx context.Context, turn *steps.Turn, way direction) (*rack.Failure, error) {
+	step := turn.Step
 	if !turn.Due(step.Journal.Retry) {
 		return nil, nil
 	}
@@ -93,7 +102,7 @@ func (r *run) takeTurn(ctx context.Context, i int, way direction) (*rack.Failure
 		if step.Journal.Kept && way.done == rack.StepUndone {
 			step.Status = rack.StepDone
 		} else {
-			turn.Emit(string(way.done), rack.LevelInfo, "%s: %s", way.done, step.Summary)
+			turn.Emit(string(way.done), rack.LevelInfo, "%s: %s", way.done, step.Heading())
 		}
 	default:
 		step.Journal.Retry = rack.Backoff{}
@@ -101,7 +110,6 @@ func (r *run) takeTurn(ctx context.Context, i int, way direction) (*rack.Failure
 			r.again.Store(true)
 		}
 	}
-	handIn()
 	return failure, nil
 }
 
@@ -128,25 +136,4 @@ func classify(err error) (failure *rack.Failure, retry bool) {
 	case cloud.NotFound, cloud.Refused:
 	}
 	return &rack.Failure{Code: code, Message: refusal.Error()}, false
-}
-
-// joined is one failure that stands for several.
-func joined(failures []rack.Failure) rack.Failure {
-	messages := make([]string, len(failures))
-	for i, failure := range failures {
-		messages[i] = failure.Message
-	}
-	return rack.Failure{Code: failures[0].Code, Message: listed(messages)}
-}
-
-// listed joins the first few of what may be many sentences.
-func listed(sentences []string) string {
-	const shown = 10
-	var distinct []string
-	for _, sentence := range sentences {
-		if !slices.Contains(distinct, sentence) {
-			distinct = append(distinct, sentence)
-		}
-	}
-	return wording.First(shown, distinct, "; ", "; and ")
 }

@@ -85,9 +85,13 @@ func (p *planner) planDrain() {
 	waves := drain.Waves(p.cluster.Nodes)
 	nodes := len(slices.Concat(waves...))
 	p.plan.Waves += len(waves)
+	summary := fmt.Sprintf("cordon and drain %s of %s in %s", wording.Count(nodes, "node"), strings.Join(what, " and "), wording.Count(len(waves), "wave"))
+	if nodes == 0 {
+		summary = "make sure that no node is left in " + strings.Join(what, " and ")
+	}
 	p.add(when, &steps.DrainNodes{Drain: drain}, rack.Step{
 		Target: strings.Join(targets, ","), Progress: &rack.Progress{Want: nodes, Unit: rack.NodesDrained},
-		Summary: fmt.Sprintf("cordon and drain %s of %s in %s", wording.Count(nodes, "node"), strings.Join(what, " and "), wording.Count(len(waves), "wave")),
+		Summary: summary,
 	})
 }
 

@@ -53,7 +53,7 @@ func TestExtraNodesAreSurplusAndNotDrift(t *testing.T) {
 
 	drift := plan.Drift(w.rack, w.cluster)
 
-	require.Equal(t, []rack.Surplus{{Group: w.cluster.Groups[0].Name, Minimum: 2, Desired: 5, Trimmable: true}}, drift.Surplus)
+	require.Equal(t, []rack.Surplus{{Group: w.cluster.Groups[0].Name, Minimum: 2, Desired: 5, Running: 5, Trimmable: true}}, drift.Surplus)
 	require.Equal(t, []rack.Difference{{Resource: "nodegroup/" + w.cluster.Groups[1].Name, Field: "min_size", Want: "2", Live: "1"}}, drift.Differences)
 	require.Len(t, w.reconcile().Steps, 1)
 	require.Empty(t, w.reconcile().Risks)

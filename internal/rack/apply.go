@@ -117,6 +117,10 @@ const (
 type Failure struct {
 	Code    FailureCode `json:"code"`
 	Message string      `json:"message"`
+	// Values says which values stand, once the apply has ended.
+	Values string `json:"values,omitempty"`
+	// Cause is what went wrong, if Message also says which values stand and what is left.
+	Cause string `json:"cause,omitempty"`
 }
 
 func (f *Failure) Error() string { return f.Message }

@@ -1,5 +1,4 @@
-// Package rack holds the domain's types and errors. It imports nothing else of rackd, and knows
-// nothing of HTTP, SQL or the AWS SDK.
+// Package rack holds the domain's types and errors. It knows nothing of HTTP, SQL or the AWS SDK.
 //
 // Types with JSON tags are stored in the database in that form. A tag that a release has
 // written must stay readable, because an unfinished apply outlives an upgrade.
@@ -35,8 +34,23 @@ type Rack struct {
 	LastCheck   *DriftCheck // nil until the rack has been checked
 	Queued      int         // applies that wait behind LiveApply
 	QueueEdits  int64       // counts the applies that have joined or left the queue
-	CreatedAt   time.Time
+	// CheckOutdated means that an apply has ended since LastCheck.
+	CheckOutdated bool
+	LastApply     *LastApply // nil until one has run to its end
+	// AttentionApply is the id of the latest apply that needs attention, until a reconcile has succeeded.
+	AttentionApply string
+	CreatedAt      time.Time
 }
+
+// LastApply is the outcome of the latest apply that ran.
+type LastApply struct {
+	ID         string    `json:"id"`
+	Status     Status    `json:"status"`
+	FinishedAt time.Time `json:"finished_at"`
+}
+
+// Unreachable reports whether the latest check could not read the cluster.
+func (r Rack) Unreachable() bool { return r.LastCheck != nil && r.LastCheck.Error != "" }
 
 // Owner says who creates, replaces and deletes a rack's node groups.
 type Owner string
@@ -83,7 +97,9 @@ var RackStatuses = []RackStatus{RackRunning, RackUpdating, RackNeedsAttention}
 type Drift struct {
 	Differences []Difference
 	Surplus     []Surplus
-	Nodes       int // every node of the cluster
+	Nodes       int      // every node of the cluster
+	Ready       int      // those that are Ready
+	Problems    []string // what is wrong with its groups and pools
 }
 
 // Difference is one field that the cluster has otherwise than the stored values say.
@@ -99,6 +115,7 @@ type Surplus struct {
 	Group   string
 	Minimum int
 	Desired int
+	Running int // the nodes that have joined the cluster
 	// Trimmable means that a trim would remove nodes: no autoscaler manages the group, and its live minimum allows it.
 	Trimmable bool
 }
@@ -108,5 +125,7 @@ type DriftCheck struct {
 	Time        time.Time `json:"time"`
 	Differences int       `json:"differences"`
 	Nodes       int       `json:"nodes"`
+	Ready       *int      `json:"ready,omitempty"` // nil in a check that failed, or that the first release made
+	Problems    []string  `json:"problems,omitempty"`
 	Error       string    `json:"error,omitempty"` // why the cluster could not be read
 }

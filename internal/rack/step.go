@@ -1,6 +1,7 @@
 package rack
 
 import (
+	"cmp"
 	"encoding/json"
 	"time"
 )
@@ -73,6 +74,9 @@ type Step struct {
 	State     json.RawMessage `json:"state,omitempty"`
 	Leftovers []Leftover      `json:"leftovers,omitempty"`
 }
+
+// Heading says in short what the step does.
+func (s Step) Heading() string { return cmp.Or(s.Title, s.Summary) }
 
 // MayHaveEffect reports whether the step has begun to write, and has not been undone.
 func (s Step) MayHaveEffect() bool { return s.Journal.Intended && s.Status != StepUndone }

@@ -30,7 +30,7 @@ func readCloud[T any](ctx context.Context, s *Service, c Caller, access rack.Acc
 		defer cancel()
 		seen, err = read(bounded, conn)
 		if err != nil && ctx.Err() == nil && bounded.Err() != nil && limitIn(err) == nil {
-			return seen, rack.Errorf(rack.CodeCloudError, "cluster %q did not answer within %s", access.Cluster, cloudTimeout)
+			return seen, noAnswer(access.Cluster, cloudTimeout)
 		}
 	}
 	switch {

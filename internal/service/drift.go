@@ -36,7 +36,10 @@ func (s *Service) CheckDrift(ctx context.Context, rackID int64) error {
 
 func (s *Service) checkDrift(ctx context.Context, c Caller, r rack.Rack) (drift rack.Drift, err error) {
 	cluster, err := s.observe(ctx, c, r.Access, plan.DriftScope(r))
-	check := checkOf(drift)
+	if cause := context.Cause(ctx); err != nil && rack.CodeOf(cause) == rack.CodeCloudError { // see WithPatience
+		ctx, err = context.WithoutCancel(ctx), cause
+	}
+	check := rack.DriftCheck{Time: time.Now().UTC()}
 	var zones []rack.SystemZone
 	switch {
 	case err == nil:
@@ -59,6 +62,19 @@ func (s *Service) checkDrift(ctx context.Context, c Caller, r rack.Rack) (drift 
 	return drift, err
 }
 
+// WithPatience limits the reads of a cluster. A check for drift that runs out of it records the cluster as unreachable.
+func WithPatience(ctx context.Context, cluster string, patience time.Duration) (context.Context, context.CancelFunc) {
+	return context.WithTimeoutCause(ctx, patience, noAnswer(cluster, patience))
+}
+
+func noAnswer(cluster string, waited time.Duration) error {
+	return rack.Errorf(rack.CodeCloudError, "cluster %q did not answer within %s", cluster, waited)
+}
+
 func checkOf(drift rack.Drift) rack.DriftCheck {
-	return rack.DriftCheck{Time: time.Now().UTC(), Differences: len(drift.Differences), Nodes: drift.Nodes}
+	const mostProblems = 10
+	return rack.DriftCheck{
+		Time: time.Now().UTC(), Differences: len(drift.Differences), Nodes: drift.Nodes, Ready: &drift.Ready,
+		Problems: drift.Problems[:min(len(drift.Problems), mostProblems)],
+	}
 }

@@ -99,7 +99,7 @@ func maskFailure(failure *rack.Failure) *rack.Failure {
 	if failure == nil {
 		return nil
 	}
-	return &rack.Failure{Code: failure.Code, Message: userdata.MaskText(failure.Message)}
+	return &rack.Failure{Code: failure.Code, Message: userdata.MaskText(failure.Message), Values: failure.Values, Cause: userdata.MaskText(failure.Cause)}
 }
 
 func maskLeftover(l rack.Leftover) rack.Leftover {

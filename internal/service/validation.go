@@ -23,7 +23,7 @@ type validation struct {
 
 // holdsFor reports whether r is still the rack that the request was validated against.
 func (v validation) holdsFor(r rack.Rack) bool {
-	r.LastCheck = v.on.LastCheck // validation does not read it
+	r.LastCheck, r.CheckOutdated = v.on.LastCheck, v.on.CheckOutdated // validation does not read them
 	return reflect.DeepEqual(v.on, r)
 }
 

@@ -69,7 +69,7 @@ type ApplyFilter struct {
 // given, it lists those older than the one with that id.
 func (s *Store) FleetApplyPage(ctx context.Context, f ApplyFilter, scope rack.Patterns, before string, limit int) (Page[rack.Apply], error) {
 	page, err := readPage(ctx, s.pool, pageQuery{
-		rows: `SELECT * FROM applies WHERE ($2::bigint[] IS NULL OR rack_id = ANY ($2)) AND $3 IN ('', status) AND $4 IN ('', actor, on_behalf_of)
+		rows: `SELECT * FROM applies WHERE ($2::bigint[] IS NULL OR rack_id = ANY ($2)) AND $3 IN ('', status) AND lower($4) IN ('', lower(actor), lower(on_behalf_of))
 			AND rack LIKE ANY ($5) AND id < coalesce(nullif($6, ''), 'z') ORDER BY id DESC` + pageLimit,
 		args: []any{f.RackIDs, f.Status, f.Actor, likePatterns(scope), before}, order: "id DESC", columns: applyColumns, large: largeApplyColumns, replan: true,
 	}, limit, func(row pgx.Row) (rack.Apply, error) { return scanApply(row) })

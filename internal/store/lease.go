@@ -170,15 +170,24 @@ func (l *Lease) Finish(ctx context.Context, o Outcome, next func(*RackTx) error)
 		tx.transition(a, o.Status)
 		tx.wakeProposals()
 
+		tx.writes.Queue(`UPDATE racks SET last_apply = $2, check_outdated = true WHERE id = $1`,
+			l.Rack.ID, rack.LastApply{ID: a.ID, Status: o.Status, FinishedAt: tx.Now})
 		succeeded, traits := o.Status == rack.StatusSucceeded, l.Apply.Request.Kind.Traits()
-		if succeeded && traits.ClearsAttention || o.Status == rack.StatusNeedsAttention {
-			tx.writes.Queue(`UPDATE racks SET needs_attention = $2 WHERE id = $1`, l.Rack.ID, !succeeded)
+		switch {
+		case o.Status == rack.StatusNeedsAttention:
+			tx.writes.Queue(`UPDATE racks SET needs_attention = true, attention_apply = $2 WHERE id = $1`, l.Rack.ID, a.ID)
+		case succeeded && traits.ClearsAttention:
+			tx.writes.Queue(`UPDATE racks SET needs_attention = false, attention_apply = '' WHERE id = $1`, l.Rack.ID)
 		}
-		if succeeded && (traits.FixesDrift || traits.Imports) || l.Apply.Request.Trims() {
-			// The recorded check still shows the drift that has just been fixed, or counts nodes that have gone.
+		if err := next(tx); err != nil {
+			return err
+		}
+		// Even with checks turned off, the recorded one must not go on showing drift that has been fixed, or nodes that have gone.
+		misleads := succeeded && (traits.FixesDrift || traits.Imports) || l.Apply.Request.Trims()
+		if misleads || l.store.checkAfterApplies && tx.Rack.LiveApply == "" {
 			tx.addJob(DriftArgs{RackID: l.Rack.ID})
 		}
-		return next(tx)
+		return nil
 	})
 	return failed(ctx, "finish an apply", err)
 }

@@ -136,9 +136,9 @@ func (q logQuery) build() pageQuery {
 	}
 	if q.actor != "" {
 		// An OR could follow neither index in order.
-		actor := bind(q.actor)
-		page = "(" + rows + " AND actor = " + actor + newest + ") UNION ALL (" +
-			rows + " AND on_behalf_of <> '' AND on_behalf_of = " + actor + " AND actor <> " + actor + newest + ")" + newest
+		actor := "lower(" + bind(q.actor) + ")"
+		page = "(" + rows + " AND lower(actor) = " + actor + newest + ") UNION ALL (" +
+			rows + " AND on_behalf_of <> '' AND lower(on_behalf_of) = " + actor + " AND lower(actor) <> " + actor + newest + ")" + newest
 	}
 	return pageQuery{rows: page, args: args, order: order, columns: q.columns, large: q.large, replan: true}
 }

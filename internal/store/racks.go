@@ -12,7 +12,7 @@ import (
 
 const rackColumns = `id, name, region, cluster, role_arn, external_id, version, params, revision, max_node_increase,
 	cluster_arn, owner, nullif(unmanaged, '{}'), nullif(subnets, '{}'), node_role_arn, labels, policy,
-	retiring, system_zones, needs_attention, live_apply, queued, queue_edits, last_check, created_at`
+	retiring, system_zones, needs_attention, live_apply, queued, queue_edits, last_check, check_outdated, last_apply, attention_apply, created_at`
 
 // scanRack reads rackColumns, and then any further columns into more.
 func scanRack(row pgx.Row, more ...any) (rack.Rack, error) {
@@ -24,7 +24,8 @@ func scanRack(row pgx.Row, more ...any) (rack.Rack, error) {
 	err := row.Scan(append([]any{
 		&r.ID, &r.Name, &r.Region, &r.Cluster, &r.RoleARN, &r.ExternalID, &version, &r.Values, &r.Revision, &r.MaxNodeIncrease,
 		&r.ClusterARN, &r.Owner, &r.Unmanaged, &r.Subnets, &r.NodeRoleARN, &r.Labels, orZero(&r.Policy),
-		&r.Retiring, &r.SystemZones, &needsAttention, &r.LiveApply, &r.Queued, &r.QueueEdits, &r.LastCheck, &r.CreatedAt,
+		&r.Retiring, &r.SystemZones, &needsAttention, &r.LiveApply, &r.Queued, &r.QueueEdits, &r.LastCheck,
+		&r.CheckOutdated, &r.LastApply, &r.AttentionApply, &r.CreatedAt,
 	}, more...)...)
 	if err != nil {
 		return rack.Rack{}, err
@@ -128,7 +129,7 @@ func (s *Store) RecordCheck(ctx context.Context, r rack.Rack, check rack.DriftCh
 	err := s.inTurn(ctx, "the last check of "+rackSubject(r.Name), func() error {
 		var current, wasUnreachable, hadDrift bool
 		return s.transact(ctx, func(reads *pgx.Batch) {
-			reads.Queue(`UPDATE racks SET last_check = $3, system_zones = coalesce($4, system_zones),
+			reads.Queue(`UPDATE racks SET last_check = $3, check_outdated = false, system_zones = coalesce($4, system_zones),
 					unreachable = NOT $6, drifted = CASE WHEN $6 THEN $7 ELSE was.drifted END
 				FROM (SELECT drifted, unreachable FROM racks WHERE id = $1 FOR NO KEY UPDATE) was
 				WHERE id = $1 AND queue_edits = $2 AND live_apply = '' AND subnets = coalesce($5::text[], '{}')

@@ -41,11 +41,12 @@ type Store struct {
 	stopPasses context.CancelFunc
 	passes     sync.WaitGroup
 
-	ownsTables   bool
-	leaseTerm    time.Duration
-	timeouts     timeouts
-	log          *slog.Logger
-	onTransition func(Transition)
+	ownsTables        bool
+	checkAfterApplies bool
+	leaseTerm         time.Duration
+	timeouts          timeouts
+	log               *slog.Logger
+	onTransition      func(Transition)
 }
 
 // Option changes how a Store works.
@@ -56,6 +57,9 @@ func WithLeaseTerm(term time.Duration) Option { return func(s *Store) { s.leaseT
 
 // LeaseTerm is how long this store's claims and renewals keep the sweeper away.
 func (s *Store) LeaseTerm() time.Duration { return s.leaseTerm }
+
+// CheckAfterApplies sets whether a rack is checked for drift whenever the last apply in its queue ends.
+func CheckAfterApplies(on bool) Option { return func(s *Store) { s.checkAfterApplies = on } }
 
 // WithLogger sets where the store reports its waits and the failures of its background work.
 func WithLogger(log *slog.Logger) Option { return func(s *Store) { s.log = log } }

@@ -13,6 +13,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 
 	"github.com/rackd/rackd/client"
+	"github.com/rackd/rackd/internal/wording"
 )
 
 // server is the provider's configuration.
@@ -102,7 +103,7 @@ func describe(f client.Finding) string {
 	if f.Remedy == "" {
 		return f.Message
 	}
-	return strings.TrimSuffix(f.Message, "; "+f.Remedy) + "\nFix: " + f.Remedy
+	return wording.WithoutRemedy(f.Message, f.Remedy) + "\nFix: " + f.Remedy
 }
 
 // warn gives each code a summary of its own, since Terraform shows only the first of the warnings that share one.

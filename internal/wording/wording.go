@@ -107,3 +107,11 @@ func distance(a, b string) int {
 	}
 	return row[len(b)]
 }
+
+// WithoutRemedy takes the remedy off the end of a blocker's message, for a place that shows the two apart.
+func WithoutRemedy(message, remedy string) string {
+	if rest, carried := strings.CutSuffix(message, " "+remedy); carried {
+		return strings.TrimSuffix(rest, ";")
+	}
+	return message
+}
