@@ -109,7 +109,7 @@ func (ch *change) submit(ctx context.Context, submission client.Submission) erro
 			p.Level(client.LevelWarning, warning.Message)
 		}
 		p.Outcome(ch.title, display.Green, "OK")
-		p.Line("The apply is %s. Follow it with: rackctl watch %s", apply.Status, apply.ID)
+		p.Line("The apply is %s%s. Follow it with: rackctl watch %s", apply.Status, ch.behind(ctx, apply), apply.ID)
 	})
 }
 
@@ -181,4 +181,28 @@ func (ch *change) confirm(ctx context.Context, plan client.Plan) error {
 		question = "Schedule this for "
 	}
 	return ch.ask(ctx, question+ch.rack+"?")
+}
+
+// behind says what a queued apply waits for. It is empty if that cannot be read, since the change is accepted anyway.
+func (c *cli) behind(ctx context.Context, apply client.Apply) string {
+	if apply.Status != client.StatusQueued {
+		return ""
+	}
+	resp, err := c.api.ListAppliesWithResponse(ctx, apply.Rack, &client.ListAppliesParams{})
+	if err != nil {
+		return ""
+	}
+	var ahead []string
+	for _, other := range slices.Backward(resp.JSON200.Items) {
+		if other.ID == apply.ID {
+			break
+		}
+		if !other.Status.Ended() {
+			ahead = append(ahead, fmt.Sprintf("%s (%s, by %s)", other.ID, other.Status, display.Actor(other.Actor, other.OnBehalfOf)))
+		}
+	}
+	if len(ahead) == 0 {
+		return ""
+	}
+	return " behind " + wording.First(3, ahead, ", ", " and ")
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -41,7 +42,11 @@ func drawDrift(p *display.Printer, rack string, drift client.Drift) {
 		p.Heading(display.Bold, "Above their minimum, which is not drift")
 	}
 	for _, surplus := range drift.Surplus {
-		p.Line("  %s runs %s, with a minimum of %d", surplus.Group, wording.Count(surplus.Desired, "node"), surplus.Minimum)
+		runs := wording.Count(surplus.Desired, "node")
+		if running := surplus.Running; running != nil && *running < surplus.Desired {
+			runs = fmt.Sprintf("%s and has %d more pending", wording.Count(*running, "node"), surplus.Desired-*running)
+		}
+		p.Line("  %s runs %s, with a minimum of %d", surplus.Group, runs, surplus.Minimum)
 	}
 	if slices.ContainsFunc(drift.Surplus, func(s client.Surplus) bool { return s.Trimmable }) {
 		p.Heading(display.Plain, "To see what a trim would remove: rackctl nodes trim --plan -r "+rack)

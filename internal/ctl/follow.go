@@ -148,10 +148,19 @@ var endings = map[client.Status]string{
 // reportFailure prints a summary on stderr, since the events about the failure may have scrolled away or gone to a file.
 func (c *cli) reportFailure(ctx context.Context, apply client.Apply) {
 	p, message := c.stderr, fmt.Sprintf("apply %s %s", apply.ID, endings[apply.Status])
-	if apply.Error != nil {
-		message += ": " + apply.Error.Message
+	switch failure := apply.Error; {
+	case failure == nil:
+		p.Level(client.LevelError, message)
+	case failure.Cause != "":
+		p.Level(client.LevelError, message+": "+failure.Values)
+		p.Heading(display.Bold, "Cause")
+		p.Prose(display.Plain, "  ", failure.Cause)
+	default:
+		p.Level(client.LevelError, message+": "+failure.Message)
+		if failure.Values != "" {
+			p.Level(client.LevelNotice, failure.Values)
+		}
 	}
-	p.Level(client.LevelError, message)
 	if restored := c.restoredBy(ctx, apply); len(restored) > 0 {
 		p.Heading(display.Bold, "Restored")
 		p.Changes(restored)

@@ -89,7 +89,7 @@ func historyRow(r client.HistoryRow) []string {
 	if r.ApplyStatus != nil && *r.ApplyStatus != string(client.StatusSucceeded) && r.Kind != client.HistoryKindRollback {
 		kind += " (" + *r.ApplyStatus + ")"
 	}
-	change := display.Clip(display.Value(r.Old), cellWidth/2) + " -> " + display.Clip(display.Value(r.New), cellWidth/2)
+	change := display.Brief(client.Change{Old: r.Old, New: r.New}, cellWidth)
 	return []string{display.Local(r.Time), r.Rack, fmt.Sprint(r.Revision), kind, r.Param, change, actor, reason}
 }
 

@@ -7,79 +7,12 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/rackd/rackd/client"
 	"github.com/rackd/rackd/internal/ctl/display"
-	"github.com/rackd/rackd/internal/wording"
 )
-
-func (c *cli) racksCommand() *cobra.Command {
-	var search, selector, status optional
-	cmd := c.online(&cobra.Command{Use: "racks", Short: "List, add, update and remove racks"}, func(ctx context.Context, _ []string) error {
-		racks, err := c.readRacks(ctx, client.ListRacksParams{Search: search.value, Selector: selector.value, Status: (*client.RackStatus)(status.value)})
-		if err != nil {
-			return err
-		}
-		none := "No racks. Add one with: rackctl racks add NAME --region REGION"
-		if search.value != nil || selector.value != nil || status.value != nil {
-			none = "No rack matches."
-		}
-		return showList(c, racks, columns[client.Rack]{
-			header: []string{"NAME", "REGION", "VERSION", "STATUS", "NODES", "DRIFT", "OWNER"},
-			none:   none,
-			row: func(r client.Rack) []string {
-				nodes := "-"
-				if r.LastCheck != nil && r.LastCheck.Error == "" {
-					nodes = strconv.Itoa(r.LastCheck.Nodes)
-				}
-				return []string{r.Name, r.Region, r.Version, statusOf(r), nodes, driftOf(r.LastCheck), ownerOf(r)}
-			},
-		})
-	})
-	cmd.Flags().Var(&search, "search", "only racks whose name contains this")
-	cmd.Flags().Var(&selector, "selector", "only racks whose labels match this, such as env=prod,tier!=edge")
-	cmd.Flags().Var(&status, "status", "only racks with this status")
-	completeFlag(cmd, "status", words(client.RackStatusRunning, client.RackStatusUpdating, client.RackStatusNeedsAttention))
-	cmd.AddCommand(c.rackShowCommand(), c.rackAddCommand(), c.rackUpdateCommand(), c.rackRemoveCommand(), c.setVersionCommand())
-	return cmd
-}
-
-func (c *cli) readRacks(ctx context.Context, query client.ListRacksParams) (list[client.Rack], error) {
-	return collect(0, func(size *int, cursor *string) (list[client.Rack], error) {
-		query.Limit, query.Cursor = size, cursor
-		resp, err := c.api.ListRacksWithResponse(ctx, &query)
-		if err != nil {
-			return list[client.Rack]{}, err
-		}
-		return list[client.Rack](*resp.JSON200), nil
-	})
-}
-
-func statusOf(r client.Rack) string {
-	if r.Queued > 0 {
-		return fmt.Sprintf("%s (%d queued)", r.Status, r.Queued)
-	}
-	return string(r.Status)
-}
-
-// ownerOf allows for a server of the first release, whose racks have no owner.
-func ownerOf(r client.Rack) string { return string(cmp.Or(r.Owner, client.OwnerRackd)) }
-
-func driftOf(check *client.DriftCheck) string {
-	if check == nil {
-		return "not checked yet"
-	}
-	found := "none"
-	if check.Error != "" {
-		found = "unreachable"
-	} else if check.Differences > 0 {
-		found = wording.Count(check.Differences, "difference")
-	}
-	return fmt.Sprintf("%s (%s)", found, display.Relative(check.Time, time.Now()))
-}
 
 // onNamedRack is onRack for a command that also takes the rack as its argument.
 func (c *cli) onNamedRack(cmd *cobra.Command, run func(ctx context.Context, rack string) error) *cobra.Command {
@@ -102,6 +35,9 @@ func (c *cli) onNamedRack(cmd *cobra.Command, run func(ctx context.Context, rack
 func (c *cli) rackShowCommand() *cobra.Command {
 	return c.onNamedRack(&cobra.Command{Use: "show [NAME]", Short: "Show one rack"}, func(ctx context.Context, rack string) error {
 		resp, err := c.api.GetRackWithResponse(ctx, rack)
+		if err == nil && c.renewChecks(ctx, *resp.JSON200) {
+			resp, err = c.api.GetRackWithResponse(ctx, rack)
+		}
 		if err != nil {
 			return err
 		}
@@ -129,6 +65,18 @@ func rackRows(r client.Rack) [][]string {
 	}
 	if r.LastCheck != nil && r.LastCheck.Error != "" {
 		rows = append(rows, []string{"", r.LastCheck.Error})
+	}
+	if check := r.LastCheck; check != nil && check.Ready != nil {
+		rows = append(rows, []string{"Nodes", fmt.Sprintf("%d of %d Ready", *check.Ready, check.Nodes)})
+	}
+	for _, problem := range problemsOf(r) {
+		rows = append(rows, []string{"Problem", problem})
+	}
+	if r.LastApply != nil {
+		rows = append(rows, []string{"Last apply", r.LastApply.ID + ", " + lastApplyOf(r)})
+	}
+	if r.AttentionApply != "" {
+		rows = append(rows, []string{"Needs attention", r.AttentionApply})
 	}
 	if len(r.Subnets) > 0 {
 		rows = append(rows, []string{"Subnets", strings.Join(r.Subnets, ", ")})

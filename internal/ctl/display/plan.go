@@ -9,9 +9,6 @@ import (
 	"github.com/rackd/rackd/internal/wording"
 )
 
-// shortChange is the most text, before and after, that goes on one line.
-const shortChange = 60
-
 // Plan draws a plan. What stops or endangers the change comes last, next to the prompt.
 func (p *Printer) Plan(rack string, plan client.Plan) {
 	p.Toned(Bold, "Plan for %s", rack)
@@ -65,32 +62,6 @@ func (p *Printer) Heading(tone Tone, title string) {
 	p.Toned(tone, "%s", title)
 }
 
-// Changes lists values before and after. Long ones, which are documents, get a line each.
-func (p *Printer) Changes(changes []client.Change) {
-	var rows [][]string
-	var long []client.Change
-	for _, change := range changes {
-		if before, after := valueBefore(change), Value(change.New); len(before)+len(after) <= shortChange {
-			rows = append(rows, []string{change.Param, before + " -> " + after})
-		} else {
-			long = append(long, change)
-		}
-	}
-	p.table("  ", Plain, rows)
-	for _, change := range long {
-		p.Line("  %s", change.Param)
-		p.Toned(Red, "    - %s", valueBefore(change))
-		p.Toned(Green, "    + %s", Value(change.New))
-	}
-}
-
-func valueBefore(change client.Change) string {
-	if change.WasUnmanaged {
-		return "(unmanaged)"
-	}
-	return Value(change.Old)
-}
-
 // steps numbers the stages. The steps that share a number run side by side.
 func (p *Printer) steps(steps []client.Step) {
 	for i, step := range steps {
@@ -104,29 +75,9 @@ func (p *Printer) steps(steps []client.Step) {
 		p.Prose(Plain, lead, summary)
 		for _, field := range step.Diff {
 			if !strings.Contains(summary, field.Path+" "+Value(field.Old)+" -> "+Value(field.New)) {
-				p.fieldDiff(field)
+				p.fieldDiff("       ", field)
 			}
 		}
-	}
-}
-
-func (p *Printer) fieldDiff(field client.FieldDiff) {
-	const indent = "       "
-	var rolls string
-	if field.Rolls {
-		rolls = "  (replaces the pool's nodes)"
-	}
-	switch {
-	case field.Old == nil:
-		p.Toned(Green, "%s+ %s: %s%s", indent, field.Path, Value(field.New), rolls)
-	case field.New == nil:
-		p.Toned(Red, "%s- %s: %s%s", indent, field.Path, *field.Old, rolls)
-	case len(*field.Old)+len(*field.New) > shortChange:
-		p.Toned(Yellow, "%s~ %s%s", indent, field.Path, rolls)
-		p.Toned(Red, "%s    - %s", indent, *field.Old)
-		p.Toned(Green, "%s    + %s", indent, *field.New)
-	default:
-		p.Toned(Yellow, "%s~ %s: %s -> %s%s", indent, field.Path, *field.Old, *field.New, rolls)
 	}
 }
 
@@ -205,8 +156,7 @@ func (p *Printer) Findings(tone Tone, title, rack string, findings []client.Find
 
 // Finding draws one finding, with its remedy and the command that carries it out.
 func (p *Printer) Finding(tone Tone, rack string, finding client.Finding) {
-	message := strings.TrimSuffix(finding.Message, "; "+finding.Remedy) // which some carry for clients that show no more
-	p.Prose(tone, "  - ", message+" ["+finding.Code+"]")
+	p.Prose(tone, "  - ", wording.WithoutRemedy(finding.Message, finding.Remedy)+" ["+finding.Code+"]")
 	if finding.Remedy != "" {
 		p.Prose(Dim, "    Fix: ", strings.ReplaceAll(finding.Remedy, "set overwrite_drift", "add --overwrite-drift"))
 	}
