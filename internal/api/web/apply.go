@@ -38,12 +38,17 @@ type applyView struct {
 	Warnings  []finding
 	StepsDone int
 	Refusal   string // of a cancel
+	// Now is the rack of an apply that needed attention, as it is now. It is nil if the rack has been removed.
+	Now *rack.Rack
 }
 
 // Cancellable says whether a cancel would change anything.
 func (a applyView) Cancellable() bool {
 	return a.Status == rack.StatusQueued || a.Status == rack.StatusRunning && !a.CancelRequested && !a.ForwardOnly
 }
+
+// Resolved says whether it needed attention, and a reconcile has succeeded since.
+func (a applyView) Resolved() bool { return a.Now != nil && a.Now.AttentionApply == "" }
 
 func (c *console) apply(v *visit) error { return c.showApply(v, nil) }
 
@@ -74,6 +79,11 @@ func (c *console) showApply(v *visit, refused error) error {
 		view.Events = slices.Delete(view.Events, 0, max(0, len(view.Events)-mostEvents))
 		if paging.Cursor = events.NextCursor; paging.Cursor == "" {
 			break
+		}
+	}
+	if a.Status == rack.StatusNeedsAttention {
+		if view.Now, err = c.registered(v, a.Rack, a.RackID); err != nil {
+			return err
 		}
 	}
 	for _, step := range a.Steps {

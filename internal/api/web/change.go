@@ -3,6 +3,8 @@ package web
 import (
 	"cmp"
 	"crypto/rand"
+	"maps"
+	"net/url"
 	"slices"
 
 	"github.com/rackd/rackd/internal/api/exchange"
@@ -35,11 +37,16 @@ type listedProblem struct {
 
 // edit draws the form, with the draft's edits in it.
 func (c *console) edit(v *visit, d *draft) error {
-	view := changeView{Draft: d, Sections: sectionsOf(d.rack.Settings), Meanwhile: d.meanwhile}
+	settings, err := c.afterQueue(v, d.rack)
+	if err != nil {
+		return err
+	}
+	view := changeView{Draft: d, Sections: sectionsOf(settings), Meanwhile: d.meanwhile}
 	fields := map[string]*field{}
 	for _, s := range view.Sections {
 		for _, f := range s.Fields {
 			fields[f.Name] = f
+			f.Queued = settings.Values[f.Name] != d.rack.Values[f.Name]
 			if text, edited := d.Edits[f.Name]; edited {
 				f.Input, f.Overtaken = text, d.meanwhile.touches(f.Name)
 			}
@@ -56,6 +63,18 @@ func (c *console) edit(v *visit, d *draft) error {
 		}
 	}
 	return render(v, "change", frame{Title: "Change " + d.rack.Name, Rack: &d.rack, status: d.status}, view)
+}
+
+// afterQueue is the rack's settings as its queued applies will leave them.
+func (c *console) afterQueue(v *visit, r rack.Rack) (rack.Settings, error) {
+	if r.Queued == 0 {
+		return r.Settings, nil
+	}
+	queued, err := c.service.Applies(v.Context(), v.caller, r.Name, rack.StatusQueued, service.Paging{Limit: service.MaxPageSize})
+	for _, a := range slices.Backward(queued.Items) {
+		r.Settings = r.With(a.Changes...)
+	}
+	return r.Settings, err
 }
 
 type planView struct {
@@ -200,23 +219,25 @@ func (c *console) send(v *visit, d *draft) (string, error) {
 	return "/applies/" + a.ID, err
 }
 
-// finding is a warning, a blocker or a piece of advice, with the form that opens its ready change.
+// finding is a warning, a blocker or a piece of advice, with what opens its ready change in the form.
 type finding struct {
 	rack.Finding
 	Action string
-	Fields map[string]string // nil: it has none, or the visitor may not make it
+	Fix    string // the fields that it sets, as a query; empty if it has none, or the visitor may not make it
 }
 
-// findingsOf offers each ready change on top of a draft, if one is given.
+// findingsOf offers each ready change on top of a draft, if one is given. The page must have the draft's form.
 func findingsOf(found []rack.Finding, d *draft) []finding {
 	findings := make([]finding, len(found))
 	for i, f := range found {
 		findings[i].Finding = f
 		if d != nil && len(f.Params) > 0 {
-			findings[i].Action, findings[i].Fields = "/racks/"+d.rack.Name+"/change", d.Carried()
+			fix := url.Values{}
 			for name, value := range f.Params {
-				findings[i].Fields[paramPrefix+name] = readable(name, value)
+				fix.Set(paramPrefix+name, readable(name, value))
 			}
+			first := slices.Min(slices.Collect(maps.Keys(f.Params)))
+			findings[i].Action, findings[i].Fix = "/racks/"+d.rack.Name+"/change#p-"+first, fix.Encode()
 		}
 	}
 	return findings

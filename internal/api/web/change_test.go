@@ -1,7 +1,9 @@
 package web_test
 
 import (
+	"html"
 	"net/http"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -164,8 +166,9 @@ func TestAHandEditBlocksUntilItIsOverwritten(t *testing.T) {
 func TestAdviceOpensItsFixInTheForm(t *testing.T) {
 	env, r := withRack(t)
 	v := signIn(t, env.Session)
-	fixes := formOf(v.get("/racks/my-rack/disruption"))
-	form := v.post(changePath, fixes)
+	advice := v.get("/racks/my-rack/disruption")
+	fix := regexp.MustCompile(`name="fix" value="([^"]+)"`).FindStringSubmatch(advice.Body)[1]
+	form := v.post(changePath, formOf(advice, "fix="+html.UnescapeString(fix)))
 	requirePage(t, form, http.StatusOK, "Change parameters")
 	require.Contains(t, form.Body, `class="param edited"`)
 	requirePage(t, v.post(planPath, formOf(form)), http.StatusOK, "Apply to my-rack", "disruption budgets after this change")

@@ -15,14 +15,15 @@ import (
 )
 
 type disruptionView struct {
-	On              bool   // Karpenter is
-	From, Nodes     string // as typed
-	Calendar        foresight.Calendar
-	Week            []poolWeek
-	Earlier, Later  string
-	Problem         string // why there is no calendar
-	Advice          []finding
-	AdviceIsMissing string // and why
+	On                bool   // Karpenter is
+	From, Nodes, Zone string // as typed
+	Blank             *draft // what a fix starts from; nil if the visitor may make none
+	Calendar          foresight.Calendar
+	Week              []poolWeek
+	Earlier, Later    string
+	Problem           string // why there is no calendar
+	Advice            []finding
+	AdviceIsMissing   string // and why
 }
 
 func (c *console) disruption(v *visit) error {
@@ -32,6 +33,8 @@ func (c *console) disruption(v *visit) error {
 	}
 	f := frame{Title: "Disruption of " + r.Name, Rack: &r}
 	view := disruptionView{On: params.KarpenterEnabled.Of(r.Values), From: v.fields.Get("from"), Nodes: strings.TrimSpace(v.fields.Get("nodes"))}
+
+	view.Zone = cmp.Or(strings.TrimSpace(v.fields.Get("tz")), v.zone().String())
 
 	var (
 		reads     sync.WaitGroup
@@ -55,16 +58,15 @@ func (c *console) disruption(v *visit) error {
 			f.status = status
 		}
 	}
-	var blank *draft
 	if v.caller.Can(rack.Operator) {
-		blank = &draft{Base: r.Revision, ETag: service.ETag(r), rack: r}
+		view.Blank = &draft{Base: r.Revision, ETag: service.ETag(r), rack: r}
 	}
-	view.Advice, view.AdviceIsMissing = findingsOf(advice, blank), v.explain(adviceErr)
+	view.Advice, view.AdviceIsMissing = findingsOf(advice, view.Blank), v.explain(adviceErr)
 	return render(v, "disruption", f, view)
 }
 
 func (c *console) calendar(v *visit, r rack.Rack, view disruptionView) (foresight.Calendar, error) {
-	query := service.DisruptionQuery{TimeZone: cmp.Or(v.fields.Get("tz"), v.zone().String()), From: view.From}
+	query := service.DisruptionQuery{TimeZone: view.Zone, From: view.From}
 	if view.Nodes != "" {
 		nodes, err := v.number("nodes")
 		if err != nil {

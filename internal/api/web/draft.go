@@ -13,10 +13,12 @@ import (
 	"github.com/rackd/rackd/internal/service"
 )
 
-// These start the names of the form fields that hold a parameter, and that choose a node group.
+// These start the names of the form fields that hold a parameter, that hold the queued value which the
+// form showed for it, and that choose a node group.
 const (
-	paramPrefix = "p."
-	groupPrefix = "g."
+	paramPrefix  = "p."
+	queuedPrefix = "q."
+	groupPrefix  = "g."
 )
 
 // formKinds are the kinds of apply that the console has a form for.
@@ -26,7 +28,9 @@ var formKinds = []rack.ApplyKind{rack.KindSet, rack.KindRevert, rack.KindReconci
 type draft struct {
 	rack.Request
 	// Edits are the form's fields that were edited. Request has the emptied ones in Unset, and the others in Params.
-	Edits  map[string]string
+	Edits map[string]string
+	// Queued are the values that the form showed in place of the stored ones, since queued applies will set them.
+	Queued map[string]string
 	Reason string
 	Window service.Window
 	// Base and ETag are the rack's revision and tag as the author last saw it.
@@ -97,7 +101,7 @@ func (c *console) readDraft(v *visit, kind rack.ApplyKind) (*draft, error) {
 		d.Revision, err = v.number("revision")
 	case rack.KindSet:
 		d.Trim = v.fields.Has("trim")
-		d.Edits, err = c.readEdits(v, d.Base)
+		err = c.readEdits(v, d)
 		d.Params, d.Unset = splitEdits(d.Edits)
 	case rack.KindTrim:
 		d.Groups = v.chosenGroups()
@@ -136,19 +140,33 @@ func splitEdits(edits map[string]string) (set map[string]string, unset []string)
 
 // readEdits compares the form with the values that it was drawn from, and not with the current ones:
 // otherwise an untouched field would undo someone else's change.
-func (c *console) readEdits(v *visit, base int64) (map[string]string, error) {
-	shown, err := c.service.Params(v.Context(), v.caller, v.rackName(), service.ParamsQuery{Revision: &base})
+func (c *console) readEdits(v *visit, d *draft) error {
+	stored, err := c.service.Params(v.Context(), v.caller, v.rackName(), service.ParamsQuery{Revision: &d.Base})
 	if err != nil {
-		return nil, err
+		return err
 	}
-	edits := map[string]string{}
-	for key := range v.fields {
+	fields := maps.Clone(v.fields)
+	fix, err := url.ParseQuery(fields.Get("fix"))
+	if err != nil {
+		return rack.Errorf(rack.CodeBadRequest, "the fix cannot be read: %v", err)
+	}
+	maps.Copy(fields, fix)
+	d.Edits, d.Queued = map[string]string{}, map[string]string{}
+	for key := range fields {
 		name, isParam := strings.CutPrefix(key, paramPrefix)
-		if text := typed(v.fields.Get(key)); isParam && text != readable(name, shown.Values[name]) {
-			edits[name] = text
+		if !isParam {
+			continue
+		}
+		shown := readable(name, stored.Values[name])
+		if fields.Has(queuedPrefix + name) {
+			shown = typed(fields.Get(queuedPrefix + name))
+			d.Queued[name] = shown
+		}
+		if text := typed(fields.Get(key)); text != shown {
+			d.Edits[name] = text
 		}
 	}
-	return edits, nil
+	return nil
 }
 
 // typed undoes what a browser does to line ends, and drops the blanks around a value.
@@ -201,6 +219,9 @@ func (d *draft) Carried() map[string]string {
 	fields := d.Seen()
 	for name, value := range d.Edits {
 		fields[paramPrefix+name] = value
+		if shown, queued := d.Queued[name]; queued {
+			fields[queuedPrefix+name] = shown
+		}
 	}
 	for _, name := range d.Groups {
 		fields[groupPrefix+name] = "on"

@@ -29,6 +29,7 @@ type field struct {
 
 	Input     string // what the form's control holds
 	Problems  []rack.Problem
+	Queued    bool // Stored is what a queued apply will store
 	Overtaken bool // someone else changed it after it was edited here
 }
 

@@ -18,6 +18,7 @@ const (
 type poolWeek struct {
 	Pool  string
 	Nodes int
+	Empty bool // and Nodes is only an example
 	Maps  []heatMap
 }
 
@@ -57,7 +58,7 @@ func (a allowance) with(nodes int) allowance {
 func heatMaps(calendar foresight.Calendar, zone *time.Location) []poolWeek {
 	weeks := make([]poolWeek, len(calendar.Pools))
 	for i, pool := range calendar.Pools {
-		weeks[i] = poolWeek{Pool: pool.Pool, Nodes: pool.Nodes}
+		weeks[i] = poolWeek{Pool: pool.Pool, Nodes: pool.Nodes, Empty: pool.Empty}
 		for _, reason := range pool.Reasons {
 			weeks[i].Maps = append(weeks[i].Maps, heatMapOf(reason, pool.Nodes, zone))
 		}

@@ -2,6 +2,7 @@ package web
 
 import (
 	"cmp"
+	"fmt"
 	"net/url"
 	"slices"
 	"strings"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/rackd/rackd/internal/api/exchange"
 	"github.com/rackd/rackd/internal/api/export"
+	"github.com/rackd/rackd/internal/dates"
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
 	"github.com/rackd/rackd/internal/service"
@@ -33,6 +35,9 @@ type revision struct {
 	rack.HistoryRow
 	Changes  []rack.Change
 	RevertTo int64 // the revision before; zero if it is not offered
+	Removed  bool  // its rack has been, and another may have taken the name
+	// Continued and Continues mean that the page before, or the next one, has more of its rows.
+	Continued, Continues bool
 }
 
 // revertible leaves out a change that was rolled back, and its rollback: going back to before
@@ -78,7 +83,6 @@ func (c *console) listRevisions(v *visit, view *historyView) error {
 	if err != nil {
 		return err
 	}
-	view.Pager = v.pager(rows.NextCursor)
 	for _, row := range rows.Items {
 		if n := len(view.Revisions); n == 0 || view.Revisions[n-1].RackID != row.RackID || view.Revisions[n-1].Revision != row.Revision {
 			view.Revisions = append(view.Revisions, revision{HistoryRow: row})
@@ -86,24 +90,41 @@ func (c *console) listRevisions(v *visit, view *historyView) error {
 		last := &view.Revisions[len(view.Revisions)-1]
 		last.Changes = slices.Insert(last.Changes, 0, row.Change) // rows come last first
 	}
-	return c.offerReverts(v, view.Revisions)
+	view.Pager = v.pager(rows.NextCursor)
+	if len(view.Revisions) == 0 {
+		return nil
+	}
+	first, last := &view.Revisions[0], &view.Revisions[len(view.Revisions)-1]
+	first.Continued = v.fields.Get("cursor") != "" && v.fields.Get("within") == first.key()
+	if rows.NextCursor != "" {
+		next, err := c.service.History(v.Context(), v.caller, filter, service.Paging{Limit: 1, Cursor: rows.NextCursor})
+		if err != nil {
+			return err
+		}
+		last.Continues = len(next.Items) > 0 && next.Items[0].RackID == last.RackID && next.Items[0].Revision == last.Revision
+		query := v.URL.Query()
+		query.Set("cursor", rows.NextCursor)
+		query.Set("within", last.key())
+		view.Pager.Next = address(view.Path, query)
+	}
+	return c.relateToRacks(v, view.Revisions)
 }
 
-// offerReverts skips the revisions of a deleted rack, whose name another may have taken.
-func (c *console) offerReverts(v *visit, revisions []revision) error {
-	ids := map[string]int64{}
+func (r revision) key() string { return fmt.Sprint(r.RackID, ".", r.Revision) }
+
+// relateToRacks marks the revisions of racks that have been removed, and offers to revert the others.
+func (c *console) relateToRacks(v *visit, revisions []revision) error {
+	removed := map[int64]bool{}
 	for i, rev := range revisions {
-		if !v.caller.Can(rack.Operator) || !rev.revertible() {
-			continue
-		}
-		if _, asked := ids[rev.Rack]; !asked {
-			r, err := c.service.Rack(v.Context(), v.caller, rev.Rack)
-			if err != nil && rack.CodeOf(err) != rack.CodeNotFound {
+		if _, asked := removed[rev.RackID]; !asked {
+			r, err := c.registered(v, rev.Rack, rev.RackID)
+			if err != nil {
 				return err
 			}
-			ids[rev.Rack] = r.ID
+			removed[rev.RackID] = r == nil
 		}
-		if ids[rev.Rack] == rev.RackID {
+		revisions[i].Removed = removed[rev.RackID]
+		if v.caller.Can(rack.Operator) && rev.revertible() && !removed[rev.RackID] {
 			revisions[i].RevertTo = rev.Revision - 1
 		}
 	}
@@ -126,16 +147,15 @@ func (c *console) exportHistory(format export.Format) handler {
 
 // historyFilter reads a date as a day in the zone that the page shows its times in.
 func historyFilter(fields url.Values, zone *time.Location) (rack.HistoryFilter, error) {
-	read := func(name string, parse func(name, text string) (time.Time, error)) (time.Time, error) {
-		text := strings.TrimSpace(fields.Get(name))
-		t, err := parse(name, text)
-		if err == nil && len(text) == len(time.DateOnly) {
-			t = time.Date(t.Year(), t.Month(), t.Day(), t.Hour(), t.Minute(), t.Second(), t.Nanosecond(), zone)
-		}
-		return t, err
+	since, sinceErr := service.ParseSince("since", fields.Get("since"))
+	until, untilErr := service.ParseUntil("until", fields.Get("until"))
+	isDate := func(name string) bool { return len(strings.TrimSpace(fields.Get(name))) == len(time.DateOnly) }
+	if isDate("since") {
+		since = dates.DayStart(since, 0, zone)
 	}
-	since, sinceErr := read("since", service.ParseSince)
-	until, untilErr := read("until", service.ParseUntil)
+	if isDate("until") {
+		until = dates.DayStart(until, 1, zone).Add(-time.Microsecond)
+	}
 	return rack.HistoryFilter{
 		Rack: strings.ToLower(fields.Get("rack")), Param: fields.Get("param"), Actor: fields.Get("actor"),
 		Kind: rack.HistoryKind(fields.Get("kind")), Since: since, Until: until,

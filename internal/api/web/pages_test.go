@@ -30,6 +30,8 @@ func (b *tab) inspect(name string) {
 	require.Empty(b.t, eval[[]string](b, `[...document.querySelectorAll("input:not([type=hidden]), select, textarea")]
 		.filter(control => control.labels.length === 0).map(control => control.outerHTML)`), "%s has controls without a label", name)
 
+	require.False(b.t, eval[bool](b, `[...document.querySelectorAll("[hidden]")].some(e => e.checkVisibility())`), "%s shows what should be hidden", name)
+
 	backgrounds := map[string]string{}
 	for _, screen := range []struct {
 		name, scheme string

@@ -44,10 +44,15 @@ func (c *console) fleet(v *visit) error {
 		rows[i] = fleetRow{r, len(freeze.Selecting(inForce, r.Labels)) > 0}
 	}
 	f := frame{Title: "Fleet"}
-	if slices.ContainsFunc(racks.Items, func(r rack.Rack) bool { return r.LiveApply != "" }) {
+	if slices.ContainsFunc(racks.Items, changing) {
 		f.Poll = pollList
 	}
 	return render(v, "fleet", f, fleetView{search, rows, v.pager(racks.NextCursor)})
+}
+
+// changing reports whether an apply is running, or the check that follows one is about to come.
+func changing(r rack.Rack) bool {
+	return r.LiveApply != "" || r.CheckOutdated && time.Since(r.LastApply.FinishedAt) < time.Minute
 }
 
 type rackView struct {
@@ -147,6 +152,12 @@ func (c *console) overview(v *visit) error {
 	}
 	nodes, err := readBriefly(v, r, c.service.Nodes)
 	reads.Wait()
+	if r.LiveApply == "" { // the check that has just been made is newer than the rack's
+		r.LastCheck = nil
+		if rack.CodeOf(driftErr) == rack.CodeCloudError {
+			r.LastCheck = &rack.DriftCheck{Error: driftErr.Error()}
+		}
+	}
 	if view.Unread = v.explain(cmp.Or(err, driftErr)); err == nil {
 		view.Nodes, view.Zones = &nodes, byZone(groupRows(nodes))
 	}
@@ -155,11 +166,11 @@ func (c *console) overview(v *visit) error {
 
 // readBriefly reads from a rack's cluster, within briefReadTimeout.
 func readBriefly[T any](v *visit, r rack.Rack, read func(context.Context, service.Caller, string) (T, error)) (T, error) {
-	ctx, cancel := context.WithTimeout(v.Context(), briefReadTimeout)
+	ctx, cancel := service.WithPatience(v.Context(), r.Cluster, briefReadTimeout)
 	defer cancel()
 	seen, err := read(ctx, v.caller, r.Name)
 	if err != nil && ctx.Err() != nil && v.Context().Err() == nil {
-		err = rack.Errorf(rack.CodeCloudError, "cluster %q did not answer within %s", r.Cluster, briefReadTimeout)
+		err = context.Cause(ctx)
 	}
 	return seen, err
 }
@@ -180,4 +191,16 @@ func byZone(groups []groupRow) []zoneGroups {
 		zone.Groups = append(zone.Groups, group)
 	}
 	return zones
+}
+
+// registered is the rack of that id, or nil if it has been removed. Another may have taken its name.
+func (c *console) registered(v *visit, name string, id int64) (*rack.Rack, error) {
+	r, err := c.service.Rack(v.Context(), v.caller, name)
+	if err == nil && r.ID == id {
+		return &r, nil
+	}
+	if rack.CodeOf(err) == rack.CodeNotFound {
+		err = nil
+	}
+	return nil, err
 }

@@ -103,7 +103,11 @@ func (v *visit) returnAddress() string {
 	switch {
 	case v.Method != http.MethodPost:
 		if query := v.URL.Query(); !query.Has("token") && v.URL.RequestURI() != "/" {
-			return v.URL.RequestURI()
+			page := *v.URL
+			if export := path.Ext(page.Path); export == ".csv" || export == ".jsonl" { // a download would leave the sign-in page in view
+				page.Path = strings.TrimSuffix(page.Path, export)
+			}
+			return page.RequestURI()
 		}
 		return ""
 	case v.id() != "":

@@ -13,6 +13,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/rackd/rackd/internal/jsondiff"
 	"github.com/rackd/rackd/internal/karpenter/foresight"
 	"github.com/rackd/rackd/internal/params"
 	"github.com/rackd/rackd/internal/rack"
@@ -24,7 +25,7 @@ var words = template.FuncMap{
 	"count": wording.Count, "join": strings.Join,
 	"badge": badgeOf, "label": label, "sentence": sentence, "actor": actor, "headline": headline, "proposed": proposed,
 	"dollars": dollars, "free": free, "outline": outlineOf, "lasted": lasted, "compare": compare, "replaced": replaced,
-	"amount": wording.Dollars, "duration": params.ShortDuration,
+	"amount": wording.Dollars, "duration": params.ShortDuration, "withoutRemedy": wording.WithoutRemedy,
 }
 
 // badge is a status in words, with the tone that gives it its colour and its sign.
@@ -158,6 +159,9 @@ func readable(param, value string) string {
 type comparison struct {
 	Param    string
 	Old, New side
+	// Paths are what an edit of a document changed. Unseen means that the two documents read the same.
+	Paths  []jsondiff.Change
+	Unseen bool
 }
 
 type side struct {
@@ -178,5 +182,10 @@ func compare(change rack.Change) comparison {
 	}
 	before := sideOf(change.Old)
 	before.Unmanaged = change.WasUnmanaged
-	return comparison{change.Param, before, sideOf(change.New)}
+	shown := comparison{Param: change.Param, Old: before, New: sideOf(change.New)}
+	if shown.Old.Document && shown.New.Document {
+		paths, compared := jsondiff.Between(change.Old, change.New)
+		shown.Paths, shown.Unseen = paths, compared && len(paths) == 0
+	}
+	return shown
 }

@@ -1,4 +1,4 @@
-// What the pages cannot do alone: send the server the time zone, stay live, and mark edited fields.
+// What the pages cannot do alone: send the server the time zone, stay live, and mark and keep edits.
 "use strict";
 
 // The server draws every time, in the zone that this cookie names.
@@ -67,6 +67,27 @@ function markEdits(editor) {
   mark();
 }
 
+// No page is cached, and these may answer a POST. So each keeps its edits in its entry of the browser's history,
+// under the address of the form. Going back then loads the form afresh, with nothing to send again.
+function keepEdits(form) {
+  const kept = (control) =>
+    ["reason", "not_before", "not_after", "trim"].includes(control.name) ||
+    (control.name.startsWith("p.") && control.value.trim() !== control.dataset.stored);
+  for (const [name, value] of history.state?.edits ?? []) {
+    const control = form.elements.namedItem(name);
+    if (control?.type === "checkbox") control.checked = true;
+    else if (control) control.value = value;
+  }
+  const keep = () => {
+    const controls = [...form.elements].filter((control) => kept(control) && (control.type !== "checkbox" || control.checked));
+    history.replaceState({ edits: controls.map(({ name, value }) => [name, value]) }, "", form.dataset.form + location.hash);
+  };
+  form.addEventListener("change", keep);
+  form.addEventListener("submit", keep);
+  keep();
+}
+
 reportZone();
 stayLive();
+document.querySelectorAll("[data-form]").forEach(keepEdits);
 document.querySelectorAll("#editor").forEach(markEdits);
