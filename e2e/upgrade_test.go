@@ -74,6 +74,19 @@ func TestUpgradeFinishesTheAppliesOfEachRelease(t *testing.T) {
 	}
 }
 
+func TestAnUpgradedRackNamesTheApplyThatNeedsAttention(t *testing.T) {
+	t.Parallel()
+	env := restoreDump(t, filepath.Join(dumps, "v0.1.0"))
+	execSQL(t, env, `UPDATE racks SET needs_attention = true, live_apply = '' WHERE id IN (SELECT rack_id FROM applies WHERE status = 'rolling_back');
+		UPDATE applies SET status = 'needs_attention', finished_at = now() WHERE status = 'rolling_back'`)
+	env.Start(racktest.APIOnly)
+	racks := racktest.Decode[client.RackList](env.Get("/v1/racks?status=needs_attention"), http.StatusOK).Items
+	require.Len(t, racks, 1)
+	apply := env.RackOf(env.Cloud.Cluster(racks[0].Name)).Applies()[0]
+	require.Equal(t, apply.ID, racks[0].AttentionApply)
+	require.Equal(t, &client.LastApply{ID: apply.ID, Status: client.StatusNeedsAttention, FinishedAt: apply.FinishedAt.UTC()}, racks[0].LastApply)
+}
+
 // requireFinished holds if the apply ends the way it was going, with its values, and says nothing twice.
 func requireFinished(t *testing.T, env *racktest.Env, apply client.Apply) {
 	t.Helper()

@@ -174,9 +174,9 @@ func (r *paramsResource) Read(ctx context.Context, req resource.ReadRequest, res
 	}
 	params, before := entries(state.Params), entries(state.Stored)
 	for name := range params {
-		switch param := client.FoldName(name); {
-		case now.Params[param] == before[param]:
-		case now.Params[param] == "":
+		switch param := client.FoldName(name); now.Params[param] {
+		case before[param]:
+		case "":
 			delete(params, name)
 		default:
 			params[name] = now.Params[param]

@@ -50,7 +50,8 @@ func (p *pool) diskFindings() (findings []finding) {
 		// Bottlerocket's own disk is small, and user data may mount any other.
 		system := len(usual) > 1 && d.device == usual[0].device
 		unused := system && (at < 0 || d.size.Cmp(forPods.size) > 0) || !system && ptr.Deref(p.class.UserData, "") == "" && !d.snapshot
-		if d.device == device || !unused && !(system && d.root) {
+		misplaced := unused || system && d.root
+		if d.device == device || !misplaced {
 			continue
 		}
 		found := newFinding("disk_on_wrong_device", p.id(), "Pool %s has %s on %s, but %s keeps images and pods' files on %s, which has %s.",
