@@ -3248,7 +3248,7 @@ type ClientInterface interface {
 
 	// ConvertDocumentWithBody Turn a Karpenter document into parameters
 	//
-	// The document is a v1alpha5 Provisioner, a v1beta1 or v1 NodePool, or a CDK NodePoolSpec. Changes nothing.
+	// The document holds Provisioners, NodePools, their node classes and NodeOverlays, or a CDK NodePoolSpec. Changes nothing.
 	//
 	// Takes any type of body and a specified content type.
 	//
@@ -3257,7 +3257,7 @@ type ClientInterface interface {
 
 	// ConvertDocument Turn a Karpenter document into parameters
 	//
-	// The document is a v1alpha5 Provisioner, a v1beta1 or v1 NodePool, or a CDK NodePoolSpec. Changes nothing.
+	// The document holds Provisioners, NodePools, their node classes and NodeOverlays, or a CDK NodePoolSpec. Changes nothing.
 	//
 	// Takes a body of the `application/json` content type.
 	//
@@ -4216,7 +4216,7 @@ func (c *Client) ListAudit(ctx context.Context, params *ListAuditParams, reqEdit
 
 // ConvertDocumentWithBody Turn a Karpenter document into parameters
 //
-// The document is a v1alpha5 Provisioner, a v1beta1 or v1 NodePool, or a CDK NodePoolSpec. Changes nothing.
+// The document holds Provisioners, NodePools, their node classes and NodeOverlays, or a CDK NodePoolSpec. Changes nothing.
 //
 // Takes any type of body and a specified content type.
 //
@@ -4235,7 +4235,7 @@ func (c *Client) ConvertDocumentWithBody(ctx context.Context, contentType string
 
 // ConvertDocument Turn a Karpenter document into parameters
 //
-// The document is a v1alpha5 Provisioner, a v1beta1 or v1 NodePool, or a CDK NodePoolSpec. Changes nothing.
+// The document holds Provisioners, NodePools, their node classes and NodeOverlays, or a CDK NodePoolSpec. Changes nothing.
 //
 // Takes a body of the `application/json` content type.
 //
@@ -10977,7 +10977,7 @@ type ClientWithResponsesInterface interface {
 
 	// ConvertDocumentWithBodyWithResponse Turn a Karpenter document into parameters
 	//
-	// The document is a v1alpha5 Provisioner, a v1beta1 or v1 NodePool, or a CDK NodePoolSpec. Changes nothing.
+	// The document holds Provisioners, NodePools, their node classes and NodeOverlays, or a CDK NodePoolSpec. Changes nothing.
 	//
 	// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
 	//
@@ -10986,7 +10986,7 @@ type ClientWithResponsesInterface interface {
 
 	// ConvertDocumentWithResponse Turn a Karpenter document into parameters
 	//
-	// The document is a v1alpha5 Provisioner, a v1beta1 or v1 NodePool, or a CDK NodePoolSpec. Changes nothing.
+	// The document holds Provisioners, NodePools, their node classes and NodeOverlays, or a CDK NodePoolSpec. Changes nothing.
 	//
 	// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
 	//
@@ -15116,7 +15116,7 @@ func (c *ClientWithResponses) ListAuditWithResponse(ctx context.Context, params 
 
 // ConvertDocumentWithBodyWithResponse Turn a Karpenter document into parameters
 //
-// The document is a v1alpha5 Provisioner, a v1beta1 or v1 NodePool, or a CDK NodePoolSpec. Changes nothing.
+// The document holds Provisioners, NodePools, their node classes and NodeOverlays, or a CDK NodePoolSpec. Changes nothing.
 //
 // Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
 //
@@ -15131,7 +15131,7 @@ func (c *ClientWithResponses) ConvertDocumentWithBodyWithResponse(ctx context.Co
 
 // ConvertDocumentWithResponse Turn a Karpenter document into parameters
 //
-// The document is a v1alpha5 Provisioner, a v1beta1 or v1 NodePool, or a CDK NodePoolSpec. Changes nothing.
+// The document holds Provisioners, NodePools, their node classes and NodeOverlays, or a CDK NodePoolSpec. Changes nothing.
 //
 // Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
 //
