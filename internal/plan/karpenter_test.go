@@ -392,3 +392,16 @@ func TestTurningKarpenterOffLeavesAnAutoscalerThatFindsTheGroups(t *testing.T) {
 		})
 	}
 }
+
+func TestTheDrainOfAPoolIsWordedForItsNodes(t *testing.T) {
+	w := karpenterWorld(t)
+	summaries := func() (all []string) {
+		for _, step := range w.set("karpenter_enabled=false").Steps {
+			all = append(all, step.Summary)
+		}
+		return all
+	}
+	require.Contains(t, summaries(), "make sure that no node is left in pool workload")
+	w.addPoolNodes("workload", 1)
+	require.Contains(t, summaries(), "cordon and drain 1 node of pool workload in 1 wave")
+}

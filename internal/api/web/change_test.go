@@ -171,7 +171,8 @@ func TestAdviceOpensItsFixInTheForm(t *testing.T) {
 	form := v.post(changePath, formOf(advice, "fix="+html.UnescapeString(fix)))
 	requirePage(t, form, http.StatusOK, "Change parameters")
 	require.Contains(t, form.Body, `class="param edited"`)
-	requirePage(t, v.post(planPath, formOf(form)), http.StatusOK, "Apply to my-rack", "disruption budgets after this change")
+	requirePage(t, v.post(planPath, formOf(form)), http.StatusOK,
+		"Apply to my-rack", "disruption budgets after this change", "Empty now, so drawn as if it had 100 nodes")
 	require.Empty(t, r.Applies())
 }
 
