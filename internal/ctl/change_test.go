@@ -227,6 +227,7 @@ func editPool(t *testing.T, r *racktest.Rack, pool string) {
 func TestDriftOverwriteAndReconcile(t *testing.T) {
 	_, r, sh := setUp(t, sandbox.Spec{Karpenter: true, Build: true})
 	require.NoError(t, r.Scale(r.Groups()[1].Name, 2))
+	racktest.Until(t, "the second node to join", func() bool { return len(r.Nodes(r.Groups()[1].Name)) == 2 })
 	require.Regexp(t, `(?s)^No drift.*runs 2 nodes, with a minimum of 1`, sh.ok("drift", "--exit-code"))
 	sh.ok("reconcile", "--plan")
 
