@@ -86,7 +86,7 @@ func densest() map[string]typed {
 		"pools=families":            pools(500, `"instance_families":"%s"`, `c%s`),
 		"pools=overrides":           pools(100, `"ec2NodeClass":{"context":"c%[1]d"},"nodePool":{"template":{"spec":{"requirements":[%[2]s]}}}`, `{"key":"%s","operator":"Exists"}`),
 		"pools=override-values":     pools(500, `"ec2NodeClass":{"context":"c%[1]d"},"nodePool":{"template":{"spec":{"requirements":[{"key":"k","operator":"In","values":[%[2]s]}]}}}`, `"%s"`),
-		"pools=override-tags":       pools(48, `"labels":"`+repeat(99, "l%d=v")+`","ec2NodeClass":{"tags":{%s}}`, `"%s":""`),
+		"pools=override-tags":       pools(44, `"labels":"`+repeat(99, "l%d=v")+`","ec2NodeClass":{"tags":{%s}}`, `"%s":""`),
 		"config=full":               {params.KarpenterConfig.Name: fullConfig()},
 		"config=annotations":        config(`{"nodePool":{"template":{"metadata":{"annotations":{%s}}}}}`, `"%d":""`),
 		"config=values":             config(`{"nodePool":{"template":{"spec":{"requirements":[{"key":"k","operator":"In","values":[%s]}]}}}}`, `"%d"`),
@@ -104,6 +104,9 @@ func largest() typed {
 func TestLargestValuesAreValid(t *testing.T) {
 	t.Parallel()
 	require.Len(t, render(t, valid(t, largest())), 2*(1+params.MaxExtraPools)+params.MaxOverlays)
+	for name, values := range densest() {
+		t.Run(name, func(t *testing.T) { valid(t, values) })
+	}
 }
 
 // BenchmarkValidate times all the work of a request, parsing included, once the CRDs are compiled.
