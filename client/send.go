@@ -5,10 +5,14 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
+	"time"
 )
 
 // send repeats the change until the server accepts or refuses it.
 func (c *ClientWithResponses) send(ctx context.Context, s Submission, plan Plan, given confirmation, key string) (Outcome, error) {
+	if err := ctx.Err(); err != nil {
+		return Outcome{}, err
+	}
 	var inDoubt bool
 	proposed := plan.NeedsApproval || s.Request.NotBefore+s.Request.NotAfter != ""
 	made, err := Retry(ctx, LongRetry, s.OnRetry, func() (made Outcome, err error) {
@@ -25,9 +29,14 @@ func (c *ClientWithResponses) send(ctx context.Context, s Submission, plan Plan,
 	return made, err
 }
 
+// sendProposal waits a moment for its answer after ctx has ended, since a caller can withdraw only a proposal that it knows of.
 func (c *ClientWithResponses) sendProposal(ctx context.Context, rack string, r PlanRequest, given confirmation, key string) (*Proposal, error) {
+	filing, giveUp := context.WithCancel(context.WithoutCancel(ctx))
+	defer giveUp()
+	stop := context.AfterFunc(ctx, func() { time.AfterFunc(ShortRetry, giveUp) })
+	defer stop()
 	r.Confirm, r.RiskDigest = given.confirmed, given.digest
-	resp, err := c.CreateProposalWithResponse(ctx, rack, &CreateProposalParams{IfMatch: given.tag, IdempotencyKey: &key}, r)
+	resp, err := c.CreateProposalWithResponse(filing, rack, &CreateProposalParams{IfMatch: given.tag, IdempotencyKey: &key}, r)
 	if err != nil {
 		return nil, err
 	}

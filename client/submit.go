@@ -52,6 +52,7 @@ type Outcome struct {
 
 // Submit plans a change, has it reviewed, and sends it until the server accepts or refuses it, all with one
 // idempotency key. Blockers are an *Error with CodeBlocked. The client must come from New.
+// If ctx ends while a proposal is being filed, Submit waits up to ShortRetry longer, so that it can return the proposal.
 func (c *ClientWithResponses) Submit(ctx context.Context, s Submission) (Outcome, error) {
 	key := rand.Text()
 	for plans := 1; ; plans++ {

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"context"
 	"net/http"
 	"strings"
 	"sync"
@@ -34,6 +35,34 @@ func (m team) propose(params ...string) client.Proposal {
 }
 
 func after(wait time.Duration) string { return time.Now().Add(wait).Format(time.RFC3339Nano) }
+
+func TestAnInterruptedAuthorKnowsWhetherAProposalWasFiled(t *testing.T) {
+	m := newTeam(t)
+	change := client.Submission{Rack: m.Name(), Request: client.PlanRequest{Params: racktest.Values(perZone(2))}}
+	ctx, interrupt := context.WithCancel(t.Context())
+	api, err := client.New(m.env.URL(), m.author.Token, client.WithRequestEditorFn(func(_ context.Context, r *http.Request) error {
+		if strings.HasSuffix(r.URL.Path, "/proposals") {
+			interrupt()
+		}
+		return nil
+	}))
+	require.NoError(t, err)
+	whileFiling, err := api.Submit(ctx, change)
+	require.NoError(t, err)
+
+	ctx, interrupt = context.WithCancel(t.Context())
+	change.Review = func(client.Plan) (bool, error) {
+		interrupt()
+		return true, nil
+	}
+	beforeFiling, err := api.Submit(ctx, change)
+	require.ErrorIs(t, err, context.Canceled)
+	require.False(t, beforeFiling.InDoubt)
+
+	filed := racktest.Decode[client.ProposalList](m.env.Get("/v1/proposals"), http.StatusOK).Items
+	require.Len(t, filed, 1)
+	require.Equal(t, filed[0].ID, whileFiling.Proposal.ID)
+}
 
 func TestASecondPersonApprovesByTheDigest(t *testing.T) {
 	m := newTeam(t)

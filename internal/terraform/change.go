@@ -78,6 +78,8 @@ func (s server) carryOut(ctx context.Context, change client.Submission, reviewed
 	}
 	made, err := s.api.Submit(ctx, change)
 	switch {
+	case made.InDoubt && made.Proposed:
+		return fmt.Errorf("%w; a proposal may have been filed, and could still start (rackctl proposals -r %s)", err, change.Rack)
 	case made.InDoubt:
 		return fmt.Errorf("%w; the change may have been accepted, which the next plan will show", err)
 	case err != nil:
