@@ -164,13 +164,15 @@ need_docker_compose() {
 }
 
 need_chromium() {
-	local browser
-	for browser in chromium chromium-browser google-chrome \
+	local browser package=chromium
+	for browser in chromium-headless-shell chromium chromium-browser google-chrome \
 		"/Applications/Chromium.app/Contents/MacOS/Chromium" \
 		"/Applications/Google Chrome.app/Contents/MacOS/Google Chrome"; do
 		have "$browser" && return
 	done
-	system Chromium chromium chromium --cask google-chrome
+	# The tests run faster on the headless shell, which Debian has and Ubuntu lacks.
+	if grep -qsx ID=debian /etc/os-release; then package=chromium-headless-shell; fi
+	system Chromium "$package" chromium --cask google-chrome
 }
 
 need_golangci_lint() {

@@ -44,9 +44,11 @@ var browser = sync.OnceValues(func() (context.Context, error) {
 	return ctx, chromedp.Do(ctx, chromedp.Navigate("about:blank"))
 })
 
+// findChromium prefers the headless shell: it is the same engine without the browser's windows,
+// and halves the CPU time of these tests.
 func findChromium() (string, error) {
 	for _, name := range []string{
-		"chromium", "chromium-browser", "google-chrome",
+		"chromium-headless-shell", "chromium", "chromium-browser", "google-chrome",
 		"/Applications/Chromium.app/Contents/MacOS/Chromium", "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome",
 	} {
 		if path, err := exec.LookPath(name); err == nil {
