@@ -51,9 +51,22 @@ func create(t testing.TB, template string) string {
 	name := "rackd_test_" + strings.ToLower(rand.Text())
 	database, err := databaseOn(admin, name)
 	require.NoError(t, err)
-	require.NoError(t, execute(admin, "CREATE DATABASE "+name+" TEMPLATE "+template))
+	require.NoError(t, copyDatabase(admin, name, template))
 	t.Cleanup(func() { require.NoError(t, execute(admin, "DROP DATABASE "+name+" WITH (FORCE)")) })
 	return database
+}
+
+// copyDatabase copies the template's files, which takes half the time of going through the write-ahead log.
+// Postgres 14 always does that, and has no clause for it.
+func copyDatabase(admin, name, template string) error {
+	return withConnection(admin, func(ctx context.Context, conn *pgx.Conn) error {
+		statement := "CREATE DATABASE " + name + " TEMPLATE " + template
+		if !strings.HasPrefix(conn.PgConn().ParameterStatus("server_version"), "14.") {
+			statement += " STRATEGY file_copy"
+		}
+		_, err := conn.Exec(ctx, statement)
+		return err
+	})
 }
 
 func databaseOn(server, name string) (string, error) {
@@ -104,6 +117,15 @@ func startPrivate(ctx context.Context) (*postgres.Server, error) {
 }
 
 func execute(databaseURL, statement string) error {
+	return withConnection(databaseURL, func(ctx context.Context, conn *pgx.Conn) error {
+		if _, err := conn.Exec(ctx, statement); err != nil {
+			return fmt.Errorf("%s: %w", statement, err)
+		}
+		return nil
+	})
+}
+
+func withConnection(databaseURL string, do func(context.Context, *pgx.Conn) error) error {
 	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
 	conn, err := pgx.Connect(ctx, databaseURL)
@@ -111,8 +133,5 @@ func execute(databaseURL, statement string) error {
 		return err
 	}
 	defer conn.Close(ctx)
-	if _, err := conn.Exec(ctx, statement); err != nil {
-		return fmt.Errorf("%s: %w", statement, err)
-	}
-	return nil
+	return do(ctx, conn)
 }
