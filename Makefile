@@ -12,7 +12,8 @@ SEED      ?= 1
 # Two packages at a time and four tests in each keep two cores busy without starving any test.
 TESTFLAGS ?= -race -p 2 -parallel 4 -timeout 30m
 # Test processes are short, and collecting less often saves a tenth of their time.
-GOTEST    := AWS_EC2_METADATA_DISABLED=true GOGC=400 go run ./internal/postgres/pgtest/share go test
+# The race detector would keep each of them waiting for a second at its end.
+GOTEST    := AWS_EC2_METADATA_DISABLED=true GOGC=400 GORACE=atexit_sleep_ms=0 go run ./internal/postgres/pgtest/share go test
 
 .PHONY: build dev test test-fast test-real compat lint vet generate check-generated check-compose check fuzz chaos bench dist clean help
 
