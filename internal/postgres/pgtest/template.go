@@ -26,35 +26,31 @@ func prepareTemplate(name string, fill func(ctx context.Context, url string) err
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), timeout)
-	defer cancel()
-	conn, err := pgx.Connect(ctx, admin)
-	if err != nil {
-		return err
-	}
-	defer conn.Close(ctx) // which releases the lock
-	if _, err := conn.Exec(ctx, `SELECT pg_advisory_lock(hashtext($1))`, name); err != nil {
-		return err
-	}
-	var exists bool
-	if err := conn.QueryRow(ctx, `SELECT EXISTS (SELECT FROM pg_database WHERE datname = $1)`, name).Scan(&exists); err != nil || exists {
-		return err
-	}
-
-	// It gets its name only once it is whole, in case this process dies.
-	draft := name + "_draft"
-	for _, statement := range []string{"DROP DATABASE IF EXISTS " + draft + " WITH (FORCE)", "CREATE DATABASE " + draft + " TEMPLATE template0"} {
-		if _, err := conn.Exec(ctx, statement); err != nil {
+	return withConnection(admin, func(ctx context.Context, conn *pgx.Conn) error {
+		// Closing the connection releases the lock.
+		if _, err := conn.Exec(ctx, `SELECT pg_advisory_lock(hashtext($1))`, name); err != nil {
 			return err
 		}
-	}
-	url, err := databaseOn(admin, draft)
-	if err != nil {
+		var exists bool
+		if err := conn.QueryRow(ctx, `SELECT EXISTS (SELECT FROM pg_database WHERE datname = $1)`, name).Scan(&exists); err != nil || exists {
+			return err
+		}
+
+		// It gets its name only once it is whole, in case this process dies.
+		draft := name + "_draft"
+		for _, statement := range []string{"DROP DATABASE IF EXISTS " + draft + " WITH (FORCE)", "CREATE DATABASE " + draft + " TEMPLATE template0"} {
+			if _, err := conn.Exec(ctx, statement); err != nil {
+				return err
+			}
+		}
+		url, err := databaseOn(admin, draft)
+		if err != nil {
+			return err
+		}
+		if err := fill(ctx, url); err != nil {
+			return err
+		}
+		_, err = conn.Exec(ctx, "ALTER DATABASE "+draft+" RENAME TO "+name)
 		return err
-	}
-	if err := fill(ctx, url); err != nil {
-		return err
-	}
-	_, err = conn.Exec(ctx, "ALTER DATABASE "+draft+" RENAME TO "+name)
-	return err
+	})
 }
