@@ -38,7 +38,7 @@ func TestMain(m *testing.M) {
 // runReleased starts the released binary on the Env's database and sandbox.
 func runReleased(t *testing.T, env *racktest.Env, args ...string) *racktest.Program {
 	t.Helper()
-	return racktest.Run(t, releasedProgram, slices.Concat(env.Cloud.Env(), []string{
+	return racktest.Run(t, releasedProgram, slices.Concat(overHTTP2(t, env.Cloud), []string{
 		"DATABASE_URL=" + env.DatabaseURL, "RACKD_LISTEN=127.0.0.1:0", "RACKD_BOOTSTRAP_TOKEN=" + racktest.AdminToken,
 		"RACKD_POLL_INTERVAL=50ms", "RACKD_DRIFT_INTERVAL=0", "RACKD_RATE_LIMIT=0", "RACKD_AWS_CALLS_PER_SECOND=10000",
 	}), append([]string{*binary}, args...)...)
